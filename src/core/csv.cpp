@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/strings.h"
 
 namespace sennit {
@@ -81,23 +82,9 @@ std::vector<std::string_view> split_cells(std::string_view line, char separator)
   return cells;
 }
 
-/// Reads a number whose thousands may be grouped by the other mark, a space or an apostrophe.
 std::optional<double> read_with_mark(std::string_view cell, char decimal_mark) {
-  const std::string_view group_marks = decimal_mark == '.' ? ", '" : ". '";
-  const std::string_view whole = cell.substr(0, cell.find(decimal_mark));
-  std::string plain(whole);
-  if (const std::size_t first = whole.find_first_of(group_marks); first != whole.npos) {
-    const std::vector<std::string_view> groups = split(whole, whole[first]);
-    const std::int64_t leading = std::abs(to_integer(groups[0].substr(0, 5)).value_or(0));
-    if (leading == 0 || leading > 999) return std::nullopt;
-    plain = groups[0];
-    for (std::size_t group = 1; group < groups.size(); ++group) {
-      if (groups[group].size() != 3 || !to_integer(groups[group])) return std::nullopt;
-      plain += groups[group];
-    }
-  }
-  if (whole.size() < cell.size()) plain.append(".").append(cell.substr(whole.size() + 1));
-  return to_number(plain);
+  const std::optional<std::string> plain = spell_plainly(cell, decimal_mark);
+  return plain ? to_number(*plain) : std::nullopt;
 }
 
 /// TextFile::lines() would trim the tabs that stand for empty cells.
@@ -144,10 +131,8 @@ void Csv::find_decimal_mark() {
     for (std::string_view cell : row.cells) {
       if (cell.find_first_of(".,") == cell.npos) continue;
       if (const std::string_view digits = digits_of_size(cell); !digits.empty()) cell = digits;
-      const bool with_point = read_with_mark(cell, '.').has_value();
-      if (with_point == read_with_mark(cell, ',').has_value()) continue;
-      decimal_mark_ = with_point ? '.' : ',';
-      return;
+      decimal_mark_ = decimal_mark_of(cell);
+      if (decimal_mark_) return;
     }
   }
 }
@@ -163,12 +148,13 @@ std::string_view Csv::digits_of_size(std::string_view cell) {
 }
 
 std::optional<double> Csv::number(std::string_view cell) const {
+  if (cell.find_first_of(".,' ") == cell.npos) return to_number(cell);
   if (decimal_mark_) return read_with_mark(cell, *decimal_mark_);
   const std::optional<double> with_point = read_with_mark(cell, '.');
   // Where a point groups thousands, spreadsheets save with semicolons and copy with tabs.
   const bool is_in_doubt = separator_ == ';' || separator_ == '\t' || cell.find(',') != cell.npos;
   if (is_in_doubt && with_point != read_with_mark(cell, ',')) {
-    throw InputError("has a mark that could group thousands or begin decimals; write 1000 or 1.0");
+    throw InputError(std::string(kAmbiguousMark));
   }
   return with_point;
 }

@@ -36,13 +36,19 @@ std::string to_string(const Location& where) {
 InputError::InputError(const Location& where, std::string_view message)
     : std::runtime_error(fmt::format("{}: {}", to_string(where), message)) {}
 
-std::string suggest(std::string_view unknown, std::span<const std::string_view> choices) {
+std::optional<std::string_view> nearest_choice(std::string_view unknown,
+                                               std::span<const std::string_view> choices) {
   const std::string typed = lower_case(unknown);
   const auto distance = [&](std::string_view choice) {
     return edit_distance(typed, lower_case(choice));
   };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (nearest != choices.end() && distance(*nearest) <= (typed.size() + 2) / 3) {
+  if (nearest == choices.end() || distance(*nearest) > (typed.size() + 2) / 3) return std::nullopt;
+  return *nearest;
+}
+
+std::string suggest(std::string_view unknown, std::span<const std::string_view> choices) {
+  if (const std::optional<std::string_view> nearest = nearest_choice(unknown, choices)) {
     return fmt::format("did you mean \"{}\"?", *nearest);
   }
   return fmt::format("choose from: {}", fmt::join(choices, ", "));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -24,6 +25,10 @@ class InputError : public std::runtime_error {
   using std::runtime_error::runtime_error;
   InputError(const Location& where, std::string_view message);
 };
+
+/// The choice that `unknown` is, or is a slip for, in any letter case.
+std::optional<std::string_view> nearest_choice(std::string_view unknown,
+                                               std::span<const std::string_view> choices);
 
 /// The end of a message about an unknown name: `did you mean "x"?`, or else the list of choices.
 std::string suggest(std::string_view unknown, std::span<const std::string_view> choices);

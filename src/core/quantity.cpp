@@ -164,10 +164,12 @@ std::string format_bytes(Bytes size) {
   return rounded(static_cast<double>(size), kNames);
 }
 
-std::string format_bandwidth(Bandwidth rate) {
+std::string format_bandwidth(Bandwidth rate) { return format_rate(rate.bytes_per_second()); }
+
+std::string format_rate(double bytes_per_second) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s", "Pb/s"});
-  return rounded(static_cast<double>(rate.bits_per_second()), kNames);
+  return rounded(bytes_per_second * 8, kNames);
 }
 
 std::string format_duration(Duration duration) {

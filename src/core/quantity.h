@@ -19,6 +19,7 @@ double parse_metres(std::string_view text);
 /// Rounded for reading: "1.25 MB", "769.6 Gb/s", "176.2 us".
 std::string format_bytes(Bytes size);
 std::string format_bandwidth(Bandwidth rate);
+std::string format_rate(double bytes_per_second);  // In bits too.
 std::string format_duration(Duration duration);
 
 /// Exact, so that parsing gives the same value back: "2MiB", "100Gbps", "65536ns".

@@ -1,18 +1,24 @@
 #include "core/word_reader.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
+#include "core/csv.h"
 #include "core/strings.h"
 
 namespace sennit {
 namespace {
 
+bool is_text(std::string_view word) {
+  return static_cast<unsigned char>(word.front()) >= 'A' || word.front() == '(';
+}
+
 /// Makes one word of "100 Gbps". The words are views of one line.
 std::vector<std::string_view> with_units_joined(const std::vector<std::string_view>& words) {
   std::vector<std::string_view> joined;
   for (const std::string_view word : words) {
-    const bool is_unit = static_cast<unsigned char>(word.front()) >= 'A';
-    if (is_unit && !joined.empty() && to_number(joined.back())) {
+    if (is_text(word) && !joined.empty() && Csv::is_number(joined.back())) {
       joined.back() = {joined.back().begin(), word.end()};
     } else {
       joined.push_back(word);
@@ -23,19 +29,9 @@ std::vector<std::string_view> with_units_joined(const std::vector<std::string_vi
 
 }  // namespace
 
-bool WordReader::suits(const TextFile& file) {
-  for (std::string_view text = trim(file.text()); !text.empty();) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    if (!line.starts_with('#')) return to_integer(split_words(line).front()).has_value();
-    text = trim(text.substr(line.size()));
-  }
-  return false;
-}
-
 std::size_t WordReader::left_on_line() {
-  if (next_word_ == words_.size() && next_line_ < lines_.size()) {
-    line_number_ = lines_[next_line_].number;
-    words_ = split_words(lines_[next_line_++].text);
+  if (next_word_ == words_.size() && file_.next_line()) {
+    words_ = file_.words();
     next_word_ = 0;
   }
   return words_.size() - next_word_;
@@ -46,24 +42,11 @@ std::string_view WordReader::next(std::string_view what) {
   return words_[next_word_++];
 }
 
-std::int64_t WordReader::integer(std::string_view what, std::int64_t least, std::int64_t most) {
-  const std::string_view word = next(what);
-  const std::optional<std::int64_t> value = to_integer(word);
-  if (!value || *value < least || *value > most) {
-    refuse(fmt::format("{} \"{}\" is not a whole number from {} to {}{}", what, word, least, most,
-                       comma_hint(word)));
-  }
-  return *value;
-}
-
-double WordReader::number(std::string_view what, double least, double most) {
-  const std::string_view word = next(what);
-  const std::optional<double> value = to_number(word);
-  if (!value || *value < least || *value > most) {
-    refuse(fmt::format("{} \"{}\" is not a number from {} to {}{}", what, word, least, most,
-                       comma_hint(word)));
-  }
-  return *value;
+void WordReader::skip_labels() {
+  if (left_on_line() == 0 || next_word_ != 0 || !std::ranges::all_of(words_, is_text)) return;
+  next_word_ = words_.size();
+  warnings_.push_back(fmt::format("{}: these labels are skipped; columns are read by their place",
+                                  to_string(file_.location())));
 }
 
 void WordReader::begin_record(std::size_t words, std::string_view form, std::int64_t index,
@@ -81,16 +64,10 @@ void WordReader::begin_record(std::size_t words, std::string_view form, std::int
   }
 }
 
-void WordReader::warn_of_more_records(std::string_view noun, std::int64_t count,
-                                      std::vector<std::string>& warnings) {
+void WordReader::warn_of_more_records(std::string_view noun, std::int64_t count) {
   if (left_on_line() == 0 || !to_integer(words_[next_word_])) return;
-  warnings.push_back(fmt::format("{}: the file declares {}, so from here on it is not read",
-                                 to_string(file_.location(line_number_)),
-                                 format_count(count, noun)));
-}
-
-void WordReader::refuse(std::string_view problem) const {
-  throw InputError(file_.location(line_number_), problem);
+  warnings_.push_back(fmt::format("{}: the file declares {}, so from here on it is not read",
+                                  to_string(file_.location()), format_count(count, noun)));
 }
 
 }  // namespace sennit

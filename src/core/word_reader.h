@@ -3,37 +3,43 @@
 #include <string>
 #include <vector>
 
-#include "core/text_file.h"
+#include "core/word_file.h"
 
 namespace sennit {
 
-/// Reads a file that is a run of words, as C++ programs write for `>>`: a count, and then that many
-/// records, a line each. Every mistake is an InputError with its line. '#' starts a comment.
+/// Reads a WordFile that is a run of numbers, as C++ programs write for `>>`: a count, and then
+/// that many records, a line each.
 class WordReader {
  public:
-  /// `file` outlives the reader.
-  explicit WordReader(const TextFile& file) : file_(file), lines_(file.lines("#")) {}
-
-  /// Whether a file's first word is a number, as it is in this kind of file.
-  static bool suits(const TextFile& file);
+  /// `file` and `warnings` outlive the reader.
+  WordReader(const TextFile& file, std::vector<std::string>& warnings)
+      : file_(file, {}, warnings), warnings_(warnings) {}
 
   /// Moves on to the next line if this one is used up. Zero at the end of the file.
   std::size_t left_on_line();
 
   /// `what` names the word in messages.
   std::string_view next(std::string_view what);
-  std::int64_t integer(std::string_view what, std::int64_t least, std::int64_t most);
-  double number(std::string_view what, double least, double most);
+  std::int64_t integer(std::string_view what, std::int64_t least, std::int64_t most) {
+    return file_.integer(what, next(what), least, most);
+  }
+  double number(std::string_view what, double least, double most) {
+    return file_.number(what, next(what), least, most);
+  }
 
   template <class Quantity>
   Quantity quantity(std::string_view what, Quantity (*parse)(std::string_view)) {
     const std::string_view word = next(what);
+    const std::string plain = file_.plain(what, word);
     try {
-      return parse(word);
+      return parse(plain);
     } catch (const InputError& error) {
       refuse(std::string(what) + " \"" + std::string(word) + "\" " + error.what());
     }
   }
+
+  /// Passes a line that labels the columns, if one comes next.
+  void skip_labels();
 
   /// Requires a whole line of `words` words, for record `index` of `count`. A number and its unit
   /// count as one.
@@ -42,16 +48,13 @@ class WordReader {
 
   /// Only the declared count is read, since files end in prose or spare records. The second may be
   /// a slip.
-  void warn_of_more_records(std::string_view noun, std::int64_t count,
-                            std::vector<std::string>& warnings);
+  void warn_of_more_records(std::string_view noun, std::int64_t count);
 
-  [[noreturn]] void refuse(std::string_view problem) const;
+  [[noreturn]] void refuse(std::string_view problem) const { file_.refuse(problem); }
 
  private:
-  const TextFile& file_;
-  std::vector<TextFile::Line> lines_;
-  std::size_t next_line_ = 0;
-  int line_number_ = 0;
+  WordFile file_;
+  std::vector<std::string>& warnings_;
   std::vector<std::string_view> words_;
   std::size_t next_word_ = 0;
 };

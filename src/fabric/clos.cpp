@@ -142,13 +142,17 @@ bool Clos::leads_to(PortId port, NodeId gpu, const LinkTest& is_withdrawn) const
   return false;
 }
 
-std::optional<Bandwidth> Clos::bisection() const {
-  Bandwidth narrowest = tiers()[0].rate * (shape_.gpus / 2);
+std::optional<double> Clos::bisection() const {
+  const auto in_all_planes = [&](int tier) {
+    return (tiers()[tier].rate * shape_.planes).bytes_per_second();
+  };
+  const int half = shape_.gpus / 2;
+  double narrowest = in_all_planes(0) * half;
   for (int tier = 0; tier + 1 < std::ssize(tiers()) && levels_[tier].groups > 1; ++tier) {
-    const std::int64_t uplinks = std::int64_t{switches_in_tier(tier)} * tiers()[tier].uplinks;
-    narrowest = std::min(narrowest, tiers()[tier + 1].rate * uplinks / 2);
+    const double uplinks = static_cast<double>(switches_in_tier(tier)) * tiers()[tier].uplinks;
+    narrowest = std::min(narrowest, in_all_planes(tier + 1) * (uplinks / 2));
   }
-  return narrowest * shape_.planes;
+  return narrowest;
 }
 
 std::string Clos::node_name(NodeId node) const {

@@ -42,7 +42,7 @@ class Clos final : public Topology {
   /// Paths go up and then down, whatever is withdrawn, so routing never makes a loop of pauses.
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
                                    const LinkTest& is_withdrawn) const override;
-  [[nodiscard]] std::optional<Bandwidth> bisection() const override;
+  [[nodiscard]] std::optional<double> bisection() const override;
   [[nodiscard]] std::string node_name(NodeId node) const override;
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;

@@ -39,7 +39,7 @@ class Graph final : public Topology {
   }
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
                                    const LinkTest& is_withdrawn) const override;
-  [[nodiscard]] std::optional<Bandwidth> bisection() const override { return std::nullopt; }
+  [[nodiscard]] std::optional<double> bisection() const override { return std::nullopt; }
   [[nodiscard]] std::string node_name(NodeId node) const override;
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;

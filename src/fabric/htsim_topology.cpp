@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "core/strings.h"
+#include "core/word_file.h"
 #include "fabric/topology.h"
 
 namespace sennit::fabric {
@@ -71,33 +72,27 @@ class Block {
 };
 
 /// The header, and then each tier.
-std::vector<Block> read_blocks(const TextFile& file) {
+std::vector<Block> read_blocks(const TextFile& file, std::vector<std::string>& warnings) {
   std::vector<Block> blocks{{file, "the header", 1}};
-  for (const auto& [line, text] : file.lines("#")) {
-    const std::vector<std::string_view> words = split_words(text);
+  for (WordFile lines(file, kHeaderKeywords, warnings); lines.next_line();) {
+    const std::vector<std::string_view>& words = lines.words();
+    const int line = lines.location().line;
     const std::span<const std::string_view> known =
         blocks.size() == 1 ? std::span<const std::string_view>(kHeaderKeywords) : kTierKeywords;
     const auto keyword = std::ranges::find(known, lower_case(words[0]), lower_case);
     if (keyword == known.end()) {
-      const bool may_be_title = blocks.size() == 1 && !blocks[0].has("Nodes");
-      throw InputError(file.location(line),
-                       fmt::format("\"{}\" is no keyword here; {}{}", words[0],
-                                   may_be_title ? "put # before a title, or else " : "",
-                                   suggest(words[0], known)));
+      lines.refuse(
+          fmt::format("\"{}\" is no keyword here; {}", words[0], suggest(words[0], known)));
     }
     const std::optional<std::int64_t> value =
-        words.size() == 2 ? to_integer(words[1]) : std::nullopt;
-    if (!value) {
-      throw InputError(file.location(line),
-                       fmt::format("{} takes one whole number{}", *keyword, comma_hint(text)));
-    }
+        words.size() == 2 ? to_integer(lines.plain(*keyword, words[1])) : std::nullopt;
+    if (!value) lines.refuse(fmt::format("{} takes one whole number", *keyword));
     if (*keyword != "Tier") {
       blocks.back().set(*keyword, *value, line);
     } else if (*value == std::ssize(blocks) - 1) {
       blocks.emplace_back(file, fmt::format("Tier {}", *value), line);
     } else {
-      throw InputError(
-          file.location(line),
+      lines.refuse(
           fmt::format("Tier {} is out of order; Tier {} comes next", *value, blocks.size() - 1));
     }
   }
@@ -158,7 +153,7 @@ void check_agreement(const std::vector<Block>& blocks, const ClosShape& shape) {
 }  // namespace
 
 ClosShape read_htsim_topology(const TextFile& file, std::vector<std::string>& warnings) {
-  const std::vector<Block> blocks = read_blocks(file);
+  const std::vector<Block> blocks = read_blocks(file, warnings);
   ClosShape shape{.gpus = blocks[0].get("Nodes", 1, kMostGpus)};
   const int tiers = blocks[0].get("Tiers", 1, 3);
   if (tiers != std::ssize(blocks) - 1) {

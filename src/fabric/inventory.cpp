@@ -55,6 +55,7 @@ Inventory take_inventory(const Topology& topology, Forwarding forwarding) {
                       .switches = topology.node_count() - topology.gpu_count(),
                       .nic_rate = topology.nic_rate(0),
                       .bisection = topology.bisection(),
+                      .taper = topology.taper(),
                       .longest_path_switches = longest.links - 1,
                       .paths = std::int64_t{longest.paths} * topology.planes()};
   count_links_and_optics(topology, inventory);

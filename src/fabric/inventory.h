@@ -44,7 +44,8 @@ struct Inventory {
   std::int64_t links = 0;
   std::int64_t optics = 0;
   Bandwidth nic_rate;
-  std::optional<Bandwidth> bisection;
+  std::optional<double> bisection;  // Bytes a second.
+  std::optional<double> taper;
   int longest_path_switches = 0;
   std::int64_t paths = 0;             // Between the farthest GPUs, in all planes.
   std::int64_t circuit_switches = 0;  // Among the switches.

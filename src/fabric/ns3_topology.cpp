@@ -30,7 +30,7 @@ Graph::Edge read_edge(WordReader& words, const std::vector<bool>& is_switch) {
 }  // namespace
 
 Ns3Topology read_ns3_topology(const TextFile& file, std::vector<std::string>& warnings) {
-  WordReader words(file);
+  WordReader words(file, warnings);
   if (words.left_on_line() > 3) {
     words.next("the first line");
     words.refuse(
@@ -50,6 +50,7 @@ Ns3Topology read_ns3_topology(const TextFile& file, std::vector<std::string>& wa
     is_switch[number] = true;
   }
 
+  words.skip_labels();
   std::vector<Graph::Edge> edges;
   std::map<double, std::vector<std::size_t>> edges_by_error_rate;
   while (std::ssize(edges) < links) {
@@ -59,7 +60,7 @@ Ns3Topology read_ns3_topology(const TextFile& file, std::vector<std::string>& wa
       edges_by_error_rate[rate].push_back(edges.size() - 1);
     }
   }
-  words.warn_of_more_records("link", links, warnings);
+  words.warn_of_more_records("link", links);
 
   Ns3Topology topology;
   try {

@@ -265,16 +265,16 @@ NextHops Sites::next_hops(NodeId node, NodeId gpu, const LinkTest& is_withdrawn)
   return ports;
 }
 
-std::optional<Bandwidth> Sites::bisection() const {
+std::optional<double> Sites::bisection() const {
   const int half = count_ / 2;
   const double crossings = half * (count_ - half);
   const double trunks = trunk_rate().bytes_per_second() * trunks_per_router() * routers_ * half;
   double narrowest = std::min({rate_between_sites().bytes_per_second() * crossings, trunks,
                                nic_rate(0).bytes_per_second() * site_.gpu_count() * half});
   if (site_.gpu_count() > 1) {
-    narrowest = std::min(narrowest, site_.bisection()->bytes_per_second() * count_);
+    narrowest = std::min(narrowest, *site_.bisection() * count_);
   }
-  return Bandwidth::from_bits_per_second(std::llround(narrowest * 8));
+  return narrowest;
 }
 
 std::string Sites::node_name(NodeId node) const {

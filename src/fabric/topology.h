@@ -93,8 +93,17 @@ class Topology {
   [[nodiscard]] virtual NextHops next_hops(NodeId node, NodeId gpu,
                                            const LinkTest& is_withdrawn) const = 0;
 
-  /// One way across the narrowest cut that halves the GPUs, where that is known.
-  [[nodiscard]] virtual std::optional<Bandwidth> bisection() const = 0;
+  /// Bytes a second, one way across the narrowest cut that halves the GPUs, where that is known. It
+  /// may be more than a Bandwidth holds.
+  [[nodiscard]] virtual std::optional<double> bisection() const = 0;
+
+  /// The bisection as a part of what half the NICs can send.
+  [[nodiscard]] std::optional<double> taper() const {
+    const int half = gpu_count() / 2;
+    const std::optional<double> across = bisection();
+    if (!across) return std::nullopt;
+    return half == 0 ? 1 : *across / (nic_rate(0).bytes_per_second() * half);
+  }
 
   /// As users write them: "plane0/leaf3", "plane0/leaf3/up7", "gpu5/plane2".
   [[nodiscard]] virtual std::string node_name(NodeId node) const = 0;

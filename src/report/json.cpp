@@ -217,18 +217,18 @@ std::string to_json(const fabric::HeadroomQuestion& question, const fabric::Head
 }
 
 std::string to_json(const fabric::Inventory& inventory) {
-  return stamped({{"gpus", inventory.gpus},
-                  {"planes", inventory.planes},
-                  {"switches", inventory.switches},
-                  {"links", inventory.links},
-                  {"optics", inventory.optics},
-                  {"longest_path_switches", inventory.longest_path_switches},
-                  {"paths", inventory.paths},
-                  {"nic_bytes_per_s", inventory.nic_rate.bytes_per_second()},
-                  {"bisection_bytes_per_s",
-                   inventory.bisection ? Json(inventory.bisection->bytes_per_second()) : Json()},
-                  {"tiers", json_of(inventory.tiers)},
-                  {"sites", inventory.interconnect ? json_of(*inventory.interconnect) : Json()}});
+  return stamped(
+      {{"gpus", inventory.gpus},
+       {"planes", inventory.planes},
+       {"switches", inventory.switches},
+       {"links", inventory.links},
+       {"optics", inventory.optics},
+       {"longest_path_switches", inventory.longest_path_switches},
+       {"paths", inventory.paths},
+       {"nic_bytes_per_s", inventory.nic_rate.bytes_per_second()},
+       {"bisection_bytes_per_s", inventory.bisection ? Json(*inventory.bisection) : Json()},
+       {"tiers", json_of(inventory.tiers)},
+       {"sites", inventory.interconnect ? json_of(*inventory.interconnect) : Json()}});
 }
 
 }  // namespace sennit::report

@@ -194,11 +194,10 @@ std::string summarize(const fabric::Inventory& inventory) {
   table.add_row({fmt::format("Optics of {}", format_bandwidth(fabric::kOpticRate)),
                  per_gpu(inventory.optics)});
   if (inventory.interconnect) add_interconnect(*inventory.interconnect, table);
-  if (inventory.bisection && inventory.gpus > 1) {
-    table.add_row(
-        {"Bisection bandwidth",
-         fmt::format("{} each way ({:.3g}% of full)", format_bandwidth(*inventory.bisection),
-                     100 * (*inventory.bisection / (inventory.nic_rate * (inventory.gpus / 2))))});
+  if (inventory.bisection && inventory.taper && inventory.gpus > 1) {
+    table.add_row({"Bisection bandwidth",
+                   fmt::format("{} each way ({:.3g}% of full)", format_rate(*inventory.bisection),
+                               100 * *inventory.taper)});
   }
   table.add_row(
       {"Longest path",

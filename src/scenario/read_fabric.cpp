@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/word_reader.h"
+#include "core/word_file.h"
 #include "fabric/clos.h"
 #include "fabric/htsim_topology.h"
 #include "fabric/ns3_topology.h"
@@ -59,7 +59,7 @@ std::shared_ptr<const fabric::Topology> read_topology_file(Section& section,
   const TextFile file = section.file("file");
   section.refuse_unread("beside fabric.file, which describes the whole fabric");
   std::vector<std::string>& warnings = section.findings().warnings;
-  if (!WordReader::suits(file)) {
+  if (!WordFile::opens_with_numbers(file)) {
     return std::make_shared<fabric::Clos>(fabric::read_htsim_topology(file, warnings));
   }
   fabric::Ns3Topology topology = fabric::read_ns3_topology(file, warnings);

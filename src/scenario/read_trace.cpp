@@ -2,7 +2,7 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "core/word_reader.h"
+#include "core/word_file.h"
 #include "fabric/graph.h"
 #include "scenario/job_readers.h"
 #include "scenario/json.h"
@@ -23,7 +23,7 @@ namespace traces = workload::traces;
 
 workload::FlowTrace read_flow_file(const TextFile& file, const fabric::Topology& topology,
                                    std::vector<std::string>& warnings) {
-  if (!WordReader::suits(file)) return workload::read_htsim_matrix(file, warnings);
+  if (!WordFile::opens_with_numbers(file)) return workload::read_htsim_matrix(file, warnings);
   const auto* graph = dynamic_cast<const fabric::Graph*>(&topology);
   const auto rank_of = [graph](std::int64_t node) -> std::optional<workload::Rank> {
     if (graph == nullptr) return node;

@@ -14,8 +14,6 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
   };
   const auto* sites = dynamic_cast<const fabric::Sites*>(&topology);
   const fabric::Topology& site = sites != nullptr ? sites->site() : topology;
-  const std::optional<Bandwidth> bisection = site.bisection();
-  const bool has_halves = bisection && site.gpu_count() > 1;
   return {
       .node = simulation.node,
       .place_of =
@@ -27,7 +25,7 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
       .fabric = cost(site.longest_route(), topology.nic_rate(0)),
       .long_haul = cost(topology.longest_route(), topology.rate_between_sites()),
       .switching = simulation.circuits ? simulation.circuits->reconfiguration : 0s,
-      .taper = has_halves ? *bisection / (topology.nic_rate(0) * (site.gpu_count() / 2)) : 1};
+      .taper = site.taper().value_or(1)};
 }
 
 }  // namespace sennit::sim

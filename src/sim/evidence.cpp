@@ -55,7 +55,6 @@ std::vector<std::string> differences_from(const MeasuredSeries& series,
                                           const TrainingSetup& setup) {
   const fabric::Topology& topology = *simulation.topology;
   const Bandwidth nic = topology.nic_rate(job.placement.gpu_of(0));
-  const std::optional<Bandwidth> bisection = topology.bisection();
   const double parameters = setup.model.parameters();
   const int in_node = simulation.scale_up.gpus;
 
@@ -87,8 +86,7 @@ std::vector<std::string> differences_from(const MeasuredSeries& series,
   note(splits_tensor_group, "tensor parallelism between nodes");
   note(nic != series.nic, fmt::format("NICs of {}", format_bandwidth(nic)));
   note(topology.site_count() > 1, "several sites");
-  note(topology.site_count() == 1 && (!bisection || *bisection < nic * (topology.gpu_count() / 2)),
-       "a fabric that may block");
+  note(topology.site_count() == 1 && topology.taper().value_or(0) < 1, "a fabric that may block");
   note(!simulation.faults.empty(), "faults");
   note(simulation.jobs.size() > 1, "other jobs");
   return differences;

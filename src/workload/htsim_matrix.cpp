@@ -6,10 +6,11 @@
 #include <map>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "core/word_file.h"
 
 namespace sennit::workload {
 namespace {
@@ -28,13 +29,11 @@ constexpr Duration kSuspiciousStart = 1s;
 class MatrixReader {
  public:
   MatrixReader(const TextFile& file, std::vector<std::string>& warnings)
-      : file_(file), warnings_(warnings) {}
+      : file_(file), lines_(file, kLineKeywords, warnings), warnings_(warnings) {}
 
   FlowTrace read() && {
-    for (const auto& [line, text] : file_.lines("#")) {
-      line_ = line;
-      read_line(lower_case(text));
-    }
+    while (lines_.next_line())
+      read_line(lower_case(fmt::to_string(fmt::join(lines_.words(), " "))));
     check_count("connections", std::ssize(trace_.flows));
     check_count("triggers", std::ssize(trace_.triggers));
     check_count("failures", 0);
@@ -43,9 +42,9 @@ class MatrixReader {
                        "holds no flows; write lines like \"0->1 start 0 size 2000000\"");
     }
     for (const auto& [trigger, line] : named_triggers_) {
-      line_ = line;
       if (!declared_triggers_.contains(trigger)) {
-        refuse(
+        throw InputError(
+            file_.location(line),
             fmt::format("trigger {0} is never declared; add \"trigger id {0} oneshot\"", trigger));
       }
     }
@@ -60,24 +59,12 @@ class MatrixReader {
     int line;
   };
 
-  [[noreturn]] void refuse(std::string_view problem) const {
-    throw InputError(file_.location(line_), problem);
-  }
+  [[noreturn]] void refuse(std::string_view problem) const { lines_.refuse(problem); }
 
   void warn_once(std::string_view topic, std::string_view message) {
     if (warned_.insert(topic).second) {
-      warnings_.push_back(fmt::format("{}: {}", to_string(file_.location(line_)), message));
+      warnings_.push_back(fmt::format("{}: {}", to_string(lines_.location()), message));
     }
-  }
-
-  [[nodiscard]] std::int64_t integer(std::string_view what, std::string_view text,
-                                     std::int64_t least, std::int64_t most) const {
-    const std::optional<std::int64_t> value = to_integer(text);
-    if (!value || *value < least || *value > most) {
-      refuse(fmt::format("{} \"{}\" is not a whole number from {} to {}{}", what, text, least, most,
-                         comma_hint(text)));
-    }
-    return *value;
   }
 
   void read_line(std::string_view text) {
@@ -86,9 +73,8 @@ class MatrixReader {
     }
     const Words words = split_words(text);
     if (std::ranges::find(kLineKeywords, words[0]) == kLineKeywords.end()) {
-      refuse(fmt::format("\"{}\" starts neither a flow (SRC->DST) nor a keyword's line; {}{}",
-                         words[0], counts_.empty() ? "put # before a title, or else " : "",
-                         suggest(words[0], kLineKeywords)));
+      refuse(fmt::format("\"{}\" starts neither a flow (SRC->DST) nor a keyword's line; {}",
+                         words[0], suggest(words[0], kLineKeywords)));
     }
     if (words[0] == "trigger") return read_trigger(words);
     if (words[0] == "failure") {
@@ -98,7 +84,7 @@ class MatrixReader {
     }
     if (words.size() != 2) refuse(fmt::format("{} takes one whole number", words[0]));
     const std::int64_t most = words[0] == "connections" ? kMostListedFlows : kLargestId;
-    const Count count{integer(words[0], words[1], 0, most), line_};
+    const Count count{lines_.integer(words[0], words[1], 0, most), lines_.location().line};
     if (!counts_.try_emplace(std::string(words[0]), count).second) {
       refuse(fmt::format("{} is given twice; remove one", words[0]));
     }
@@ -110,11 +96,13 @@ class MatrixReader {
     if ((!is_barrier && !is_simple) || words[1] != "id") {
       refuse(R"(a trigger is "trigger id K" and then "oneshot", "multishot" or "barrier count C")");
     }
-    const auto id = static_cast<std::uint32_t>(integer("trigger id", words[2], 1, kLargestId));
+    const auto id =
+        static_cast<std::uint32_t>(lines_.integer("trigger id", words[2], 1, kLargestId));
     if (!declared_triggers_.insert(id).second) {
       refuse(fmt::format("trigger {} is declared twice; remove one", id));
     }
-    const std::int64_t activations = is_barrier ? integer("count", words[5], 1, kLargestId) : 1;
+    const std::int64_t activations =
+        is_barrier ? lines_.integer("count", words[5], 1, kLargestId) : 1;
     trace_.triggers.push_back({id, static_cast<int>(activations), words[3] == "multishot"});
   }
 
@@ -127,9 +115,9 @@ class MatrixReader {
           fmt::format("the file passes the limit of {}", format_count(kMostListedFlows, "flow")));
     }
     const std::int64_t last_node = counts_.at("nodes").value - 1;
-    Flow flow{.from = static_cast<Rank>(integer("source", source, 0, last_node)),
+    Flow flow{.from = static_cast<Rank>(lines_.integer("source", source, 0, last_node)),
               .to = static_cast<Rank>(
-                  integer("destination", words.empty() ? "" : words[0], 0, last_node))};
+                  lines_.integer("destination", words.empty() ? "" : words[0], 0, last_node))};
     if (flow.from == flow.to) refuse(fmt::format("node {} sends to itself", flow.from));
 
     const std::map<std::string_view, std::string_view> fields = fields_of(words);
@@ -140,7 +128,7 @@ class MatrixReader {
     for (const auto& [keyword, value] : fields) apply(keyword, value, flow);
     if (const auto id = fields.find("id"); id != fields.end()) {
       // Messages that share an id share a connection, as all flows between two nodes do here.
-      const bool is_new = flow_ids_.insert(integer("id", id->second, 0, kLargestId)).second;
+      const bool is_new = flow_ids_.insert(lines_.integer("id", id->second, 0, kLargestId)).second;
       if (!is_new && !fields.contains("msg")) {
         refuse(fmt::format("id {} is used twice; give each flow its own", id->second));
       }
@@ -167,7 +155,7 @@ class MatrixReader {
 
   void apply(std::string_view keyword, std::string_view value, Flow& flow) {
     if (keyword == "size") {
-      flow.size = integer("size, in bytes with no unit,", value, 1, kLargestFlow);
+      flow.size = lines_.integer("size, in bytes with no unit,", value, 1, kLargestFlow);
     }
     if (keyword == "start") flow.start = start_time(value);
     if (keyword == "trigger") flow.awaits = name_trigger(value);
@@ -177,12 +165,8 @@ class MatrixReader {
   }
 
   Duration start_time(std::string_view text) {
-    const std::optional<double> microseconds = to_number(text);
-    if (!microseconds || *microseconds < 0 || *microseconds > kLatestStartUs) {
-      refuse(fmt::format("start \"{}\" is not a number of microseconds from 0 to {:g}{}", text,
-                         kLatestStartUs, comma_hint(text)));
-    }
-    const Duration start(std::llround(*microseconds * 1e6));
+    const double microseconds = lines_.number("start, in microseconds,", text, 0, kLatestStartUs);
+    const Duration start(std::llround(microseconds * 1e6));
     if (start >= kSuspiciousStart) {
       warn_once("start", fmt::format("start {} is read as microseconds, which is {}; htsim's "
                                      "generators write picoseconds here",
@@ -192,8 +176,8 @@ class MatrixReader {
   }
 
   std::uint32_t name_trigger(std::string_view text) {
-    const auto id = static_cast<std::uint32_t>(integer("trigger", text, 1, kLargestId));
-    named_triggers_.try_emplace(id, line_);
+    const auto id = static_cast<std::uint32_t>(lines_.integer("trigger", text, 1, kLargestId));
+    named_triggers_.try_emplace(id, lines_.location().line);
     return id;
   }
 
@@ -201,15 +185,15 @@ class MatrixReader {
   void check_count(const std::string& keyword, std::int64_t found) {
     const auto stated = counts_.find(keyword);
     if (stated == counts_.end() || stated->second.value == found) return;
-    line_ = stated->second.line;
-    refuse(fmt::format(
-        "the header declares {} {}, but the file holds {}; correct the header if the file is whole",
-        stated->second.value, keyword, found));
+    throw InputError(file_.location(stated->second.line),
+                     fmt::format("the header declares {} {}, but the file holds {}; correct the "
+                                 "header if the file is whole",
+                                 stated->second.value, keyword, found));
   }
 
   const TextFile& file_;
+  WordFile lines_;
   std::vector<std::string>& warnings_;
-  int line_ = 0;
   FlowTrace trace_;
   std::map<std::string, Count> counts_;
   std::set<std::int64_t> flow_ids_;

@@ -24,8 +24,9 @@ Rank read_host(WordReader& words, std::string_view what, const RankOfNode& rank_
 
 FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
                          std::vector<std::string>& warnings) {
-  WordReader words(file);
+  WordReader words(file, warnings);
   const std::int64_t count = words.integer("the count of flows", 1, kMostListedFlows);
+  words.skip_labels();
   const bool has_ports = words.left_on_line() != 5;
   FlowTrace trace;
   std::set<std::int64_t> priorities;
@@ -44,7 +45,7 @@ FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
         1ns * std::llround(words.number("start, in seconds,", 0, kLatestStartSeconds) * 1e9);
     trace.add(flow);
   }
-  words.warn_of_more_records("flow", count, warnings);
+  words.warn_of_more_records("flow", count);
 
   const Duration earliest = std::ranges::min(trace.flows, {}, &Flow::start).start;
   for (Flow& flow : trace.flows) flow.start -= earliest;

@@ -130,7 +130,7 @@ TEST(Inventory, ReproducesTheMrcPapersTwoDesigns) {
   EXPECT_EQ(two.optics, 131072 * 4);
   EXPECT_EQ(two.longest_path_switches, 3);
   EXPECT_EQ(two.paths, 8 * 256);
-  EXPECT_EQ(two.bisection, 800_Gbps * 65536);
+  EXPECT_EQ(two.bisection, 100e9 * 65536);
 
   const Inventory three = take_inventory(
       clos_of({.gpus = 65536, .radix = {64}, .link_rate = 800_Gbps}), Forwarding::kSrv6);
@@ -143,7 +143,14 @@ TEST(Clos, APartlyFilledFabricKeepsFullBisectionWithFewerSpines) {
   const Clos clos = clos_of({.gpus = 1024, .radix = {512}});
   EXPECT_EQ(clos.switches_in_tier(0), 4);
   EXPECT_EQ(clos.switches_in_tier(1), 1024 / 512);
-  EXPECT_EQ(clos.bisection(), 100_Gbps * 512);
+  EXPECT_EQ(clos.bisection(), 12.5e9 * 512);
+}
+
+TEST(Clos, HasABisectionOfMoreThan64BitsASecond) {
+  const Clos clos =
+      clos_of({.gpus = kMostGpus, .planes = 8, .radix = {2048}, .link_rate = 100'000_Gbps});
+  EXPECT_EQ(clos.bisection(), 1e14 * (1 << 19));
+  EXPECT_EQ(clos.taper(), 1);
 }
 
 TEST(Clos, RefusesTiersThatWouldHaveBillionsOfPorts) {
@@ -157,7 +164,7 @@ TEST(Clos, RefusesTiersThatWouldHaveBillionsOfPorts) {
 TEST(Clos, OversubscriptionNarrowsTheBisection) {
   const Clos clos = clos_of({.gpus = 192, .radix = {16}, .oversubscription = {3}});
   EXPECT_EQ(clos.tiers()[0].uplinks, 4);
-  EXPECT_EQ(clos.bisection(), 100_Gbps * (96 / 3));
+  EXPECT_EQ(clos.bisection(), 12.5e9 * 32);
 }
 
 TEST(Clos, OnRailsTheSameGpuOfEachNodeSharesALeaf) {

@@ -53,8 +53,9 @@ TEST(HtsimTopology, NamesTheLineOfAMistake) {
   EXPECT_THAT(refusal("Bundle", "Bundel"),
               HasSubstr("x.topo:16: \"Bundel\" is no keyword here; did you mean \"Bundle\""));
   EXPECT_THAT(refusal("Nodes 24", "Nodes 25"), HasSubstr("x.topo:2: Nodes 25 is more than the 24"));
-  EXPECT_THAT(refusal("# 2:1", "Rack 2:1"), HasSubstr("put # before a title"));
-  EXPECT_THAT(refusal("ns 2000", "ns 2,000"), HasSubstr("a comma could group thousands"));
+  EXPECT_THAT(refusal("Nodes 24", "Node 24"), HasSubstr("did you mean \"Nodes\""));
+  EXPECT_THAT(refusal("ns 2000", "ns 2,000"),
+              HasSubstr("\"2,000\" has a mark that could group thousands"));
   EXPECT_THAT(refusal("Podsize 24", "Podsize 12"), HasSubstr("x.topo:4:"));
   EXPECT_THAT(refusal("Oversubscribed 2", "Oversubscribed 3"), HasSubstr("x.topo:10:"));
   EXPECT_THAT(refusal("Gbps 400", "Gbps 400G"), HasSubstr("x.topo:7:"));

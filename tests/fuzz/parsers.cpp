@@ -8,7 +8,7 @@
 #include "comm/udp/fabric_map.h"
 #include "core/matrix_file.h"
 #include "core/strings.h"
-#include "core/word_reader.h"
+#include "core/word_file.h"
 #include "fabric/clos.h"
 #include "fabric/htsim_topology.h"
 #include "fabric/ns3_topology.h"
@@ -98,7 +98,7 @@ void parse_htsim(const std::string& bytes) {
 void parse_ns3(const std::string& bytes) {
   const std::vector<std::string> files = files_in(bytes);
   const TextFile topology("input", files[0]);
-  if (!WordReader::suits(topology)) throw InputError("is htsim's");
+  if (!WordFile::opens_with_numbers(topology)) throw InputError("is htsim's");
   Warnings warnings;
   const auto graph = fabric::read_ns3_topology(topology, warnings).graph;
   const auto rank_of = [&](std::int64_t node) -> std::optional<workload::Rank> {

@@ -53,8 +53,8 @@ TEST(HtsimMatrix, NamesTheLineOfAMistake) {
   for (const auto& [body, cause] : {
            std::pair{"0->1 start 0 size 2MB", "x.cm:2: size, in bytes with no unit, \"2mb\""},
            {"0->4 start 0 size 1", "x.cm:2: destination \"4\" is not a whole number from 0 to 3"},
-           {"0->1 start 1,5 size 1", "a comma could group thousands or mark decimals"},
-           {"0->1 start 0 size 1,000", "a comma could group thousands or mark decimals"},
+           {"0->1 start 1,500 size 1", "\"1,500\" has a mark that could group thousands"},
+           {"0->1 start 0 size 1,000", "\"1,000\" has a mark that could group thousands"},
            {"0->1 start 0", "x.cm:2: the flow has no size"},
            {"0->1 start 0 size", "x.cm:2: size lacks its value"},
            {"0->1 start 0 sise 1", "did you mean \"size\""},

@@ -5,7 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/strings.h"
+#include "core/word_file.h"
 
 namespace sennit::workload::traces {
 namespace {
@@ -39,6 +41,14 @@ class GoalScanner {
       if (is_brace) break;
     }
     return !words_.empty();
+  }
+
+  /// Moves to the statement that opens the schedule. How many stand above it, if there is one.
+  std::optional<int> pass_title() {
+    for (int passed = 0; passed <= kMostTitleLines && next_statement(); ++passed) {
+      if (has(0, "num_ranks") || (has(0, "rank") && size() == 2)) return passed;
+    }
+    return std::nullopt;
   }
 
   /// Empty beyond the statement's end.
@@ -94,9 +104,12 @@ class GoalReader {
       : file_(file), words_(file), compute_scale_(compute_scale), warnings_(warnings) {}
 
   Trace read(int most_ranks) && {
-    if (!words_.next_statement() || !words_.has(0, "num_ranks") || words_.size() != 2) {
-      refuse("a GOAL schedule opens with a line like \"num_ranks 16\"");
+    const std::optional<int> title_lines = words_.pass_title();
+    if (!words_.has(0, "num_ranks") || words_.size() != 2) {
+      throw InputError(file_.location(title_lines ? words_.line() : 1),
+                       "a GOAL schedule opens with a line like \"num_ranks 16\"");
     }
+    if (title_lines > 0) warnings_.push_back(title_warning(file_, words_.line()));
     ranks_ = integer(words_[1], "num_ranks", 1, std::numeric_limits<Rank>::max());
     if (ranks_ > most_ranks) {
       refuse(
@@ -244,7 +257,10 @@ class GoalReader {
 
   [[nodiscard]] std::int64_t integer(std::string_view word, std::string_view what,
                                      std::int64_t least, std::int64_t most) const {
-    const std::optional<std::int64_t> value = to_integer(word);
+    std::optional<std::int64_t> value = to_integer(word);
+    if (const std::optional<char> mark = value ? std::nullopt : decimal_mark_of(word)) {
+      value = to_integer(*spell_plainly(word, *mark));
+    }
     if (!value || *value < least || *value > most) {
       refuse(fmt::format("{} is \"{}\"; write a whole number from {} to {}{}", what, word, least,
                          most, comma_hint(word)));
@@ -274,7 +290,9 @@ class GoalReader {
 
 bool is_goal(const TextFile& file) {
   GoalScanner words(file);
-  return words.next_statement() && (words.has(0, "num_ranks") || words.has(0, "rank"));
+  if (words.next_statement() && (words.has(0, "num_ranks") || words.has(0, "rank"))) return true;
+  // The prose below ns-3's records may hold anything.
+  return !WordFile::opens_with_numbers(file) && words.pass_title();
 }
 
 Trace read_goal(const TextFile& file, int most_ranks, double compute_scale,
