@@ -5,15 +5,12 @@ import json
 import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from cost import ROOT, Cost, measure
 
 # htsim's default fat tree and packet sizes.
 FAT_TREE = """
@@ -22,27 +19,6 @@ transport = { payload = "4086B", overhead = "64B", control_size = "64B", paths =
 job = [{ kind = "trace", file = "permutation.cm" }]
 """
 HTSIM_FLAGS = ["-sender_cc_only", "-paths", 128, "-end", 1000]
-
-
-@dataclass
-class Cost:
-    wall_s: float
-    cpu_s: float
-    peak_bytes: int
-    output: str
-
-
-def measure(*command: object) -> Cost:
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.monotonic()
-        child = subprocess.Popen([str(word) for word in command], stdout=output)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall_s = time.monotonic() - start
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode != 0:
-            sys.exit(f"{command[0]} ended with status {child.returncode}")
-        output.seek(0)
-        return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output.read())
 
 
 def sennit(scenario: object, threads: int, *settings: str) -> Cost:
