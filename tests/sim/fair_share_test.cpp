@@ -52,7 +52,7 @@ Wish random_wish(Random& random, std::uint32_t links) {
 }
 
 TEST(FairShare, MatchesASolutionFromScratchAfterEveryChange) {
-  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
     Random random(seed);
     const std::uint32_t links = 1 + random.below(30);
     FairShare share;
@@ -103,6 +103,44 @@ TEST(FairShare, SolvesOnlyForThoseThatAChangeReaches) {
   EXPECT_EQ(solved, std::vector<FluidId>{15});
   EXPECT_DOUBLE_EQ(share.rate(15), 10);
   EXPECT_EQ(share.bottleneck(15), 8);
+}
+
+TEST(FairShare, LeavesASlowerFluidAloneWhenOthersShareWhatItLeaves) {
+  FairShare share;
+  share.add_link(2);
+  share.add_link(12);
+  const std::vector<Use> both{{0, 1}, {1, 1}};
+  const std::vector<Use> wide{{1, 1}};
+  share.add(both, kUnlimited);
+  share.add(wide, kUnlimited);
+  std::vector<FluidId> solved;
+  share.solve(solved);
+  share.add(wide, kUnlimited);
+  solved.clear();
+  share.solve(solved);
+  EXPECT_EQ(solved, (std::vector<FluidId>{1, 2}));
+  EXPECT_DOUBLE_EQ(share.rate(2), (12 - 2) / 2.0);
+}
+
+TEST(FairShare, WithholdsWhatACrowdFreesUntilItIsWorthHandingOn) {
+  FairShare share;
+  share.add_link(4500);
+  const std::vector<Use> uses{{0, 1}};
+  for (int fluid = 0; fluid < 4500; ++fluid) share.add(uses, kUnlimited);
+  std::vector<FluidId> solved;
+  share.solve(solved);
+  for (FluidId fluid = 0; fluid < 5; ++fluid) {
+    EXPECT_FALSE(share.withholds());
+    share.remove(fluid);
+  }
+  EXPECT_TRUE(share.withholds());
+  share.solve(solved);
+  EXPECT_DOUBLE_EQ(share.rate(9), 1);
+  // A newcomer gets no more than the others.
+  const FluidId newcomer = share.add(uses, kUnlimited);
+  share.solve(solved);
+  EXPECT_DOUBLE_EQ(share.rate(9), 4500.0 / 4496);
+  EXPECT_DOUBLE_EQ(share.rate(newcomer), 4500.0 / 4496);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "core/prefetch.h"
+
 namespace sennit::sim::flow {
 namespace {
 
@@ -10,19 +12,27 @@ namespace {
 constexpr double kTolerance = 1e-6;
 
 constexpr std::size_t kCrowd = 64;
-
-/// A ripple that has come this far may go much further, and each round solves all of it again.
-constexpr int kRoundsOfRipple = 4;
+constexpr double kSlightShare = 1e-3;
 
 }  // namespace
 
 bool FairShare::Link::is_full() const { return used >= capacity * (1 - kTolerance); }
 
+bool FairShare::Link::overflows() const { return used > capacity * (1 + kTolerance); }
+
 void FairShare::set_capacity(LinkId link, double capacity) {
   Link& changed = links_[link];
   if (std::abs(capacity - changed.capacity) <= capacity * kTolerance) return;
   changed.capacity = capacity;
-  if (changed.held > 0 || changed.used > capacity) loosen(link, loose_);
+  if (changed.held > 0 || changed.used > capacity) loosen(link);
+}
+
+/// A wave's links do not fit in the cache, and each one's members are behind a pointer.
+void FairShare::fetch_ahead(std::span<const Use> uses, std::size_t place, bool with_members) const {
+  constexpr std::size_t kLead = 8;
+  if (place + 2 * kLead >= uses.size()) return;
+  prefetch(&links_[uses[place + 2 * kLead].link]);
+  if (with_members) prefetch(links_[uses[place + kLead].link].members.data());
 }
 
 FluidId FairShare::add(std::span<const Use> uses, double limit) {
@@ -30,9 +40,10 @@ FluidId FairShare::add(std::span<const Use> uses, double limit) {
   Fluid& fluid = fluids_[id];
   fluid.uses = uses;
   fluid.limit = limit;
-  fluid.state = State::kSettled;
+  fluid.state = State::kArriving;
   fluid.places.resize(uses.size());
   for (std::uint32_t use = 0; use < uses.size(); ++use) {
+    fetch_ahead(uses, use, true);
     std::vector<Member>& members = links_[uses[use].link].members;
     fluid.places[use] = static_cast<std::uint32_t>(members.size());
     members.push_back({id, use});
@@ -43,71 +54,73 @@ FluidId FairShare::add(std::span<const Use> uses, double limit) {
 
 void FairShare::remove(FluidId id) {
   Fluid& fluid = fluids_[id];
-  take_back(fluid);
+  if (fluid.bottleneck != kNoLink) --links_[std::exchange(fluid.bottleneck, kNoLink)].held;
+  const double rate = std::exchange(fluid.rate, 0);
   for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
-    Link& link = links_[fluid.uses[use].link];
+    fetch_ahead(fluid.uses, use, true);
+    const auto [link_id, weight] = fluid.uses[use];
+    Link& link = links_[link_id];
     const Member moved = link.members[fluid.places[use]] = link.members.back();
-    fluids_[moved.fluid].places[moved.use] = fluid.places[use];
+    if (moved.fluid != id) fluids_[moved.fluid].places[moved.use] = fluid.places[use];
     link.members.pop_back();
-    if (link.members.empty()) link.used = 0;  // Rounding must not add up.
-    if (link.held > 0) loosen(fluid.uses[use].link, link.held > kCrowd ? withheld_ : loose_);
+    // Rounding must not add up.
+    link.used = link.members.empty() ? 0 : link.used - weight * rate;
+    if (link.held == 0) continue;
+    if (link.held <= kCrowd) {
+      loosen(link_id);
+    } else if (link.slack < Slack::kWithheld) {
+      const bool is_slight = link.used > link.capacity * (1 - kSlightShare);
+      link.slack = is_slight ? Slack::kSlight : Slack::kWithheld;
+      if (!is_slight) withheld_.push_back(link_id);
+    }
   }
   fluid.state = State::kAbsent;
   fluids_.give_back(id);
 }
 
 void FairShare::release() {
-  loose_.insert(loose_.end(), withheld_.begin(), withheld_.end());
+  for (const LinkId id : withheld_) loosen(id);
   withheld_.clear();
 }
 
+void FairShare::loosen(LinkId id) {
+  if (std::exchange(links_[id].slack, Slack::kDue) != Slack::kDue) loose_.push_back(id);
+}
+
 void FairShare::solve(std::vector<FluidId>& solved) {
+  level_ = 0;
   for (const LinkId id : loose_) {
-    Link& link = links_[id];
-    link.is_loose = false;
-    const bool overflows = link.used > link.capacity * (1 + kTolerance);
-    for (const Member& member : link.members) {
-      if (overflows || fluids_[member.fluid].bottleneck == id) unsettle(member.fluid);
-    }
+    links_[id].slack = Slack::kNone;
+    if (links_[id].overflows()) mark_filling(id, 0);
+    mark_letting_go(id);
   }
   loose_.clear();
   for (const FluidId id : arrivals_) {
-    if (fluids_[id].state == State::kSettled && settles_alone(id)) {
-      solved.push_back(id);
-    } else {
-      unsettle(id);
-    }
+    // One that came and went may have left its number to another.
+    if (fluids_[id].state != State::kArriving) continue;
+    const bool is_alone = settles_alone(id);
+    fluids_[id].state = is_alone ? State::kSettled : State::kRising;
+    (is_alone ? solved : raised_).push_back(id);
   }
   arrivals_.clear();
-  if (unsettled_.empty()) return;
+  raise(raised_);
+  raised_.clear();
 
-  fill();
-  for (int round = 1; spread(); ++round) {
-    if (round >= kRoundsOfRipple) spread_over_full_links();
-    fill();
+  while (!marks_.empty()) {
+    std::ranges::pop_heap(marks_, std::greater<>());
+    const Mark lowest = marks_.back();
+    marks_.pop_back();
+    level_ = std::max(level_, lowest.level);
+    reach(lowest);
   }
-  for (const FluidId id : unsettled_) fluids_[id].state = State::kSettled;
-  solved.insert(solved.end(), unsettled_.begin(), unsettled_.end());
-  unsettled_.clear();
-}
-
-void FairShare::loosen(LinkId link, std::vector<LinkId>& list) {
-  // A link that is withheld already must still be put before the next solve if it is asked to be.
-  if (!std::exchange(links_[link].is_loose, true) || (&list == &loose_ && withholds())) {
-    list.push_back(link);
-  }
-}
-
-void FairShare::unsettle(FluidId id) {
-  if (fluids_[id].state != State::kSettled) return;
-  fluids_[id].state = State::kRising;
-  unsettled_.push_back(id);
+  for (const FluidId id : frozen_) fluids_[id].state = State::kSettled;
+  solved.insert(solved.end(), frozen_.begin(), frozen_.end());
+  frozen_.clear();
 }
 
 /// Most fluids find room for all that they could take even alone.
 bool FairShare::settles_alone(FluidId id) {
   Fluid& fluid = fluids_[id];
-  take_back(fluid);
   double rate = fluid.limit;
   double room = kUnlimited;
   LinkId narrowest = kNoLink;
@@ -124,127 +137,149 @@ bool FairShare::settles_alone(FluidId id) {
   fluid.rate = rate;
   fluid.bottleneck = narrowest;
   for (const auto [link, weight] : fluid.uses) links_[link].used += weight * rate;
-  if (narrowest != kNoLink) ++links_[narrowest].held;
+  if (narrowest != kNoLink) {
+    ++links_[narrowest].held;
+    links_[narrowest].held_rate = rate;
+  }
   return true;
 }
 
-void FairShare::take_back(Fluid& fluid) {
-  if (fluid.rate > 0) {
-    for (const auto [link, weight] : fluid.uses) links_[link].used -= weight * fluid.rate;
-  }
-  if (fluid.bottleneck != kNoLink) --links_[fluid.bottleneck].held;
-  fluid.rate = 0;
-  fluid.bottleneck = kNoLink;
+void FairShare::put(const Mark& mark) {
+  marks_.push_back(mark);
+  std::ranges::push_heap(marks_, std::greater<>());
 }
 
-void FairShare::freeze(Fluid& fluid, double rate, LinkId bottleneck) {
-  fluid.state = State::kFrozen;
-  fluid.rate = rate;
-  fluid.bottleneck = bottleneck;
-  for (const auto [id, weight] : fluid.uses) {
-    Link& link = links_[id];
-    link.used += weight * rate;
-    link.rising_weight -= weight;
-    link.fastest = std::max(link.fastest, rate);
-    --link.rising;
-  }
-  if (bottleneck == kNoLink) return;
-  ++links_[bottleneck].held;
-  ++links_[bottleneck].newly_held;
+void FairShare::mark_filling(LinkId id, double level) {
+  level = std::max(level, level_);
+  if (level >= links_[id].marked_at) return;
+  links_[id].marked_at = level;
+  put({level, id, 0, Mark::Kind::kLinkFills});
+}
+
+void FairShare::mark_letting_go(LinkId id) {
+  Link& link = links_[id];
+  if (link.held == 0 || std::exchange(link.slack, Slack::kDue) == Slack::kDue) return;
+  put({link.held_rate, id, 0, Mark::Kind::kLinkLetsGo});
 }
 
 /// Most of a wave's links have no other rising fluid, and only the lowest of those can stop it.
-FairShare::Ceiling FairShare::own_ceiling(FluidId id) const {
-  Ceiling lowest{fluids_[id].limit, kNoLink, id};
+void FairShare::mark_stop(FluidId id) {
+  Mark lowest{fluids_[id].limit, kNoLink, id, Mark::Kind::kFluidStops};
   for (const Use& use : fluids_[id].uses) {
     const Link& link = links_[use.link];
-    if (link.rising > 1) continue;
-    if (const Ceiling next{link.level(), use.link, id}; next.is_below(lowest)) lowest = next;
+    if (link.rising > 1 || link.least_level() > lowest.level) continue;
+    const Mark next{filling_level(link), use.link, id, Mark::Kind::kFluidStops};
+    if (lowest > next) lowest = next;
   }
-  return lowest;
+  if (lowest.level < kUnlimited) put(lowest);
 }
 
-/// Progressive filling: the unsettled fluids rise together from 0, and each link that fills stops
-/// those on it.
-void FairShare::fill() {
-  for (const FluidId id : unsettled_) {
+/// Where a link fills, once the faster fluids on it have given way.
+double FairShare::filling_level(const Link& link) const {
+  double level = link.rising > 0 ? std::max(link.least_level(), level_) : level_;
+  if (link.members.size() == link.rising) return level;
+  // Those that the level passes drop out, which raises it again.
+  for (;;) {
+    double room = link.capacity - link.used;
+    double weights = link.rising_weight;
+    double slowest = kUnlimited;
+    for (const auto [id, use] : link.members) {
+      const Fluid& fluid = fluids_[id];
+      if (fluid.rate <= level * (1 + kTolerance)) continue;
+      room += fluid.uses[use].weight * fluid.rate;
+      weights += fluid.uses[use].weight;
+      slowest = std::min(slowest, fluid.rate);
+    }
+    if (weights == 0) return level;
+    level = std::max(level, room / weights);
+    if (slowest > level * (1 + kTolerance)) return level;
+  }
+}
+
+/// They rise from the present level until something stops them.
+void FairShare::raise(std::span<const FluidId> ids) {
+  for (const FluidId id : ids) {
     Fluid& fluid = fluids_[id];
-    take_back(fluid);
+    if (fluid.bottleneck != kNoLink) --links_[std::exchange(fluid.bottleneck, kNoLink)].held;
+    const double rate = std::exchange(fluid.rate, 0);
     fluid.state = State::kRising;
-    for (const auto [link_id, weight] : fluid.uses) {
+    for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
+      fetch_ahead(fluid.uses, use, false);
+      const auto [link_id, weight] = fluid.uses[use];
       Link& link = links_[link_id];
-      if (!std::exchange(link.is_touched, true)) {
-        touched_.push_back(link_id);
-        link.rising_weight = link.fastest = 0;
-        link.newly_held = 0;
-      }
+      link.used -= weight * rate;
       link.rising_weight += weight;
-      if (++link.rising == 2) ceilings_.push_back({0, link_id, 0});
+      // It may now fill below its mark.
+      const bool was_marked = std::exchange(link.marked_at, kUnlimited) < kUnlimited;
+      if (++link.rising == 2 || was_marked) shared_.push_back(link_id);
+      // Or it would take what has been withheld from the others.
+      if (link.slack != Slack::kNone) mark_letting_go(link_id);
     }
   }
-  for (Ceiling& shared : ceilings_) shared.level = links_[shared.link].level();
-  for (const FluidId id : unsettled_) {
-    if (const Ceiling own = own_ceiling(id); own.level < kUnlimited) ceilings_.push_back(own);
-  }
-
-  const auto higher = [](const Ceiling& one, const Ceiling& other) { return other.is_below(one); };
-  std::ranges::make_heap(ceilings_, higher);
-  for (std::size_t rising = unsettled_.size(); rising > 0;) {
-    std::ranges::pop_heap(ceilings_, higher);
-    const Ceiling lowest = ceilings_.back();
-    ceilings_.pop_back();
-    const auto stop = [&](FluidId id, double rate) {
-      if (fluids_[id].state != State::kRising) return;
-      freeze(fluids_[id], rate, lowest.link);
-      --rising;
-    };
-    if (lowest.link == kNoLink) {
-      stop(lowest.fluid, lowest.level);
-    } else if (links_[lowest.link].rising == 0) {
-      continue;
-    } else if (const double level = links_[lowest.link].level(); level > lowest.level) {
-      ceilings_.push_back({level, lowest.link, 0});
-      std::ranges::push_heap(ceilings_, higher);
-    } else {
-      visit_fluids(lowest.link, [&](FluidId id) { stop(id, lowest.level); });
-    }
-  }
-  ceilings_.clear();
+  for (const LinkId id : shared_) mark_filling(id, links_[id].least_level());
+  shared_.clear();
+  for (const FluidId id : ids) mark_stop(id);
 }
 
-bool FairShare::spread() {
-  const std::size_t before = unsettled_.size();
-  for (const LinkId id : touched_) {
-    Link& link = links_[id];
-    link.is_touched = false;
-    if (link.held == 0) continue;
-    const bool has_room = !link.is_full();
-    for (const Member& member : link.members) {
-      const Fluid& other = fluids_[member.fluid];
-      if (other.state != State::kSettled) continue;
-      const bool takes_too_much =
-          link.newly_held > 0 && other.rate > link.fastest * (1 + kTolerance);
-      const bool gets_too_little =
-          other.bottleneck == id && (has_room || link.fastest > other.rate * (1 + kTolerance));
-      if (takes_too_much || gets_too_little) unsettle(member.fluid);
+void FairShare::freeze(FluidId id, LinkId bottleneck) {
+  Fluid& fluid = fluids_[id];
+  const bool was_rising = std::exchange(fluid.state, State::kFrozen) == State::kRising;
+  const double change = level_ - std::exchange(fluid.rate, level_);
+  frozen_.push_back(id);
+  if (fluid.bottleneck != kNoLink) --links_[fluid.bottleneck].held;
+  fluid.bottleneck = bottleneck;
+  for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
+    fetch_ahead(fluid.uses, use, false);
+    const auto [link_id, weight] = fluid.uses[use];
+    Link& link = links_[link_id];
+    link.used += weight * change;
+    if (was_rising) {
+      link.rising_weight = --link.rising == 0 ? 0 : link.rising_weight - weight;
+      if (link.overflows() && link.marked_at == kUnlimited) mark_filling(link_id, level_);
+    } else if (link_id != bottleneck) {
+      mark_letting_go(link_id);
     }
   }
-  touched_.clear();
-  return unsettled_.size() > before;
+  if (bottleneck == kNoLink) return;
+  ++links_[bottleneck].held;
+  links_[bottleneck].held_rate = level_;
 }
 
-void FairShare::spread_over_full_links() {
-  // By index, since the list grows.
-  for (std::size_t next = 0; next < unsettled_.size();) {
-    for (const Use& use : fluids_[unsettled_[next++]].uses) {
-      Link& link = links_[use.link];
-      if (link.held == 0 || std::exchange(link.is_touched, true)) continue;
-      touched_.push_back(use.link);
-      visit_fluids(use.link, [&](FluidId id) { unsettle(id); });
+void FairShare::let_go(LinkId id) {
+  Link& link = links_[id];
+  link.slack = Slack::kNone;
+  if (link.used + link.rising_weight * level_ >= link.capacity * (1 - kTolerance)) return;
+  for (const Member& member : link.members) {
+    const Fluid& fluid = fluids_[member.fluid];
+    if (fluid.state == State::kSettled && fluid.bottleneck == id) raised_.push_back(member.fluid);
+  }
+  raise(raised_);
+  raised_.clear();
+}
+
+/// Stops the rising fluids at the present level, and slows the faster ones to it.
+void FairShare::fill(LinkId id) {
+  for (const Member& member : links_[id].members) {
+    const Fluid& fluid = fluids_[member.fluid];
+    if (fluid.state == State::kRising || fluid.rate > level_ * (1 + kTolerance)) {
+      freeze(member.fluid, id);
     }
   }
-  for (const LinkId link : touched_) links_[link].is_touched = false;
-  touched_.clear();
+}
+
+void FairShare::reach(const Mark& mark) {
+  if (mark.kind == Mark::Kind::kLinkLetsGo) return let_go(mark.link);
+  if (mark.kind == Mark::Kind::kFluidStops) {
+    if (fluids_[mark.fluid].state != State::kRising) return;
+    if (mark.link == kNoLink) return freeze(mark.fluid, kNoLink);
+    return filling_level(links_[mark.link]) > level_ ? mark_stop(mark.fluid) : fill(mark.link);
+  }
+  Link& link = links_[mark.link];
+  if (link.marked_at != mark.level) return;
+  link.marked_at = kUnlimited;
+  if (link.rising == 0 && !link.overflows()) return;
+  const double level = filling_level(link);
+  return level > level_ ? mark_filling(mark.link, level) : fill(mark.link);
 }
 
 }  // namespace sennit::sim::flow

@@ -22,9 +22,9 @@ struct Use {
 };
 
 /// Max-min fair rates, kept up as fluids come and go. Rates are fair when every fluid is at its own
-/// limit or has a bottleneck: a full link on which none is faster. So a change is solved among the
-/// fluids that it touches, and spreads to those whose bottleneck it then spoils; after a few rounds
-/// of that, to all that full links join them to.
+/// limit or has a bottleneck: a full link on which none is faster. A change is solved by
+/// progressive filling, in which the level meets only the fluids whose rates must change. A change
+/// of rate affects none that is slower, so one pass from low to high is enough.
 class FairShare {
  public:
   /// Links count from 0.
@@ -35,8 +35,9 @@ class FairShare {
   FluidId add(std::span<const Use> uses, double limit);
   void remove(FluidId id);
 
-  /// What a fluid frees on a crowded link is little, and costs much to hand on, so it waits for
-  /// release(). That keeps many ends in a row from taking quadratic time.
+  /// What a fluid frees on a crowded link is little, and costs much to hand on. So it waits until a
+  /// thousandth of the link is free, and then for release(). That keeps many ends in a row from
+  /// taking quadratic time.
   [[nodiscard]] bool withholds() const { return !withheld_.empty(); }
   void release();
 
@@ -61,24 +62,27 @@ class FairShare {
     std::uint32_t use;
   };
 
+  /// Whether a link has more room than when the fluids that it holds were solved for.
+  enum class Slack : std::uint8_t { kNone, kSlight, kWithheld, kDue };
+
   struct Link {
     double capacity = 0;
     double used = 0;
-    std::vector<Member> members;
-    std::uint32_t held = 0;  // Fluids whose bottleneck it is.
-    bool is_loose = false;   // It has more room than when they were solved for.
-    bool is_touched = false;
-    // Of the fluids being solved for.
-    std::uint32_t rising = 0;
-    std::uint32_t newly_held = 0;
+    std::uint32_t held = 0;    // Fluids whose bottleneck it is.
+    std::uint32_t rising = 0;  // Fluids whose rates are not in `used`.
     double rising_weight = 0;
-    double fastest = 0;
+    double held_rate = 0;
+    double marked_at = kUnlimited;  // The level of its one kLinkFills that counts.
+    Slack slack = Slack::kNone;
+    std::vector<Member> members;
 
-    [[nodiscard]] double level() const { return std::max(capacity - used, 0.0) / rising_weight; }
+    /// Where the rising fluids would fill it, if no other gave way.
+    [[nodiscard]] double least_level() const { return (capacity - used) / rising_weight; }
     [[nodiscard]] bool is_full() const;
+    [[nodiscard]] bool overflows() const;
   };
 
-  enum class State : std::uint8_t { kAbsent, kSettled, kRising, kFrozen };
+  enum class State : std::uint8_t { kAbsent, kArriving, kSettled, kRising, kFrozen };
 
   struct Fluid {
     std::span<const Use> uses;
@@ -89,27 +93,35 @@ class FairShare {
     State state = State::kAbsent;
   };
 
-  /// The rate at which a link fills, or else a fluid meets its limit.
-  struct Ceiling {
+  /// Something that happens at a level, or else higher.
+  struct Mark {
+    enum class Kind : std::uint8_t { kLinkLetsGo, kLinkFills, kFluidStops };
+
     double level;
     LinkId link;
     FluidId fluid;
+    Kind kind;
 
-    [[nodiscard]] bool is_below(const Ceiling& other) const {
-      return level < other.level || (level == other.level && link < other.link);
+    bool operator>(const Mark& other) const {
+      if (level != other.level) return level > other.level;
+      const bool lets_go = kind == Kind::kLinkLetsGo;
+      return lets_go == (other.kind == Kind::kLinkLetsGo) ? link > other.link : !lets_go;
     }
   };
 
-  void loosen(LinkId link, std::vector<LinkId>& list);
-  void unsettle(FluidId id);
+  void fetch_ahead(std::span<const Use> uses, std::size_t place, bool with_members) const;
+  void put(const Mark& mark);
+  void mark_filling(LinkId id, double level);
+  void mark_letting_go(LinkId id);
+  void loosen(LinkId id);
   bool settles_alone(FluidId id);
-  void take_back(Fluid& fluid);
-  void freeze(Fluid& fluid, double rate, LinkId bottleneck);
-  [[nodiscard]] Ceiling own_ceiling(FluidId id) const;
-  void fill();
-  /// Unsettles the fluids that the last fill left unfair, and says whether there were any.
-  bool spread();
-  void spread_over_full_links();
+  void raise(std::span<const FluidId> ids);
+  void freeze(FluidId id, LinkId bottleneck);
+  [[nodiscard]] double filling_level(const Link& link) const;
+  void mark_stop(FluidId id);
+  void let_go(LinkId id);
+  void fill(LinkId id);
+  void reach(const Mark& mark);
 
   std::vector<Link> links_;
   Pool<Fluid> fluids_;
@@ -117,9 +129,11 @@ class FairShare {
   std::vector<LinkId> loose_;
   std::vector<LinkId> withheld_;
   // Of one solve().
-  std::vector<FluidId> unsettled_;
-  std::vector<LinkId> touched_;
-  std::vector<Ceiling> ceilings_;
+  double level_ = 0;
+  std::vector<Mark> marks_;  // A heap.
+  std::vector<FluidId> frozen_;
+  std::vector<FluidId> raised_;
+  std::vector<LinkId> shared_;
 };
 
 }  // namespace sennit::sim::flow
