@@ -92,10 +92,7 @@ class BenchReport {
                       : wrong_ == 0 ? "OK"
                                     : "FAILED",
                       mean / 1e9));
-    if (json_file_) {
-      json_file_->write(json_.dump(2) + "\n");
-      json_file_->commit();
-    }
+    if (json_file_) json_file_->save(json_.dump(2) + "\n");
     return wrong_ == 0 ? ExitStatus::kDone : ExitStatus::kFailed;
   }
 

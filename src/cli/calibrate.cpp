@@ -88,15 +88,9 @@ ExitStatus run_calibration(const CalibrateArguments& arguments) {
     if (!out)
       print_answer("Add --out FILE.toml to keep the settings for a scenario's `include`.\n");
   }
-  if (out) {
-    out->write(calibration.file);
-    out->commit();
-  }
+  if (out) out->save(calibration.file);
   const std::string result = report::to_json(calibration, warnings);
-  if (json) {
-    json->write(result);
-    json->commit();
-  }
+  if (json) json->save(result);
   page.write("calibrate", result);
   return ExitStatus::kDone;
 }

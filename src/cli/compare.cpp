@@ -57,10 +57,7 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
   }
   const bool all_finished = tell_of_trouble(comparison);
   if (arguments.first.json != "-") print_answer(report::summarize(comparison));
-  if (json) {
-    json->write(report::to_json(comparison));
-    json->commit();
-  }
+  if (json) json->save(report::to_json(comparison));
   page.write(comparison);
   return all_finished ? ExitStatus::kDone : ExitStatus::kUnfinished;
 }

@@ -18,10 +18,7 @@ ExitStatus describe_fabric(const ScenarioOptions& options) {
   const fabric::Inventory inventory =
       take_inventory(*scenario.simulation.topology, scenario.simulation.routing.mode);
   if (options.json != "-") print_answer(report::summarize(inventory));
-  if (json) {
-    json->write(report::to_json(inventory));
-    json->commit();
-  }
+  if (json) json->save(report::to_json(inventory));
   return ExitStatus::kDone;
 }
 

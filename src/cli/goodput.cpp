@@ -37,10 +37,7 @@ ExitStatus price_failures(const GoodputArguments& arguments) {
     for (const std::string& line : goodput.healthy.waiting) fmt::print(stderr, "  {}\n", line);
   }
   if (arguments.scenario.json != "-") print_answer(report::summarize(goodput));
-  if (json) {
-    json->write(report::to_json(goodput));
-    json->commit();
-  }
+  if (json) json->save(report::to_json(goodput));
   page.write(goodput);
   return goodput.run ? ExitStatus::kDone : ExitStatus::kUnfinished;
 }

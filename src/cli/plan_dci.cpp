@@ -110,10 +110,7 @@ class DciOutputs {
   void give(const Answer& answer) {
     if (!json_ || !json_->is_standard_output()) print_answer(report::summarize(answer));
     const std::string json = report::to_json(answer);
-    if (json_) {
-      json_->write(json);
-      json_->commit();
-    }
+    if (json_) json_->save(json);
     page_->write("dci", json);
   }
 

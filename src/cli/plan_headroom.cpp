@@ -54,10 +54,7 @@ ExitStatus answer_headroom(const HeadroomArguments& arguments) {
         question.cell, question.port_mtu, question.lossless_mtu,
         question.small_packet_share * 100));
   }
-  if (json) {
-    json->write(report::to_json(question, plan));
-    json->commit();
-  }
+  if (json) json->save(report::to_json(question, plan));
   return ExitStatus::kDone;
 }
 

@@ -205,10 +205,9 @@ ExitStatus plan_optical(const OpticalArguments& arguments) {
     throw InputError({arguments.matrix}, error.what());
   }
   if (json) {
-    json->write(schedule_json(run, [](const optical::Slot& slot) {
+    json->save(schedule_json(run, [](const optical::Slot& slot) {
       return Json{{"duration", slot.duration}, {"outputs", slot.outputs}};
     }));
-    json->commit();
   }
   if (!json || !json->is_standard_output()) print_answer(describe_schedule(run));
   if (page.is_wanted()) {

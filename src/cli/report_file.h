@@ -49,8 +49,7 @@ class ReportFile {
   template <class... Subject>
   void write(const Subject&... subject) {
     if (!file_) return;
-    file_->write(report::to_html(subject...));
-    file_->commit();
+    file_->save(report::to_html(subject...));
   }
 
  private:

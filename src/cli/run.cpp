@@ -81,10 +81,7 @@ ExitStatus run_scenario(const RunArguments& arguments) {
     print_answer(report::summarize(result));
   }
   if (result.status != sim::Status::kComplete) explain_early_end(result);
-  if (json) {
-    json->write(report::to_json(result, scenario.resolved));
-    json->commit();
-  }
+  if (json) json->save(report::to_json(result, scenario.resolved));
   if (flows) {
     report::write_flows(result, *flows);
     flows->commit();

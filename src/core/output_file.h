@@ -25,9 +25,13 @@ class OutputFile {
 
   [[nodiscard]] bool collides_with(const OutputFile& other) const;
 
-  /// Both throw std::system_error, as on a full disk.
+  /// These throw std::system_error, as on a full disk.
   void write(std::string_view text);
   void commit();
+  void save(std::string_view whole_text) {
+    write(whole_text);
+    commit();
+  }
 
  private:
   void open();

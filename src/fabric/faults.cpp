@@ -15,22 +15,35 @@ Instant Fault::outage_from(Instant now) const {
 
 FaultTimetable::FaultTimetable(const Topology& topology, std::span<const Fault> faults)
     : faults_(faults), sets_by_port_(faults.empty() ? 0 : topology.node_count()) {
+  // Each is an earlier set and one more fault. Most are only passed through, and are never listed.
+  struct Growth {
+    SetId from = kHealthy;
+    int fault = -1;
+  };
+  std::vector<Growth> growths(1);
   for (int fault = 0; fault < std::ssize(faults); ++fault) {
     std::map<SetId, SetId> with_fault;
     const auto add_to = [&](PortId port) {
       sets_by_port_[port.node].resize(topology.port_count(port.node), kHealthy);
       SetId& set = sets_by_port_[port.node][port.port];
-      if (set != kHealthy && sets_[set].back() == fault) return;
-      const auto [entry, is_new] = with_fault.try_emplace(set, static_cast<SetId>(sets_.size()));
-      if (is_new) {
-        sets_.push_back(sets_[set]);
-        sets_.back().push_back(fault);
-      }
+      if (growths[set].fault == fault) return;
+      const auto [entry, is_new] = with_fault.try_emplace(set, static_cast<SetId>(growths.size()));
+      if (is_new) growths.push_back({set, fault});
       set = entry->second;
     };
     for (const PortId port : faults[fault].ports) {
       add_to(port);
       add_to(topology.link(port)->far);
+    }
+  }
+  sets_.resize(growths.size());
+  for (const std::vector<SetId>& of_node : sets_by_port_) {
+    for (const SetId set : of_node) {
+      if (!sets_[set].empty()) continue;
+      for (SetId part = set; part != kHealthy; part = growths[part].from) {
+        sets_[set].push_back(growths[part].fault);
+      }
+      std::ranges::reverse(sets_[set]);
     }
   }
 }

@@ -82,7 +82,7 @@ class FaultTimetable {
 
  private:
   std::span<const Fault> faults_;
-  std::vector<std::vector<int>> sets_{{}};
+  std::vector<std::vector<int>> sets_;
   std::vector<std::vector<SetId>> sets_by_port_;
 };
 

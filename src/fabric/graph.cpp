@@ -15,8 +15,6 @@ constexpr std::size_t kMostLinkKinds = 0xffff;
 constexpr std::size_t kMostDistances = std::size_t{1} << 28;
 /// Each set of switches that hosts hang from costs one search over every link.
 constexpr std::size_t kMostSearchedLinks = std::size_t{1} << 32;
-/// So that no path, however a fault bends it, is longer than a distance can hold.
-constexpr int kMostGraphSwitches = 65'000;
 
 }  // namespace
 

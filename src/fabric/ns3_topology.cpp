@@ -1,5 +1,7 @@
 #include "fabric/ns3_topology.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "core/quantity.h"
@@ -38,7 +40,9 @@ Ns3Topology read_ns3_topology(const TextFile& file, std::vector<std::string>& wa
         "not read");
   }
   std::vector<bool> is_switch(words.integer("the count of nodes", 2, kMostGpus));
-  const std::int64_t switches = words.integer("the count of switches", 1, std::ssize(is_switch));
+  const std::int64_t switches =
+      words.integer("the count of switches", 1,
+                    std::min<std::int64_t>(std::ssize(is_switch), kMostGraphSwitches));
   const std::int64_t links = words.integer("the count of links", 1, kMostEdges);
   for (std::int64_t listed = 0; listed < switches; ++listed) {
     const std::int64_t number = words.integer("a switch's node", 0, std::ssize(is_switch) - 1);

@@ -103,6 +103,10 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
   });
 }
 
+std::string format_change(double ratio) {
+  return fmt::format("{}{}", ratio - 1 >= 5e-5 ? "+" : "", format_share(ratio - 1));
+}
+
 void add_times(SideBySide& table, const std::vector<Design>& designs) {
   const auto is_complete = [](const Design& design) {
     return design.result.status == sim::Status::kComplete;
@@ -115,8 +119,7 @@ void add_times(SideBySide& table, const std::vector<Design>& designs) {
   table.add("  against the first", [&](const Design& design) -> std::string {
     if (&design == &first || !is_complete(design) || !is_complete(first)) return "";
     if (first.result.time == 0s) return "";
-    const double change = to_seconds(design.result.time) / to_seconds(first.result.time) - 1;
-    return fmt::format("{}{}", change >= 5e-5 ? "+" : "", format_share(change));
+    return format_change(to_seconds(design.result.time) / to_seconds(first.result.time));
   });
 
   const auto job_count = [](const Design& design) { return design.result.jobs.size(); };
@@ -218,6 +221,33 @@ std::string ranking_lines(const Comparison& comparison) {
   return fmt::format("{} does {}\n{}", names, lead, reversal_line(comparison));
 }
 
+std::string changes_from_first(const Comparison& comparison, int design) {
+  constexpr std::size_t kWidestChanges = 72;
+  std::vector<std::string> changes;
+  for (const auto& [key, values, is_implied] : comparison.differences) {
+    if (is_implied || values[design] == values[0]) continue;
+    changes.push_back(fmt::format("{}={}", key, values[design].value_or("(none)")));
+  }
+  return changes.empty() ? "-" : shortened(fmt::to_string(fmt::join(changes, " ")), kWidestChanges);
+}
+
+/// Two designs need no list.
+std::string ranked_changes(const Comparison& comparison) {
+  const std::optional<study::Verdict>& verdict = comparison.verdict;
+  if (!verdict || verdict->ranking.size() < 3) return "";
+  TextTable table(2);
+  table.add_row({"Ranked", "changes from the first", "time", "cost"});
+  for (const int index : verdict->ranking) {
+    const Design& design = comparison.designs[index];
+    const double usd = *verdict->usd[index];
+    const std::optional<double> first = verdict->usd[0];
+    table.add_row({design.name, changes_from_first(comparison, index),
+                   format_duration(design.result.time),
+                   first > 0 && index != 0 ? format_change(usd / *first) : format_usd(usd)});
+  }
+  return table.render() + '\n';
+}
+
 bool has_sla(const Design& design) {
   return std::ranges::any_of(design.result.jobs,
                              [](const sim::JobResult& job) { return !job.sla.empty(); });
@@ -252,8 +282,9 @@ std::string summarize(const Comparison& comparison) {
   add_losses(table, comparison.designs);
   add_bills(table, comparison);
 
-  std::string text = fmt::format("{}\n\n{}\nSimulated on the {}.\n", conclusion(comparison),
-                                 table.render(), describe(comparison.engine));
+  std::string text =
+      fmt::format("{}\n\n{}\n{}Simulated on the {}.\n", conclusion(comparison), table.render(),
+                  ranked_changes(comparison), describe(comparison.engine));
   if (unshown > 0) {
     text += fmt::format("--json lists {}, such as defaults that follow from those above.\n",
                         format_count(unshown, "more difference"));

@@ -35,6 +35,7 @@ Json verdict_tree(const study::Verdict& verdict) {
   return {{"work", verdict.work},
           {"usd", list_or_nulls(verdict.usd)},
           {"cheapest", verdict.cheapest},
+          {"ranking", verdict.ranking},
           {"reversals", reversals}};
 }
 

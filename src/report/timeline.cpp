@@ -5,6 +5,7 @@
 #include <set>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "core/version.h"
 
@@ -16,17 +17,8 @@ using sim::Span;
 /// A link may flap millions of times.
 constexpr int kMostOutagesTraced = 1000;
 
-/// `text` is UTF-8, as all text that comes in is.
 std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\' || static_cast<unsigned char>(letter) < ' ') {
-      quoted += fmt::format("\\u{:04x}", static_cast<int>(letter));
-    } else {
-      quoted += letter;
-    }
-  }
-  return quoted + '"';
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 /// Viewers count in nanoseconds. Rounding both ends of a slice alike keeps neighbours apart.

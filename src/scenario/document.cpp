@@ -87,6 +87,10 @@ void apply_setting(Value& root, std::string_view setting, const fs::path& folder
     throw InputError(where, "write KEY=VALUE, as in fabric.gpus=1024");
   }
 
+  if (std::ranges::count(path, '.') >= kMostPartsOfKey) {
+    throw InputError({"--set"}, fmt::format("a key may have at most {} parts", kMostPartsOfKey));
+  }
+
   Value* target = &root;
   std::string_view parent;
   for (const std::string_view key : split(path, '.')) {

@@ -1,5 +1,6 @@
 #include "scenario/json.h"
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 namespace sennit::scenario {
@@ -7,19 +8,25 @@ namespace {
 
 constexpr int kDeepestJson = 64;
 
-Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::Source>& source,
-               int depth = 0) {
-  if (depth > kDeepestJson) {
-    throw InputError({source->name}, "is nested too deeply to be a file of settings");
-  }
+/// A pass that keeps nothing.
+void refuse_deep_nesting(const TextFile& file) {
+  const auto discard = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    if (depth <= kDeepestJson) return false;
+    throw InputError({file.name()},
+                     fmt::format("is nested too deeply; the limit is {} levels", kDeepestJson));
+  };
+  std::ignore = nlohmann::json::parse(file.text(), discard, true, true);
+}
+
+Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::Source>& source) {
   Value value{.source = source};
   if (json.is_object()) {
     for (const auto& [key, member] : json.items()) {
-      value.as<Value::Table>()->push_back({key, value_of(member, source, depth + 1)});
+      value.as<Value::Table>()->push_back({key, value_of(member, source)});
     }
   } else if (json.is_array()) {
     auto& items = value.data.emplace<Value::Array>();
-    for (const nlohmann::json& item : json) items.push_back(value_of(item, source, depth + 1));
+    for (const nlohmann::json& item : json) items.push_back(value_of(item, source));
   } else if (json.is_boolean()) {
     value.data = json.get<bool>();
   } else if (json.is_number_integer()) {
@@ -36,6 +43,7 @@ Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::So
 
 Value parse_json(const TextFile& file) {
   try {
+    refuse_deep_nesting(file);
     return value_of(nlohmann::json::parse(file.text(), nullptr, true, true),
                     std::make_shared<Value::Source>(Value::Source{file.name()}));
   } catch (const nlohmann::json::exception& error) {

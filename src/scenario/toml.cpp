@@ -1,5 +1,6 @@
 #include "scenario/toml.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include <fmt/core.h>
@@ -9,6 +10,42 @@
 
 namespace sennit::scenario {
 namespace {
+
+/// From the quote that opens a string to just past its end.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  const std::string triple(3, quote);
+  const std::string_view close =
+      std::string_view(triple).substr(0, text.substr(at).starts_with(triple) ? 3 : 1);
+  for (at += close.size(); at < text.size(); ++at) {
+    if (text[at] == '\\' && quote == '"') {
+      ++at;
+    } else if (text.substr(at).starts_with(close)) {
+      // A long string may end in quotes of its own.
+      return close.size() == 1 ? at + 1 : text.find_first_not_of(quote, at);
+    }
+  }
+  return text.size();
+}
+
+/// toml++ limits how deeply values nest but not keys, and overflows the stack on a long one.
+void refuse_long_keys(std::string_view text, const std::string& name) {
+  int parts = 1;
+  for (std::size_t at = 0; at < text.size();) {
+    const char letter = text[at];
+    if (letter == '"' || letter == '\'' || letter == '#') {
+      at = letter == '#' ? text.find('\n', at) : end_of_string(text, at);
+      continue;
+    }
+    if (letter == '\n' || letter == '=' || letter == ',') parts = 1;
+    if (letter == '.' && ++parts > kMostPartsOfKey) {
+      const auto line = static_cast<int>(std::ranges::count(text.substr(0, at), '\n')) + 1;
+      throw InputError({name, line},
+                       fmt::format("a key may have at most {} parts", kMostPartsOfKey));
+    }
+    ++at;
+  }
+}
 
 Value convert(const toml::node& node, const std::shared_ptr<const Value::Source>& source,
               bool has_lines) {
@@ -63,6 +100,7 @@ std::string hint_for(std::string_view text, std::size_t line_number) {
 }  // namespace
 
 Value parse_toml(std::string_view text, const std::shared_ptr<const Value::Source>& source) {
+  refuse_long_keys(text, source->name);
   try {
     return convert(toml::parse(text), source, true);
   } catch (const toml::parse_error& error) {
@@ -73,11 +111,14 @@ Value parse_toml(std::string_view text, const std::shared_ptr<const Value::Sourc
 }
 
 Value parse_toml_value(std::string_view text, const std::shared_ptr<const Value::Source>& source) {
+  const bool is_compound = text.starts_with('[') || text.starts_with('{');
+  // One line of plain text holds no key, and may hold any number of dots.
+  if (is_compound || text.find('\n') != text.npos) refuse_long_keys(text, source->name);
   try {
     const toml::table table = toml::parse(fmt::format("value = {}", text));
     if (table.size() == 1) return convert(*table.get("value"), source, false);
   } catch (const toml::parse_error& error) {
-    if (text.starts_with('[') || text.starts_with('{')) {
+    if (is_compound) {
       throw InputError({source->name}, fmt::format("{}; inside a list or table, text needs quotes",
                                                    error.description()));
     }

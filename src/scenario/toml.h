@@ -6,6 +6,8 @@
 
 namespace sennit::scenario {
 
+inline constexpr int kMostPartsOfKey = 16;
+
 /// Throws an InputError with the line and column of a mistake.
 Value parse_toml(std::string_view text, const std::shared_ptr<const Value::Source>& source);
 

@@ -40,6 +40,7 @@ struct Verdict {
 
   std::string work;                        // What the costs are for: "run" or "billion tokens".
   std::vector<std::optional<double>> usd;  // By design. Absent if it did not finish.
+  std::vector<int> ranking;                // Of those that finish, the cheapest first.
   int cheapest = 0;
   std::vector<Reversal> reversals;  // The smallest change first.
 };

@@ -19,8 +19,7 @@ namespace fs = std::filesystem;
 void write_whole(const fs::path& path, std::string_view text,
                  std::span<const fs::path> inputs = {}) {
   OutputFile file(path, inputs);
-  file.write(text);
-  file.commit();
+  file.save(text);
 }
 
 std::string manifest_of(const Sweep& sweep) {

@@ -81,7 +81,7 @@ std::optional<Verdict> judge(const Comparison& comparison) {
   Verdict verdict{.work = by_token ? "billion tokens" : "run",
                   .usd = std::vector<std::optional<double>>(designs.size())};
   std::vector<double> seconds(designs.size());
-  std::vector<int> ranked;
+  std::vector<int>& ranked = verdict.ranking;
   for (int index = 0; index < std::ssize(designs); ++index) {
     const Design& design = designs[index];
     if (!is_acceptable(design)) continue;
@@ -91,7 +91,8 @@ std::optional<Verdict> judge(const Comparison& comparison) {
     ranked.push_back(index);
   }
   if (ranked.size() < 2) return std::nullopt;
-  verdict.cheapest = std::ranges::min(ranked, {}, [&](int index) { return *verdict.usd[index]; });
+  std::ranges::stable_sort(ranked, {}, [&](int index) { return *verdict.usd[index]; });
+  verdict.cheapest = ranked.front();
 
   const auto try_price = [&](const std::string& key, const auto& per_second) {
     std::vector<double> parts = seconds;

@@ -34,5 +34,14 @@ TEST(FaultTimetable, BothEndsOfALinkSeeEveryFaultOnIt) {
   EXPECT_THAT(changes, testing::ElementsAre(10, 14, 20, 24, 30, 33, 50, 60));
 }
 
+TEST(FaultTimetable, HoldsALongLogOfOneLinksFaults) {
+  const Clos clos(shape_of({.gpus = 8, .radix = {4}, .link_rate = 100_Gbps}));
+  const std::vector<Fault> faults(200'000, {.ports = clos.resolve("gpu0")});
+  const FaultTimetable timetable(clos, faults);
+  const std::span<const int> members = timetable.members(timetable.set_at({0, 0}));
+  EXPECT_EQ(members.size(), faults.size());
+  EXPECT_TRUE(std::ranges::is_sorted(members));
+}
+
 }  // namespace
 }  // namespace sennit::fabric

@@ -99,6 +99,7 @@ def cases(folder):
         "inference": (["run", *example("inference")], ["Prefill", "decoded token"]),
         "sites": (["run", *example("llama-70b", sites)], [*usual, "One step"]),
         "circuits": (["run", *example("moe-circuits")], [*usual, "reconfiguration"]),
+        "many-circuits": (["run", *example("moe-circuits", "fabric.switches=64")], usual),
         "compare": (
             ["compare", *example("spine-failure"), "--vary", "transport.kind=mrc,roce"],
             [*usual, "Time to finish", "A run"],
@@ -107,9 +108,9 @@ def cases(folder):
             [
                 "compare",
                 *example("llama-70b", "job.0.steps=2", "job.0.global_batch=16"),
-                "--vary=fabric.planes=1,2",
+                "--vary=fabric.planes=1,2,4",
             ],
-            ["One step", "Each step", "cost against time"],
+            ["One step", "Each step", "cost against time", "Ranked"],
         ),
         "sweep": (
             [

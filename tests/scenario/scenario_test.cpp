@@ -25,6 +25,23 @@ TEST(Scenario, AMistakeInAFileGetsItsLineAndMend) {
   EXPECT_THAT(refusal("format = 2\nnovelty = 1"), HasSubstr("upgrade"));
 }
 
+TEST(Scenario, RefusesAKeyOfManyPartsAndNoOtherDots) {
+  std::string key = "a";
+  for (int part = 0; part < 200'000; ++part) key += R"(."#")";
+  for (const std::string& text :
+       {key + " = 1", "[" + key + "]", R"(b = ["""x"""", {)" + key + " = 1}]"}) {
+    EXPECT_THAT(refusal_of([&] { scenario_with({}, text); }), HasSubstr("at most 16 parts"));
+  }
+  for (const std::string& setting : {key + "=1", "seed={" + key + "=1}", "seed=1\n" + key + "=1"}) {
+    EXPECT_THAT(refusal_of([&] { scenario_with({setting}); }), HasSubstr("at most 16 parts"));
+  }
+  const std::string dots(40, '.');
+  const std::string named =
+      std::string(test::kSmallFabric) + R"(name = "\")" + dots + "\" # " + dots;
+  EXPECT_EQ(scenario_with({}, named).simulation.jobs[0].name, '"' + dots);
+  EXPECT_EQ(scenario_with({"job.0.name=" + dots}).simulation.jobs[0].name, dots);
+}
+
 TEST(Scenario, EveryKindOfMistakeIsNamed) {
   for (const auto& [setting, cause] : {
            std::pair{"fabric.tiers=1", "the most that 1 tier can hold is 8"},

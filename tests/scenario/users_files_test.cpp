@@ -80,6 +80,7 @@ TEST(Sonic, NamesTheCauseOfAMistake) {
               HasSubstr("QUEUE|Ethernet0|3: scheduler \"absent\" is in no SCHEDULER table"));
   EXPECT_THAT(refusal(R"({"BUFFER_POOL": {"in": {"size": "12MB"}}})"),
               HasSubstr("BUFFER_POOL|in: size \"12MB\""));
+  EXPECT_THAT(refusal(std::string(1'000'000, '[')), HasSubstr("the limit is 64 levels"));
   EXPECT_THAT(refusal(R"({"VLAN": {}})"), HasSubstr("holds nothing that the simulator models"));
 }
 

@@ -27,6 +27,13 @@ TEST(Series, KeepsWhatFellWhereHoweverOftenItsBinsMerge) {
   for (int bin = 1; bin < 8; ++bin) EXPECT_NEAR(sums[bin], 512, 1e-9);
 }
 
+TEST(Samples, HaveARowForEachOfManyCircuitSwitches) {
+  const Result result =
+      sampled({R"(fabric={kind="optical",gpus=32,switches=64,link_rate="1Gbps"})"});
+  ASSERT_FALSE(result.samples.value().fabric.layers.empty());
+  EXPECT_EQ(result.samples->fabric.layers[0].planes.size(), 64);
+}
+
 class SamplesOfEngine : public testing::TestWithParam<std::string> {};
 
 TEST_P(SamplesOfEngine, ChangeNoOutcomeAndAddUpToThePayloadOfEachClass) {

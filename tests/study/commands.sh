@@ -35,6 +35,7 @@ grep -qF "Only 1s finishes." said
 # Only the write-off differs, and it goes as one over the years.
 priced=("$sennit" compare mrc.toml --set prices.usd_per_kwh=0)
 expect 0 "years=4 does the work for the least, 50% less than years=2." "${priced[@]}" --vary prices.years=1,2,4
+grep -A1 ^Ranked said | grep -qE "^years=4 +prices.years=4.* -75%$"
 expect 0 "#2 and #3 do the work for the least, 75% less than #1." "${priced[@]}" --vary prices.years=1,4,4
 expect 0 "#1, #2 and 2 others do the work for the same cost." "${priced[@]}" --vary prices.years=4,4,4,4
 grep -qF "prices.gpu: \$35,000" said

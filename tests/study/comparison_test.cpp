@@ -60,6 +60,7 @@ TEST(Comparison, RanksOnlyThoseThatFinishTheSameWork) {
   ASSERT_TRUE(comparison.verdict);
   EXPECT_EQ(comparison.verdict->usd[0], std::nullopt);
   EXPECT_EQ(comparison.verdict->cheapest, 2);
+  EXPECT_THAT(comparison.verdict->ranking, testing::ElementsAre(2, 1));
 }
 
 TEST(Comparison, AReversalsPriceMakesTheTwoCostTheSame) {

@@ -88,6 +88,26 @@ function sideBySide({designs, differences, verdict: costs}, isImplied) {
   );
 }
 
+/** Two designs need no list. */
+function rankedChanges({designs, differences, verdict: costs}, isImplied) {
+  if (!costs || costs.ranking.length < 3) return null;
+  const changes = (index) =>
+    differences
+      .filter(({values}, at) => !isImplied[at] && values[index] !== values[0])
+      .map(({key, values}) => `${key} = ${values[index] ?? "(none)"}`)
+      .join(", ");
+  return table(
+    ["Design", "Changes from the first", "Time", `A ${costs.work}, with GPUs`],
+    costs.ranking.map((index) => [
+      designs[index].name,
+      shorten(changes(index), 120) || "–",
+      show("time", designs[index].result.time_s),
+      show("usd", costs.usd[index]),
+    ]),
+    2,
+  );
+}
+
 /** A chart for each design, on the same axes, so that each has its own faults and hides none. */
 function throughputOfAll(designs, samples) {
   const curves = samples.map((own) =>
@@ -171,6 +191,7 @@ function comparePage(result, {conclusion, is_implied: isImplied, designs: sample
     stepTimesChart(designs.map((design) => [design.name, trainingOf(design)])),
     throughputOfAll(designs, samples),
     section("Side by side", sideBySide(result, isImplied)),
+    section("Ranked, at assumed prices", rankedChanges(result, isImplied)),
     section(
       "At assumed prices",
       pair(

@@ -29,10 +29,10 @@ void FairShare::set_capacity(LinkId link, double capacity) {
 
 /// A wave's links do not fit in the cache, and each one's members are behind a pointer.
 void FairShare::fetch_ahead(std::span<const Use> uses, std::size_t place, bool with_members) const {
-  constexpr std::size_t kLead = 8;
-  if (place + 2 * kLead >= uses.size()) return;
-  prefetch(&links_[uses[place + 2 * kLead].link]);
-  if (with_members) prefetch(links_[uses[place + kLead].link].members.data());
+  constexpr std::size_t kUsesAhead = 8;
+  if (place + 2 * kUsesAhead >= uses.size()) return;
+  prefetch(&links_[uses[place + 2 * kUsesAhead].link]);
+  if (with_members) prefetch(links_[uses[place + kUsesAhead].link].members.data());
 }
 
 FluidId FairShare::add(std::span<const Use> uses, double limit) {

@@ -81,7 +81,7 @@ class Layout {
   }
 
   void find_groups(std::vector<FabricLoad::Tier>& tiers) {
-    std::vector<std::array<int, kMostPlanes>> counts(tiers.size());
+    std::vector counts(tiers.size(), std::vector<int>(topology_.planes()));
     for (Place& place : places_) {
       if (place.depth >= 0) place.group = counts[place.tier][place.plane]++;
     }
@@ -140,7 +140,7 @@ FabricLoad fold_fabric(const Simulation& simulation, Duration time,
   const Layout layout(topology, load.tiers);
   if (simulation.circuits) load.tiers.back().name = "circuit switch";
   const std::size_t tiers = load.tiers.size();
-  std::vector<std::array<Strip, kMostPlanes>> strips(tiers * tiers);
+  std::vector strips(tiers * tiers, std::vector<Strip>(topology.planes()));
   const auto visit_all = [&](auto visit) {
     for (NodeId node = 0; node < static_cast<NodeId>(topology.node_count()); ++node) {
       if (layout[node].depth < 0) continue;
