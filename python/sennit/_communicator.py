@@ -18,12 +18,12 @@ from sennit._errors import InputError
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-Op = Literal["sum", "prod", "max", "min", "avg"]
+Op = Literal["sum", "prod", "max", "min", "avg", "mean"]
 Precision = Literal["default", "native", "fp8"]
 Algorithm = Literal["auto", "dda-flat", "dda-tree", "direct", "ring"]
 
 # By their numbers in sennit.h.
-_OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4}
+_OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4, "mean": 4}
 _PRECISIONS = {"default": 0, "native": 1, "fp8": 2}
 _ALGORITHMS = {"auto": 0, "dda-flat": 1, "dda-tree": 2, "direct": 3, "ring": 4}
 # In the order of collective::Operation.

@@ -22,6 +22,16 @@ constexpr std::array<std::string_view, 5> kBenchAlgorithms = {"auto", "dda-flat"
 constexpr std::array<std::string_view, 3> kBenchPrecisions = {"default", "native", "fp8"};
 constexpr std::array<std::string_view, 2> kBenchBuffers = {"ordinary", "shared"};
 
+constexpr auto kOtherSpellings =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"bf16", "bfloat16"},
+                                                                  {"fp16", "half"},
+                                                                  {"float16", "half"},
+                                                                  {"fp32", "float"},
+                                                                  {"float32", "float"},
+                                                                  {"fp64", "double"},
+                                                                  {"float64", "double"},
+                                                                  {"mean", "avg"}});
+
 constexpr Bytes kLargestBench = 1024_GiB;
 
 /// Lets "all_reduce" and "alltoall", as nccl-tests spells them, match our names.
@@ -33,7 +43,11 @@ std::string without_dashes(std::string_view text) {
 
 int position_among(std::span<const std::string_view> names, std::string_view flag,
                    std::string_view text) {
-  const auto found = std::ranges::find(names, without_dashes(text), without_dashes);
+  std::string meant = without_dashes(text);
+  for (const auto& [other, ours] : kOtherSpellings) {
+    if (meant == other) meant = ours;
+  }
+  const auto found = std::ranges::find(names, meant, without_dashes);
   if (found == names.end()) {
     throw InputError(fmt::format("{} \"{}\" is unknown; {}", flag, text, suggest(text, names)));
   }
@@ -64,10 +78,10 @@ Bytes bench_size(std::string_view flag, const std::string& text) {
   const bool binary = text.find_last_of("KMGkmg") == text.size() - 1;
   try {
     const Bytes size = parse_bytes(to_number(text) ? text + "B" : binary ? text + "iB" : text);
-    if (size > kLargestBench) throw InputError(" is too large");
+    if (size > kLargestBench) throw InputError("is too large");
     return size;
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{} \"{}\"{}", flag, text, error.what()));
+    throw InputError(fmt::format("{} \"{}\" {}", flag, text, error.what()));
   }
 }
 
@@ -132,7 +146,7 @@ void BenchFlags::add_to(Command& command) {
   command.option("-z,--blocking", blocking, 0, 1,
                  "1 (default) puts a barrier before each iteration");
   command.option("-t,--nthreads", threads, 1, 1, "Always 1: each rank is a process");
-  command.option("-g,--ngpus", gpus, 1, 1, "Always 1: each process is one rank");
+  command.option("-g,--ngpus", gpus, 1, 1, "Always 1: each process is one rank, so use --ranks");
   command.option("-G,--cudagraph", graphs, 0, 0, "Always 0");
   command.option("--algorithm", algorithm, "auto, dda-flat, dda-tree, direct or ring");
   command.option("--precision", precision, "native, fp8, or default (as SENNIT_FP8_FROM says)");

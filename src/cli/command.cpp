@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <new>
 
@@ -19,6 +20,43 @@ ExitStatus complain(ExitStatus status, const char* message) {
   return status;
 }
 
+/// What the command line holds that no command took, and how to mend it.
+std::string complaint_of_extras(const CLI::App& program) {
+  const CLI::App* chosen = &program;
+  std::string name = "sennit";
+  while (!chosen->get_subcommands().empty()) {
+    chosen = chosen->get_subcommands().front();
+    name += ' ' + chosen->get_name();
+  }
+  const std::string extra = program.remaining(true).front();
+  std::vector<std::string_view> offered;
+  for (const CLI::App* command : chosen->get_subcommands({}))
+    offered.push_back(command->get_name());
+  if (!offered.empty() && !extra.starts_with('-')) {
+    return fmt::format("there is no command \"{}\"; {}", extra, suggest(extra, offered));
+  }
+  std::string mend = fmt::format("see `{} --help`", name);
+  if (extra.starts_with("--vary")) mend = "use `sennit compare` or `sennit sweep`";
+  if (const CLI::Option* set = chosen->get_option_no_throw("--set")) {
+    for (const std::string& setting : set->results()) {
+      if (setting.find('=') == setting.npos)
+        mend = fmt::format("write --set {}={}", setting, extra);
+    }
+  }
+  return fmt::format("`{}` does not take \"{}\"; {}", name, extra, mend);
+}
+
+/// In reverse, as CLI11 wants them. `sennit help run` is `sennit run --help`.
+std::vector<std::string> arguments_of(int argc, const char* const* argv) {
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (!arguments.empty() && arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
+  std::ranges::reverse(arguments);
+  return arguments;
+}
+
 }  // namespace
 
 Command Command::add_command(const std::string& name, const std::string& summary,
@@ -27,7 +65,7 @@ Command Command::add_command(const std::string& name, const std::string& summary
 }
 
 Command Command::add_group(const std::string& name, const std::string& summary) {
-  return {app_->add_subcommand(name, summary)->require_subcommand(1), chosen_};
+  return {app_->add_subcommand(name, summary)->require_subcommand(0, 1), chosen_};
 }
 
 void Command::require(const std::string& name, std::string& value, const std::string& help) {
@@ -54,6 +92,7 @@ void Command::option(const std::string& name, std::int64_t& value, std::int64_t 
   const auto store = [=, &value](const std::string& text) {
     const std::optional<std::int64_t> number = to_integer(text);
     if (!number || *number < least || *number > most) {
+      if (least == most) throw InputError(fmt::format("{} {} is refused. {}", name, text, help));
       throw InputError(
           fmt::format("{} {}: write a whole number from {} to {}", name, text, least, most));
     }
@@ -82,7 +121,7 @@ ExitStatus Command::run_program(int argc, const char* const* argv, void (*add_co
     app.set_version_flag("--version", fmt::format("sennit {}", version()));
     app.require_subcommand(0, 1);
     add_commands({&app, &chosen});
-    app.parse(argc, argv);
+    app.parse(arguments_of(argc, argv));
     if (!chosen) {
       std::fputs(app.help().c_str(), stderr);
       return ExitStatus::kBadInput;
@@ -92,6 +131,8 @@ ExitStatus Command::run_program(int argc, const char* const* argv, void (*add_co
       return complain(ExitStatus::kFailed, "cannot write to standard output");
     }
     return status;
+  } catch (const CLI::ExtrasError&) {
+    return complain(ExitStatus::kBadInput, complaint_of_extras(app).c_str());
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitStatus::kDone : ExitStatus::kBadInput;
   } catch (const InputError& error) {

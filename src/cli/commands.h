@@ -8,6 +8,7 @@ namespace sennit::cli {
 void add_run_command(Command program);
 void add_fabric_command(Command program);
 void add_example_command(Command program);
+bool is_example(std::string_view name);
 
 // Studies.
 void add_compare_command(Command program);

@@ -67,7 +67,7 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
 void add_compare_command(Command program) {
   Command command = program.add_command(
       "compare", "Run several scenarios, and set what differs beside time, loss and cost",
-      "sennit compare roce.toml mrc.toml --set prices.optic.usd=600");
+      "sennit compare examples/spine-failure.toml --vary transport.kind=mrc,roce");
   const auto arguments = std::make_shared<CompareArguments>();
   arguments->first.add_to(command);
   command.positionals("OTHERS", arguments->others, "The scenarios to set beside the first");

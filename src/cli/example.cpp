@@ -42,6 +42,10 @@ ExitStatus print_example(std::string_view name) {
 
 }  // namespace
 
+bool is_example(std::string_view name) {
+  return std::ranges::count(kExamples, name, &Example::name) > 0;
+}
+
 void add_example_command(Command program) {
   Command command = program.add_command("example", "List the built-in scenarios, or print one",
                                         "sennit example spine-failure > mine.toml");

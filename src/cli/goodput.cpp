@@ -47,7 +47,7 @@ ExitStatus price_failures(const GoodputArguments& arguments) {
 void add_goodput_command(Command program) {
   Command command = program.add_command(
       "goodput", "Price a month of failures, and find the best checkpoint interval",
-      "sennit goodput train.toml --set failures.checkpoint_time=10s");
+      "sennit goodput examples/llama-70b.toml --set failures.checkpoint_time=10s");
   const auto arguments = std::make_shared<GoodputArguments>();
   arguments->scenario.add_to(command);
   command.option("--job", arguments->job,

@@ -178,7 +178,7 @@ void add_plan_dci(Command plan) {
   Command command = plan.add_command(
       "dci", "Size the links between sites, by arithmetic or by simulating a scenario",
       "sennit plan dci --gpus 65536 --nic-rate 400Gbps --oversubscription 2 --distance 100km\n"
-      "  sennit plan dci train.toml --efficiency 0.95");
+      "  sennit plan dci examples/studies/sites/two-sites.toml --efficiency 0.95");
   const auto arguments = std::make_shared<DciArguments>();
   command.option("SCENARIO", arguments->scenario, "A TOML file with [sites], to simulate");
   command.option("--efficiency", arguments->efficiency,

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "core/error.h"
 #include "core/output_file.h"
+#include "core/strings.h"
 #include "report/html.h"
 
 namespace sennit::cli {
@@ -41,6 +42,11 @@ class ReportFile {
     if (path == "-") throw InputError("--report needs a file's name, as in --report report.html");
     if (path) file_.emplace(*path, inputs);
     refuse_collisions({"--report", file_}, others);
+    const std::string ending =
+        lower_case(std::filesystem::path(path.value_or("")).extension().string());
+    if (!ending.empty() && !ending.starts_with(".htm")) {
+      fmt::print(stderr, "sennit: warning: {} will hold HTML, so a browser needs .html\n", *path);
+    }
   }
 
   [[nodiscard]] bool is_wanted() const { return file_.has_value(); }

@@ -16,13 +16,13 @@ struct ScenarioOptions {
   std::optional<std::string> json;
 
   void add_to(Command& command) {
-    command.require("SCENARIO", path, "A TOML file; `sennit example` prints some");
+    command.require("SCENARIO", path, "A TOML file, or a run's JSON; `sennit example` prints some");
     command.option("--set", settings, "KEY=VALUE: replace a setting, as in job.0.size=4MB");
     command.option("--json", json,
                    "Write the result as JSON to this file, or - for standard output");
   }
 
-  [[nodiscard]] scenario::Document load() const { return scenario::Document::load(path, settings); }
+  [[nodiscard]] scenario::Document load() const;
 };
 
 void print_warnings(const std::vector<std::string>& warnings);

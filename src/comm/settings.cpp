@@ -54,7 +54,7 @@ auto read_quantity(const char* name, const std::string& text, Parse parse) {
   try {
     return parse(trim(text));
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}=\"{}\"{}", name, text, error.what()));
+    throw InputError(fmt::format("{}=\"{}\" {}", name, text, error.what()));
   }
 }
 

@@ -50,12 +50,14 @@ struct Written {
   std::string_view unit;
 };
 
-Written split_quantity(std::string_view text, std::string_view usual_unit) {
+/// Where `likely` has several units, advice names each, since the wrong one would be accepted too.
+Written split_quantity(std::string_view text, std::initializer_list<std::string_view> likely) {
   text = trim(text);
   Written written;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), written.number);
   if (error != std::errc{} || !std::isfinite(written.number)) {
-    throw InputError(fmt::format("is not a number with a unit, such as \"100{}\"", usual_unit));
+    throw InputError(
+        fmt::format("is not a number with a unit, such as \"100{}\"", *likely.begin()));
   }
   if (written.number < 0) throw InputError("is negative; write zero or more");
   written.digits = {text.begin(), end};
@@ -65,7 +67,11 @@ Written split_quantity(std::string_view text, std::string_view usual_unit) {
         "has a comma, which could group thousands or mark decimals; write 1000 or 1.5");
   }
   if (written.unit.empty() && written.number != 0) {
-    throw InputError(fmt::format("has no unit; write \"{}{}\"", written.digits, usual_unit));
+    std::string advice;
+    for (const std::string_view unit : likely) {
+      advice += fmt::format(R"({}"{}{}")", advice.empty() ? "" : " or ", written.digits, unit);
+    }
+    throw InputError("has no unit; write " + advice);
   }
   return written;
 }
@@ -119,7 +125,7 @@ std::string exact(std::int64_t value, std::span<const Unit> units) {
 }  // namespace
 
 Bytes parse_bytes(std::string_view text) {
-  const Written written = split_quantity(text, "B");
+  const Written written = split_quantity(text, {"B"});
   if (written.unit.empty()) return 0;
   const Unit* unit = find_unit(kSizeUnits, written.unit);
   if (unit == nullptr) refuse_unit(written, "B, kB, MB, GB, TB, KiB, MiB, GiB or TiB");
@@ -135,7 +141,7 @@ Bytes parse_bytes(std::string_view text) {
 }
 
 Bandwidth parse_bandwidth(std::string_view text) {
-  const Written written = split_quantity(text, "Gbps");
+  const Written written = split_quantity(text, {"Gbps"});
   if (written.unit.empty()) return {};
   const std::int64_t factor = rate_factor(written.unit);
   if (factor == 0) refuse_unit(written, "Mbps, Gbps or Tbps for bits, or MB/s or GB/s for bytes");
@@ -143,7 +149,7 @@ Bandwidth parse_bandwidth(std::string_view text) {
 }
 
 Duration parse_duration(std::string_view text) {
-  const Written written = split_quantity(text, "us");
+  const Written written = split_quantity(text, {"us", "ms", "s"});
   if (written.unit.empty()) return {};
   const Unit* unit = find_unit(kTimeUnits, written.unit);
   if (unit == nullptr) unit = find_unit(kOtherTimeUnits, written.unit);
@@ -152,7 +158,7 @@ Duration parse_duration(std::string_view text) {
 }
 
 double parse_metres(std::string_view text) {
-  const Written written = split_quantity(text, "m");
+  const Written written = split_quantity(text, {"m", "km"});
   if (written.unit.empty()) return 0;
   const Unit* unit = find_unit(kLengthUnits, written.unit);
   if (unit == nullptr) refuse_unit(written, "m or km");

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/strings.h"
+#include "scenario/json.h"
 #include "scenario/toml.h"
 
 namespace sennit::scenario {
@@ -125,7 +126,14 @@ Document Document::load(const fs::path& path, std::span<const std::string> setti
 Document Document::parse(const TextFile& file, const fs::path& folder,
                          std::span<const std::string> settings) {
   const auto source = std::make_shared<Value::Source>(Value::Source{file.name(), {folder}});
-  return of(parse_toml(file.text(), source), folder, settings);
+  if (!trim(file.text()).starts_with('{'))
+    return of(parse_toml(file.text(), source), folder, settings);
+  Value root = parse_json_from(file, source);
+  if (root.find("digest") == nullptr || root.find("scenario") == nullptr)
+    return of(std::move(root), folder, settings);
+  // A result's paths lead from wherever it was run.
+  source->folders = {".", folder};
+  return of(std::move(root["scenario"]), folder, settings);
 }
 
 Document Document::of(Value root, const fs::path& folder, std::span<const std::string> settings) {

@@ -42,10 +42,13 @@ Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::So
 }  // namespace
 
 Value parse_json(const TextFile& file) {
+  return parse_json_from(file, std::make_shared<Value::Source>(Value::Source{file.name()}));
+}
+
+Value parse_json_from(const TextFile& file, const std::shared_ptr<const Value::Source>& source) {
   try {
     refuse_deep_nesting(file);
-    return value_of(nlohmann::json::parse(file.text(), nullptr, true, true),
-                    std::make_shared<Value::Source>(Value::Source{file.name()}));
+    return value_of(nlohmann::json::parse(file.text(), nullptr, true, true), source);
   } catch (const nlohmann::json::exception& error) {
     const std::string_view message = error.what();
     throw InputError({file.name()}, "must be JSON, but has a " +

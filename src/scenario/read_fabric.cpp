@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -68,6 +69,8 @@ std::shared_ptr<const fabric::Topology> read_topology_file(Section& section,
 }
 
 }  // namespace
+
+bool is_fabric_key(std::string_view key) { return std::ranges::count(kFabricKeys, key) > 0; }
 
 void read_fabric(Section& root, sim::Simulation& simulation) {
   if (!root.has("fabric")) {

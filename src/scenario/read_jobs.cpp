@@ -180,12 +180,10 @@ bool JobSetting::is_in_one_site() const {
 }
 
 void read_jobs(Section& root, sim::Simulation& simulation) {
+  constexpr auto kMend = R"(add a [[job]] table, such as kind = "permutation" with size = "2MB")";
+  if (!root.has("job")) root.refuse("job", fmt::format("is missing; {}", kMend));
   std::vector<Section> jobs = root.sections("job", kJobKeys);
-  if (jobs.empty()) {
-    root.refuse(
-        "job",
-        "is missing; add a [[job]] table, such as kind = \"permutation\" with size = \"2MB\"");
-  }
+  if (jobs.empty()) root.refuse("job", fmt::format("is empty; {}", kMend));
   if (jobs.size() > sim::kMostJobs) {
     root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMostJobs));
   }

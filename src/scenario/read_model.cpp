@@ -81,7 +81,9 @@ Model read_named_model(Section& job) {
   if (const auto found = std::ranges::find(known, name, &Model::name); found != known.end()) {
     return *found;
   }
-  if (name.find('/') == std::string::npos && !name.ends_with(".json")) {
+  std::error_code unreadable;
+  const bool is_path = name.find('/') != name.npos && exists(job.location_of("model"), unreadable);
+  if (!is_path && !name.ends_with(".json")) {
     std::vector<std::string_view> names(known.size());
     std::ranges::transform(known, names.begin(), &Model::name);
     job.refuse("model", fmt::format("is neither a .json file nor a built-in model; {}",

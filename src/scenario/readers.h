@@ -8,6 +8,8 @@ namespace sennit::scenario {
 /// [fabric], [node] and the layout of [sites].
 void read_fabric(Section& root, sim::Simulation& simulation);
 
+bool is_fabric_key(std::string_view key);
+
 /// [transport], [switch] and [[class]].
 void read_transport(Section& root, sim::Simulation& simulation);
 

@@ -33,6 +33,17 @@ void check_format(const Value& root) {
                   format->brief(), kFormat));
 }
 
+/// The commonest keys to lose their table, in a file or a --set.
+void refuse_stray_fabric_keys(const Value& root) {
+  const auto* members = root.as<Value::Table>();
+  if (members == nullptr) return;
+  for (const auto& [key, value] : *members) {
+    if (!is_fabric_key(key)) continue;
+    throw InputError(value.location(),
+                     fmt::format(R"({0} is not a setting; did you mean "fabric.{0}"?)", key));
+  }
+}
+
 void read_work(Section& root, sim::Simulation& simulation) {
   if (root.has("time_limit")) simulation.time_limit = root.duration("time_limit", 1ns);
   simulation.stall_timeout = root.duration("stall_timeout", 1us, usual_stall_timeout(simulation));
@@ -44,6 +55,7 @@ void read_work(Section& root, sim::Simulation& simulation) {
 
 Scenario read(const Document& document, bool with_work) {
   check_format(document.root);
+  refuse_stray_fabric_keys(document.root);
   Scenario scenario{.findings = {.inputs = document.inputs}};
   Section root(document.root, "", kRootKeys, scenario.resolved, scenario.findings);
   sim::Simulation& simulation = scenario.simulation;

@@ -95,7 +95,10 @@ std::vector<Difference> differences_of(std::span<const Design> designs,
 Comparison prepare_comparison(std::span<const std::string> files, const Grid& grid) {
   const std::int64_t count = std::ssize(files) * grid.size();
   if (count < 2) {
-    throw InputError("there is nothing to compare with; name two scenarios, or add --vary");
+    throw InputError(grid.axes().empty()
+                         ? "there is nothing to compare with; name two scenarios, or add --vary"
+                         : "there is nothing to compare with, since --vary has one value; write a "
+                           "list like 1,2,4 or 1..4");
   }
   if (count > kMostDesigns) {
     throw InputError(

@@ -43,6 +43,43 @@ TEST_F(RunCommand, WritesASummaryJsonAndFlowsThatAgree) {
                   time));
 }
 
+TEST_F(RunCommand, AResultRunsAgainAndSoDoesItsScenario) {
+  folder.write("flows.cm", "Nodes 2\n0->1 start 0 size 5000");
+  run(fmt::format(R"(--set 'job=[{{kind="trace",file="flows.cm"}}]' --json {})",
+                  in_folder("r.json")));
+  const json result = json::parse(contents_of(in_folder("r.json")));
+  folder.write("s.json", result["scenario"].dump());
+  for (const char* name : {"r.json", "s.json"}) {
+    EXPECT_EQ(json::parse(run_sennit("run --json - " + in_folder(name)).text)["digest"],
+              result["digest"]);
+  }
+}
+
+TEST_F(RunCommand, ABeginnersMistakeGetsItsMend) {
+  const std::string file = scenario.string();
+  for (const auto& [arguments, mend] : std::vector<std::pair<std::string, std::string>>{
+           {"runn " + file, R"(did you mean "run")"},
+           {"plan opticl", R"(did you mean "optical")"},
+           {"run incast", "`sennit example incast > incast.toml`"},
+           {"run " + file + " --vary seed=1,2", "use `sennit compare`"},
+           {"run " + file + " --set fabric.gpus 64", "write --set fabric.gpus=64"},
+           {"run " + file + " --fast", R"(`sennit run` does not take "--fast")"},
+           {"run " + file + " --set gpus=64", R"(did you mean "fabric.gpus")"},
+           {"run " + file + " --set sites.count=2 --set sites.distance=100",
+            R"("100m" or "100km")"},
+           {"run " + file + R"( --set 'job=[{kind="inference",model="meta/Llama-3.1-8B"}]')",
+            "built-in model"},
+           {"compare " + file + " --vary fabric.planes=1-4", "1..4"},
+           {"bench all-reduce -g 8", "use --ranks"},
+           {"bench all-reduce -e 1X", R"(-e "1X" has the unknown unit)"}}) {
+    const Outcome outcome = run_sennit(arguments + " 2>&1");
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_THAT(outcome.text, HasSubstr(mend));
+  }
+  EXPECT_EQ(run_sennit("help run").text, run_sennit("run --help").text);
+  EXPECT_THAT(run("2>&1 --report " + in_folder("r.pdf")).text, HasSubstr("r.pdf will hold HTML"));
+}
+
 TEST_F(RunCommand, UnfinishedWorkExitsWithThreeAndStillWritesItsResult) {
   const Outcome outcome = run(fmt::format(
       R"(--set 'fault=[{{kind="down",target="gpu31"}}]' --json - 2>{})", in_folder("errors")));

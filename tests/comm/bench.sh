@@ -33,6 +33,7 @@ launched=(env WORLD_SIZE=2 "SENNIT_ROOT=@sennit-bench-test-$$")
 [[ $("${launched[@]}" RANK=0 "$program" bench all-gather -e 64) == *'nRanks 2'*': 0 OK'* ]]
 wait $!
 
+[[ $("$program" bench all-reduce -e 8 -d bf16 -o mean) == *bfloat16*avg* ]]
 expect_refusal 'did you mean "all-reduce"' all-reduec
 expect_refusal 'above the largest' all-reduce -b 2M -e 1M
 expect_refusal '-e "big"' all-reduce -e big
