@@ -65,7 +65,7 @@ TEST(Scenario, EveryKindOfMistakeIsNamed) {
            {"job.0.placement=0-32", "names GPU 32"},
            {"job.0.placement=0-9,9", "GPU 9 twice"},
            {"job.3.size=1MB", "there is no job.3"},
-           {"job=[]", "job = [...] is missing"},
+           {"job=[]", "job = [...] is empty"},
            {"job=[{kind=incast}]", "needs quotes"},
            {R"(job=[{kind="collective",op="all-to-all",algorithm="tree",size="1MB"}])",
             "is not offered"},
