@@ -54,12 +54,13 @@ Wish random_wish(Random& random, std::uint32_t links) {
 TEST(FairShare, MatchesASolutionFromScratchAfterEveryChange) {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     Random random(seed);
-    const std::uint32_t links = 1 + random.below(30);
+    const bool is_crowded = seed % 10 == 0;
+    const std::uint32_t links = 1 + random.below(is_crowded ? 8 : 30);
     FairShare share;
     std::vector<double> capacities(links, 12);
     for (const double capacity : capacities) share.add_link(capacity);
     std::map<FluidId, Wish> wishes;
-    for (int round = 0; round < 60; ++round) {
+    for (int round = 0; round < (is_crowded ? 400 : 60); ++round) {
       for (std::uint32_t change = random.below(4); change < 4; ++change) {
         if (random.chance(0.1)) {
           const LinkId link = random.below(links);
@@ -120,6 +121,24 @@ TEST(FairShare, LeavesASlowerFluidAloneWhenOthersShareWhatItLeaves) {
   share.solve(solved);
   EXPECT_EQ(solved, (std::vector<FluidId>{1, 2}));
   EXPECT_DOUBLE_EQ(share.rate(2), (12 - 2) / 2.0);
+}
+
+TEST(FairShare, GivesALightFluidNoMoreThanTheOthersOnItsLink) {
+  FairShare share;
+  share.add_link(1000);
+  const std::vector<Use> heavy{{0, 1}};
+  const std::vector<Use> light{{0, 1e-5F}};
+  for (int fluid = 0; fluid < 100; ++fluid) share.add(heavy, kUnlimited);
+  std::vector<FluidId> solved;
+  share.solve(solved);
+  // Too little to hand on, but it would take a light fluid to 50.
+  const std::vector<Use> crumb{{0, 5e-5F}};
+  const FluidId leaving = share.add(crumb, kUnlimited);
+  share.solve(solved);
+  share.remove(leaving);
+  const FluidId newcomer = share.add(light, kUnlimited);
+  share.solve(solved);
+  EXPECT_NEAR(share.rate(newcomer), share.rate(0), 1e-3);
 }
 
 TEST(FairShare, WithholdsWhatACrowdFreesUntilItIsWorthHandingOn) {

@@ -20,6 +20,37 @@ bool FairShare::Link::is_full() const { return used >= capacity * (1 - kToleranc
 
 bool FairShare::Link::overflows() const { return used > capacity * (1 + kTolerance); }
 
+bool FairShare::Link::is_shared() const { return rising > 1 || members.size() > kCrowd; }
+
+bool FairShare::Link::has_only_crumbs() const {
+  const double left = capacity - used - rising_weight * held_rate;
+  return held > 0 && rising > 0 && left <= capacity * kTolerance &&
+         left > rising_weight * held_rate * kSlightShare;
+}
+
+double FairShare::Link::least_level() const {
+  const double room = capacity - used;
+  const double if_none_gave_way = rising > 0 ? room / rising_weight : 0;
+  if (held == 0) return if_none_gave_way;
+  if (has_only_crumbs()) return held_rate;
+  const double if_held_gave_way = (room + held_weight * held_rate) / (rising_weight + held_weight);
+  return std::max(if_none_gave_way, if_held_gave_way * (1 - kTolerance));
+}
+
+void FairShare::hold(Fluid& fluid, Use bottleneck) {
+  Link& link = links_[bottleneck.link];
+  fluid.bottleneck = bottleneck.link;
+  fluid.weight_at_bottleneck = bottleneck.weight;
+  link.held_rate = link.held++ == 0 ? fluid.rate : std::min(link.held_rate, fluid.rate);
+  link.held_weight += bottleneck.weight;
+}
+
+void FairShare::unhold(Fluid& fluid) {
+  if (fluid.bottleneck == kNoLink) return;
+  Link& link = links_[std::exchange(fluid.bottleneck, kNoLink)];
+  link.held_weight = --link.held == 0 ? 0 : link.held_weight - fluid.weight_at_bottleneck;
+}
+
 void FairShare::set_capacity(LinkId link, double capacity) {
   Link& changed = links_[link];
   if (std::abs(capacity - changed.capacity) <= capacity * kTolerance) return;
@@ -54,7 +85,7 @@ FluidId FairShare::add(std::span<const Use> uses, double limit) {
 
 void FairShare::remove(FluidId id) {
   Fluid& fluid = fluids_[id];
-  if (fluid.bottleneck != kNoLink) --links_[std::exchange(fluid.bottleneck, kNoLink)].held;
+  unhold(fluid);
   const double rate = std::exchange(fluid.rate, 0);
   for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
     fetch_ahead(fluid.uses, use, true);
@@ -123,24 +154,20 @@ bool FairShare::settles_alone(FluidId id) {
   Fluid& fluid = fluids_[id];
   double rate = fluid.limit;
   double room = kUnlimited;
-  LinkId narrowest = kNoLink;
+  Use narrowest{kNoLink, 0};
   for (const auto [link, weight] : fluid.uses) {
     const Link& state = links_[link];
     if (state.held > 0) return false;
     room = std::min(room, (state.capacity - state.used) / weight);
     if (state.capacity / weight < rate) {
       rate = state.capacity / weight;
-      narrowest = link;
+      narrowest = {link, weight};
     }
   }
   if (room < rate * (1 - kTolerance)) return false;
   fluid.rate = rate;
-  fluid.bottleneck = narrowest;
   for (const auto [link, weight] : fluid.uses) links_[link].used += weight * rate;
-  if (narrowest != kNoLink) {
-    ++links_[narrowest].held;
-    links_[narrowest].held_rate = rate;
-  }
+  if (narrowest.link != kNoLink) hold(fluid, narrowest);
   return true;
 }
 
@@ -167,7 +194,7 @@ void FairShare::mark_stop(FluidId id) {
   Mark lowest{fluids_[id].limit, kNoLink, id, Mark::Kind::kFluidStops};
   for (const Use& use : fluids_[id].uses) {
     const Link& link = links_[use.link];
-    if (link.rising > 1 || link.least_level() > lowest.level) continue;
+    if (link.is_shared() || link.least_level() > lowest.level) continue;
     const Mark next{filling_level(link), use.link, id, Mark::Kind::kFluidStops};
     if (lowest > next) lowest = next;
   }
@@ -176,8 +203,8 @@ void FairShare::mark_stop(FluidId id) {
 
 /// Where a link fills, once the faster fluids on it have given way.
 double FairShare::filling_level(const Link& link) const {
-  double level = link.rising > 0 ? std::max(link.least_level(), level_) : level_;
-  if (link.members.size() == link.rising) return level;
+  double level = std::max(link.least_level(), level_);
+  if (link.members.size() == link.rising || link.has_only_crumbs()) return level;
   // Those that the level passes drop out, which raises it again.
   for (;;) {
     double room = link.capacity - link.used;
@@ -200,7 +227,7 @@ double FairShare::filling_level(const Link& link) const {
 void FairShare::raise(std::span<const FluidId> ids) {
   for (const FluidId id : ids) {
     Fluid& fluid = fluids_[id];
-    if (fluid.bottleneck != kNoLink) --links_[std::exchange(fluid.bottleneck, kNoLink)].held;
+    unhold(fluid);
     const double rate = std::exchange(fluid.rate, 0);
     fluid.state = State::kRising;
     for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
@@ -211,7 +238,7 @@ void FairShare::raise(std::span<const FluidId> ids) {
       link.rising_weight += weight;
       // It may now fill below its mark.
       const bool was_marked = std::exchange(link.marked_at, kUnlimited) < kUnlimited;
-      if (++link.rising == 2 || was_marked) shared_.push_back(link_id);
+      if ((++link.rising <= 2 && link.is_shared()) || was_marked) shared_.push_back(link_id);
       // Or it would take what has been withheld from the others.
       if (link.slack != Slack::kNone) mark_letting_go(link_id);
     }
@@ -226,23 +253,22 @@ void FairShare::freeze(FluidId id, LinkId bottleneck) {
   const bool was_rising = std::exchange(fluid.state, State::kFrozen) == State::kRising;
   const double change = level_ - std::exchange(fluid.rate, level_);
   frozen_.push_back(id);
-  if (fluid.bottleneck != kNoLink) --links_[fluid.bottleneck].held;
-  fluid.bottleneck = bottleneck;
+  unhold(fluid);
   for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
     fetch_ahead(fluid.uses, use, false);
     const auto [link_id, weight] = fluid.uses[use];
     Link& link = links_[link_id];
     link.used += weight * change;
+    if (link_id == bottleneck) hold(fluid, {link_id, weight});
     if (was_rising) {
       link.rising_weight = --link.rising == 0 ? 0 : link.rising_weight - weight;
-      if (link.overflows() && link.marked_at == kUnlimited) mark_filling(link_id, level_);
+      if (link.overflows() && link.marked_at == kUnlimited) {
+        mark_filling(link_id, link_id == bottleneck ? level_ : link.least_level());
+      }
     } else if (link_id != bottleneck) {
       mark_letting_go(link_id);
     }
   }
-  if (bottleneck == kNoLink) return;
-  ++links_[bottleneck].held;
-  links_[bottleneck].held_rate = level_;
 }
 
 void FairShare::let_go(LinkId id) {

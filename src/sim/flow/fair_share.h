@@ -15,7 +15,7 @@ using FluidId = std::uint32_t;
 inline constexpr LinkId kNoLink = ~LinkId{0};
 inline constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
-/// A fluid at rate r takes `weight` x r of the link.
+/// A fluid at rate r takes `weight` x r of the link. The weight is above 0.
 struct Use {
   LinkId link;
   float weight;
@@ -63,7 +63,12 @@ class FairShare {
   };
 
   /// Whether a link has more room than when the fluids that it holds were solved for.
-  enum class Slack : std::uint8_t { kNone, kSlight, kWithheld, kDue };
+  enum class Slack : std::uint8_t {
+    kNone,
+    kSlight,    // Too little to hand on, unless a fluid rises here.
+    kWithheld,  // Until release().
+    kDue,       // In this solve(), or the next.
+  };
 
   struct Link {
     double capacity = 0;
@@ -71,13 +76,19 @@ class FairShare {
     std::uint32_t held = 0;    // Fluids whose bottleneck it is.
     std::uint32_t rising = 0;  // Fluids whose rates are not in `used`.
     double rising_weight = 0;
-    double held_rate = 0;
+    double held_weight = 0;
+    double held_rate = 0;           // No higher than any that it holds.
     double marked_at = kUnlimited;  // The level of its one kLinkFills that counts.
     Slack slack = Slack::kNone;
     std::vector<Member> members;
 
-    /// Where the rising fluids would fill it, if no other gave way.
-    [[nodiscard]] double least_level() const { return (capacity - used) / rising_weight; }
+    /// It fills no lower than this. Takes no look at the members.
+    [[nodiscard]] double least_level() const;
+    /// Whether the rising fluids are so light that what counts as no room would speed them
+    /// markedly.
+    [[nodiscard]] bool has_only_crumbs() const;
+    /// Whether it takes a mark of its own, in place of one for each rising fluid.
+    [[nodiscard]] bool is_shared() const;
     [[nodiscard]] bool is_full() const;
     [[nodiscard]] bool overflows() const;
   };
@@ -90,10 +101,13 @@ class FairShare {
     double limit = 0;
     double rate = 0;
     LinkId bottleneck = kNoLink;
+    float weight_at_bottleneck = 0;
     State state = State::kAbsent;
   };
 
-  /// Something that happens at a level, or else higher.
+  /// Something that happens at a level, or else higher: it is checked when the level gets there.
+  /// At one level, links let go first, so that all who share a link rise before it fills. Then the
+  /// lower link wins, so that a fluid's bottleneck does not depend on the order of changes.
   struct Mark {
     enum class Kind : std::uint8_t { kLinkLetsGo, kLinkFills, kFluidStops };
 
@@ -114,6 +128,8 @@ class FairShare {
   void mark_filling(LinkId id, double level);
   void mark_letting_go(LinkId id);
   void loosen(LinkId id);
+  void hold(Fluid& fluid, Use bottleneck);
+  void unhold(Fluid& fluid);
   bool settles_alone(FluidId id);
   void raise(std::span<const FluidId> ids);
   void freeze(FluidId id, LinkId bottleneck);
