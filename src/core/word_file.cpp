@@ -16,7 +16,7 @@ bool opens_with_digit(std::string_view word) { return word.front() >= '0' && wor
 
 /// The "1,5" of "1,5us".
 std::string_view digits_of(std::string_view word) {
-  return word.substr(0, word.find_first_not_of("0123456789.,'+-"));
+  return trim(word.substr(0, word.find_first_not_of("0123456789.,'+- ")));
 }
 
 /// "16 hosts, week 3" is a title.
@@ -25,14 +25,18 @@ bool is_line_of_numbers(Words words) {
                              [](std::string_view word) { return to_number(word).has_value(); });
 }
 
-/// A misspelt keyword counts, so that it is refused and not skipped. So does a flow, "0->1".
-bool is_line_of_keywords(Words words, Words keywords) {
-  const std::optional<std::string_view> meant = nearest_choice(words[0], keywords);
-  if (meant && lower_case(*meant) == lower_case(words[0])) return true;
-  if (meant && words.size() == 2 && to_integer(words[1])) return true;
+bool is_flow(Words words) {
   return opens_with_digit(words[0]) && std::ranges::any_of(words, [](std::string_view word) {
            return word.find("->") != word.npos;
          });
+}
+
+/// A misspelt keyword counts, and so does "Nodes=4", so that they are refused and not skipped.
+bool is_line_of_keywords(Words words, Words keywords) {
+  const std::string_view first = words[0].substr(0, words[0].find('='));
+  const std::optional<std::string_view> meant = nearest_choice(first, keywords);
+  if (meant && lower_case(*meant) == lower_case(first)) return true;
+  return (meant && words.size() == 2 && to_integer(words[1])) || is_flow(words);
 }
 
 /// One word, or a number and its unit.
@@ -56,10 +60,12 @@ bool WordFile::Cursor::advance() {
     text = text.substr(0, text.find('#'));
     bool is_quoted = false;
     std::size_t begin = 0;
+    cells = 1;
     for (std::size_t at = 0; at <= text.size(); ++at) {
       const char letter = at < text.size() ? text[at] : ' ';
       is_quoted ^= letter == '"';
       const bool ends_cell = letter == ';' || (letter == ',' && splits_at_commas && !is_quoted);
+      if (ends_cell) ++cells;
       if (!ends_cell && letter != ' ' && letter != '\t' && letter != '"') continue;
       if (at > begin) words.push_back(text.substr(begin, at - begin));
       begin = at + 1;
@@ -90,16 +96,19 @@ void WordFile::skip_title(Words keywords, std::vector<std::string>& warnings) {
   Cursor cursor{.rest = start_.rest, .splits_at_commas = true};
   for (int seen = 0; seen <= kMostTitleLines; ++seen) {
     const Cursor above{.rest = cursor.rest, .line = cursor.line};
-    if (!cursor.advance()) return;
+    if (!cursor.advance()) break;
+    if (seen == 0) first_line_ = cursor.line;
     const bool is_data = keywords.empty() ? is_line_of_numbers(cursor.words)
                                           : is_line_of_keywords(cursor.words, keywords);
     if (!is_data) continue;
     if (seen == 0) return;
     start_ = above;
-    line_below_title_ = cursor.line;
+    first_line_ = cursor.line;
+    remark_on_title_ = " (what stands above was taken for a title)";
     warnings.push_back(title_warning(file_, cursor.line));
     return;
   }
+  remark_on_title_ = " (put # before each line of a long title)";
 }
 
 /// The first line may hold one count alone, and the third may already be prose.
@@ -121,7 +130,9 @@ bool WordFile::next_line() { return cursor_.advance(); }
 std::optional<char> WordFile::find_decimal_mark() const {
   std::optional<char> found;
   for (Cursor cursor = start_; cursor.advance();) {
-    if (!opens_with_digit(cursor.words[0])) continue;
+    const bool opens_with_nodes =
+        cursor.words.size() > 2 && to_integer(cursor.words[0]) && to_integer(cursor.words[1]);
+    if (!opens_with_nodes && !is_flow(cursor.words)) continue;
     for (const std::string_view word : cursor.words) {
       const std::optional<char> mark = decimal_mark_of(digits_of(word));
       if (mark && found && mark != found) return std::nullopt;
@@ -165,10 +176,8 @@ double WordFile::number(std::string_view what, std::string_view word, double lea
 }
 
 void WordFile::refuse(std::string_view problem) const {
-  const bool is_below_title = cursor_.line == line_below_title_ && line_below_title_ != 0;
-  throw InputError(location(),
-                   fmt::format("{}{}", problem,
-                               is_below_title ? " (what stands above was taken for a title)" : ""));
+  throw InputError(location(), fmt::format("{}{}", problem,
+                                           cursor_.line == first_line_ ? remark_on_title_ : ""));
 }
 
 }  // namespace sennit

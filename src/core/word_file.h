@@ -32,6 +32,8 @@ class WordFile {
   bool next_line();
 
   [[nodiscard]] const std::vector<std::string_view>& words() const { return cursor_.words; }
+  /// Of a line that a spreadsheet saved, with the empty ones. Otherwise 1.
+  [[nodiscard]] int cells() const { return cursor_.cells; }
   [[nodiscard]] Location location() const { return file_.location(cursor_.line); }
 
   /// A number, and any unit after it, as C++ reads it: "1,5us" is "1.5us". Other words stay as they
@@ -49,6 +51,7 @@ class WordFile {
     std::string_view rest;
     bool splits_at_commas = false;
     int line = 0;
+    int cells = 0;
     std::string_view text;
     std::vector<std::string_view> words;
 
@@ -62,7 +65,8 @@ class WordFile {
   const TextFile& file_;
   Cursor start_;
   Cursor cursor_;
-  int line_below_title_ = 0;
+  int first_line_ = 0;
+  std::string_view remark_on_title_;  // For a mistake in the first line that is read.
   bool has_semicolons_ = false;
   std::optional<char> decimal_mark_;  // Sought when a number first needs it.
 };

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/csv.h"
+#include "core/decimal_mark.h"
 #include "core/strings.h"
 
 namespace sennit {
@@ -27,11 +28,31 @@ std::vector<std::string_view> with_units_joined(const std::vector<std::string_vi
   return joined;
 }
 
+/// Makes one word of the cell "2 500", in a record that a spreadsheet saved.
+std::vector<std::string_view> with_thousands_joined(const std::vector<std::string_view>& words) {
+  constexpr std::size_t kFewestColumns = 5;
+  std::vector<std::string_view> cells;
+  for (const std::string_view word : words) {
+    if (!cells.empty() && std::string_view(cells.back().end(), word.begin()) == " ") {
+      cells.back() = {cells.back().begin(), word.end()};
+    } else {
+      cells.push_back(word);
+    }
+  }
+  const auto is_one_number = [](std::string_view cell) {
+    const std::string_view digits = trim(cell.substr(0, cell.find_first_not_of("0123456789., ")));
+    return digits.find(' ') == digits.npos || spell_plainly(digits, ',') ||
+           spell_plainly(digits, '.');
+  };
+  return cells.size() >= kFewestColumns && std::ranges::all_of(cells, is_one_number) ? cells
+                                                                                     : words;
+}
+
 }  // namespace
 
 std::size_t WordReader::left_on_line() {
   if (next_word_ == words_.size() && file_.next_line()) {
-    words_ = file_.words();
+    words_ = with_thousands_joined(file_.words());
     next_word_ = 0;
   }
   return words_.size() - next_word_;

@@ -18,6 +18,9 @@ class WordReader {
   /// Moves on to the next line if this one is used up. Zero at the end of the file.
   std::size_t left_on_line();
 
+  /// Counts the empty ones, where a spreadsheet saved the line.
+  [[nodiscard]] int cells_on_line() const { return file_.cells(); }
+
   /// `what` names the word in messages.
   std::string_view next(std::string_view what);
   std::int64_t integer(std::string_view what, std::int64_t least, std::int64_t most) {

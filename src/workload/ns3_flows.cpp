@@ -28,6 +28,11 @@ FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
   const std::int64_t count = words.integer("the count of flows", 1, kMostListedFlows);
   words.skip_labels();
   const bool has_ports = words.left_on_line() != 5;
+  if (!has_ports && words.cells_on_line() > 5) {
+    words.refuse(
+        "has five numbers and an empty cell, so its columns are unclear; fill the cell, or "
+        "delete its column");
+  }
   FlowTrace trace;
   std::set<std::int64_t> priorities;
   while (std::ssize(trace.flows) < count) {

@@ -41,6 +41,8 @@ TEST(ResavedFiles, GiveTheCleanFilesFlows) {
            "Flows of 2024-03-01\n2\nsrc dst pg port size start (s)\n2 1 3 100 2000000 2\n"
            "1 3 3 100 7 2,0000015\n",
            "sep=;\n2;;;;\n2;1;3;2000000;2,000\n1;3;3;7;2,0000015\n",
+           "2\n2;1;3;2 000 000;2\n1;3;3;7;2,0000015\n",
+           "2\n2\t1\t3\t2 000 000\t2\n1 3 3 7 2.0000015\n",
            "2,,,,,\n2, 1, 3, 100, 2000000, 2\n1,3,3,100,7,\"2,0000015\"\n",
        }) {
     EXPECT_THAT(flows_of(with_trace(text)),
@@ -81,6 +83,11 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
            std::pair{"1\n2 1 3 100 5 2,000", "f.txt:2: start, in seconds, \"2,000\" has a mark"},
            {"1\n2;1;3;100;5;2.000", "\"2.000\" has a mark"},
            {"1\n2 1 3 100 5 2,000\nVersion 3.1", "\"2,000\" has a mark"},
+           {"1\n2 1 3 100 5 2,000\n1. Rates are 2,5 Gbps", "\"2,000\" has a mark"},
+           {"1\n2;1;3;100;;2", "five numbers and an empty cell"},
+           {"1\n2,1,3,100,5000,", "five numbers and an empty cell"},
+           {"Connections=2\n0->1 start 0 size 1", "\"connections=2\" starts neither"},
+           {"A\nB\nC\nD\nE\nF\nG\nH\nI\nNodes 4", "put # before each line of a long title"},
            {"Nodes 4\n0->1 start 0,5 size 1,000", "\"1,000\" is not a whole number"},
            {"Nodes 4\n0->1 start 0,5 size 1\n1->0 start 0.5 size 1,000", "\"1,000\" has a mark"},
            {"Conections 2\nNodes 4\n0->1 start 0 size 1", "did you mean \"connections\""},
@@ -89,6 +96,11 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
        }) {
     EXPECT_THAT(test::refusal_of([&] { with_trace(text); }), HasSubstr(cause));
   }
+}
+
+TEST(ResavedFiles, KeepASpacedNumberInItsCell) {
+  EXPECT_EQ(flows_of(with_trace("1\n2;1;3;2 500;0"))[0].size, 2500);
+  EXPECT_EQ(flows_of(with_trace("1\n2 1 3 2 500 0"))[0].size, 500);
 }
 
 TEST(ResavedFiles, KeepAPlainNumberWhateverTheProseBelow) {
