@@ -2,6 +2,10 @@
 
 #include <csignal>
 #include <cstdio>
+#include <optional>
+#include <system_error>
+
+#include <fmt/core.h>
 
 namespace sennit::cli {
 namespace {
@@ -13,12 +17,37 @@ void mask_broken_pipes(int how) {
   pthread_sigmask(how, &signals, nullptr);
 }
 
+void print_to(std::FILE* stream, std::string_view text) {
+  mask_broken_pipes(SIG_BLOCK);
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
 }  // namespace
 
-void print_answer(std::string_view text) {
+void print_answer(std::string_view text) { print_to(stdout, text); }
+
+void print_aside(std::string_view text) { print_to(stderr, text); }
+
+void tell(std::string_view line, std::span<const std::string> details) {
+  print_aside(fmt::format("sennit: {}\n", line));
+  for (const std::string& detail : details) print_aside(fmt::format("  {}\n", detail));
+}
+
+void write_outputs(std::initializer_list<std::function<void()>> writers) {
   mask_broken_pipes(SIG_BLOCK);
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+  std::optional<std::system_error> failure;
+  for (const std::function<void()>& write : writers) {
+    try {
+      write();
+    } catch (const std::system_error& error) {
+      if (failure) tell(failure->what());
+      failure = error;
+    }
+  }
+  if (!failure) return;
+  if (failure->code() == std::errc::broken_pipe) finish_answer();
+  throw std::system_error(*failure);
 }
 
 bool finish_answer() {

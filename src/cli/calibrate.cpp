@@ -88,10 +88,9 @@ ExitStatus run_calibration(const CalibrateArguments& arguments) {
     if (!out)
       print_answer("Add --out FILE.toml to keep the settings for a scenario's `include`.\n");
   }
-  if (out) out->save(calibration.file);
   const std::string result = report::to_json(calibration, warnings);
-  if (json) json->save(result);
-  page.write("calibrate", result);
+  write_outputs({saving(out, calibration.file), saving(json, result),
+                 [&] { page.write("calibrate", result); }});
   return ExitStatus::kDone;
 }
 

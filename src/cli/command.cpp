@@ -20,6 +20,11 @@ ExitStatus complain(ExitStatus status, const char* message) {
   return status;
 }
 
+ExitStatus finish(ExitStatus status) {
+  return finish_answer() ? status
+                         : complain(ExitStatus::kFailed, "cannot write to standard output");
+}
+
 /// What the command line holds that no command took, and how to mend it.
 std::string complaint_of_extras(const CLI::App& program) {
   const CLI::App* chosen = &program;
@@ -34,6 +39,10 @@ std::string complaint_of_extras(const CLI::App& program) {
     offered.push_back(command->get_name());
   if (!offered.empty() && !extra.starts_with('-')) {
     return fmt::format("there is no command \"{}\"; {}", extra, suggest(extra, offered));
+  }
+  if (const std::vector<std::string> early = program.remaining();
+      !early.empty() && extra.starts_with('-') && chosen != &program) {
+    return fmt::format("\"{}\" stands before the command; write it after `{}`", extra, name);
   }
   std::string mend = fmt::format("see `{} --help`", name);
   if (extra.starts_with("--vary")) mend = "use `sennit compare` or `sennit sweep`";
@@ -126,15 +135,11 @@ ExitStatus Command::run_program(int argc, const char* const* argv, void (*add_co
       std::fputs(app.help().c_str(), stderr);
       return ExitStatus::kBadInput;
     }
-    const ExitStatus status = chosen();
-    if (!finish_answer()) {
-      return complain(ExitStatus::kFailed, "cannot write to standard output");
-    }
-    return status;
+    return finish(chosen());
   } catch (const CLI::ExtrasError&) {
     return complain(ExitStatus::kBadInput, complaint_of_extras(app).c_str());
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? ExitStatus::kDone : ExitStatus::kBadInput;
+    return finish(app.exit(error) == 0 ? ExitStatus::kDone : ExitStatus::kBadInput);
   } catch (const InputError& error) {
     return complain(ExitStatus::kBadInput, error.what());
   } catch (const std::bad_alloc&) {

@@ -31,8 +31,7 @@ bool tell_of_trouble(const study::Comparison& comparison) {
     }
     if (design.result.status == sim::Status::kComplete) continue;
     all_finished = false;
-    fmt::print(stderr, "sennit: {} did not finish:\n", design.name);
-    for (const std::string& line : design.result.waiting) fmt::print(stderr, "  {}\n", line);
+    tell(design.name + " did not finish:", design.result.waiting);
   }
   return all_finished;
 }
@@ -57,8 +56,7 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
   }
   const bool all_finished = tell_of_trouble(comparison);
   if (arguments.first.json != "-") print_answer(report::summarize(comparison));
-  if (json) json->save(report::to_json(comparison));
-  page.write(comparison);
+  page.write_beside(json, comparison);
   return all_finished ? ExitStatus::kDone : ExitStatus::kUnfinished;
 }
 

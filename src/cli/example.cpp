@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/answer.h"
 #include "cli/commands.h"
 #include "core/error.h"
 #include "core/strings.h"
@@ -25,7 +26,7 @@ ExitStatus list_examples() {
   for (const auto& [name, text] : kExamples) {
     table.add_row({std::string(name), std::string(trim(split(text, '\n').front().substr(1)))});
   }
-  fmt::print("{}", table.render());
+  print_answer(table.render());
   return ExitStatus::kDone;
 }
 
@@ -36,7 +37,7 @@ ExitStatus print_example(std::string_view name) {
     std::ranges::transform(kExamples, names.begin(), &Example::name);
     throw InputError(fmt::format("there is no example \"{}\"; {}", name, suggest(name, names)));
   }
-  fmt::print("{}", found->text);
+  print_answer(found->text);
   return ExitStatus::kDone;
 }
 

@@ -4,15 +4,17 @@
 #include "core/output_file.h"
 #include "report/json.h"
 #include "report/summary.h"
+#include "scenario/named_files.h"
 #include "scenario/scenario.h"
 
 namespace sennit::cli {
 namespace {
 
 ExitStatus describe_fabric(const ScenarioOptions& options) {
-  const scenario::Scenario scenario = scenario::read_network(options.load());
+  const scenario::Document document = options.load();
+  const scenario::Scenario scenario = scenario::read_network(document);
   std::optional<OutputFile> json;
-  if (options.json) json.emplace(*options.json, scenario.findings.inputs);
+  if (options.json) json.emplace(*options.json, files_named_by(document));
   print_warnings(scenario.findings.warnings);
 
   const fabric::Inventory inventory =

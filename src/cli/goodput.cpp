@@ -1,7 +1,5 @@
 #include "study/goodput.h"
 
-#include <fmt/core.h>
-
 #include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/report_file.h"
@@ -32,13 +30,9 @@ ExitStatus price_failures(const GoodputArguments& arguments) {
 
   run_goodput(goodput, with_progress(arguments.threads, "runs"));
   print_warnings(goodput.healthy.warnings);
-  if (!goodput.run) {
-    fmt::print(stderr, "sennit: the healthy job did not finish:\n");
-    for (const std::string& line : goodput.healthy.waiting) fmt::print(stderr, "  {}\n", line);
-  }
+  if (!goodput.run) tell("the healthy job did not finish:", goodput.healthy.waiting);
   if (arguments.scenario.json != "-") print_answer(report::summarize(goodput));
-  if (json) json->save(report::to_json(goodput));
-  page.write(goodput);
+  page.write_beside(json, goodput);
   return goodput.run ? ExitStatus::kDone : ExitStatus::kUnfinished;
 }
 

@@ -99,8 +99,9 @@ study::DciDemand read_demand(const DciArguments& arguments, const scenario::Opti
 /// Made before the search, so that a bad name is told at once.
 class DciOutputs {
  public:
-  DciOutputs(const DciArguments& arguments, std::vector<std::filesystem::path> inputs) {
-    if (arguments.optics) inputs.emplace_back(*arguments.optics);
+  DciOutputs(const DciArguments& arguments, const scenario::Optics& assumed,
+             std::vector<std::filesystem::path> inputs) {
+    inputs.insert(inputs.end(), assumed.inputs.begin(), assumed.inputs.end());
     if (arguments.json) json_.emplace(*arguments.json, inputs);
     page_.emplace(arguments.report, inputs,
                   std::initializer_list<FlaggedOutput>{{"--json", json_}});
@@ -110,8 +111,7 @@ class DciOutputs {
   void give(const Answer& answer) {
     if (!json_ || !json_->is_standard_output()) print_answer(report::summarize(answer));
     const std::string json = report::to_json(answer);
-    if (json_) json_->save(json);
-    page_->write("dci", json);
+    write_outputs({saving(json_, json), [&] { page_->write("dci", json); }});
   }
 
  private:
@@ -134,7 +134,7 @@ ExitStatus size_by_arithmetic(const DciArguments& arguments) {
   links.ports = demand.ports(
       links.port_rate,
       parse_flag("--oversubscription", arguments.oversubscription.value_or("1"), parse_ratio));
-  DciOutputs(arguments, {}).give(study::plan_dci(demand, links, assumed));
+  DciOutputs(arguments, assumed, {}).give(study::plan_dci(demand, links, assumed));
   return ExitStatus::kDone;
 }
 
@@ -148,13 +148,11 @@ ExitStatus size_by_simulation(const DciArguments& arguments) {
       scenario::Document::load(*arguments.scenario, arguments.settings),
       parse_flag("--efficiency", arguments.efficiency.value_or("0.95"), number_within(0.001, 1)),
       scenario::read_optics(arguments.optics));
-  DciOutputs outputs(arguments, search.scenario.findings.inputs);
+  DciOutputs outputs(arguments, search.assumed, search.scenario.findings.inputs);
   print_warnings(search.scenario.findings.warnings);
   const std::int64_t threads = arguments.threads > 0 ? arguments.threads : usable_cores();
   run_port_search(search, with_progress(threads, "runs at most"));
-  for (const std::string& line : search.single_site_result.waiting) {
-    fmt::print(stderr, "sennit: in one site, {}\n", line);
-  }
+  for (const std::string& line : search.single_site_result.waiting) tell("in one site, " + line);
   outputs.give(search);
   return !search.trials.empty() && search.trials.back().time ? ExitStatus::kDone
                                                              : ExitStatus::kUnfinished;
@@ -168,7 +166,7 @@ ExitStatus answer_dci(const DciArguments& arguments) {
       arguments.optics || arguments.json || arguments.report) {
     throw InputError("--print-optics prints the built-in data and no more; give it alone");
   }
-  fmt::print("{}", scenario::usual_optics_file());
+  print_answer(scenario::usual_optics_file());
   return ExitStatus::kDone;
 }
 

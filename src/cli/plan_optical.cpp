@@ -103,7 +103,7 @@ OpticalRun read_optical_problem(const OpticalArguments& arguments) {
                  run.rate ? parse_delay_in_seconds : parse_delay_in_matrix_unit);
 
   MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMostPorts);
-  for (const std::string& warning : matrix.warnings) fmt::print(stderr, "sennit: {}\n", warning);
+  for (const std::string& warning : matrix.warnings) tell(warning);
   if (matrix.has_sizes && !run.rate) {
     throw InputError({arguments.matrix}, "is in bytes; give a circuit's rate, as --rate 400Gbps");
   }
@@ -189,7 +189,7 @@ void warn_if_slow(const OpticalRun& run) {
   const std::int64_t demands = std::ssize(run.problem.demands);
   const bool is_eclipse = run.options.algorithm == optical::Algorithm::kEclipse;
   if (demands < (is_eclipse ? 10'000 : 300'000)) return;
-  fmt::print(stderr, "sennit: scheduling {} may take minutes\n", format_count(demands, "demand"));
+  tell(fmt::format("scheduling {} may take minutes", format_count(demands, "demand")));
 }
 
 ExitStatus plan_optical(const OpticalArguments& arguments) {
@@ -204,18 +204,21 @@ ExitStatus plan_optical(const OpticalArguments& arguments) {
   } catch (const std::invalid_argument& error) {
     throw InputError({arguments.matrix}, error.what());
   }
-  if (json) {
+  if (!json || !json->is_standard_output()) print_answer(describe_schedule(run));
+  const auto write_json = [&] {
+    if (!json) return;
     json->save(schedule_json(run, [](const optical::Slot& slot) {
       return Json{{"duration", slot.duration}, {"outputs", slot.outputs}};
     }));
-  }
-  if (!json || !json->is_standard_output()) print_answer(describe_schedule(run));
-  if (page.is_wanted()) {
+  };
+  const auto write_page = [&] {
+    if (!page.is_wanted()) return;
     page.write(
         "optical", schedule_json(run, [&](const optical::Slot& slot) {
           return Json{{"duration", slot.duration}, {"circuits", describe_circuits(run, slot)}};
         }));
-  }
+  };
+  write_outputs({write_json, write_page});
   return ExitStatus::kDone;
 }
 

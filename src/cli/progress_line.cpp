@@ -1,10 +1,9 @@
 #include "cli/progress_line.h"
 
-#include <cstdio>
-
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "cli/answer.h"
 #include "core/quantity.h"
 
 namespace sennit::cli {
@@ -17,7 +16,7 @@ constexpr const char* kClearLine = "\r\x1b[K";
 ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressLine::~ProgressLine() {
-  if (needs_clearing_) std::fputs(kClearLine, stderr);
+  if (needs_clearing_) print_aside(kClearLine);
 }
 
 void ProgressLine::show(const sim::Progress& progress) {
@@ -29,8 +28,8 @@ void ProgressLine::show(double fraction, const std::function<std::string()>& sta
   if (now < next_) return;
   next_ = now + (on_terminal_ ? 250ms : 10s);
   needs_clearing_ = on_terminal_;
-  fmt::print(stderr, "{}sennit: {:.0f}% done, {} in {} s{}", on_terminal_ ? kClearLine : "",
-             fraction * 100, state(), (now - start_) / 1s, on_terminal_ ? "" : "\n");
+  print_aside(fmt::format("{}sennit: {:.0f}% done, {} in {} s{}", on_terminal_ ? kClearLine : "",
+                          fraction * 100, state(), (now - start_) / 1s, on_terminal_ ? "" : "\n"));
 }
 
 }  // namespace sennit::cli

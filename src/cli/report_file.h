@@ -5,11 +5,13 @@
 
 #include <fmt/core.h>
 
+#include "cli/answer.h"
 #include "cli/command.h"
 #include "core/error.h"
 #include "core/output_file.h"
 #include "core/strings.h"
 #include "report/html.h"
+#include "report/studies.h"
 
 namespace sennit::cli {
 
@@ -29,6 +31,13 @@ inline void refuse_collisions(FlaggedOutput output, std::initializer_list<Flagge
   }
 }
 
+/// For write_outputs(). Both arguments outlive it.
+inline std::function<void()> saving(std::optional<OutputFile>& file, std::string_view text) {
+  return [&file, text] {
+    if (file) file->save(text);
+  };
+}
+
 inline void add_report_option(Command& command, std::optional<std::string>& path) {
   command.option("--report", path,
                  "Write a page of charts, which opens offline, to this HTML file");
@@ -45,7 +54,7 @@ class ReportFile {
     const std::string ending =
         lower_case(std::filesystem::path(path.value_or("")).extension().string());
     if (!ending.empty() && !ending.starts_with(".htm")) {
-      fmt::print(stderr, "sennit: warning: {} will hold HTML, so a browser needs .html\n", *path);
+      tell(fmt::format("warning: {} will hold HTML, so a browser needs .html", *path));
     }
   }
 
@@ -56,6 +65,15 @@ class ReportFile {
   void write(const Subject&... subject) {
     if (!file_) return;
     file_->save(report::to_html(subject...));
+  }
+
+  /// With `json`, if that is wanted, for a subject that has both forms.
+  template <class Subject>
+  void write_beside(std::optional<OutputFile>& json, const Subject& subject) {
+    const auto write_json = [&] {
+      if (json) json->save(report::to_json(subject));
+    };
+    write_outputs({write_json, [&] { write(subject); }});
   }
 
  private:

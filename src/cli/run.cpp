@@ -41,10 +41,10 @@ sim::Result simulate(const sim::Simulation& simulation, const RunArguments& argu
 }
 
 void explain_early_end(const sim::Result& result) {
-  fmt::print(stderr, "sennit: the work {} at {}:\n",
-             result.status == sim::Status::kStalled ? "stalled" : "ran past its time limit",
-             format_duration(result.time));
-  for (const std::string& line : result.waiting) fmt::print(stderr, "  {}\n", line);
+  tell(fmt::format("the work {} at {}:",
+                   result.status == sim::Status::kStalled ? "stalled" : "ran past its time limit",
+                   format_duration(result.time)),
+       result.waiting);
 }
 
 ExitStatus run_scenario(const RunArguments& arguments) {
@@ -68,8 +68,8 @@ ExitStatus run_scenario(const RunArguments& arguments) {
   print_warnings(warnings);
   if (const auto memory = static_cast<Bytes>(estimate_memory(scenario.simulation));
       memory > 1_GiB) {
-    fmt::print(stderr, "sennit: this run will take about {:.0f} GB of memory\n",
-               static_cast<double>(memory) / 1e9);
+    tell(fmt::format("this run will take about {:.0f} GB of memory",
+                     static_cast<double>(memory) / 1e9));
   }
 
   sim::Result result = simulate(scenario.simulation, arguments, watched);
@@ -81,16 +81,21 @@ ExitStatus run_scenario(const RunArguments& arguments) {
     print_answer(report::summarize(result));
   }
   if (result.status != sim::Status::kComplete) explain_early_end(result);
-  if (json) json->save(report::to_json(result, scenario.resolved));
-  if (flows) {
+  const auto write_json = [&] {
+    if (json) json->save(report::to_json(result, scenario.resolved));
+  };
+  const auto write_flows = [&] {
+    if (!flows) return;
     report::write_flows(result, *flows);
     flows->commit();
-  }
-  page.write(scenario.simulation, result, scenario.resolved);
-  if (timeline) {
+  };
+  const auto write_page = [&] { page.write(scenario.simulation, result, scenario.resolved); };
+  const auto write_timeline = [&] {
+    if (!timeline) return;
     report::write_timeline(scenario.simulation, result, *timeline);
     timeline->commit();
-  }
+  };
+  write_outputs({write_json, write_flows, write_page, write_timeline});
   return result.status == sim::Status::kComplete ? ExitStatus::kDone : ExitStatus::kUnfinished;
 }
 

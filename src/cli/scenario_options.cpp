@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/answer.h"
 #include "cli/commands.h"
 
 namespace sennit::cli {
@@ -15,7 +16,7 @@ scenario::Document ScenarioOptions::load() const {
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "sennit: warning: {}\n", warning);
+  for (const std::string& warning : warnings) tell("warning: " + warning);
 }
 
 }  // namespace sennit::cli

@@ -136,8 +136,7 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
   if (arguments.scenario.json != "-") {
     print_answer(report::summarize(sweep) + account_of(sweep, ran, folder));
   }
-  if (json) json->save(report::to_json(sweep));
-  page.write(sweep);
+  page.write_beside(json, sweep);
   if (ranks) ranks->finish();
   return status_of_shard(sweep, shard);
 }

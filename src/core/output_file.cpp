@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/strings.h"
 #include "core/units.h"
 
 namespace sennit {
@@ -24,6 +25,13 @@ constexpr int kMostLinks = 40;  // As Linux follows.
 bool is_written_in_place(const fs::path& path) {
   std::error_code missing;
   return fs::is_other(path, missing);
+}
+
+/// The 1 of /proc/self/fd/1, and -1 for a path elsewhere.
+int descriptor_named_by(const fs::path& path) {
+  std::error_code missing;
+  if (!fs::equivalent(path.parent_path(), kOpenFiles, missing)) return -1;
+  return static_cast<int>(to_integer(path.filename().string()).value_or(-1));
 }
 
 void require_writable(const fs::path& checked, const fs::path& output) {
@@ -52,6 +60,11 @@ OutputFile::OutputFile(fs::path path, std::span<const fs::path> inputs) : path_(
   // Renaming onto a symbolic link would replace the link and not the file that it names, which
   // need not exist yet.
   for (int links = 0; fs::is_symlink(path_, missing); ++links) {
+    // A shell that opened it with >> expects what it holds to stay.
+    if (inherited_ = descriptor_named_by(path_); inherited_ >= 0) {
+      if ((fcntl(inherited_, F_GETFL) & O_ACCMODE) != O_RDONLY) return;
+      throw InputError({path_.string()}, "is open for reading only; name a file");
+    }
     if (links == kMostLinks) {
       throw InputError({path_.string()}, "is a symbolic link that leads to itself; name a file");
     }
@@ -91,8 +104,8 @@ void OutputFile::commit() {
 }
 
 void OutputFile::open() {
-  if (is_standard_output()) {
-    descriptor_ = dup(STDOUT_FILENO);
+  if (is_standard_output() || inherited_ >= 0) {
+    descriptor_ = dup(is_standard_output() ? STDOUT_FILENO : inherited_);
   } else if (is_written_in_place(path_)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {

@@ -34,6 +34,9 @@ constexpr auto kSizeUnits = std::to_array<Unit>({{"B", 1},
                                                  {"GiB", 1_GiB},
                                                  {"TB", kTera},
                                                  {"TiB", 1024_GiB}});
+// Read but not written, so that a stored scenario is spelt as it always was.
+constexpr auto kOtherSizeUnits =
+    std::to_array<Unit>({{"PB", kTera* kKilo}, {"PiB", 1024 * 1024_GiB}});
 constexpr auto kRateUnits = std::to_array<Unit>(
     {{"bps", 1}, {"kbps", kKilo}, {"Mbps", kMega}, {"Gbps", kGiga}, {"Tbps", kTera}});
 constexpr auto kTimeUnits =
@@ -128,6 +131,7 @@ Bytes parse_bytes(std::string_view text) {
   const Written written = split_quantity(text, {"B"});
   if (written.unit.empty()) return 0;
   const Unit* unit = find_unit(kSizeUnits, written.unit);
+  if (unit == nullptr) unit = find_unit(kOtherSizeUnits, written.unit);
   if (unit == nullptr) refuse_unit(written, "B, kB, MB, GB, TB, KiB, MiB, GiB or TiB");
   // "mb" is plain carelessness about case, but "Mb" is how megabits are written.
   if (written.unit.ends_with('b') && lower_case(written.unit) != written.unit) {

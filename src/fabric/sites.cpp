@@ -68,11 +68,16 @@ class Sites::Reach {
   std::unordered_map<NodeId, bool> known_;
 };
 
+int Sites::most_links_per_router() const {
+  return static_cast<int>((kMostRouterPorts - trunks_per_router()) / (count_ - 1));
+}
+
 Sites::Sites(const ClosShape& site, SitesDesign design)
     : count_(design.count),
       ports_(design.ports),
       port_rate_(design.port_rate),
       routes_(std::move(design.routes)),
+      most_usual_routers_(busy_downlinks(site)),
       routers_(choose_routers(site, design)),
       site_(with_trunks(site, routers_)),
       top_switches_(site_.switches_in_tier(top_tier())),
@@ -85,7 +90,7 @@ Sites::Sites(const ClosShape& site, SitesDesign design)
                                            "switches; use fewer tiers of a higher radix",
                                            format_count(trunks_per_router())));
   }
-  if (trunks_per_router() + std::int64_t{links_at(0)} * (count_ - 1) > kMostRouterPorts) {
+  if (links_at(0) > most_links_per_router()) {
     throw DesignError("ports", "is too many for the border routers; raise routers");
   }
 

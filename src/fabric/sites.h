@@ -65,6 +65,10 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] Bandwidth port_rate() const { return port_rate_; }
   [[nodiscard]] int routers() const { return routers_; }
   [[nodiscard]] int trunks_per_router() const { return planes() * top_switches_; }
+  /// However many ports there are, the default is no more routers than this.
+  [[nodiscard]] int most_usual_routers() const { return most_usual_routers_; }
+  /// The most links to each other site that one router has ports for.
+  [[nodiscard]] int most_links_per_router() const;
   [[nodiscard]] Bandwidth trunk_rate() const { return link_kinds_[trunk_up_].rate; }
   [[nodiscard]] const FibreRoute& fibre_between(int one, int other) const {
     return routes_[one * count_ + other];
@@ -117,6 +121,7 @@ class Sites final : public Topology, private Gateway {
   int ports_;
   Bandwidth port_rate_;
   std::vector<FibreRoute> routes_;
+  int most_usual_routers_;
   int routers_;
   Clos site_;
   int top_switches_;           // In one plane.

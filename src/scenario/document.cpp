@@ -27,6 +27,12 @@ void overlay(Value& base, Value top) {
   base = std::move(top);
 }
 
+Value parse_any(const TextFile& file, const fs::path& folder) {
+  if (opens_like_json(file)) return parse_json_scenario(file, folder);
+  return parse_toml(file.text(),
+                    std::make_shared<Value::Source>(Value::Source{file.name(), {folder}}));
+}
+
 /// Replaces `document`'s includes with what they hold.
 Value with_includes(Value document, int depth, std::vector<fs::path>& inputs) {
   const Value* listed = document.find("include");
@@ -52,26 +58,29 @@ Value with_includes(Value document, int depth, std::vector<fs::path>& inputs) {
     if (std::error_code unreadable; !fs::exists(path, unreadable) && !unreadable) {
       refuse(fmt::format("names {}, which does not exist", path.string()));
     }
-    const auto source =
-        std::make_shared<Value::Source>(Value::Source{path.string(), {path.parent_path()}});
     overlay(merged,
-            with_includes(parse_toml(TextFile::read(path).text(), source), depth + 1, inputs));
+            with_includes(parse_any(TextFile::read(path), path.parent_path()), depth + 1, inputs));
   }
   overlay(merged, std::move(document));
   return merged;
 }
 
-Value& item_of(Value::Array& items, std::string_view list, std::string_view key,
-               const Location& where) {
+/// By number or by name.
+std::optional<std::int64_t> place_of(const Value::Array& items, std::string_view key) {
   if (const std::optional<std::int64_t> index = to_integer(key);
       index && *index >= 0 && *index < std::ssize(items)) {
-    return items[*index];
+    return index;
   }
   const auto named = std::ranges::find_if(items, [&](const Value& item) {
     const Value* name = item.find("name");
     return name != nullptr && name->as<std::string>() != nullptr && *name->as<std::string>() == key;
   });
-  if (named != items.end()) return *named;
+  return named == items.end() ? std::nullopt : std::optional(named - items.begin());
+}
+
+Value& item_of(Value::Array& items, std::string_view list, std::string_view key,
+               const Location& where) {
+  if (const std::optional<std::int64_t> place = place_of(items, key)) return items[*place];
   throw InputError(
       where, fmt::format("there is no {}.{}; the list has {}, numbered from 0 or found by name",
                          list, key, format_count(std::ssize(items), "item")));
@@ -125,15 +134,7 @@ Document Document::load(const fs::path& path, std::span<const std::string> setti
 
 Document Document::parse(const TextFile& file, const fs::path& folder,
                          std::span<const std::string> settings) {
-  const auto source = std::make_shared<Value::Source>(Value::Source{file.name(), {folder}});
-  if (!trim(file.text()).starts_with('{'))
-    return of(parse_toml(file.text(), source), folder, settings);
-  Value root = parse_json_from(file, source);
-  if (root.find("digest") == nullptr || root.find("scenario") == nullptr)
-    return of(std::move(root), folder, settings);
-  // A result's paths lead from wherever it was run.
-  source->folders = {".", folder};
-  return of(std::move(root["scenario"]), folder, settings);
+  return of(parse_any(file, folder), folder, settings);
 }
 
 Document Document::of(Value root, const fs::path& folder, std::span<const std::string> settings) {
@@ -149,6 +150,23 @@ Document Document::of(Value root, const fs::path& folder, std::span<const std::s
     if (!sets_includes(setting)) apply_setting(document.root, setting, folder);
   }
   return document;
+}
+
+std::string Document::numbered(std::string_view key) const {
+  std::string spelt;
+  const Value* target = &root;
+  for (const std::string_view part : split(key, '.')) {
+    if (!spelt.empty()) spelt += '.';
+    const auto* items = target == nullptr ? nullptr : target->as<Value::Array>();
+    if (const auto place = items == nullptr ? std::nullopt : place_of(*items, part)) {
+      spelt += std::to_string(*place);
+      target = &(*items)[*place];
+    } else {
+      spelt += part;
+      if (target != nullptr) target = target->find(part);
+    }
+  }
+  return spelt;
 }
 
 fs::path locate(const Value& value) {

@@ -24,6 +24,9 @@ struct Document {
   static Document of(Value root, const std::filesystem::path& folder,
                      std::span<const std::string> settings = {});
 
+  /// A dotted key with its items of lists by number: "job.train.size" may be "job.0.size".
+  [[nodiscard]] std::string numbered(std::string_view key) const;
+
   Value root;
   std::vector<std::filesystem::path> inputs;
 };

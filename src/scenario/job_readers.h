@@ -29,6 +29,9 @@ struct JobSetting {
 /// `precision`, for any kind of job that has collectives.
 workload::Precision read_precision(Section& job, const JobSetting& setting);
 
+/// Where ASTRA-sim's examples or STAGE leave the process groups of a Chakra trace.
+std::vector<std::filesystem::path> usual_side_files(const std::filesystem::path& first_file);
+
 WorkloadPointer read_collective(Section& job, const JobSetting& setting);
 WorkloadPointer read_trace(Section& job, const JobSetting& setting);
 WorkloadPointer read_training(Section& job, const JobSetting& setting);

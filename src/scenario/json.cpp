@@ -1,21 +1,57 @@
 #include "scenario/json.h"
 
+#include <set>
+
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
+
+#include "core/strings.h"
 
 namespace sennit::scenario {
 namespace {
 
 constexpr int kDeepestJson = 64;
 
-/// A pass that keeps nothing.
-void refuse_deep_nesting(const TextFile& file) {
-  const auto discard = [&](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    if (depth <= kDeepestJson) return false;
-    throw InputError({file.name()},
-                     fmt::format("is nested too deeply; the limit is {} levels", kDeepestJson));
+enum class Repeats : std::uint8_t { kLastWins, kRefused };
+
+/// A pass that keeps no values.
+void check_shape(const TextFile& file, Repeats repeats) {
+  using Event = nlohmann::json::parse_event_t;
+  std::vector<std::set<std::string>> keys(kDeepestJson + 2);  // By depth.
+  const auto discard = [&](int depth, Event event, const nlohmann::json& parsed) {
+    if (depth > kDeepestJson) {
+      throw InputError({file.name()},
+                       fmt::format("is nested too deeply; the limit is {} levels", kDeepestJson));
+    }
+    if (event == Event::object_start) keys[depth + 1].clear();
+    if (event == Event::key && repeats == Repeats::kRefused &&
+        !keys[depth].insert(parsed.get<std::string>()).second) {
+      throw InputError({file.name()}, fmt::format("gives {} twice; keep one", parsed.dump()));
+    }
+    return false;
   };
   std::ignore = nlohmann::json::parse(file.text(), discard, true, true);
+}
+
+nlohmann::json checked_json(const TextFile& file, Repeats repeats) {
+  try {
+    check_shape(file, repeats);
+    return nlohmann::json::parse(file.text(), nullptr, true, true);
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view message = error.what();
+    throw InputError({file.name()}, "must be JSON, but has a " +
+                                        std::string(message.substr(message.find("] ") + 2)));
+  }
+}
+
+void refuse_nulls(const TextFile& file, const nlohmann::json& json, const std::string& prefix) {
+  for (const auto& [key, member] : json.items()) {
+    if (member.is_null()) {
+      throw InputError({file.name()},
+                       fmt::format("{}{} is null; give it a value, or leave it out", prefix, key));
+    }
+    if (member.is_structured()) refuse_nulls(file, member, prefix + key + '.');
+  }
 }
 
 Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::Source>& source) {
@@ -42,18 +78,26 @@ Value value_of(const nlohmann::json& json, const std::shared_ptr<const Value::So
 }  // namespace
 
 Value parse_json(const TextFile& file) {
-  return parse_json_from(file, std::make_shared<Value::Source>(Value::Source{file.name()}));
+  return value_of(checked_json(file, Repeats::kLastWins),
+                  std::make_shared<Value::Source>(Value::Source{file.name()}));
 }
 
-Value parse_json_from(const TextFile& file, const std::shared_ptr<const Value::Source>& source) {
-  try {
-    refuse_deep_nesting(file);
-    return value_of(nlohmann::json::parse(file.text(), nullptr, true, true), source);
-  } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();
-    throw InputError({file.name()}, "must be JSON, but has a " +
-                                        std::string(message.substr(message.find("] ") + 2)));
+bool opens_like_json(const TextFile& file) {
+  const std::string_view text = trim(file.text());
+  return text.starts_with('{') || text.starts_with("//") || text.starts_with("/*");
+}
+
+Value parse_json_scenario(const TextFile& file, const std::filesystem::path& folder) {
+  const nlohmann::json whole = checked_json(file, Repeats::kRefused);
+  const bool is_result = whole.contains("digest") && whole.contains("scenario");
+  const nlohmann::json& scenario = is_result ? whole["scenario"] : whole;
+  if (!scenario.is_object()) {
+    throw InputError({file.name()}, "holds no scenario, which in JSON is an object");
   }
+  refuse_nulls(file, scenario, "");
+  Value::Source source{file.name(), {folder}};
+  if (is_result) source.folders = {".", folder};  // Its paths lead from wherever it was run.
+  return value_of(scenario, std::make_shared<Value::Source>(std::move(source)));
 }
 
 std::string print_json(const Value& value) {

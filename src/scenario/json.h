@@ -8,8 +8,12 @@ namespace sennit::scenario {
 /// Throws an InputError with the line and column of a mistake. Values know their file, but no line.
 Value parse_json(const TextFile& file);
 
-/// For a file whose values may name other files.
-Value parse_json_from(const TextFile& file, const std::shared_ptr<const Value::Source>& source);
+/// As opposed to TOML.
+bool opens_like_json(const TextFile& file);
+
+/// A scenario, or the one inside a result. As in TOML, no key is null or given twice. Its paths
+/// lead from `folder`.
+Value parse_json_scenario(const TextFile& file, const std::filesystem::path& folder);
 
 /// On one line of ASCII, with a table's members in their order.
 std::string print_json(const Value& value);

@@ -44,10 +44,8 @@ std::string_view usual_optics_file() { return kUsualOptics; }
 
 Optics read_optics(const std::optional<std::filesystem::path>& file) {
   Value table = Document::parse({"the built-in optics", std::string(kUsualOptics)}, ".").root;
-  if (file) {
-    const Document stated = Document::load(*file);
-    for (const auto& [key, value] : *stated.root.as<Value::Table>()) table[key] = value;
-  }
+  const Document stated = file ? Document::load(*file) : Document{};
+  for (const auto& [key, value] : *stated.root.as<Value::Table>()) table[key] = value;
   Value resolved;
   Findings findings;
   Section root(table, "", kOpticsKeys, resolved, findings);
@@ -56,7 +54,8 @@ Optics read_optics(const std::optional<std::filesystem::path>& file) {
                 .band_ghz = root.number("band_ghz", {1, 1e5}),
                 .amplifier_span_metres = read_span(root, "amplifier_span"),
                 .longest_span_metres = read_span(root, "longest_span"),
-                .buffer_rtts = root.number("buffer_rtts", {0, 100})};
+                .buffer_rtts = root.number("buffer_rtts", {0, 100}),
+                .inputs = stated.inputs};
   std::set<std::string> names;
   for (Section& section : root.sections("optic", kOpticKeys)) {
     optics.modules.push_back({section.unique_name({}, names), section.rate("rate"),

@@ -26,6 +26,7 @@ struct Optics {
   double longest_span_metres = 0;  // That needs no amplifier on the way.
   double buffer_rtts = 0;
   std::vector<Optic> modules;
+  std::vector<std::filesystem::path> inputs;  // The user's file, and what it includes.
 };
 
 /// The built-in data, as a file for users to copy and edit.

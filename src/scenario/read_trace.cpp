@@ -73,20 +73,13 @@ WorkloadPointer read_goal_job(Section& job, const TextFile& file, const JobSetti
                    eager_limit, job, setting);
 }
 
-/// Unless one is named, the side file is where ASTRA-sim's examples or STAGE leave it.
 traces::ProcessGroups read_side_file(Section& job, const fs::path& first_file) {
   if (job.has("groups")) return traces::read_process_groups(parse_json(job.file("groups")));
-  const std::string name = first_file.filename().string();
-  const fs::path folder = first_file.parent_path();
-  for (const fs::path& path :
-       {folder / (name.substr(0, name.rfind(".0.")) + ".json"), folder / "comm_group.json"}) {
-    if (std::error_code unreadable; !fs::is_regular_file(path, unreadable)) continue;
-    if (path.filename() != "comm_group.json" && !traces::opens_like_groups(path)) continue;
-    job.findings().inputs.push_back(path);
-    job.resolve("groups", {path.lexically_normal().string()});
-    return traces::read_process_groups(parse_json(TextFile::read(path)));
-  }
-  return {};
+  const std::vector<fs::path> found = usual_side_files(first_file);
+  if (found.empty()) return {};
+  job.findings().inputs.push_back(found.front());
+  job.resolve("groups", {found.front().lexically_normal().string()});
+  return traces::read_process_groups(parse_json(TextFile::read(found.front())));
 }
 
 std::vector<int> read_dimensions(Section& job, int ranks) {
@@ -125,6 +118,19 @@ WorkloadPointer read_chakra_job(Section& job, const fs::path& path, const JobSet
 }
 
 }  // namespace
+
+std::vector<fs::path> usual_side_files(const fs::path& first_file) {
+  const std::string name = first_file.filename().string();
+  const fs::path folder = first_file.parent_path();
+  std::vector<fs::path> paths{folder / (name.substr(0, name.rfind(".0.")) + ".json"),
+                              folder / "comm_group.json"};
+  std::erase_if(paths, [](const fs::path& path) {
+    std::error_code unreadable;
+    return !fs::is_regular_file(path, unreadable) ||
+           (path.filename() != "comm_group.json" && !traces::opens_like_groups(path));
+  });
+  return paths;
+}
 
 WorkloadPointer read_trace(Section& job, const JobSetting& setting) {
   const fs::path path = job.location_of("file");

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "scenario/named_files.h"
 #include "study/settings.h"
 #include "study/verdict.h"
 
@@ -60,6 +61,15 @@ std::string design_name(const std::string& file, const std::string& point) {
   return file.empty() || point.empty() ? file + point : file + ':' + point;
 }
 
+bool names_one_file(const Difference& row) {
+  const auto is_the_first = [&](const std::optional<std::string>& path) {
+    std::error_code missing;
+    return path && std::filesystem::equivalent(*path, row.values.front().value_or(""), missing);
+  };
+  return scenario::names_files(row.key.substr(row.key.rfind('.') + 1)) &&
+         std::ranges::all_of(row.values, is_the_first);
+}
+
 std::vector<Difference> differences_of(std::span<const Design> designs,
                                        std::span<const scenario::Document> documents) {
   std::vector<Difference> rows;
@@ -77,7 +87,8 @@ std::vector<Difference> differences_of(std::span<const Design> designs,
     }
   }
   std::erase_if(rows, [](const Difference& row) {
-    return std::ranges::count(row.values, row.values.front()) == std::ssize(row.values);
+    return std::ranges::count(row.values, row.values.front()) == std::ssize(row.values) ||
+           names_one_file(row);
   });
   std::ranges::sort(rows, {}, [&](const Difference& row) {
     return std::pair(table_order.at(std::string_view(row.key).substr(0, row.key.find('.'))),
@@ -119,6 +130,7 @@ Comparison prepare_comparison(std::span<const std::string> files, const Grid& gr
     design.name = design_name(files.size() == 1 ? "" : names[file], point_names[point]);
     try {
       documents.push_back(scenario::Document::load(files[file], grid.settings(point)));
+      grid.check_against(documents.back());
       design.scenario = read_priced(documents.back());
     } catch (const InputError& error) {
       throw InputError(fmt::format("{} (in {})", grid.reword(error.what()), design.name));

@@ -17,6 +17,9 @@ using scenario::Failures;
 /// A job that a fault makes this many times slower, or slower than a restart, would be restarted.
 constexpr int kWorstSlowdown = 10;
 
+/// The longest job that simulated time can hold at its slowest, and as slow a rehearsal before it.
+constexpr Duration kLongestSlowed = sim::kEndOfTime.time_since_epoch() / (2 * kWorstSlowdown + 1);
+
 /// A list for each fault. A circuit schedule cannot go round one link, so it gives up the switch.
 std::vector<std::vector<fabric::PortId>> links_lost_with(const Part& part,
                                                          const sim::Simulation& simulation) {
@@ -86,9 +89,9 @@ void delay_jobs(sim::Simulation& simulation, Duration delay) {
 }
 
 /// Connections learn their dead paths and their windows once, and not in every step. So a copy of
-/// the job goes first, with room to be slow.
+/// the job goes first, with room to be slow. In a job of days, that learning does not show.
 void add_rehearsal(sim::Simulation& simulation, int job, Duration usual_time) {
-  if (simulation.jobs.size() == sim::kMostJobs) return;
+  if (simulation.jobs.size() == sim::kMostJobs || usual_time > kLongestSlowed) return;
   sim::Job rehearsal = simulation.jobs[job];
   rehearsal.name += " (rehearsal)";
   delay_jobs(simulation, rehearsal.start + usual_time * kWorstSlowdown);
@@ -174,8 +177,8 @@ FaultTrials try_faults(sim::Simulation simulation, int job, const Failures& fail
   std::vector<Trial> trials =
       plan_trials(groups, failures, Instant(priced.start), *healthy, found.hazards);
 
-  simulation.time_limit =
-      priced.start + std::max(*healthy + failures.restart_time, *healthy * kWorstSlowdown);
+  const Duration slowest = std::min(*healthy, 2 * kLongestSlowed) * kWorstSlowdown;
+  simulation.time_limit = priced.start + std::max(*healthy + failures.restart_time, slowest);
   Outages outages(simulation, job);
   for (Trial& trial : trials) {
     trial.struck = outages.ask(*trial.part, trial.moment);

@@ -80,6 +80,19 @@ Grid::Axis parse_axis(std::string_view text) {
   return axis;
 }
 
+/// The later of two settings wins, and so does a later table that holds the earlier one.
+void refuse_undoing(const Grid::Axis& axis, std::span<const Grid::Axis> earlier,
+                    std::span<const std::string> fixed, const scenario::Document& document) {
+  const std::string key = document.numbered(axis.key) + '.';
+  const auto check = [&](std::string_view flag, std::string_view other) {
+    if (!(document.numbered(other) + '.').starts_with(key)) return;
+    throw InputError({"--vary " + axis.key},
+                     fmt::format("would undo {} {}; keep one", flag, other));
+  };
+  for (const Grid::Axis& other : earlier) check("--vary", other.key);
+  for (const std::string& setting : fixed) check("--set", key_of(setting));
+}
+
 }  // namespace
 
 Grid::Grid(std::span<const std::string> varied, bool zip, std::span<const std::string> fixed)
@@ -90,18 +103,7 @@ Grid::Grid(std::span<const std::string> varied, bool zip, std::span<const std::s
 
 void Grid::add_axis(Axis axis) {
   const Location where{"--vary " + axis.key};
-  // The later of two settings wins, and so does a later table that holds the earlier one.
-  const auto is_replaced = [&](std::string_view earlier) {
-    return earlier == axis.key || earlier.starts_with(axis.key + '.');
-  };
-  for (const Axis& earlier : axes_) {
-    if (!is_replaced(earlier.key)) continue;
-    throw InputError(where, fmt::format("would undo --vary {}; keep one", earlier.key));
-  }
-  for (const std::string& setting : fixed_) {
-    if (!is_replaced(key_of(setting))) continue;
-    throw InputError(where, fmt::format("would undo --set {}; keep one", key_of(setting)));
-  }
+  refuse_undoing(axis, axes_, fixed_, {});
   const std::int64_t count = std::ssize(axis.choices);
   if (zip_ && !axes_.empty() && count != size_) {
     throw InputError(where, fmt::format("has {} and {} has {}; --zip needs as many of each",
@@ -113,6 +115,12 @@ void Grid::add_axis(Axis axis) {
                                         format_count(size_), format_count(kMostPoints)));
   }
   axes_.push_back(std::move(axis));
+}
+
+void Grid::check_against(const scenario::Document& document) const {
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    refuse_undoing(axes_[axis], std::span(axes_).first(axis), fixed_, document);
+  }
 }
 
 const Grid::Choice& Grid::choice(std::int64_t point, std::size_t axis) const {

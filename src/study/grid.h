@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/value.h"
+#include "scenario/document.h"
 
 namespace sennit::study {
 
@@ -37,6 +38,9 @@ class Grid {
 
   /// All of a point's KEY=VALUE, the fixed ones first.
   [[nodiscard]] std::vector<std::string> settings(std::int64_t point) const;
+
+  /// Refuses keys that name one setting in two ways, which only the scenario can tell.
+  void check_against(const scenario::Document& document) const;
 
   /// Makes a message that blames --set for a varied key blame --vary.
   [[nodiscard]] std::string reword(std::string message) const;

@@ -23,18 +23,23 @@ DciDemand demand_of(const fabric::Sites& sites) {
   return {.gpus = sites.site().gpu_count(), .nic_rate = sites.nic_rate(0)};
 }
 
-/// The routers that the scenario insists on need a port each.
-int least_ports(const PortSearch& search) {
-  const Value* routers = search.scenario.resolved.find("sites")->find("routers");
-  return routers->as<std::int64_t>() != nullptr ? sites_of(search.scenario).routers() : 1;
+bool fixes_routers(const PortSearch& search) {
+  return search.scenario.resolved.find("sites")->find("routers")->as<std::int64_t>() != nullptr;
 }
 
-/// Enough for every NIC of a site at once.
+/// The routers that the scenario insists on need a port each.
+int least_ports(const PortSearch& search) {
+  return fixes_routers(search) ? sites_of(search.scenario).routers() : 1;
+}
+
+/// Enough for every NIC of a site at once, if the routers can take so many.
 int most_ports(const PortSearch& search) {
   const fabric::Sites& sites = sites_of(search.scenario);
+  const std::int64_t routers = fixes_routers(search) ? sites.routers() : sites.most_usual_routers();
+  const std::int64_t room =
+      std::min<std::int64_t>(routers * sites.most_links_per_router(), fabric::kMostLongHaulPorts);
   return static_cast<int>(std::clamp<std::int64_t>(demand_of(sites).ports(sites.port_rate(), 1),
-                                                   least_ports(search),
-                                                   fabric::kMostLongHaulPorts));
+                                                   least_ports(search), room));
 }
 
 /// One site's fabric may not hold all the GPUs, so this takes the nearest design that does.

@@ -10,6 +10,7 @@
 #include "core/random.h"
 #include "core/version.h"
 #include "scenario/json.h"
+#include "scenario/named_files.h"
 #include "sim/run.h"
 
 namespace sennit::study {
@@ -53,15 +54,19 @@ Sweep SweepPlan::survey(const BatchOptions& options) {
   std::vector<std::pair<std::int64_t, std::uint64_t>> fingerprints;
   for (std::int64_t point = 0; point < grid_.size(); ++point) {
     if (options.on_progress) options.on_progress(static_cast<double>(point), grid_.size());
+    std::optional<scenario::Document> written;
     try {
-      const scenario::Document written = document(point);
-      const scenario::Scenario scenario = read_priced(written);
+      written = document(point);
+      grid_.check_against(*written);
+      const scenario::Scenario scenario = read_priced(*written);
       if (wishes.empty()) sweep.scenario = scenario.resolved;
       inputs.insert(scenario.findings.inputs.begin(), scenario.findings.inputs.end());
       wishes.push_back(wish_of(scenario, fmt::format("point {}", point)));
-      fingerprints.emplace_back(point, fingerprint(written, scenario));
+      fingerprints.emplace_back(point, fingerprint(*written, scenario));
     } catch (const InputError& error) {
       sweep.points[point] = {std::string(Point::kBadInput), portable(error.what())};
+      const auto unread = written ? files_named_by(*written) : varied_files(point);
+      inputs.insert(unread.begin(), unread.end());
     }
   }
   if (wishes.empty()) throw InputError(sweep.points.front()->message);
@@ -106,6 +111,19 @@ Point SweepPlan::run(std::int64_t point, const std::string& key, const std::stri
 
 scenario::Document SweepPlan::document(std::int64_t point) const {
   return scenario::Document::parse(file_, folder_, grid_.settings(point));
+}
+
+std::vector<std::filesystem::path> SweepPlan::varied_files(std::int64_t point) const {
+  std::vector<std::filesystem::path> paths;
+  for (std::size_t axis = 0; axis < grid_.axes().size(); ++axis) {
+    const Value& value = grid_.choice(point, axis).value;
+    const auto* listed = value.as<Value::Array>();
+    for (const Value& item : listed != nullptr ? *listed : Value::Array{value}) {
+      const auto* name = item.as<std::string>();
+      if (name != nullptr) paths.insert(paths.end(), {folder_ / *name, *name});
+    }
+  }
+  return paths;
 }
 
 std::uint64_t SweepPlan::fingerprint(const scenario::Document& document,

@@ -37,6 +37,8 @@ class SweepPlan {
 
  private:
   [[nodiscard]] scenario::Document document(std::int64_t point) const;
+  /// What a point's values would name as paths, for one whose `include` cannot be read.
+  [[nodiscard]] std::vector<std::filesystem::path> varied_files(std::int64_t point) const;
   std::uint64_t fingerprint(const scenario::Document& document, const scenario::Scenario& scenario);
   /// Words a message so that it does not depend on where the sweep was started from.
   [[nodiscard]] std::string portable(std::string message) const;

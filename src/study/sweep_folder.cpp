@@ -16,12 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void write_whole(const fs::path& path, std::string_view text,
-                 std::span<const fs::path> inputs = {}) {
-  OutputFile file(path, inputs);
-  file.save(text);
-}
-
 std::string manifest_of(const Sweep& sweep) {
   Value::Array axes;
   for (const auto& [key, choices] : sweep.grid.axes()) {
@@ -90,8 +84,9 @@ SweepFolder::SweepFolder(fs::path path, const Sweep& sweep) : path_(std::move(pa
   if (error) {
     throw InputError({path_.string()}, fmt::format("cannot be made a folder: {}", error.message()));
   }
-  const OutputFile checked_early(table_path(), sweep.inputs);
-  write_whole(manifest_path(), manifest_of(sweep), sweep.inputs);
+  for (const fs::path& file : {table_path(), manifest_path()}) {
+    const OutputFile checked_early(file, sweep.inputs);
+  }
 }
 
 void SweepFolder::check_ownership() const {
@@ -136,10 +131,11 @@ bool SweepFolder::load(Sweep& sweep) const {
 }
 
 void SweepFolder::store(const std::string& key, const Point& point) const {
-  write_whole(point_path(key), encode(point));
+  OutputFile(point_path(key)).save(encode(point));
 }
 
 void SweepFolder::publish(Sweep& sweep) const {
+  OutputFile(manifest_path()).save(manifest_of(sweep));
   load(sweep);
   // Whoever writes last looks again afterwards, so an older table never outlives a fuller one.
   do {

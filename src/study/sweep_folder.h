@@ -22,7 +22,8 @@ class SweepFolder {
 
   void store(const std::string& key, const Point& point) const;
 
-  /// Writes results.csv from every point that any process has stored.
+  /// Writes sweep.json, and results.csv from every point that any process has stored. Until then,
+  /// an earlier sweep's files stand as they were.
   void publish(Sweep& sweep) const;
 
  private:

@@ -39,6 +39,13 @@ bool stays_among_neighbours(Algorithm algorithm) {
   return algorithm == Algorithm::kRing || algorithm == Algorithm::kTree;
 }
 
+/// Longer than any run. Times stop there, so that a few can be added without overflow.
+constexpr Duration kEndless = kNever.time_since_epoch() / 2 + 1s;
+
+Duration repeated(std::int64_t steps, Duration each) {
+  return each > 0s && steps > kEndless / each ? kEndless : steps * each;
+}
+
 /// A node's part and the fabric's overlap only as slices pass from one to the other. Over d steps,
 /// G slices take (d + G) x (step + streaming / G), and the best G leaves this beyond the two sums.
 Duration pipeline_loss(Duration steps, Duration streaming) {
@@ -68,7 +75,7 @@ Recipe RecipeMaker::inside_node(Algorithm algorithm) const {
     const PlanCost cost = cost_of(spec);
     const double peak = request_.skew.loads == nullptr ? 1 : std::ranges::max(*request_.skew.loads);
     return complete({.algorithm = name(algorithm)},
-                    {(cost.steps + (is_dda ? 1 : 0)) * link.latency,
+                    {repeated(cost.steps + (is_dda ? 1 : 0), link.latency),
                      PlanCost::time_for(cost.bytes * peak, link.rate)},
                     protocol);
   });
@@ -97,11 +104,11 @@ Recipe RecipeMaker::ring_for_each_nic() const {
   const double inside = size_ * bus_factor(request_.operation, layout_.members()) *
                         (layout_.per_node - 1) / layout_.per_node;
   return cheapest_protocol([&](Protocol protocol) {
-    return complete(
-        {.algorithm = "ring", .stages = {{Reach::kRail, spec}}},
-        {passes * (layout_.members() - layout_.nodes()) * scale(node_.scale_up_step, protocol.step),
-         PlanCost::time_for(inside, scale_up_rate(protocol))},
-        protocol);
+    return complete({.algorithm = "ring", .stages = {{Reach::kRail, spec}}},
+                    {repeated(std::int64_t{passes} * (layout_.members() - layout_.nodes()),
+                              scale(node_.scale_up_step, protocol.step)),
+                     PlanCost::time_for(inside, scale_up_rate(protocol))},
+                    protocol);
   });
 }
 
@@ -159,7 +166,8 @@ collective::Spec RecipeMaker::spec_of(Kind operation, Algorithm algorithm, int r
 RecipeMaker::NodeWork RecipeMaker::around_node(Protocol protocol) const {
   if (layout_.per_node == 1) return {};
   const int passes = request_.operation == Kind::kAllReduce ? 2 : 1;
-  return {passes * (layout_.per_node - 1) * scale(node_.scale_up_step, protocol.step),
+  return {repeated(std::int64_t{passes} * (layout_.per_node - 1),
+                   scale(node_.scale_up_step, protocol.step)),
           PlanCost::time_for(size_ * bus_factor(request_.operation, layout_.per_node),
                              scale_up_rate(protocol))};
 }
@@ -224,7 +232,8 @@ Recipe RecipeMaker::complete(Recipe recipe, NodeWork work, Protocol protocol) co
   double nic_bytes = 0;
   for (const Recipe::Stage& stage : recipe.stages) {
     const PlanCost cost = cost_of(stage.spec);
-    handshakes += cost.steps * scale(node_.fabric_step, protocol.step);
+    handshakes += repeated(cost.steps, scale(node_.fabric_step, protocol.step));
+    handshakes = std::min(handshakes, kEndless);
     first_chunk += cost.at(cost_for(stage));
     slowest_stage = std::max(slowest_stage, cost.at(cost_for(stage)));
     nic_bytes += cost.bytes * recipe.chunks;

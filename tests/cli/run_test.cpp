@@ -55,6 +55,17 @@ TEST_F(RunCommand, AResultRunsAgainAndSoDoesItsScenario) {
   }
 }
 
+TEST_F(RunCommand, AJsonScenarioIsAsStrictAsToml) {
+  const auto including = [&](std::string_view text) {
+    return run(
+        fmt::format("--set include={} --json - 2>&1", folder.write("i.json", text).string()));
+  };
+  EXPECT_EQ(json::parse(including("// Ours\n{\"seed\": 7}").text)["scenario"]["seed"], 7);
+  EXPECT_THAT(including(R"({"node": {"gpus": 1, "gpus": 2}})").text, HasSubstr(R"("gpus" twice)"));
+  EXPECT_THAT(including(R"({"job": [{"name": null}]})").text, HasSubstr("job.0.name is null"));
+  EXPECT_THAT(including(R"({"digest": 1, "scenario": 5})").text, HasSubstr("holds no scenario"));
+}
+
 TEST_F(RunCommand, ABeginnersMistakeGetsItsMend) {
   const std::string file = scenario.string();
   for (const auto& [arguments, mend] : std::vector<std::pair<std::string, std::string>>{
@@ -70,6 +81,7 @@ TEST_F(RunCommand, ABeginnersMistakeGetsItsMend) {
            {"run " + file + R"( --set 'job=[{kind="inference",model="meta/Llama-3.1-8B"}]')",
             "built-in model"},
            {"compare " + file + " --vary fabric.planes=1-4", "1..4"},
+           {"--set seed=2 run " + file, "write it after `sennit run`"},
            {"bench all-reduce -g 8", "use --ranks"},
            {"bench all-reduce -e 1X", R"(-e "1X" has the unknown unit)"}}) {
     const Outcome outcome = run_sennit(arguments + " 2>&1");
@@ -86,6 +98,17 @@ TEST_F(RunCommand, UnfinishedWorkExitsWithThreeAndStillWritesItsResult) {
   EXPECT_EQ(outcome.status, 3);
   EXPECT_EQ(json::parse(outcome.text)["status"], "stalled");
   EXPECT_THAT(contents_of(in_folder("errors")), HasSubstr("gpu0 waits for gpu31"));
+}
+
+TEST_F(RunCommand, StepsThatAddUpToMoreThanAnyRunEndItUnfinished) {
+  for (const char* key : {"fabric_step", "scale_up_step"}) {
+    const Outcome outcome = run(fmt::format(
+        "--set node.gpu=h100 --set node.gpus=4 --set node.{}=100h --set engine=flow "
+        "--set 'job=[{{kind=\"collective\",op=\"all-reduce\",size=\"1GB\",algorithm=\"ring\"}}]' "
+        "2>&1",
+        key));
+    EXPECT_EQ(outcome.status, 3) << outcome.text;
+  }
 }
 
 TEST_F(RunCommand, BadInputExitsWithTwoAndAFullDiskWithOne) {
@@ -137,6 +160,51 @@ TEST_F(RunCommand, AClosedOrFullStandardOutputCostsNoFile) {
                 testing::AnyOf("141\n", "sennit: cannot write to standard output\n1\n"));
     EXPECT_EQ(json::parse(contents_of(in_folder("r.json")))["status"], "complete");
   }
+}
+
+TEST_F(RunCommand, OneOutputThatFailsCostsNoOther) {
+  ASSERT_EQ(mkfifo(in_folder("pipe").c_str(), 0600), 0);
+  for (const std::string& failing : {std::string("--json /dev/full"), std::string("2>/dev/full"),
+                                     fmt::format("3<>{0} 2>{0} 3<&-", in_folder("pipe")),
+                                     fmt::format("--json - 3<>{0} >{0} 3<&-", in_folder("pipe"))}) {
+    std::filesystem::remove(in_folder("r.txt"));
+    run(fmt::format("--report {} {}", in_folder("r.txt"), failing));  // Its name draws a warning.
+    EXPECT_THAT(contents_of(in_folder("r.txt")), HasSubstr("</html>")) << failing;
+  }
+  EXPECT_EQ(run_sennit("--help >/dev/full").status, 1);
+}
+
+TEST_F(RunCommand, AddsToALogThatTheShellHasOpened) {
+  const std::string log = folder.write("log", "earlier\n");
+  ASSERT_EQ(run("--flows /dev/stdout >>" + log).status, 0);
+  EXPECT_THAT(contents_of(log), testing::StartsWith("earlier\n"));
+  EXPECT_THAT(contents_of(log), HasSubstr("977 delivered"));
+  EXPECT_THAT(contents_of(log), HasSubstr("job,from,to"));
+}
+
+TEST_F(RunCommand, NoOutputTakesAnInputThatWentUnread) {
+  const std::string trace = R"( --set 'job=[{kind="trace",file="a.cm"}]')";
+  folder.write("a.cm", "Nodes 2\n0->1 start 0 size 5");
+  folder.write("bad.cm", "0->1 start");
+  folder.write("t.0.et", "");
+  folder.write("t.1.et", "");
+  folder.write("base.toml", "buffer_rtts = 1");
+  folder.write("optics.toml", "include = 'base.toml'");
+  folder.write("empty.toml", "");
+  const std::string sweep = fmt::format("sweep {} --out {}", scenario.string(), in_folder("out"));
+  for (const auto& [command, input] : std::vector<std::pair<std::string, std::string>>{
+           {"fabric " + scenario.string() + trace, "a.cm"},
+           {"fabric " + scenario.string() + trace + " --set job.0.file=t.0.et", "t.1.et"},
+           {sweep + trace + " --vary job.0.file=a.cm,bad.cm", "bad.cm"},
+           {sweep + " --vary include=empty.toml,bad.cm", "bad.cm"},
+           {"plan dci --gpus 8 --nic-rate 400Gbps --distance 9km --optics " +
+                in_folder("optics.toml"),
+            "base.toml"}}) {
+    EXPECT_THAT(run_sennit(fmt::format("{} --json {} 2>&1", command, in_folder(input))).text,
+                HasSubstr("is also an input"))
+        << command;
+  }
+  EXPECT_FALSE(std::filesystem::exists(in_folder("out/sweep.json")));
 }
 
 TEST_F(RunCommand, AClosedPipeCostsAPlanNoFile) {

@@ -29,6 +29,25 @@ TEST(Comparison, ListsWhatDiffersAndNotHowItIsSpelt) {
   EXPECT_THAT(comparison.differences[0].values, testing::ElementsAre("1", "2"));
 }
 
+TEST(Comparison, KnowsOneFileByTwoPaths) {
+  const test::ScratchFolder folder;
+  std::filesystem::create_symlink(folder.write("a.cm", "Nodes 2\n0->1 start 0 size 5"),
+                                  folder.path() / "b.cm");
+  const Comparison comparison =
+      compare_over({fmt::format("job.0.file={0}/a.cm,{0}/b.cm", folder.path().string())},
+                   {"job=[{kind='trace'}]"});
+  EXPECT_THAT(comparison.differences, testing::IsEmpty());
+}
+
+TEST(Comparison, RefusesToVaryOneSettingUnderTwoNames) {
+  for (const std::string key : {"job.x.start", "job.00.start"}) {
+    EXPECT_THAT(test::refusal_of([&] {
+                  compare_over({"job.0.start=1us,2us", key + "=3us,4us"}, {"job.0.name=x"});
+                }),
+                testing::HasSubstr("would undo --vary job.0.start"));
+  }
+}
+
 TEST(Comparison, NamesAllItsDesignsInOneFormThatTellsThemApart) {
   const auto names_of = [](const Texts& varied) {
     const test::ScratchFolder folder;

@@ -74,6 +74,14 @@ TEST(PortSearch, FindsTheFewestPortsThatAreEnough) {
   EXPECT_EQ(search_ports(0.01, {"sites.routers=3", "sites.ports=9"}).plan.value().ports, 3);
 }
 
+TEST(PortSearch, TriesNoMorePortsThanItsRoutersHold) {
+  // The NICs of a site could fill 80,000 such ports.
+  const PortSearch search =
+      search_ports(0.9, {"sites.routers=1", "sites.port_rate=100Mbps", "fabric.link_rate=500Gbps"});
+  EXPECT_LT(search.trials.back().ports, 65'000);
+  EXPECT_GT(search.trials.back().ports, 64'000);
+}
+
 TEST(PortSearch, SaysWhenDistanceAloneCostsTooMuch) {
   const PortSearch search = search_ports(0.95, {"sites.distance=2000km"});
   EXPECT_FALSE(search.plan);

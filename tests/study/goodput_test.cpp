@@ -123,6 +123,14 @@ TEST(Goodput, PlanesTurnACrashIntoASlowdownUnlessTheOpticGoes) {
   EXPECT_EQ(effect_in(goodput, "optic", "gpu-leaf").lost_gpus, 1);
 }
 
+TEST(Goodput, PricesAJobOfDays) {
+  // Each of 8 GPUs sends seven eighths of a petabyte at 10 Gb/s.
+  const Goodput goodput =
+      goodput_with({"engine=flow", "fabric.link_rate=5Gbps", "fabric.planes=2", "job.0.size=1PB"});
+  EXPECT_NEAR(goodput.terms.step_s, 7e15 / 1e10, 0.05 * 7e5);
+  EXPECT_FALSE(effect_in(goodput, "link", "gpu-leaf").crashes);
+}
+
 TEST(Goodput, RoceRidesOutOnlyAFlapThatIsShorterThanItsRetries) {
   const Goodput usual = goodput_with({"transport.kind=roce"});
   EXPECT_TRUE(effect_in(usual, "flap", "gpu-leaf").crashes);

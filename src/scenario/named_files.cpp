@@ -1,0 +1,49 @@
+#include "scenario/named_files.h"
+
+#include <algorithm>
+
+#include "scenario/job_readers.h"
+#include "workload/traces/chakra_file.h"
+
+namespace sennit::scenario {
+namespace {
+
+using Paths = std::vector<std::filesystem::path>;
+
+void add_with_its_set(const std::filesystem::path& path, Paths& paths) {
+  paths.push_back(path);
+  // A look into a pipe would use up its first bytes.
+  if (std::error_code missing; !is_regular_file(path, missing)) return;
+  try {
+    if (!workload::traces::is_chakra(path)) return;
+    const Paths ranks = workload::traces::chakra_files_beside(path);
+    std::ranges::copy(ranks, std::back_inserter(paths));
+    std::ranges::copy(usual_side_files(ranks.front()), std::back_inserter(paths));
+  } catch (const InputError&) {
+    return;  // Whoever reads the trace tells what is wrong with it.
+  }
+}
+
+void add_named_files(const Value& value, std::string_view key, Paths& paths) {
+  if (const auto* table = value.as<Value::Table>()) {
+    for (const auto& [inner_key, member] : *table) add_named_files(member, inner_key, paths);
+  } else if (const auto* items = value.as<Value::Array>()) {
+    for (const Value& item : *items) add_named_files(item, key, paths);
+  } else if (value.as<std::string>() != nullptr && names_files(key)) {
+    add_with_its_set(locate(value), paths);
+  }
+}
+
+}  // namespace
+
+bool names_files(std::string_view key) {
+  return key == "file" || key == "groups" || key == "model" || key == "sonic";
+}
+
+Paths files_named_by(const Document& document) {
+  Paths paths = document.inputs;
+  add_named_files(document.root, "", paths);
+  return paths;
+}
+
+}  // namespace sennit::scenario
