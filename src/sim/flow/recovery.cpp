@@ -38,17 +38,35 @@ Recovery::Recovery(const Simulation& simulation, Links& links, const Damage& dam
       random_(seed_for(sim::Stream::kLoss, simulation.seed)),
       accounts_(simulation.faults.size()) {}
 
+std::span<const Damage::Hit> Recovery::current_hits(Instant now, const Bundle& bundle) {
+  if (bundle.damage < 0) return {};
+  current_hits_.resize(std::max<std::size_t>(current_hits_.size(), bundle.damage + 1));
+  auto& [epoch, hits] = current_hits_[bundle.damage];
+  if (std::exchange(epoch, damage_.epoch()) == damage_.epoch()) return hits;
+  const auto is_current = [&](const Damage::Hit& hit) {
+    const Fault& fault = simulation_.faults[hit.fault];
+    // A load pays for random losses only when it ends.
+    const bool is_done = fault.loses_everything() ? accounts_[hit.fault].first_reuse <= now
+                                                  : fault.kind != Fault::Kind::kLoss;
+    return fault.at <= now && !is_done;
+  };
+  hits.clear();
+  std::ranges::copy_if(damage_.hits(bundle), std::back_inserter(hits), is_current);
+  return hits;
+}
+
 /// Calls `visit` with each fault on the path, the share of the fluid that it meets, and the most
 /// that the fluid's rate can be there.
 template <class Visit>
-void Recovery::visit_hits(const Path& path, Visit visit) {
+void Recovery::visit_hits(Instant now, const Path& path, Visit visit) {
   double fastest = path.limit;
   for (const auto [link, weight] : path.uses) {
     fastest = std::min(fastest, links_[links_.bundle_of(link)].healthy_rate / weight);
   }
   for (const auto [link, weight] : path.uses) {
     const Bundle& bundle = links_[links_.bundle_of(link)];
-    for (const auto [fault, share] : damage_.hits(bundle)) visit(fault, share * weight, fastest);
+    for (const auto [fault, share] : current_hits(now, bundle))
+      visit(fault, share * weight, fastest);
   }
 }
 
@@ -56,7 +74,7 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
   Instant& knows_of = knows_of_[path.ends];
   const Duration detection = detection_on(path);
   Instant resent{};
-  visit_hits(path, [&](int index, double share, double fastest) {
+  visit_hits(now, path, [&](int index, double share, double fastest) {
     const std::optional<Instant> outage = outage_at(simulation_.faults[index], now);
     if (!outage || *outage < knows_of) return;
     // A dead switch takes the same packets on the way up and on the way down.
@@ -75,7 +93,7 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
 Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes) {
   const Duration detection = detection_on(path);
   Duration wait{};
-  visit_hits(path, [&](int index, double share, double fastest) {
+  visit_hits(now, path, [&](int index, double share, double fastest) {
     const Fault& fault = simulation_.faults[index];
     const Duration exposed = std::min(now, fault.until) - std::max(start, fault.at);
     if (fault.kind != Fault::Kind::kLoss || fault.probability == 1 || exposed <= 0s) return;
@@ -115,7 +133,7 @@ void Recovery::note_reuse(Instant now, const Path& path) {
   // MRC waits for its probes to succeed, which they do within an interval.
   const auto* mrc = std::get_if<transport::mrc::Config>(path.transport);
   const Duration probing = mrc != nullptr ? mrc->probe_interval : 0s;
-  visit_hits(path, [&](int index, double /*share*/, double /*fastest*/) {
+  visit_hits(now, path, [&](int index, double /*share*/, double /*fastest*/) {
     const Fault& fault = simulation_.faults[index];
     if (now < fault.until || !fault.loses_everything()) return;
     Instant& first = accounts_[index].first_reuse;

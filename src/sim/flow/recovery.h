@@ -34,8 +34,15 @@ class Recovery {
     return static_cast<std::int64_t>(expected + random_.uniform());
   }
 
+  /// A bundle's hits, less those that are yet to come or done with. A long run may have thousands.
+  struct CurrentHits {
+    std::uint64_t epoch = 0;
+    std::vector<Damage::Hit> hits;
+  };
+
+  std::span<const Damage::Hit> current_hits(Instant now, const Bundle& bundle);
   template <class Visit>
-  void visit_hits(const Path& path, Visit visit);
+  void visit_hits(Instant now, const Path& path, Visit visit);
 
   const Simulation& simulation_;
   Links& links_;
@@ -43,6 +50,7 @@ class Recovery {
   double packet_;
   Random random_;
   std::vector<Tally::OfFault> accounts_;
+  std::vector<CurrentHits> current_hits_;  // By Bundle::damage.
   /// By a path's ends: its senders have found out the outages that began before this.
   std::unordered_map<std::uint64_t, Instant> knows_of_;
   Instant last_loss_{};
