@@ -71,6 +71,11 @@ bench:
 	$(MAKE) build
 	python3 bench/simulator.py $(if $(HTSIM),--htsim $(HTSIM)) $(if $(HTSIM_ROCE),--htsim-roce $(HTSIM_ROCE)) $(ARGS)
 
+# ARGS names cases.
+.PHONY: bench-growth
+bench-growth: build
+	python3 bench/growth.py $(ARGS)
+
 # Runs the first command of each page.
 .PHONY: studies
 studies: build

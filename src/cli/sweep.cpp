@@ -114,6 +114,10 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
 
   study::Sweep sweep = plan.survey(with_progress(cores, "points read"));
   const study::SweepFolder folder(arguments.out, sweep);
+  if (lower_case(arguments.out).ends_with(".csv")) {
+    print_warnings({fmt::format("--out names a folder, so the table will be {}",
+                                folder.table_path().string())});
+  }
   std::optional<OutputFile> json;
   if (arguments.scenario.json) json.emplace(*arguments.scenario.json, sweep.inputs);
   if (json && (json->collides_with(OutputFile(folder.table_path())) ||

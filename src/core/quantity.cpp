@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/strings.h"
 
@@ -53,6 +54,19 @@ struct Written {
   std::string_view unit;
 };
 
+/// Reads "1,5" and "2 000 000", of which std::from_chars takes only the first digit.
+void read_marked_number(std::string_view text, Written& written) {
+  const std::string_view digits = trim(text.substr(0, text.find_first_not_of("0123456789.,' ")));
+  if (digits.size() <= written.digits.size()) return;
+  const std::optional<std::string> with_point = spell_plainly(digits, '.');
+  const std::optional<std::string> with_comma = spell_plainly(digits, ',');
+  if (!with_point && !with_comma) return;
+  if (with_point && with_comma && with_point != with_comma) return;
+  const std::string& plain = with_point ? *with_point : *with_comma;
+  std::from_chars(plain.data(), plain.data() + plain.size(), written.number);
+  written.digits = digits;
+}
+
 /// Where `likely` has several units, advice names each, since the wrong one would be accepted too.
 Written split_quantity(std::string_view text, std::initializer_list<std::string_view> likely) {
   text = trim(text);
@@ -64,7 +78,8 @@ Written split_quantity(std::string_view text, std::initializer_list<std::string_
   }
   if (written.number < 0) throw InputError("is negative; write zero or more");
   written.digits = {text.begin(), end};
-  written.unit = trim({end, text.end()});
+  read_marked_number(text, written);
+  written.unit = trim(text.substr(written.digits.size()));
   if (written.unit.starts_with(',')) {
     throw InputError(
         "has a comma, which could group thousands or mark decimals; write 1000 or 1.5");

@@ -92,6 +92,8 @@ TextFile TextFile::read(const std::filesystem::path& path) {
     }
     bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
     if (std::ferror(file.get()) != 0) refuse_to_read(path);
+    // Text in no encoding, and perhaps a device that never ends.
+    if (bytes.starts_with(std::string(4, '\0'))) break;
   } while (std::feof(file.get()) == 0);
   return {path.string(), std::move(bytes)};
 }

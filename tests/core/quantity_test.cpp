@@ -37,6 +37,7 @@ TEST(Quantity, MistakesAreNamedWithTheirMend) {
   EXPECT_THAT(refusal_of([] { parse_bandwidth("400GBPS"); }), HasSubstr("bits or bytes"));
   EXPECT_THAT(refusal_of([] { parse_bytes("100Gb"); }), HasSubstr("bits or bytes"));
   EXPECT_THAT(refusal_of([] { parse_bytes("1,000B"); }), HasSubstr("comma"));
+  EXPECT_THAT(refusal_of([] { parse_bytes("1,2,4MB"); }), HasSubstr("comma"));
   EXPECT_THAT(refusal_of([] { parse_bytes("-1MB"); }), HasSubstr("negative"));
   EXPECT_THAT(refusal_of([] { parse_bytes("1e30B"); }), HasSubstr("too large"));
   EXPECT_THAT(refusal_of([] { parse_duration("nan s"); }), HasSubstr("not a number"));
@@ -65,6 +66,16 @@ TEST(Units, SerializationRoundsUp) {
   EXPECT_EQ(serialization_time(64, 800_Gbps), Duration(640));
   EXPECT_EQ(serialization_time(1, 3_Gbps), Duration(2667));
   EXPECT_EQ(bytes_in(1ms, 800_Gbps), 100_MB);
+}
+
+TEST(Quantity, TakesMarksThatCanMeanOnlyOneThing) {
+  EXPECT_EQ(parse_duration("1,5 us"), 1500ns);
+  EXPECT_EQ(parse_duration("0,125ms"), 125us);
+  EXPECT_EQ(parse_duration("1.000us"), 1us);
+  for (const char* text : {"2,000,000B", "2 000 000 B", "2.000.000B", "2'000kB", "2.000,0kB"}) {
+    EXPECT_EQ(parse_bytes(text), 2_MB) << text;
+  }
+  EXPECT_EQ(parse_bytes("1PiB"), Bytes{1} << 50);
 }
 
 }  // namespace
