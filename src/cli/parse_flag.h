@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/quantity.h"
 
@@ -13,6 +14,7 @@ namespace sennit::cli {
 template <class Parse>
 auto parse_flag(std::string_view flag, const std::string& text, Parse parse) {
   try {
+    refuse_listed_quantity(text);
     return parse(text);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} \"{}\" {}", flag, text, error.what()));

@@ -1,5 +1,6 @@
 #include "core/decimal_mark.h"
 
+#include "core/error.h"
 #include "core/strings.h"
 
 namespace sennit {
@@ -27,6 +28,25 @@ std::optional<char> decimal_mark_of(std::string_view number) {
   const bool with_point = spell_plainly(number, '.').has_value();
   if (with_point == spell_plainly(number, ',').has_value()) return std::nullopt;
   return with_point ? '.' : ',';
+}
+
+std::optional<std::string> spell_if_unambiguous(std::string_view number) {
+  const std::optional<std::string> with_point = spell_plainly(number, '.');
+  const std::optional<std::string> with_comma = spell_plainly(number, ',');
+  if (with_point && with_comma && with_point != with_comma) return std::nullopt;
+  return with_point ? with_point : with_comma;
+}
+
+std::string_view digits_before_unit(std::string_view quantity) {
+  return trim(quantity.substr(0, quantity.find_first_not_of("0123456789.,'+- ")));
+}
+
+void refuse_listed_quantity(std::string_view text) {
+  const std::string_view digits = digits_before_unit(text);
+  if (digits.find(',') == digits.npos || digits.ends_with(',') || digits == trim(text)) return;
+  throw InputError(
+      "has a comma, which here could part a list; write one value, as 1000 or 1.5, or use --vary "
+      "with `sennit compare`");
 }
 
 }  // namespace sennit

@@ -17,4 +17,13 @@ std::optional<std::string> spell_plainly(std::string_view number, char decimal_m
 /// The mark under which alone this is a number: ',' for "1,5", but nothing for "1,000" or "15".
 std::optional<char> decimal_mark_of(std::string_view number);
 
+/// The same under either mark, or under the only one that makes it a number. Otherwise nothing.
+std::optional<std::string> spell_if_unambiguous(std::string_view number);
+
+/// The "1,5" of "1,5 us".
+std::string_view digits_before_unit(std::string_view quantity);
+
+/// On a command line, where "25,50Gbps" is more likely two values than one. Throws an InputError.
+void refuse_listed_quantity(std::string_view text);
+
 }  // namespace sennit

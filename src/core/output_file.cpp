@@ -27,11 +27,12 @@ bool is_written_in_place(const fs::path& path) {
   return fs::is_other(path, missing);
 }
 
-/// The 1 of /proc/self/fd/1, and -1 for a path elsewhere.
-int descriptor_named_by(const fs::path& path) {
+/// The 1 of /proc/self/fd/1, if a shell opened that with >>. Otherwise -1.
+int appending_descriptor(const fs::path& path) {
   std::error_code missing;
   if (!fs::equivalent(path.parent_path(), kOpenFiles, missing)) return -1;
-  return static_cast<int>(to_integer(path.filename().string()).value_or(-1));
+  const auto descriptor = static_cast<int>(to_integer(path.filename().string()).value_or(-1));
+  return descriptor >= 0 && (fcntl(descriptor, F_GETFL) & O_APPEND) != 0 ? descriptor : -1;
 }
 
 void require_writable(const fs::path& checked, const fs::path& output) {
@@ -60,11 +61,7 @@ OutputFile::OutputFile(fs::path path, std::span<const fs::path> inputs) : path_(
   // Renaming onto a symbolic link would replace the link and not the file that it names, which
   // need not exist yet.
   for (int links = 0; fs::is_symlink(path_, missing); ++links) {
-    // A shell that opened it with >> expects what it holds to stay.
-    if (inherited_ = descriptor_named_by(path_); inherited_ >= 0) {
-      if ((fcntl(inherited_, F_GETFL) & O_ACCMODE) != O_RDONLY) return;
-      throw InputError({path_.string()}, "is open for reading only; name a file");
-    }
+    if (inherited_ = appending_descriptor(path_); inherited_ >= 0) return;
     if (links == kMostLinks) {
       throw InputError({path_.string()}, "is a symbolic link that leads to itself; name a file");
     }

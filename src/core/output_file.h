@@ -9,7 +9,8 @@
 namespace sennit {
 
 /// The one way out for files. Readers see the old contents or the whole new ones, never a part.
-/// "-" is standard output. Devices, pipes and open descriptors (/dev/stdout) are written in place.
+/// "-" is standard output. Devices and pipes are written in place, and /dev/stdout under >> is
+/// added to.
 class OutputFile {
  public:
   /// Throws an InputError if `path` cannot be written or is one of `inputs`, so make it before a
@@ -41,7 +42,7 @@ class OutputFile {
   [[noreturn]] void fail() const;
 
   std::filesystem::path path_;
-  int inherited_ = -1;  // The descriptor that the path names, if it names one.
+  int inherited_ = -1;  // The descriptor to append to, if the path names one.
   std::string temporary_;
   bool is_unnamed_ = false;
   std::string buffer_;

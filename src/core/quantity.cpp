@@ -56,14 +56,11 @@ struct Written {
 
 /// Reads "1,5" and "2 000 000", of which std::from_chars takes only the first digit.
 void read_marked_number(std::string_view text, Written& written) {
-  const std::string_view digits = trim(text.substr(0, text.find_first_not_of("0123456789.,' ")));
+  const std::string_view digits = digits_before_unit(text);
   if (digits.size() <= written.digits.size()) return;
-  const std::optional<std::string> with_point = spell_plainly(digits, '.');
-  const std::optional<std::string> with_comma = spell_plainly(digits, ',');
-  if (!with_point && !with_comma) return;
-  if (with_point && with_comma && with_point != with_comma) return;
-  const std::string& plain = with_point ? *with_point : *with_comma;
-  std::from_chars(plain.data(), plain.data() + plain.size(), written.number);
+  const std::optional<std::string> plain = spell_if_unambiguous(digits);
+  if (!plain) return;
+  std::from_chars(plain->data(), plain->data() + plain->size(), written.number);
   written.digits = digits;
 }
 

@@ -14,11 +14,6 @@ using Words = std::span<const std::string_view>;
 
 bool opens_with_digit(std::string_view word) { return word.front() >= '0' && word.front() <= '9'; }
 
-/// The "1,5" of "1,5us".
-std::string_view digits_of(std::string_view word) {
-  return trim(word.substr(0, word.find_first_not_of("0123456789.,'+- ")));
-}
-
 /// "16 hosts, week 3" is a title.
 bool is_line_of_numbers(Words words) {
   return std::ranges::all_of(words.first(std::min<std::size_t>(words.size(), 3)),
@@ -134,7 +129,7 @@ std::optional<char> WordFile::find_decimal_mark() const {
         cursor.words.size() > 2 && to_integer(cursor.words[0]) && to_integer(cursor.words[1]);
     if (!opens_with_nodes && !is_flow(cursor.words)) continue;
     for (const std::string_view word : cursor.words) {
-      const std::optional<char> mark = decimal_mark_of(digits_of(word));
+      const std::optional<char> mark = decimal_mark_of(digits_before_unit(word));
       if (mark && found && mark != found) return std::nullopt;
       if (mark) found = mark;
     }
@@ -143,18 +138,17 @@ std::optional<char> WordFile::find_decimal_mark() const {
 }
 
 std::string WordFile::plain(std::string_view what, std::string_view word) {
-  const std::string_view digits = digits_of(word);
+  const std::string_view digits = digits_before_unit(word);
   // Where a point groups thousands, spreadsheets save with semicolons.
   if (to_integer(digits) || (!has_semicolons_ && to_number(digits))) return std::string(word);
-  const std::optional<std::string> with_point = spell_plainly(digits, '.');
-  const std::optional<std::string> with_comma = spell_plainly(digits, ',');
-  if (!with_point && !with_comma) return std::string(word);
-  if (with_point && with_comma && with_point != with_comma) {
+  std::optional<std::string> spelt = spell_if_unambiguous(digits);
+  if (!spelt) {
+    if (!spell_plainly(digits, '.')) return std::string(word);
     if (!decimal_mark_) decimal_mark_ = find_decimal_mark();
     if (!decimal_mark_) refuse(fmt::format("{} \"{}\" {}", what, word, kAmbiguousMark));
+    spelt = spell_plainly(digits, *decimal_mark_);
   }
-  const bool takes_comma = !with_point || (with_comma && decimal_mark_ == ',');
-  return (takes_comma ? *with_comma : *with_point) + std::string(word.substr(digits.size()));
+  return spelt.value_or("") + std::string(word.substr(digits.size()));
 }
 
 std::int64_t WordFile::integer(std::string_view what, std::string_view word, std::int64_t least,

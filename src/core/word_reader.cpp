@@ -28,6 +28,11 @@ std::vector<std::string_view> with_units_joined(const std::vector<std::string_vi
   return joined;
 }
 
+bool is_tabbed(const std::vector<std::string_view>& words) {
+  return std::string_view(words.front().begin(), words.back().end()).find('\t') !=
+         std::string::npos;
+}
+
 /// Makes one word of the cell "2 500", in a record that a spreadsheet saved.
 std::vector<std::string_view> with_thousands_joined(const std::vector<std::string_view>& words) {
   constexpr std::size_t kFewestColumns = 5;
@@ -40,7 +45,7 @@ std::vector<std::string_view> with_thousands_joined(const std::vector<std::strin
     }
   }
   const auto is_one_number = [](std::string_view cell) {
-    const std::string_view digits = trim(cell.substr(0, cell.find_first_not_of("0123456789., ")));
+    const std::string_view digits = digits_before_unit(cell);
     return digits.find(' ') == digits.npos || spell_plainly(digits, ',') ||
            spell_plainly(digits, '.');
   };
@@ -52,10 +57,25 @@ std::vector<std::string_view> with_thousands_joined(const std::vector<std::strin
 
 std::size_t WordReader::left_on_line() {
   if (next_word_ == words_.size() && file_.next_line()) {
-    words_ = with_thousands_joined(file_.words());
+    words_ = file_.words();
     next_word_ = 0;
   }
   return words_.size() - next_word_;
+}
+
+std::size_t WordReader::words_in_record(std::size_t most) {
+  if (left_on_line() == 0 || next_word_ != 0) return left_on_line();
+  if (file_.cells() > 1 || words_.size() > most) {
+    words_ = with_thousands_joined(words_);
+  } else if (!has_warned_of_cells_ && is_tabbed(words_) &&
+             with_thousands_joined(words_).size() < words_.size()) {
+    has_warned_of_cells_ = true;
+    warnings_.push_back(
+        fmt::format("{}: a space between digits parts two numbers here; remove it if it groups "
+                    "thousands",
+                    to_string(file_.location())));
+  }
+  return words_.size();
 }
 
 std::string_view WordReader::next(std::string_view what) {
@@ -79,7 +99,7 @@ void WordReader::begin_record(std::size_t words, std::string_view form, std::int
                     index, count));
   }
   if (next_word_ != 0) refuse("this line is longer than the counts at the top allow");
-  if (words_.size() > words) words_ = with_units_joined(words_);
+  if (words_in_record(words) > words) words_ = with_units_joined(words_);
   if (words_.size() != words) {
     refuse(fmt::format("record {} of {} must be {}", index + 1, count, form));
   }

@@ -18,6 +18,9 @@ class WordReader {
   /// Moves on to the next line if this one is used up. Zero at the end of the file.
   std::size_t left_on_line();
 
+  /// Of the record that comes next, which may have `most`. A cell such as "2 500" is one word.
+  std::size_t words_in_record(std::size_t most);
+
   /// Counts the empty ones, where a spreadsheet saved the line.
   [[nodiscard]] int cells_on_line() const { return file_.cells(); }
 
@@ -60,6 +63,7 @@ class WordReader {
   std::vector<std::string>& warnings_;
   std::vector<std::string_view> words_;
   std::size_t next_word_ = 0;
+  bool has_warned_of_cells_ = false;
 };
 
 }  // namespace sennit

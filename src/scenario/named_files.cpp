@@ -16,9 +16,10 @@ void add_with_its_set(const std::filesystem::path& path, Paths& paths) {
   if (std::error_code missing; !is_regular_file(path, missing)) return;
   try {
     if (!workload::traces::is_chakra(path)) return;
-    const Paths ranks = workload::traces::chakra_files_beside(path);
-    std::ranges::copy(ranks, std::back_inserter(paths));
-    std::ranges::copy(usual_side_files(ranks.front()), std::back_inserter(paths));
+    for (const auto& [rank, file] : workload::traces::chakra_files_by_rank(path)) {
+      paths.push_back(file);
+      if (rank == 0) std::ranges::copy(usual_side_files(file), std::back_inserter(paths));
+    }
   } catch (const InputError&) {
     return;  // Whoever reads the trace tells what is wrong with it.
   }

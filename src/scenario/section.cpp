@@ -5,9 +5,12 @@
 
 #include <fmt/format.h>
 
+#include "core/check.h"
+#include "core/decimal_mark.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "scenario/document.h"
+#include "scenario/named_files.h"
 
 namespace sennit::scenario {
 namespace {
@@ -124,8 +127,10 @@ Quantity Section::quantity(std::string_view key, Bounds<Quantity> bounds,
   Quantity amount = fallback.value_or(Quantity{});
   if (const Value* value = take(key, fallback.has_value(), example)) {
     try {
-      amount =
-          parse(value->as<std::string>() != nullptr ? *value->as<std::string>() : value->brief());
+      const std::string written =
+          value->as<std::string>() != nullptr ? *value->as<std::string>() : value->brief();
+      if (value->location().source.starts_with("--")) refuse_listed_quantity(written);
+      amount = parse(written);
     } catch (const InputError& error) {
       refuse(key, error.what());
     }
@@ -288,6 +293,7 @@ double Section::checked_number(std::string_view key, const Value& value,
 std::filesystem::path Section::locate_file(std::string_view key, const Value& name,
                                            Value& resolved) const {
   if (name.as<std::string>() == nullptr) refuse(key, "is not a file's name; put one in quotes");
+  CHECK(names_files(key));
   std::filesystem::path path = locate(name);
   resolved = {path.lexically_normal().string()};
   return path;

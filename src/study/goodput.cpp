@@ -27,11 +27,8 @@ int find_job(const scenario::Scenario& scenario, const std::optional<std::string
   }
   std::vector<std::string_view> names;
   for (int index = 0; index < std::ssize(jobs); ++index) {
-    if (jobs[index].name == *wanted) return index;
+    if (jobs[index].name == *wanted || to_integer(*wanted) == index) return index;
     names.emplace_back(jobs[index].name);
-  }
-  if (const auto index = to_integer(*wanted); index && *index >= 0 && *index < std::ssize(jobs)) {
-    return static_cast<int>(*index);
   }
   throw InputError(
       fmt::format("--job {}: there is no such job; {}", *wanted, suggest(*wanted, names)));

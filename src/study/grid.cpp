@@ -119,7 +119,7 @@ void Grid::add_axis(Axis axis) {
 
 void Grid::check_against(const scenario::Document& document) const {
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
-    refuse_undoing(axes_[axis], std::span(axes_).first(axis), fixed_, document);
+    refuse_undoing(axes_[axis], std::span(axes_).first(axis), {}, document);
   }
 }
 

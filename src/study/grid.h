@@ -39,7 +39,7 @@ class Grid {
   /// All of a point's KEY=VALUE, the fixed ones first.
   [[nodiscard]] std::vector<std::string> settings(std::int64_t point) const;
 
-  /// Refuses keys that name one setting in two ways, which only the scenario can tell.
+  /// Refuses axes that name one setting in two ways, which only the scenario can tell.
   void check_against(const scenario::Document& document) const;
 
   /// Makes a message that blames --set for a varied key blame --vary.

@@ -27,12 +27,7 @@ FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
   WordReader words(file, warnings);
   const std::int64_t count = words.integer("the count of flows", 1, kMostListedFlows);
   words.skip_labels();
-  const bool has_ports = words.left_on_line() != 5;
-  if (!has_ports && words.cells_on_line() > 5) {
-    words.refuse(
-        "has five numbers and an empty cell, so its columns are unclear; fill the cell, or "
-        "delete its column");
-  }
+  const bool has_ports = words.words_in_record(6) != 5;
   FlowTrace trace;
   std::set<std::int64_t> priorities;
   while (std::ssize(trace.flows) < count) {
@@ -40,6 +35,11 @@ FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
                        fmt::format("a flow: \"source destination priority {}bytes start_seconds\"",
                                    has_ports ? "port " : ""),
                        std::ssize(trace.flows), count);
+    if (!has_ports && words.cells_on_line() > 5) {
+      words.refuse(
+          "has five numbers and an empty cell, so its columns are unclear; fill the cell, or "
+          "delete its column");
+    }
     Flow flow{read_host(words, "source", rank_of), read_host(words, "destination", rank_of)};
     if (flow.from == flow.to) words.refuse("a host sends to itself");
     priorities.insert(words.integer("priority", 0, 7));

@@ -82,6 +82,8 @@ TEST_F(RunCommand, ABeginnersMistakeGetsItsMend) {
             "built-in model"},
            {"compare " + file + " --vary fabric.planes=1-4", "1..4"},
            {"--set seed=2 run " + file, "write it after `sennit run`"},
+           {"run " + file + " --set fabric.link_rate=25,50Gbps", "could part a list"},
+           {"plan dci --gpus 8 --nic-rate 400Gbps --distance 10,80km", "could part a list"},
            {"bench all-reduce -g 8", "use --ranks"},
            {"bench all-reduce -e 1X", R"(-e "1X" has the unknown unit)"}}) {
     const Outcome outcome = run_sennit(arguments + " 2>&1");
@@ -180,6 +182,8 @@ TEST_F(RunCommand, AddsToALogThatTheShellHasOpened) {
   EXPECT_THAT(contents_of(log), testing::StartsWith("earlier\n"));
   EXPECT_THAT(contents_of(log), HasSubstr("977 delivered"));
   EXPECT_THAT(contents_of(log), HasSubstr("job,from,to"));
+  ASSERT_EQ(run("--json /dev/stdout >" + log).status, 0);
+  EXPECT_EQ(json::parse(contents_of(log))["status"], "complete");
 }
 
 TEST_F(RunCommand, NoOutputTakesAnInputThatWentUnread) {
@@ -187,14 +191,14 @@ TEST_F(RunCommand, NoOutputTakesAnInputThatWentUnread) {
   folder.write("a.cm", "Nodes 2\n0->1 start 0 size 5");
   folder.write("bad.cm", "0->1 start");
   folder.write("t.0.et", "");
-  folder.write("t.1.et", "");
+  folder.write("t.2.et", "");
   folder.write("base.toml", "buffer_rtts = 1");
   folder.write("optics.toml", "include = 'base.toml'");
   folder.write("empty.toml", "");
   const std::string sweep = fmt::format("sweep {} --out {}", scenario.string(), in_folder("out"));
   for (const auto& [command, input] : std::vector<std::pair<std::string, std::string>>{
            {"fabric " + scenario.string() + trace, "a.cm"},
-           {"fabric " + scenario.string() + trace + " --set job.0.file=t.0.et", "t.1.et"},
+           {"fabric " + scenario.string() + trace + " --set job.0.file=t.0.et", "t.2.et"},
            {sweep + trace + " --vary job.0.file=a.cm,bad.cm", "bad.cm"},
            {sweep + " --vary include=empty.toml,bad.cm", "bad.cm"},
            {"plan dci --gpus 8 --nic-rate 400Gbps --distance 9km --optics " +

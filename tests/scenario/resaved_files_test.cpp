@@ -85,7 +85,7 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
            {"1\n2 1 3 100 5 2,000\nVersion 3.1", "\"2,000\" has a mark"},
            {"1\n2 1 3 100 5 2,000\n1. Rates are 2,5 Gbps", "\"2,000\" has a mark"},
            {"1\n2;1;3;100;;2", "five numbers and an empty cell"},
-           {"1\n2,1,3,100,5000,", "five numbers and an empty cell"},
+           {"2\n2,1,3,5,0\n2,1,3,100,5000,", "five numbers and an empty cell"},
            {"Connections=2\n0->1 start 0 size 1", "\"connections=2\" starts neither"},
            {"A\nB\nC\nD\nE\nF\nG\nH\nI\nNodes 4", "put # before each line of a long title"},
            {"Nodes 4\n0->1 start 0,5 size 1,000", "\"1,000\" is not a whole number"},
@@ -101,6 +101,10 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
 TEST(ResavedFiles, KeepASpacedNumberInItsCell) {
   EXPECT_EQ(flows_of(with_trace("1\n2;1;3;2 500;0"))[0].size, 2500);
   EXPECT_EQ(flows_of(with_trace("1\n2 1 3 2 500 0"))[0].size, 500);
+  EXPECT_EQ(flows_of(with_trace("1\n2  1  3  2 500  0"))[0].size, 500);
+  const Scenario tabbed = with_trace("1\n2\t1\t3\t2 500\t0");
+  EXPECT_EQ(flows_of(tabbed)[0].size, 500);
+  EXPECT_THAT(tabbed.findings.warnings, testing::Contains(HasSubstr("parts two numbers")));
 }
 
 TEST(ResavedFiles, KeepAPlainNumberWhateverTheProseBelow) {

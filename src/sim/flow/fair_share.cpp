@@ -11,7 +11,10 @@ namespace {
 /// Rates this close are equal, so that a ripple dies out.
 constexpr double kTolerance = 1e-6;
 
+/// Fluids on one link, past which a look at each of them costs too much for every change.
 constexpr std::size_t kCrowd = 64;
+
+/// Of a link or of a rate: an error that is not worth the time to avoid.
 constexpr double kSlightShare = 1e-3;
 
 }  // namespace
@@ -238,7 +241,9 @@ void FairShare::raise(std::span<const FluidId> ids) {
       link.rising_weight += weight;
       // It may now fill below its mark.
       const bool was_marked = std::exchange(link.marked_at, kUnlimited) < kUnlimited;
-      if ((++link.rising <= 2 && link.is_shared()) || was_marked) shared_.push_back(link_id);
+      ++link.rising;
+      // A third rising fluid finds it already listed or marked.
+      if (was_marked || (link.rising <= 2 && link.is_shared())) shared_.push_back(link_id);
       // Or it would take what has been withheld from the others.
       if (link.slack != Slack::kNone) mark_letting_go(link_id);
     }

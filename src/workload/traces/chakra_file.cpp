@@ -354,10 +354,10 @@ ChakraFile read_chakra_file(const fs::path& path) {
   return file;
 }
 
-std::vector<fs::path> chakra_files_beside(const fs::path& path) {
+std::map<std::int64_t, fs::path> chakra_files_by_rank(const fs::path& path) {
   const std::optional<RankFileName> given = RankFileName::of(path.filename());
   std::error_code error;
-  if (!given || !fs::exists(path, error)) return {path};
+  if (!given || !fs::exists(path, error)) return {{0, path}};
 
   std::map<std::int64_t, fs::path> found;
   const fs::path folder = path.parent_path();
@@ -372,10 +372,14 @@ std::vector<fs::path> chakra_files_beside(const fs::path& path) {
     }
   }
   if (error) throw InputError({folder.string()}, "cannot be listed: " + error.message());
+  return found;
+}
 
+std::vector<fs::path> chakra_files_beside(const fs::path& path) {
+  const std::optional<RankFileName> given = RankFileName::of(path.filename());
   std::vector<fs::path> files;
-  for (const auto& [rank, file] : found) {
-    if (rank != std::ssize(files)) {
+  for (const auto& [rank, file] : chakra_files_by_rank(path)) {
+    if (given && rank != std::ssize(files)) {
       throw InputError(
           {path.string()},
           fmt::format("has {} beside it, but no {}{}{}; every rank needs its file",

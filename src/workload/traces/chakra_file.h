@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,7 +53,11 @@ bool is_chakra(const std::filesystem::path& path);
 /// Plain or gzip. Throws an InputError if it is damaged, too large or of an older schema.
 ChakraFile read_chakra_file(const std::filesystem::path& path);
 
-/// The files of all ranks in order, found from the name of one: PREFIX.RANK.et.
+/// The files of a trace's ranks, found from the name of one: PREFIX.RANK.et.
+std::map<std::int64_t, std::filesystem::path> chakra_files_by_rank(
+    const std::filesystem::path& path);
+
+/// The same in order. Throws an InputError if a rank has none.
 std::vector<std::filesystem::path> chakra_files_beside(const std::filesystem::path& path);
 
 }  // namespace sennit::workload::traces
