@@ -7,6 +7,7 @@
 
 #include "collective/names.h"
 #include "comm/shm/segment.h"
+#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/quantity.h"
 #include "core/strings.h"
@@ -77,6 +78,7 @@ Operation bench_operation(std::string_view text) {
 Bytes bench_size(std::string_view flag, const std::string& text) {
   const bool binary = text.find_last_of("KMGkmg") == text.size() - 1;
   try {
+    refuse_listed_quantity(text);
     const Bytes size = parse_bytes(to_number(text) ? text + "B" : binary ? text + "iB" : text);
     if (size > kLargestBench) throw InputError("is too large");
     return size;

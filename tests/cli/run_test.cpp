@@ -84,6 +84,7 @@ TEST_F(RunCommand, ABeginnersMistakeGetsItsMend) {
            {"--set seed=2 run " + file, "write it after `sennit run`"},
            {"run " + file + " --set fabric.link_rate=25,50Gbps", "could part a list"},
            {"plan dci --gpus 8 --nic-rate 400Gbps --distance 10,80km", "could part a list"},
+           {"bench all-reduce -e 1,5MB", "could part a list"},
            {"bench all-reduce -g 8", "use --ranks"},
            {"bench all-reduce -e 1X", R"(-e "1X" has the unknown unit)"}}) {
     const Outcome outcome = run_sennit(arguments + " 2>&1");
