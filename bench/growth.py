@@ -222,9 +222,10 @@ def main() -> None:
             # A second run of a sweep would only resume it.
             runs = 1 if name.startswith("sweep") else options.runs
             usual, large = (cheapest(case.command(case.usual * n), runs) for n in (1, 10))
+            time, memory = large.cpu_s / usual.cpu_s, large.peak_bytes / usual.peak_bytes
             print(
                 f"{name:22}{case.usual:10,}{usual.cpu_s:8.2f}{usual.peak_bytes / 1e6:6.0f}"
-                f"{large.cpu_s / usual.cpu_s:8.1f} time{large.peak_bytes / usual.peak_bytes:6.1f} memory",
+                f"{time:8.1f} time{memory:6.1f} memory",
                 flush=True,
             )
 

@@ -38,8 +38,8 @@ TEST(ResavedFiles, GiveTheCleanFilesFlows) {
            "Nodes;4;;;\n;;;;\n2->1;start;0;size;2.000.000\n1->3;start;1,500;size;7\n",
            "Nodes,4,,,\n2->1,start,0,size,\"2,000,000\"\n\"1->3\",\"start\",1.5,size,7\n",
            "2\n2 1 3 100 2000000 2\n1 3 3 100 7 2.0000015\n",
-           "Flows of 2024-03-01\n2\nsrc dst pg port size start (s)\n2 1 3 100 2000000 2\n"
-           "1 3 3 100 7 2,0000015\n",
+           ("Flows of 2024-03-01\n2\nsrc dst pg port size start (s)\n2 1 3 100 2000000 2\n"
+            "1 3 3 100 7 2,0000015\n"),
            "sep=;\n2;;;;\n2;1;3;2000000;2,000\n1;3;3;7;2,0000015\n",
            "2\n2;1;3;2 000 000;2\n1;3;3;7;2,0000015\n",
            "2\n2\t1\t3\t2 000 000\t2\n1 3 3 7 2.0000015\n",
