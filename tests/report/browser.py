@@ -14,6 +14,8 @@ from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HOSTILE = "</script><img src=x onerror=boom()>"
+# By case: the heading of a section that must hold a table.
+TABLES = {"steps": "Ranked, at assumed prices"}
 
 # Added to a copy of each page. A chart counts as drawn if some of its pixels have a colour.
 INSPECTOR = """<script>
@@ -30,6 +32,8 @@ addEventListener("load", () => {
     answer: document.querySelector("h1").textContent,
     charts: all("figure").filter((node) => isDrawn(node.querySelector("canvas, svg")))
                          .map((node) => node.firstChild.textContent),
+    tables: all("section").filter((node) => node.querySelector("td"))
+                          .map((node) => node.firstChild.textContent),
     figures: all("figure").length,
     images: all("img").length,
     slips: document.querySelector("main").textContent.match(/undefined|NaN|Infinity|\\[object/g),
@@ -110,7 +114,7 @@ def cases(folder):
                 *example("llama-70b", "job.0.steps=2", "job.0.global_batch=16"),
                 "--vary=fabric.planes=1,2,4",
             ],
-            ["One step", "Each step", "cost against time", "Ranked"],
+            ["One step", "Each step", "cost against time"],
         ),
         "sweep": (
             [
@@ -155,6 +159,8 @@ def problems_of(page, wanted):
     seen = json.loads(logged[-1].removeprefix("SEEN "))
     browse(page, min(seen["height"] + 100, 5000), f"--screenshot={page.with_suffix('.png')}")
     checks = {f"lacks {words}": any(words in text for text in seen["charts"]) for words in wanted}
+    if table := TABLES.get(page.stem):
+        checks[f"lacks the table {table}"] = table in seen["tables"]
     checks["has an empty chart"] = len(seen["charts"]) == seen["figures"]
     checks["leads with no sentence"] = seen["answer"].endswith(".")
     checks["took text as markup"] = seen["images"] == 0
