@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/parse_flag.h"
 #include "collective/names.h"
 #include "comm/shm/segment.h"
-#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/quantity.h"
 #include "core/strings.h"
@@ -75,16 +75,15 @@ Operation bench_operation(std::string_view text) {
 }
 
 /// As in nccl-tests, a bare number is bytes, and K, M and G are powers of 1,024.
-Bytes bench_size(std::string_view flag, const std::string& text) {
+Bytes parse_bench_size(const std::string& text) {
   const bool binary = text.find_last_of("KMGkmg") == text.size() - 1;
-  try {
-    refuse_listed_quantity(text);
-    const Bytes size = parse_bytes(to_number(text) ? text + "B" : binary ? text + "iB" : text);
-    if (size > kLargestBench) throw InputError("is too large");
-    return size;
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{} \"{}\" {}", flag, text, error.what()));
-  }
+  const Bytes size = parse_bytes(to_number(text) ? text + "B" : binary ? text + "iB" : text);
+  if (size > kLargestBench) throw InputError("is too large");
+  return size;
+}
+
+Bytes bench_size(std::string_view flag, const std::string& text) {
+  return parse_flag(flag, text, parse_bench_size);
 }
 
 std::vector<Bytes> bench_sizes(const BenchFlags& flags) {
