@@ -165,4 +165,4 @@ hip-check:
 	mkdir -p build/hip
 	clang++-19 -std=c++20 -O2 -Wall -Wextra -Werror -ffp-contract=off -x hip --offload-arch=gfx942 \
 	  --cuda-device-only -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__ -isystem "$$(clang++-19 -print-resource-dir)" \
-	  -Isrc -S src/comm/cuda/kernels.cu -o build/hip/kernels-gfx942.s
+	  -Isrc -Iinclude -S src/comm/cuda/kernels.cu -o build/hip/kernels-gfx942.s

@@ -11,7 +11,7 @@
 
 #include <fmt/format.h>
 
-#include "core/matrix_file.h"
+#include "io/matrix_file.h"
 #include "optical/bounds.h"
 #include "optical/validate.h"
 #include "optical/workloads.h"
@@ -20,7 +20,7 @@ namespace sennit::optical {
 namespace {
 
 void print_time(const std::string& path, Algorithm algorithm, int repeats) {
-  const MatrixFile matrix = read_matrix(TextFile::read(path), kMostPorts);
+  const MatrixFile matrix = read_matrix(TextFile::read(path), kMaxPorts);
   Problem problem{.ports = matrix.ports, .switches = 4, .reconfiguration = 0.01};
   for (const auto& [from, to, time] : matrix.entries) problem.demands.push_back({from, to, time});
   auto least = std::chrono::duration<double>::max();

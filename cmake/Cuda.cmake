@@ -28,7 +28,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 # The host compiler's options mean nothing to nvcc, so the kernels have a target of their own.
 function(sennit_kernels name source)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   set_target_properties(${name} PROPERTIES COMPILE_OPTIONS "")
 endfunction()
 sennit_kernels(cuda_kernels src/comm/cuda/kernels.cu)

@@ -12,6 +12,31 @@ function(sennit_module name)
   target_link_libraries(sennit_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
 endfunction()
 
+# sennit_components(NAME)
+# Gives a module its add_built_in(), which calls each SENNIT_BUILT_IN of its files.
+function(sennit_components name)
+  get_target_property(sources sennit_${name} SOURCES)
+  set(declarations "")
+  set(calls "")
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} lines REGEX "^SENNIT_BUILT_IN\\(")
+    foreach(line IN LISTS lines)
+      string(REGEX MATCH "^SENNIT_BUILT_IN\\(([a-z0-9_]+)\\)" head "${line}")
+      if(head)
+        string(APPEND declarations "${head};\n")
+        string(APPEND calls "  sennit_add_${CMAKE_MATCH_1}(registry);\n")
+      endif()
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT generated/${name}_built_in.cpp @ONLY CONTENT [=[
+#include "core/built_in.h"
+@declarations@
+void sennit::@name@::add_built_in([[maybe_unused]] Registry& registry) {
+@calls@}
+]=])
+  target_sources(sennit_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated/${name}_built_in.cpp)
+endfunction()
+
 # sennit_tests(NAME [LIBRARIES target...])
 # Makes tests/NAME one test program for the module of that name, if there is one.
 function(sennit_tests name)

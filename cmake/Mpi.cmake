@@ -10,7 +10,7 @@ if(SENNIT_WITH_MPI AND NOT SENNIT_SANITIZERS)
 endif()
 if(MPI_CXX_FOUND)
   add_library(sennit_mpi MODULE study/mpi/main.cpp)
-  target_include_directories(sennit_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(sennit_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(sennit_mpi PRIVATE MPI::MPI_CXX)
   set_target_properties(sennit_mpi PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                               INSTALL_RPATH_USE_LINK_PATH ON)

@@ -3,11 +3,14 @@ sennit_find(nlohmann_json)
 sennit_find(tomlplusplus)
 
 sennit_module(core LIBRARIES fmt::fmt Threads::Threads)
+sennit_module(io USES core)
 
 # Written once, and run by both the simulator and the real runtime.
 sennit_module(collective USES core)
+sennit_components(collective)
 sennit_find_with_pkg_config(isal libisal)
 sennit_module(transport USES core LIBRARIES PkgConfig::isal)
+sennit_components(transport)
 
 # The real runtime.
 sennit_find(hwy)
@@ -21,7 +24,7 @@ if(SENNIT_SANITIZERS)
   target_compile_options(sennit_numeric PRIVATE -fno-sanitize=alignment)
 endif()
 sennit_find_with_pkg_config(sodium libsodium)
-sennit_module(comm USES core collective numeric transport LIBRARIES PkgConfig::sodium)
+sennit_module(comm USES core io collective numeric transport LIBRARIES PkgConfig::sodium)
 include(../cmake/Library.cmake)
 
 # Optical circuits.
@@ -40,23 +43,26 @@ set_target_properties(
 install(TARGETS sennit_optical_library EXPORT sennit COMPONENT library)
 
 # The simulator.
-sennit_module(fabric USES core)
+sennit_module(fabric USES core io)
+sennit_components(fabric)
 sennit_find(ZLIB)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
 if(NOT PROTOZERO_INCLUDE_DIR)
   sennit_report_missing(protozero)
 endif()
-sennit_module(workload USES core collective LIBRARIES ZLIB::ZLIB)
+sennit_module(workload USES core io collective LIBRARIES ZLIB::ZLIB)
 target_include_directories(sennit_workload SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
-sennit_module(sim USES core collective fabric optical transport workload)
-sennit_module(scenario USES core collective fabric optical sim transport workload
+sennit_module(training USES core io collective workload)
+sennit_components(training)
+sennit_module(sim USES core collective fabric optical training transport workload)
+sennit_module(scenario USES core io collective fabric optical sim training transport workload
               LIBRARIES tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
-sennit_module(study USES core collective fabric scenario sim workload LIBRARIES ${CMAKE_DL_LIBS})
-sennit_module(report USES core collective fabric sim study LIBRARIES nlohmann_json::nlohmann_json)
+sennit_module(study USES core io collective fabric scenario sim training workload LIBRARIES ${CMAKE_DL_LIBS})
+sennit_module(report USES core io collective fabric sim study LIBRARIES nlohmann_json::nlohmann_json)
 include(../cmake/Page.cmake)
 sennit_embed_page(sennit_report)
 
-sennit_module(cli USES core collective numeric comm optical fabric report scenario sim study
+sennit_module(cli USES core io collective numeric comm optical fabric report scenario sim study
               LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 include(../cmake/Examples.cmake)
 sennit_embed_examples(sennit_cli)

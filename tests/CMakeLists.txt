@@ -6,6 +6,7 @@ include(GoogleTest)
 add_custom_target(threaded_tests)
 
 sennit_tests(core)
+sennit_tests(io)
 
 # Written once.
 sennit_tests(collective)
@@ -62,6 +63,7 @@ add_dependencies(optical_tests sennit_program)
 # The simulator.
 sennit_tests(fabric)
 sennit_tests(workload)
+sennit_tests(training)
 sennit_tests(sim LIBRARIES sennit_scenario)
 sennit_tests(scenario)
 sennit_tests(cli LIBRARIES nlohmann_json::nlohmann_json)

@@ -34,7 +34,7 @@ Launch JointRank::plan(const comm::Arguments& arguments, const sennit_options& o
 void JointRank::together(const Launch& launch,
                          const std::function<void(const std::function<void()>&)>& drive) {
   stream_.wait();
-  Launches<kMostGpus> launches{};
+  Launches<kMaxGpus> launches{};
   comm_.all_gather(&launch, launches.of_rank.data(), sizeof launch, SENNIT_UINT8);
   if (comm_.rank() == 0) {
     drive([&] {

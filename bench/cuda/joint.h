@@ -7,7 +7,7 @@
 
 namespace sennit::comm::cuda {
 
-/// A kernel that takes Launches<kMostGpus>.
+/// A kernel that takes Launches<kMaxGpus>.
 const void* joint_entry_of(Kernel kernel);
 
 }  // namespace sennit::comm::cuda

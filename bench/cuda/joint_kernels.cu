@@ -2,6 +2,6 @@
 
 namespace sennit::comm::cuda {
 
-const void* joint_entry_of(Kernel kernel) { return entry_for_ranks<kMostGpus>(kernel); }
+const void* joint_entry_of(Kernel kernel) { return entry_for_ranks<kMaxGpus>(kernel); }
 
 }  // namespace sennit::comm::cuda

@@ -107,7 +107,7 @@ py::tuple plan_optical(std::uintptr_t matrix, int ports, int switches, double re
 void bind_simulation(py::module_& module) {
   module.def("simulate", simulate);
   module.def("plan_optical", plan_optical);
-  module.attr("most_threads") = sim::kMostThreads;
+  module.attr("most_threads") = sim::kMaxThreads;
   module.def("usual_threads", sim::usual_threads);
   module.def("suggest", [](std::string_view unknown, const std::vector<std::string>& choices) {
     return suggest(unknown, std::vector<std::string_view>(choices.begin(), choices.end()));

@@ -13,8 +13,8 @@
 #include "comm/bootstrap/secrets.h"
 #include "comm/failure.h"
 #include "core/error.h"
-#include "core/output_file.h"
 #include "core/version.h"
+#include "io/output_file.h"
 
 namespace sennit::cli {
 namespace {
@@ -77,11 +77,11 @@ class BenchReport {
                         "losses", "rtt (us)");
     for (const sennit_path& path : paths) {
       const std::string line = add_path(path);
-      if (json_["paths"].size() <= kMostPathsShown) text += line;
+      if (json_["paths"].size() <= kMaxPathsShown) text += line;
     }
-    if (paths.size() > kMostPathsShown)
+    if (paths.size() > kMaxPathsShown)
       text +=
-          fmt::format("\n# and {} more paths, which --json lists", paths.size() - kMostPathsShown);
+          fmt::format("\n# and {} more paths, which --json lists", paths.size() - kMaxPathsShown);
     print(text + "\n#\n");
   }
 
@@ -102,7 +102,7 @@ class BenchReport {
 
   static constexpr std::string_view kPathColumns =
       "\n#{:>5}{:>16}{:>7}{:>9}{:>14}{:>14}{:>8}{:>10}";
-  static constexpr std::size_t kMostPathsShown = 64;
+  static constexpr std::size_t kMaxPathsShown = 64;
 
   std::string add_path(const sennit_path& path) {
     const char* state = std::array{"good", "retired", "down"}.at(path.state);

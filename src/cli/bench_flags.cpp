@@ -87,7 +87,7 @@ Bytes bench_size(std::string_view flag, const std::string& text) {
 }
 
 std::vector<Bytes> bench_sizes(const BenchFlags& flags) {
-  constexpr std::size_t kMostSizes = 100'000;
+  constexpr std::size_t kMaxSizes = 100'000;
   Bytes largest = flags.largest ? bench_size("-e", *flags.largest) : 32_MiB;
   const Bytes smallest =
       flags.smallest ? bench_size("-b", *flags.smallest) : std::min<Bytes>(8, largest);
@@ -101,7 +101,7 @@ std::vector<Bytes> bench_sizes(const BenchFlags& flags) {
 
   std::vector<Bytes> sizes;
   for (Bytes size = smallest; size <= largest;) {
-    if (sizes.size() == kMostSizes) {
+    if (sizes.size() == kMaxSizes) {
       throw InputError("that is too many sizes; take a larger step (-i)");
     }
     sizes.push_back(size);

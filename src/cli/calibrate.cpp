@@ -6,16 +6,16 @@
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "collective/names.h"
-#include "core/output_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "fabric/topology.h"
+#include "io/output_file.h"
 #include "report/calibration.h"
 
 namespace sennit::cli {
 namespace {
 
-constexpr int kMostGpusInDomain = 1024;
+constexpr int kMaxGpusInDomain = 1024;
 
 struct CalibrateArguments {
   std::vector<std::string> logs;
@@ -107,10 +107,10 @@ void add_calibrate_command(Command program) {
                  "Write the result as JSON to this file, or - for standard output");
   add_report_option(command, arguments->report);
   command.option("--op", arguments->operation, "The collective of tests that a log does not name");
-  command.option("--ranks", arguments->ranks, 2, fabric::kMostGpus,
+  command.option("--ranks", arguments->ranks, 2, fabric::kMaxGpus,
                  "The GPUs of tests whose list of devices is cut short");
   command.option("--gpu", arguments->gpu, "The nearest known GPU. Default: the one in the logs");
-  command.option("--node-gpus", arguments->node_gpus, 1, kMostGpusInDomain,
+  command.option("--node-gpus", arguments->node_gpus, 1, kMaxGpusInDomain,
                  "The GPUs of a scale-up domain. Default: the most on one host");
   command.option("--nic-rate", arguments->nic_rate,
                  "A GPU's share of its node's NICs, as 400Gbps. Default: fitted");

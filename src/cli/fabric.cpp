@@ -1,7 +1,7 @@
 #include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/scenario_options.h"
-#include "core/output_file.h"
+#include "io/output_file.h"
 #include "report/json.h"
 #include "report/summary.h"
 #include "scenario/named_files.h"

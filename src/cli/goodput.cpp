@@ -5,8 +5,8 @@
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
-#include "core/output_file.h"
 #include "core/thread_team.h"
+#include "io/output_file.h"
 #include "report/studies.h"
 
 namespace sennit::cli {

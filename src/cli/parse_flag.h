@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/quantity.h"
+#include "io/decimal_mark.h"
 
 namespace sennit::cli {
 

@@ -8,10 +8,10 @@
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
-#include "core/output_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "core/thread_team.h"
+#include "io/output_file.h"
 #include "report/studies.h"
 
 namespace sennit::cli {
@@ -19,7 +19,7 @@ namespace {
 
 using Flag = std::optional<std::string>;
 
-constexpr double kMostSiteGpus = 1e8;
+constexpr double kMaxSiteGpus = 1e8;
 
 struct DciArguments {
   [[nodiscard]] bool states_a_site() const {
@@ -90,7 +90,7 @@ study::DciDemand read_demand(const DciArguments& arguments, const scenario::Opti
   if (arguments.megawatts) {
     const double each = 1 / assumed.gpus_per_megawatt;
     demand.megawatts =
-        parse_flag("--megawatts", *arguments.megawatts, number_within(each, kMostSiteGpus * each));
+        parse_flag("--megawatts", *arguments.megawatts, number_within(each, kMaxSiteGpus * each));
     demand.gpus = std::llround(*demand.megawatts * assumed.gpus_per_megawatt);
   }
   return demand;
@@ -184,7 +184,7 @@ void add_plan_dci(Command plan) {
   command.option("--set", arguments->settings,
                  "KEY=VALUE: replace a setting, as in sites.distance=500km");
   add_threads_option(command, arguments->threads);
-  command.option("--gpus", arguments->gpus, 1, std::llround(kMostSiteGpus), "In one site");
+  command.option("--gpus", arguments->gpus, 1, std::llround(kMaxSiteGpus), "In one site");
   command.option("--megawatts", arguments->megawatts, "Of one site, in place of --gpus");
   command.option("--nic-rate", arguments->nic_rate, "Of one GPU, as 400Gbps");
   command.option("--oversubscription", arguments->oversubscription,

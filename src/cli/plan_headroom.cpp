@@ -3,9 +3,9 @@
 #include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/parse_flag.h"
-#include "core/output_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "io/output_file.h"
 #include "report/json.h"
 
 namespace sennit::cli {

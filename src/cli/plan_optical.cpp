@@ -10,11 +10,11 @@
 #include "cli/commands.h"
 #include "cli/parse_flag.h"
 #include "cli/report_file.h"
-#include "core/matrix_file.h"
-#include "core/output_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "core/version.h"
+#include "io/matrix_file.h"
+#include "io/output_file.h"
 #include "optical/names.h"
 #include "optical/validate.h"
 #include "sennit/optical.hpp"
@@ -48,8 +48,8 @@ struct OpticalRun {
 
 int parse_switch_count(std::string_view text) {
   const std::int64_t count = to_integer(text).value_or(0);
-  if (count >= 1 && count <= optical::kMostSwitches) return static_cast<int>(count);
-  throw InputError(fmt::format("is not a whole number from 1 to {}", optical::kMostSwitches));
+  if (count >= 1 && count <= optical::kMaxSwitches) return static_cast<int>(count);
+  throw InputError(fmt::format("is not a whole number from 1 to {}", optical::kMaxSwitches));
 }
 
 Bandwidth parse_circuit_rate(std::string_view text) {
@@ -102,7 +102,7 @@ OpticalRun read_optical_problem(const OpticalArguments& arguments) {
       parse_flag("--reconfiguration", arguments.reconfiguration,
                  run.rate ? parse_delay_in_seconds : parse_delay_in_matrix_unit);
 
-  MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMostPorts);
+  MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMaxPorts);
   for (const std::string& warning : matrix.warnings) tell(warning);
   if (matrix.has_sizes && !run.rate) {
     throw InputError({arguments.matrix}, "is in bytes; give a circuit's rate, as --rate 400Gbps");
@@ -236,7 +236,7 @@ void add_plan_optical(Command plan) {
                   "The delay before each slot: in the matrix's unit, or as 10us with --rate");
   command.option("--rate", arguments->rate, "One circuit's rate; the matrix is then in bytes");
   command.option("--algorithm", arguments->algorithm, "best, spectra, less or eclipse");
-  command.option("--effort", arguments->effort, 0, optical::kMostEffort,
+  command.option("--effort", arguments->effort, 0, optical::kMaxEffort,
                  fmt::format("The most that best searches, in millions of steps (default {})",
                              optical::Options().effort));
   command.option("--seed", arguments->seed, 0, std::numeric_limits<std::int64_t>::max(),

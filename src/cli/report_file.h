@@ -8,8 +8,8 @@
 #include "cli/answer.h"
 #include "cli/command.h"
 #include "core/error.h"
-#include "core/output_file.h"
 #include "core/strings.h"
+#include "io/output_file.h"
 #include "report/html.h"
 #include "report/studies.h"
 

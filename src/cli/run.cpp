@@ -8,14 +8,14 @@
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/timeline_ranks.h"
-#include "core/output_file.h"
 #include "core/quantity.h"
+#include "io/output_file.h"
 #include "report/flows_csv.h"
 #include "report/json.h"
 #include "report/summary.h"
 #include "report/timeline.h"
 #include "scenario/scenario.h"
-#include "sim/memory.h"
+#include "sim/analysis/memory.h"
 
 namespace sennit::cli {
 namespace {
@@ -113,9 +113,9 @@ void add_run_command(Command program) {
                  "Write a trace for ui.perfetto.dev to this file");
   command.option("--timeline-ranks", arguments->timeline_ranks,
                  "Each job's ranks to trace, as 0-7,64. Default: eight, evenly spread");
-  command.option("--threads", arguments->threads, 1, sim::kMostThreads,
+  command.option("--threads", arguments->threads, 1, sim::kMaxThreads,
                  fmt::format("Default: one a core, up to {}. The result is the same on any number",
-                             sim::kMostThreadsUnasked));
+                             sim::kMaxThreadsUnasked));
   command.on_run([arguments] { return run_scenario(*arguments); });
 }
 

@@ -26,8 +26,8 @@ struct GridOptions {
 };
 
 inline void add_threads_option(Command& command, std::int64_t& threads) {
-  constexpr int kMostCores = 1024;
-  command.option("--threads", threads, 1, kMostCores,
+  constexpr int kMaxCores = 1024;
+  command.option("--threads", threads, 1, kMaxCores,
                  "How many cores to use. Default: all. The result is the same on any number");
 }
 

@@ -9,16 +9,16 @@
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
-#include "core/output_file.h"
 #include "core/strings.h"
 #include "core/thread_team.h"
+#include "io/output_file.h"
 #include "report/studies.h"
 #include "study/dispatch.h"
 
 namespace sennit::cli {
 namespace {
 
-constexpr std::size_t kMostRemarks = 10;
+constexpr std::size_t kMaxRemarks = 10;
 
 struct SweepArguments {
   ScenarioOptions scenario;
@@ -34,7 +34,7 @@ study::Shard parse_shard(const std::string& text) {
   const std::vector<std::string_view> parts = split(text, '/');
   const std::optional<std::int64_t> index = to_integer(parts.front());
   const std::optional<std::int64_t> count = to_integer(parts.back());
-  if (parts.size() != 2 || !index || !count || *count < 1 || *count > study::kMostPoints ||
+  if (parts.size() != 2 || !index || !count || *count < 1 || *count > study::kMaxPoints ||
       *index < 0 || *index > *count) {
     throw InputError(fmt::format(
         "--shard {}: write I/N, as in 3/8, with I from 0 to N - 1 or from 1 to N", text));
@@ -54,9 +54,9 @@ int cores_for_sweep(const SweepArguments& arguments, const study::Ranks* ranks) 
 class Remarks {
  public:
   void make(std::int64_t point, const std::string& text) {
-    if (!made_.insert(text).second || made_.size() > kMostRemarks + 1) return;
-    print_warnings({made_.size() > kMostRemarks ? "there are more; --json lists them all"
-                                                : fmt::format("point {}: {}", point, text)});
+    if (!made_.insert(text).second || made_.size() > kMaxRemarks + 1) return;
+    print_warnings({made_.size() > kMaxRemarks ? "there are more; --json lists them all"
+                                               : fmt::format("point {}: {}", point, text)});
   }
 
   void review(const study::Sweep& sweep) {

@@ -11,10 +11,10 @@ void fail_system_call(std::string_view action) {
 }
 
 std::string list_ranks(std::span<const int> ranks) {
-  constexpr std::size_t kMostNamed = 8;
+  constexpr std::size_t kMaxNamed = 8;
   std::string text;
   for (std::size_t i = 0; i < ranks.size(); ++i) {
-    if (i == kMostNamed) return text + " and " + std::to_string(ranks.size() - i) + " more";
+    if (i == kMaxNamed) return text + " and " + std::to_string(ranks.size() - i) + " more";
     text += (i == 0 ? "rank " : ", rank ") + std::to_string(ranks[i]);
   }
   return text;

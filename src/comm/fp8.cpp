@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/units.h"
 #include "numeric/reduce.h"
+#include "sennit/units.hpp"
 
 namespace sennit::comm {
 namespace {

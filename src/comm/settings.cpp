@@ -78,9 +78,9 @@ void resolve_place(const sennit_config& config, const Environment& environment,
         "this process has no rank: set RANK and WORLD_SIZE, or start it with torchrun, mpirun or "
         "srun");
   }
-  if (settings.size > kMostRanks)
+  if (settings.size > kMaxRanks)
     throw InputError(
-        fmt::format("{} ranks are too many: a job has at most {}", settings.size, kMostRanks));
+        fmt::format("{} ranks are too many: a job has at most {}", settings.size, kMaxRanks));
 }
 
 /// What tells this job from the others on a host, under a launcher that names no address.
@@ -127,11 +127,11 @@ std::vector<std::string> read_interfaces(const std::string& text) {
   if (text.empty()) return names;
   for (const std::string_view piece : split(text, ',')) {
     const std::string_view name = trim(piece);
-    if (name.empty() || std::ssize(names) == kMostPlanes ||
+    if (name.empty() || std::ssize(names) == kMaxPlanes ||
         std::ranges::find(names, name) != names.end()) {
       throw InputError(fmt::format(
           "SENNIT_INTERFACES=\"{}\": write all, or 1 to {} different names, as eth0,eth1", text,
-          kMostPlanes));
+          kMaxPlanes));
     }
     names.emplace_back(name);
   }

@@ -11,7 +11,7 @@
 
 namespace sennit::comm {
 
-inline constexpr int kMostRanks = 4096;
+inline constexpr int kMaxRanks = 4096;
 
 enum class Transport { kAuto, kShm, kMrc };
 

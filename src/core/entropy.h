@@ -5,7 +5,7 @@
 
 namespace sennit {
 
-inline constexpr int kMostPlanes = 8;
+inline constexpr int kMaxPlanes = 8;
 
 /// Bit p stands for plane p.
 using PlaneMask = std::uint8_t;
@@ -16,7 +16,7 @@ constexpr bool has_plane(PlaneMask mask, int plane) { return (mask >> plane & 1)
 
 /// The first plane of `mask` at or after `from`, going round. `mask` is not empty.
 constexpr int next_plane(PlaneMask mask, int from) {
-  return (from + std::countr_zero(std::rotr(mask, from))) % kMostPlanes;
+  return (from + std::countr_zero(std::rotr(mask, from))) % kMaxPlanes;
 }
 
 /// An entropy value: the 32 bits of a packet that choose its plane, and its path within the plane.
@@ -25,10 +25,10 @@ class Entropy {
  public:
   Entropy() = default;
   constexpr Entropy(int plane, std::uint32_t path)
-      : bits_(path * kMostPlanes + static_cast<std::uint32_t>(plane)) {}
+      : bits_(path * kMaxPlanes + static_cast<std::uint32_t>(plane)) {}
 
-  [[nodiscard]] constexpr int plane() const { return static_cast<int>(bits_ % kMostPlanes); }
-  [[nodiscard]] constexpr std::uint32_t path() const { return bits_ / kMostPlanes; }
+  [[nodiscard]] constexpr int plane() const { return static_cast<int>(bits_ % kMaxPlanes); }
+  [[nodiscard]] constexpr std::uint32_t path() const { return bits_ / kMaxPlanes; }
   [[nodiscard]] constexpr std::uint32_t bits() const { return bits_; }
 
   constexpr bool operator==(const Entropy&) const = default;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit {
 

@@ -8,9 +8,9 @@
 
 #include <fmt/core.h>
 
-#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/strings.h"
+#include "io/decimal_mark.h"
 
 namespace sennit {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 // Quantities as people write and read them.
 namespace sennit {

@@ -9,8 +9,8 @@
 
 namespace sennit::fabric {
 
-inline constexpr std::array<std::string_view, kMostTiers> kTierNames = {"leaf", "spine", "core",
-                                                                        "supercore"};
+inline constexpr std::array<std::string_view, kMaxTiers> kTierNames = {"leaf", "spine", "core",
+                                                                       "supercore"};
 
 /// A folded Clos whose wiring is computed, so that its size costs no memory. The switches of a tier
 /// that are above the same GPUs form a group. A switch's downlinks come before its uplinks.

@@ -10,7 +10,7 @@
 namespace sennit::fabric {
 namespace {
 
-constexpr double kMostPortsInPlane = 1e8;
+constexpr double kMaxPortsInPlane = 1e8;
 
 int radix_at(const ClosDesign& design, int tier) {
   return design.radix[design.radix.size() == 1 ? 0 : tier];
@@ -62,10 +62,10 @@ int choose_tier_count(const ClosDesign& design) {
   if (design.radix.size() > 1) return static_cast<int>(design.radix.size());
   int count = 1;
   // Oversubscription needs a tier above the one that it is stated for.
-  for (int tier = 0; tier + 1 < kMostTiers; ++tier) {
+  for (int tier = 0; tier + 1 < kMaxTiers; ++tier) {
     if (oversubscription_at(design, tier) != 1) count = tier + 2;
   }
-  while (count < kMostTiers && capacity(full_tiers(design, count), design.rails) < design.gpus) {
+  while (count < kMaxTiers && capacity(full_tiers(design, count), design.rails) < design.gpus) {
     ++count;
   }
   return count;
@@ -101,7 +101,7 @@ bool ClosShape::is_oversized() const {
     slots *= tier.children;
     ports += groups * width * (tier.downlinks() + tier.uplinks);
   }
-  return ports > kMostPortsInPlane || slots > INT32_MAX;
+  return ports > kMaxPortsInPlane || slots > INT32_MAX;
 }
 
 ClosShape shape_of(const ClosDesign& design) {
@@ -114,7 +114,7 @@ ClosShape shape_of(const ClosDesign& design) {
         fmt::format(
             "is too many: with this radix, the most that {} can hold{} is {}; raise radix{}",
             format_count(count, "tier"), design.rails > 1 ? " on rails" : "", most,
-            count < kMostTiers ? " or tiers" : ""));
+            count < kMaxTiers ? " or tiers" : ""));
   }
 
   if (count > 1) {

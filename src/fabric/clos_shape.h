@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::fabric {
 
-inline constexpr int kMostTiers = 4;
+inline constexpr int kMaxTiers = 4;
 
 /// One tier's switches. Tier 0 is the leaves, whose children are GPUs.
 struct Tier {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::fabric {
 

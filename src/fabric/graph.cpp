@@ -11,10 +11,10 @@
 namespace sennit::fabric {
 namespace {
 
-constexpr std::size_t kMostLinkKinds = 0xffff;
-constexpr std::size_t kMostDistances = std::size_t{1} << 28;
+constexpr std::size_t kMaxLinkKinds = 0xffff;
+constexpr std::size_t kMaxDistances = std::size_t{1} << 28;
 /// Each set of switches that hosts hang from costs one search over every link.
-constexpr std::size_t kMostSearchedLinks = std::size_t{1} << 32;
+constexpr std::size_t kMaxSearchedLinks = std::size_t{1} << 32;
 
 }  // namespace
 
@@ -44,17 +44,17 @@ void Graph::connect(const std::vector<Edge>& edges) {
   for (const Edge& edge : edges) {
     const PortId one{node_by_number_[edge.one], port_count(node_by_number_[edge.one])};
     const PortId other{node_by_number_[edge.other], port_count(node_by_number_[edge.other])};
-    if (std::max(one.port, other.port) == kMostPorts) {
+    if (std::max(one.port, other.port) == kMaxPorts) {
       throw InputError(fmt::format("node {} has more than {} links",
-                                   one.port == kMostPorts ? edge.one : edge.other, kMostPorts));
+                                   one.port == kMaxPorts ? edge.one : edge.other, kMaxPorts));
     }
     links_[one.node].push_back({other, kind_to(other.node, edge)});
     links_[other.node].push_back({one, kind_to(one.node, edge)});
     edge_ports_.push_back(one);
   }
-  if (link_kinds_.size() > kMostLinkKinds) {
+  if (link_kinds_.size() > kMaxLinkKinds) {
     throw InputError(
-        fmt::format("its links have more than {} different rates and delays", kMostLinkKinds));
+        fmt::format("its links have more than {} different rates and delays", kMaxLinkKinds));
   }
 }
 
@@ -66,9 +66,9 @@ void Graph::check_gpus() const {
     const auto refuse = [&](std::string_view problem) {
       throw InputError(fmt::format("host {} {}", number_by_node_[gpu], problem));
     };
-    if (port_count(gpu) == 0 || port_count(gpu) > kMostPlanes) {
+    if (port_count(gpu) == 0 || port_count(gpu) > kMaxPlanes) {
       refuse(fmt::format("has {}; give it 1 to {}, or list it as a switch",
-                         format_count(port_count(gpu), "link"), kMostPlanes));
+                         format_count(port_count(gpu), "link"), kMaxPlanes));
     }
     if (port_count(gpu) != planes()) {
       refuse(fmt::format("has {}, and host {} has {}; give every host as many",
@@ -93,8 +93,8 @@ void Graph::measure_distances() {
     distances_by_gpu_.push_back(&entry->second);
   }
   const int switch_count = node_count() - gpus_;
-  if (switch_count > kMostGraphSwitches || representatives.size() * switch_count > kMostDistances ||
-      representatives.size() * edge_ports_.size() > kMostSearchedLinks) {
+  if (switch_count > kMaxGraphSwitches || representatives.size() * switch_count > kMaxDistances ||
+      representatives.size() * edge_ports_.size() > kMaxSearchedLinks) {
     throw InputError(
         "it has too many switches or links for routing tables; describe it as a Clos, with gpus "
         "and radix");

@@ -7,7 +7,7 @@
 namespace sennit::fabric {
 
 /// So that no path, however a fault bends it, is longer than a distance can hold.
-inline constexpr int kMostGraphSwitches = 65'000;
+inline constexpr int kMaxGraphSwitches = 65'000;
 
 /// Any graph of switches, routed by shortest paths. GPUs forward nothing.
 class Graph final : public Topology {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 // PFC headroom: the buffer for what still arrives after a port has asked its peer to stop.
 namespace sennit::fabric {

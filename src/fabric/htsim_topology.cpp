@@ -7,8 +7,8 @@
 #include <fmt/core.h>
 
 #include "core/strings.h"
-#include "core/word_file.h"
 #include "fabric/topology.h"
+#include "io/word_file.h"
 
 namespace sennit::fabric {
 namespace {
@@ -100,7 +100,7 @@ std::vector<Block> read_blocks(const TextFile& file, std::vector<std::string>& w
 }
 
 Tier read_tier(const Block& block, bool is_leaf, bool is_top) {
-  const int downlinks = block.get("Radix_Down", 1, kMostPorts / 2);
+  const int downlinks = block.get("Radix_Down", 1, kMaxPorts / 2);
   const int bundle = block.get("Bundle", 1, is_leaf ? 1 : downlinks, 1);
   if (downlinks % bundle != 0) block.refuse("Bundle", "does not divide Radix_Down");
   if (is_top && block.has("Radix_Up")) {
@@ -108,7 +108,7 @@ Tier read_tier(const Block& block, bool is_leaf, bool is_top) {
   }
   return {.children = downlinks / bundle,
           .bundle = bundle,
-          .uplinks = is_top ? 0 : block.get("Radix_Up", 1, kMostPorts / 2),
+          .uplinks = is_top ? 0 : block.get("Radix_Up", 1, kMaxPorts / 2),
           .rate = 1_Gbps * block.get("Downlink_speed_Gbps", 1, kFastestGbps),
           .delay = 1ns * block.get("Downlink_Latency_ns", 1, kLongestLatencyNs),
           .switch_delay = 1ns * block.get("Switch_Latency_ns", 0, kLongestLatencyNs, 0)};
@@ -121,13 +121,13 @@ void check_agreement(const std::vector<Block>& blocks, const ClosShape& shape) {
     const Tier& tier = shape.tiers[index];
     const Block& block = blocks[index + 1];
     hosts *= tier.children;
-    if (index == 1 && blocks[0].has("Podsize") && blocks[0].get("Podsize", 1, kMostGpus) != hosts) {
+    if (index == 1 && blocks[0].has("Podsize") && blocks[0].get("Podsize", 1, kMaxGpus) != hosts) {
       blocks[0].refuse(
           "Podsize",
           fmt::format("disagrees with the radixes of tiers 0 and 1, which make pods of {}", hosts));
     }
     if (tier.uplinks == 0) {
-      if (block.get("Oversubscribed", 1, kMostPorts, 1) != 1) {
+      if (block.get("Oversubscribed", 1, kMaxPorts, 1) != 1) {
         block.refuse("Oversubscribed", "is on the top tier, which has no uplinks; remove it");
       }
       continue;
@@ -138,7 +138,7 @@ void check_agreement(const std::vector<Block>& blocks, const ClosShape& shape) {
     }
     const double by_ports = static_cast<double>(tier.downlinks()) / tier.uplinks;
     const double by_rate = (tier.rate * tier.downlinks()) / (above.rate * tier.uplinks);
-    const int stated = block.get("Oversubscribed", 1, kMostPorts, 1);
+    const int stated = block.get("Oversubscribed", 1, kMaxPorts, 1);
     if (block.has("Oversubscribed") && stated != by_rate && stated != by_ports) {
       block.refuse(
           "Oversubscribed",
@@ -154,7 +154,7 @@ void check_agreement(const std::vector<Block>& blocks, const ClosShape& shape) {
 
 ClosShape read_htsim_topology(const TextFile& file, std::vector<std::string>& warnings) {
   const std::vector<Block> blocks = read_blocks(file, warnings);
-  ClosShape shape{.gpus = blocks[0].get("Nodes", 1, kMostGpus)};
+  ClosShape shape{.gpus = blocks[0].get("Nodes", 1, kMaxGpus)};
   const int tiers = blocks[0].get("Tiers", 1, 3);
   if (tiers != std::ssize(blocks) - 1) {
     blocks[0].refuse("Tiers",

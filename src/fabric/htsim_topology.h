@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/text_file.h"
 #include "fabric/clos_shape.h"
+#include "io/text_file.h"
 
 namespace sennit::fabric {
 

@@ -6,12 +6,12 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "core/word_reader.h"
+#include "io/word_reader.h"
 
 namespace sennit::fabric {
 namespace {
 
-constexpr int kMostEdges = 1 << 24;
+constexpr int kMaxEdges = 1 << 24;
 
 Graph::Edge read_edge(WordReader& words, const std::vector<bool>& is_switch) {
   const std::int64_t last = std::ssize(is_switch) - 1;
@@ -39,11 +39,10 @@ Ns3Topology read_ns3_topology(const TextFile& file, std::vector<std::string>& wa
         "the first line must be \"nodes switches links\"; SimAI's longer form, with NVSwitches, is "
         "not read");
   }
-  std::vector<bool> is_switch(words.integer("the count of nodes", 2, kMostGpus));
-  const std::int64_t switches =
-      words.integer("the count of switches", 1,
-                    std::min<std::int64_t>(std::ssize(is_switch), kMostGraphSwitches));
-  const std::int64_t links = words.integer("the count of links", 1, kMostEdges);
+  std::vector<bool> is_switch(words.integer("the count of nodes", 2, kMaxGpus));
+  const std::int64_t switches = words.integer(
+      "the count of switches", 1, std::min<std::int64_t>(std::ssize(is_switch), kMaxGraphSwitches));
+  const std::int64_t links = words.integer("the count of links", 1, kMaxEdges);
   for (std::int64_t listed = 0; listed < switches; ++listed) {
     const std::int64_t number = words.integer("a switch's node", 0, std::ssize(is_switch) - 1);
     if (is_switch[number]) {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "core/text_file.h"
 #include "fabric/faults.h"
 #include "fabric/graph.h"
+#include "io/text_file.h"
 
 namespace sennit::fabric {
 

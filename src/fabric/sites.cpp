@@ -17,10 +17,10 @@ constexpr int kLongHaulPortsPerRouter = 64;
 constexpr double kUsualFanIn = 8;
 
 /// As many as an entropy value can spell out. A site alone has fewer, since it has fewer ports.
-constexpr std::uint32_t kMostFabricPaths = 1 << 28;
+constexpr std::uint32_t kMaxFabricPaths = 1 << 28;
 
 /// A port's number has 16 bits.
-constexpr std::int64_t kMostRouterPorts = 65'000;
+constexpr std::int64_t kMaxRouterPorts = 65'000;
 
 /// Those of a top switch's downlinks that are in use.
 int busy_downlinks(const ClosShape& site) {
@@ -69,7 +69,7 @@ class Sites::Reach {
 };
 
 int Sites::most_links_per_router() const {
-  return static_cast<int>((kMostRouterPorts - trunks_per_router()) / (count_ - 1));
+  return static_cast<int>((kMaxRouterPorts - trunks_per_router()) / (count_ - 1));
 }
 
 Sites::Sites(const ClosShape& site, SitesDesign design)
@@ -81,11 +81,10 @@ Sites::Sites(const ClosShape& site, SitesDesign design)
       routers_(choose_routers(site, design)),
       site_(with_trunks(site, routers_)),
       top_switches_(site_.switches_in_tier(top_tier())),
-      link_digits_(
-          std::min<std::uint32_t>(ports_, kMostFabricPaths / site_.route_over_top().paths)),
+      link_digits_(std::min<std::uint32_t>(ports_, kMaxFabricPaths / site_.route_over_top().paths)),
       link_kinds_(site_.link_kinds()),
       trunk_up_(static_cast<int>(link_kinds_.size())) {
-  if (trunks_per_router() >= kMostRouterPorts) {
+  if (trunks_per_router() >= kMaxRouterPorts) {
     throw DesignError("count", fmt::format("needs border routers with a port for each of {} top "
                                            "switches; use fewer tiers of a higher radix",
                                            format_count(trunks_per_router())));

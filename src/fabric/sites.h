@@ -10,8 +10,8 @@
 
 namespace sennit::fabric {
 
-inline constexpr int kMostSites = 16;
-inline constexpr int kMostLongHaulPorts = 1 << 16;
+inline constexpr int kMaxSites = 16;
+inline constexpr int kMaxLongHaulPorts = 1 << 16;
 
 /// What an architect states about the links between sites.
 struct SitesDesign {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "core/value.h"
 #include "fabric/switch_config.h"
+#include "io/value.h"
 
 namespace sennit::fabric {
 

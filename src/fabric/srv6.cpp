@@ -50,7 +50,7 @@ bool fits_srv6(const Topology& topology) {
     const int long_haul_ports =
         sites->port_count(sites->node_count() - 1) - sites->trunks_per_router();
     return sites->site().switches_per_plane() + sites->routers() < kFirstDownlinkUsid &&
-           long_haul_ports <= kMostPorts;
+           long_haul_ports <= kMaxPorts;
   }
   const auto* clos = dynamic_cast<const Clos*>(&topology);
   return clos != nullptr && clos->switches_per_plane() < kFirstDownlinkUsid;

@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "core/units.h"
 #include "fabric/forwarder.h"
+#include "sennit/units.hpp"
 
 namespace sennit::fabric {
 
-inline constexpr int kMostGpus = 1 << 20;
-inline constexpr int kMostPorts = 4096;
+inline constexpr int kMaxGpus = 1 << 20;
+inline constexpr int kMaxPorts = 4096;
 
 /// GPUs come first, so that a GPU's number is its node's. Switches follow.
 using NodeId = std::uint32_t;

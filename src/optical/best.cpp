@@ -10,13 +10,13 @@ namespace sennit::optical {
 namespace {
 
 /// A length must fall by this share to count as shorter; less may be rounding.
-constexpr double kLeastGain = 1e-9;
+constexpr double kMinGain = 1e-9;
 /// An attempt's steps are spent in about this many trials, each one run of the search.
 constexpr int kTrials = 40;
 /// A stage ends after this many trials in a row that gain nothing.
-constexpr int kMostIdleTrials = 60;
+constexpr int kMaxIdleTrials = 60;
 /// One added slot often gains nothing until others follow it.
-constexpr int kMostFailedGrowths = 3;
+constexpr int kMaxFailedGrowths = 3;
 /// How often a trial begins with a slot fewer, and how often one of the rest begins with more.
 constexpr double kDropChance = 0.3;
 constexpr double kGrowChance = 0.7;
@@ -93,7 +93,7 @@ class Attempt {
   }
 
   bool offer(Layout layout) {
-    if (makespan(layout) >= makespan(best_) * (1 - kLeastGain)) return false;
+    if (makespan(layout) >= makespan(best_) * (1 - kMinGain)) return false;
     best_ = std::move(layout);
     return true;
   }
@@ -148,19 +148,19 @@ class Attempt {
 
   void shorten_matchings(Matchings shortest, std::int64_t steps_to_leave) {
     Matchings current = shortest;
-    for (int idle = 0; can_go_on(steps_to_leave) && idle < kMostIdleTrials;) {
-      const bool is_growing = idle % kMostFailedGrowths > 0;
+    for (int idle = 0; can_go_on(steps_to_leave) && idle < kMaxIdleTrials;) {
+      const bool is_growing = idle % kMaxFailedGrowths > 0;
       if (!is_growing && std::ssize(current) > matrix_.degree() && random_.chance(kDropChance)) {
         current = with_one_fewer(std::move(current));
       } else {
         if (is_growing || random_.chance(kGrowChance)) grow(current);
         current = searched(std::move(current));
       }
-      if (load(current) < load(shortest) * (1 - kLeastGain)) {
+      if (load(current) < load(shortest) * (1 - kMinGain)) {
         shortest = current;
         offer(packed(current));
         idle = 0;
-      } else if (++idle % kMostFailedGrowths == 0) {
+      } else if (++idle % kMaxFailedGrowths == 0) {
         current = shortest;
       }
     }
@@ -190,7 +190,7 @@ class Attempt {
   }
 
   void shorten_layout() {
-    for (int idle = 0; can_go_on() && idle < kMostIdleTrials;) {
+    for (int idle = 0; can_go_on() && idle < kMaxIdleTrials;) {
       Layout layout = best_;
       const double deadline = idle++ == 0 ? makespan(layout) : perturb(layout);
       std::optional<Layout> found = trial(layout, deadline, bound_);

@@ -4,19 +4,19 @@
 #include <bit>
 #include <utility>
 
-#include "core/units.h"
 #include "optical/validate.h"
+#include "sennit/units.hpp"
 
 namespace sennit::optical {
 namespace {
 
-constexpr std::int64_t kTakenBit = kMostPorts;
+constexpr std::int64_t kTakenBit = kMaxPorts;
 constexpr std::int64_t kColumnMask = kTakenBit - 1;
 constexpr std::int64_t kWeightUnit = 2 * kTakenBit;
 constexpr std::int64_t kWeightMask = -kWeightUnit;
 constexpr double kHeaviestWeight = 0x1p46;
 constexpr std::int64_t kFarAway = std::int64_t{1} << 62;
-static_assert(std::has_single_bit(unsigned{kMostPorts}));
+static_assert(std::has_single_bit(unsigned{kMaxPorts}));
 static_assert(8 * static_cast<std::int64_t>(kHeaviestWeight) * kWeightUnit <= kFarAway);
 
 /// Four running minima hide each other's latency.

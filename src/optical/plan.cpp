@@ -35,9 +35,9 @@ Layout lay_out(const Matrix& matrix, Switches switches, double bound, const Opti
 
 Plan plan(const Problem& problem, const Options& options) {
   validate(problem);
-  if (options.effort < 0 || options.effort > kMostEffort) {
+  if (options.effort < 0 || options.effort > kMaxEffort) {
     throw std::invalid_argument(
-        fmt::format("the effort is {}; it must be 0 to {}", options.effort, kMostEffort));
+        fmt::format("the effort is {}; it must be 0 to {}", options.effort, kMaxEffort));
   }
   const Matrix matrix(problem.ports, problem.demands);
   const Switches switches{problem.switches, problem.reconfiguration};

@@ -20,8 +20,8 @@ bool is_time(double time) { return time >= 0 && time <= kLongestTime; }
 }  // namespace
 
 void validate(const Problem& problem) {
-  require_count(problem.ports, "ports", 0, kMostPorts);
-  require_count(problem.switches, "switches", 1, kMostSwitches);
+  require_count(problem.ports, "ports", 0, kMaxPorts);
+  require_count(problem.switches, "switches", 1, kMaxSwitches);
   if (!is_time(problem.reconfiguration)) {
     throw std::invalid_argument(fmt::format("the reconfiguration delay is {}; it must be 0 to {}",
                                             problem.reconfiguration, kLongestTime));
@@ -39,7 +39,7 @@ void validate(const Problem& problem) {
     }
     nonzeros += time > 0 ? 1 : 0;
   }
-  require_count(nonzeros, "nonzero demands", 0, kMostDemands);
+  require_count(nonzeros, "nonzero demands", 0, kMaxDemands);
 }
 
 }  // namespace sennit::optical

@@ -4,10 +4,10 @@
 
 namespace sennit::optical {
 
-inline constexpr int kMostPorts = 4096;
-inline constexpr int kMostDemands = 1 << 20;
-inline constexpr int kMostSwitches = 1024;
-inline constexpr int kMostEffort = 1'000'000;
+inline constexpr int kMaxPorts = 4096;
+inline constexpr int kMaxDemands = 1 << 20;
+inline constexpr int kMaxSwitches = 1024;
+inline constexpr int kMaxEffort = 1'000'000;
 /// Leaves room to add and weight times without overflow.
 inline constexpr double kLongestTime = 1e100;
 

@@ -17,9 +17,9 @@ namespace {
 using study::Comparison;
 using study::Design;
 
-constexpr int kMostDifferencesShown = 30;
-constexpr std::size_t kMostJobsShown = 8;
-constexpr std::size_t kMostStepsShown = 8;
+constexpr int kMaxDifferencesShown = 30;
+constexpr std::size_t kMaxJobsShown = 8;
+constexpr std::size_t kMaxStepsShown = 8;
 constexpr std::size_t kWidestSetting = 28;
 
 /// A label, then a cell for each design.
@@ -53,7 +53,7 @@ class SideBySide {
 std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
   int shown = 0;
   for (const study::Difference& difference : comparison.differences) {
-    if (difference.is_implied || shown == kMostDifferencesShown) continue;
+    if (difference.is_implied || shown == kMaxDifferencesShown) continue;
     if (shown++ == 0) table.add_heading("Settings that differ");
     table.add("  " + difference.key, [&](const Design& design) {
       return shortened(difference.values[table.index_of(design)].value_or(""), kWidestSetting);
@@ -74,7 +74,7 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
     add(label, [&](const Job& job) { return job.training && job.time ? cell(*job.training) : ""; });
   };
   using Training = sim::TrainingResult;
-  for (std::size_t step = 0; step < kMostStepsShown; ++step) {
+  for (std::size_t step = 0; step < kMaxStepsShown; ++step) {
     add_training(fmt::format("step {}", step + 1), [&](const Training& training) {
       const std::vector<Duration>& times = training.step_times;
       return times.size() > std::max<std::size_t>(step, 1) ? format_duration(times[step]) : "";
@@ -124,7 +124,7 @@ void add_times(SideBySide& table, const std::vector<Design>& designs) {
 
   const auto job_count = [](const Design& design) { return design.result.jobs.size(); };
   const auto& jobs = std::ranges::max_element(designs, {}, job_count)->result.jobs;
-  for (std::size_t index = 0; index < std::min(jobs.size(), kMostJobsShown); ++index) {
+  for (std::size_t index = 0; index < std::min(jobs.size(), kMaxJobsShown); ++index) {
     if (jobs.size() > 1) {
       table.add("  " + jobs[index].name, [&](const Design& design) -> std::string {
         if (index >= job_count(design)) return "";
@@ -190,7 +190,7 @@ std::string reversal_line(const Comparison& comparison) {
 
 /// Designs within a ten-thousandth of the cheapest are level with it.
 std::string ranking_lines(const Comparison& comparison) {
-  constexpr std::size_t kMostNamed = 3;
+  constexpr std::size_t kMaxNamed = 3;
   const study::Verdict& verdict = *comparison.verdict;
   const double least = *verdict.usd[verdict.cheapest];
   std::vector<std::string> level;
@@ -204,9 +204,9 @@ std::string ranking_lines(const Comparison& comparison) {
       next = index;
     }
   }
-  if (level.size() > kMostNamed) {
-    level[kMostNamed - 1] = fmt::format("{} others", level.size() - kMostNamed + 1);
-    level.resize(kMostNamed);
+  if (level.size() > kMaxNamed) {
+    level[kMaxNamed - 1] = fmt::format("{} others", level.size() - kMaxNamed + 1);
+    level.resize(kMaxNamed);
   }
   const std::string names =
       level.size() == 1

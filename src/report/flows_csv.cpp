@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/csv.h"
+#include "io/csv.h"
 
 namespace sennit::report {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/output_file.h"
+#include "io/output_file.h"
 #include "sim/result.h"
 
 namespace sennit::report {

@@ -14,10 +14,10 @@
 namespace sennit::report {
 namespace {
 
-constexpr std::size_t kMostFabricsDrawn = 8;
-constexpr std::size_t kMostFaultsMarked = 50;
-constexpr std::size_t kMostStretchesDrawn = 2000;
-constexpr std::size_t kMostSweepNumbers = 200'000;
+constexpr std::size_t kMaxFabricsDrawn = 8;
+constexpr std::size_t kMaxFaultsMarked = 50;
+constexpr std::size_t kMaxStretchesDrawn = 2000;
+constexpr std::size_t kMaxSweepNumbers = 200'000;
 constexpr std::size_t kLongestChoice = 40;
 
 /// JSON that is safe inside a script element: with no "<", nothing in it can end the element.
@@ -146,7 +146,7 @@ Json samples_tree(const sim::Simulation& simulation, const sim::Result& result, 
       {"end_s", to_seconds(samples.end)},
       {"classes", list_of(simulation.switches.classes, [](const auto& of) { return of.name; })},
       {"payload", list_of(samples.payload, numbers_of)},
-      {"faults", list_of(simulation.faults, fault_mark, kMostFaultsMarked)},
+      {"faults", list_of(simulation.faults, fault_mark, kMaxFaultsMarked)},
       {"flow_times", list_of(samples.flow_times, curve)}};
   if (!in_detail) return tree;
   tree["never_avoided"] =
@@ -165,7 +165,7 @@ Json samples_tree(const sim::Simulation& simulation, const sim::Result& result, 
 Json figure_columns(const study::Sweep& sweep) {
   Json columns = Json::object();
   for (const std::string& figure : study::figure_names(sweep)) {
-    if (!columns.empty() && (columns.size() + 1) * sweep.points.size() > kMostSweepNumbers) break;
+    if (!columns.empty() && (columns.size() + 1) * sweep.points.size() > kMaxSweepNumbers) break;
     Json column = list_of(sweep.points, [&](const std::optional<study::Point>& point) {
       const auto value = point && point->is_complete() ? point->figure(figure) : std::nullopt;
       return value ? rounded(*value) : Json();
@@ -191,8 +191,8 @@ std::string to_html(const sim::Simulation& simulation, const sim::Result& result
 std::string to_html(const study::Comparison& comparison) {
   Json designs = Json::array();
   for (const study::Design& design : comparison.designs) {
-    designs.push_back(samples_tree(design.scenario.simulation, design.result,
-                                   designs.size() < kMostFabricsDrawn));
+    designs.push_back(
+        samples_tree(design.scenario.simulation, design.result, designs.size() < kMaxFabricsDrawn));
   }
   const auto is_implied = [](const study::Difference& of) { return of.is_implied; };
   return page_of("compare", Json::parse(to_json(comparison)),
@@ -235,7 +235,7 @@ std::string to_html(const study::Goodput& goodput) {
     return Json::array({of.start_s, of.length_s, of.speed, of.ended_by});
   };
   if (goodput.run)
-    drawn["stretches"] = list_of(goodput.run->first_period, stretch, kMostStretchesDrawn);
+    drawn["stretches"] = list_of(goodput.run->first_period, stretch, kMaxStretchesDrawn);
   return page_of("goodput", Json::parse(to_json(goodput)), std::move(drawn));
 }
 

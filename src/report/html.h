@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/value.h"
+#include "io/value.h"
 #include "sim/result.h"
 #include "sim/simulation.h"
 

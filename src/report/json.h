@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "core/value.h"
 #include "fabric/headroom.h"
 #include "fabric/inventory.h"
+#include "io/value.h"
 #include "sim/result.h"
 
 // Plain numbers, in seconds and bytes. What is not known is null.

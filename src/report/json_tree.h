@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/value.h"
+#include "io/value.h"
 
 // What the writers of JSON share. Slow to compile, so for them alone.
 namespace sennit::report {

@@ -12,7 +12,7 @@
 namespace sennit::report {
 namespace {
 
-constexpr std::int64_t kMostPointsShown = 64;
+constexpr std::int64_t kMaxPointsShown = 64;
 constexpr std::size_t kWidestValue = 40;
 
 struct SweepColumn {
@@ -78,7 +78,7 @@ std::string summarize(const study::Sweep& sweep) {
   std::int64_t rows = 0;
   for (std::int64_t index = 0; index < grid.size(); ++index) {
     const std::optional<study::Point>& point = sweep.points[index];
-    if (!point || ++rows > kMostPointsShown) continue;
+    if (!point || ++rows > kMaxPointsShown) continue;
     std::vector<std::string> row{std::to_string(index)};
     for (std::size_t axis = 0; axis < grid.axes().size(); ++axis) {
       row.push_back(shortened(study::to_text(grid.choice(index, axis).value), kWidestValue));
@@ -92,7 +92,7 @@ std::string summarize(const study::Sweep& sweep) {
     table.add_row(std::move(row));
   }
   std::string text = table.render();
-  if (rows > kMostPointsShown) text += fmt::format("and {} more\n", rows - kMostPointsShown);
+  if (rows > kMaxPointsShown) text += fmt::format("and {} more\n", rows - kMaxPointsShown);
   return text + fmt::format("\nSimulated on the {}.\n", describe(sweep.engine));
 }
 

@@ -15,7 +15,7 @@ namespace {
 using sim::Span;
 
 /// A link may flap millions of times.
-constexpr int kMostOutagesTraced = 1000;
+constexpr int kMaxOutagesTraced = 1000;
 
 std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -150,8 +150,7 @@ class JobTracer {
 void trace_fault(int index, const fabric::Fault& fault, Instant end, TraceWriter& trace) {
   const std::string track = fmt::format("{}: {} {}", index, fault.target, name(fault.kind));
   Instant start = fault.at;
-  for (int outage = 0; outage < kMostOutagesTraced && start < std::min(end, fault.until);
-       ++outage) {
+  for (int outage = 0; outage < kMaxOutagesTraced && start < std::min(end, fault.until); ++outage) {
     trace.add_slice(track, track, "fault", start.time_since_epoch(),
                     std::min(fault.end_of_outage(start), end).time_since_epoch(), "");
     if (fault.kind != fabric::Fault::Kind::kFlap) return;

@@ -49,7 +49,7 @@ Failures read_failures(Section& root) {
   }
   failures.restart_time = section.duration("restart_time", 0s, 10min);
   if (!section.is_auto("spare_gpus")) {
-    failures.spare_gpus = section.integer("spare_gpus", {0, fabric::kMostGpus});
+    failures.spare_gpus = section.integer("spare_gpus", {0, fabric::kMaxGpus});
   }
   failures.samples = section.integer("samples", {1, 100}, 1);
   return failures;

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kDeepestInclude = 16;
-constexpr std::size_t kMostIncludes = 1024;
+constexpr std::size_t kMaxIncludes = 1024;
 
 /// Tables merge key by key. Anything else, lists too, is replaced whole.
 void overlay(Value& base, Value top) {
@@ -51,7 +51,7 @@ Value with_includes(Value document, int depth, std::vector<fs::path>& inputs) {
     if (include.as<std::string>() == nullptr) {
       refuse("is not a file's name; write include = [\"base.toml\"]");
     }
-    if (depth == kDeepestInclude || inputs.size() > kMostIncludes) {
+    if (depth == kDeepestInclude || inputs.size() > kMaxIncludes) {
       refuse("never ends; remove the include that leads back to an earlier file");
     }
     const fs::path path = inputs.emplace_back(locate(include));
@@ -97,8 +97,8 @@ void apply_setting(Value& root, std::string_view setting, const fs::path& folder
     throw InputError(where, "write KEY=VALUE, as in fabric.gpus=1024");
   }
 
-  if (std::ranges::count(path, '.') >= kMostPartsOfKey) {
-    throw InputError({"--set"}, fmt::format("a key may have at most {} parts", kMostPartsOfKey));
+  if (std::ranges::count(path, '.') >= kMaxPartsOfKey) {
+    throw InputError({"--set"}, fmt::format("a key may have at most {} parts", kMaxPartsOfKey));
   }
 
   Value* target = &root;

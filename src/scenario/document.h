@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/text_file.h"
-#include "core/value.h"
+#include "io/text_file.h"
+#include "io/value.h"
 
 namespace sennit::scenario {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/text_file.h"
-#include "core/value.h"
+#include "io/text_file.h"
+#include "io/value.h"
 
 namespace sennit::scenario {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 // What sizing the links between sites assumes about hardware.
 namespace sennit::scenario {

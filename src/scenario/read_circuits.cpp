@@ -11,7 +11,7 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr int kMostCircuitSwitches = 64;
+constexpr int kMaxCircuitSwitches = 64;
 
 /// A run may need hundreds of schedules, and this is about 50 ms for each.
 constexpr int kUsualEffort = 10;
@@ -25,8 +25,8 @@ bool takes_whole_switches(const fabric::Fault& fault, const fabric::Topology& to
 }  // namespace
 
 void read_circuit_fabric(Section& fabric, sim::Simulation& simulation) {
-  const int gpus = fabric.integer("gpus", {1, optical::kMostPorts});
-  const int switches = fabric.integer("switches", {1, kMostCircuitSwitches}, 4);
+  const int gpus = fabric.integer("gpus", {1, optical::kMaxPorts});
+  const int switches = fabric.integer("switches", {1, kMaxCircuitSwitches}, 4);
   const fabric::Tier tier{.children = gpus,
                           .rate = fabric.rate("link_rate"),
                           .delay = fabric.duration("link_delay", 1ns, 1us)};
@@ -39,7 +39,7 @@ void read_circuit_fabric(Section& fabric, sim::Simulation& simulation) {
       static_cast<optical::Algorithm>(fabric.choice("scheduler", optical::kAlgorithmNames, "best"));
   circuits.scheduler.seed = simulation.seed;
   if (circuits.scheduler.algorithm == optical::Algorithm::kBest) {
-    circuits.scheduler.effort = fabric.integer("effort", {0, optical::kMostEffort}, kUsualEffort);
+    circuits.scheduler.effort = fabric.integer("effort", {0, optical::kMaxEffort}, kUsualEffort);
   } else if (fabric.has("effort")) {
     fabric.refuse("effort", R"(is for scheduler = "best" alone; remove it)");
   }
@@ -59,11 +59,11 @@ void check_circuit_scenario(const Section& root, const sim::Simulation& simulati
                             name(fault.kind), fault.target));
   }
   for (const sim::Job& job : simulation.jobs) {
-    if (job.workload->rough_pairs() - job.placement.size() <= optical::kMostDemands) continue;
+    if (job.workload->rough_pairs() - job.placement.size() <= optical::kMaxDemands) continue;
     root.refuse("job",
                 fmt::format("has {} connect every pair of its GPUs, and a circuit schedule holds "
                             "at most {} pairs; use 1,024 GPUs or fewer",
-                            job.name, optical::kMostDemands));
+                            job.name, optical::kMaxDemands));
   }
 }
 

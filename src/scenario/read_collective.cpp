@@ -3,7 +3,7 @@
 #include "collective/names.h"
 #include "scenario/job_readers.h"
 #include "scenario/readers.h"
-#include "sim/cluster.h"
+#include "sim/analysis/cluster.h"
 #include "workload/collective_job.h"
 
 namespace sennit::scenario {

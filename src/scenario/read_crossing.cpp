@@ -44,7 +44,7 @@ sim::Placement deal(const std::vector<std::vector<fabric::NodeId>>& sites, int r
 
 }  // namespace
 
-void read_crossing(Section& job, const JobSetting& setting, const workload::training::Grid& grid) {
+void read_crossing(Section& job, const JobSetting& setting, const training::Grid& grid) {
   const auto sites = gpus_by_site(setting);
   const auto count = static_cast<int>(sites.size());
   const bool is_even = std::ranges::all_of(

@@ -14,7 +14,7 @@ constexpr auto kEfficiencyKeys = words({"matmul", "fp8_matmul", "attention", "me
 constexpr auto kDtypes = words({"bf16", "fp16", "fp8"});
 
 /// Simulated time has room for a hundred days, so this leaves some for inefficiency.
-constexpr double kMostSecondsAtPeak = 86'400;
+constexpr double kMaxSecondsAtPeak = 86'400;
 
 }  // namespace
 
@@ -92,11 +92,11 @@ void warn_unless_fits(Section& job, const training::Footprint& footprint,
 
 void require_bounded_time(const Section& job, std::string_view key, double flops_per_gpu,
                           const workload::Node& node) {
-  if (const double seconds = flops_per_gpu / node.flops; seconds > kMostSecondsAtPeak) {
+  if (const double seconds = flops_per_gpu / node.flops; seconds > kMaxSecondsAtPeak) {
     job.refuse(key,
                fmt::format("makes {:.3g} days of work at the GPUs' peak, and the limit is one; "
                            "lower it, or add GPUs",
-                           seconds / kMostSecondsAtPeak));
+                           seconds / kMaxSecondsAtPeak));
   }
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
 #include "scenario/job_readers.h"
-#include "sim/cluster.h"
-#include "workload/training/memory.h"
+#include "sim/analysis/cluster.h"
+#include "training/memory.h"
 
 // What the readers of training and of inference share.
 namespace sennit::scenario {
 
-namespace training = workload::training;
+namespace training = training;
 
-constexpr int kMostTokens = 1 << 24;  // Of a sequence, and sequences of a batch.
+constexpr int kMaxTokens = 1 << 24;  // Of a sequence, and sequences of a batch.
 
 /// Refuses `key` unless `degree` divides `whole`, which `what` describes.
 void require_divisor(const Section& job, std::string_view key, std::int64_t degree,

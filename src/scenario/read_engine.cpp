@@ -8,7 +8,7 @@
 #include "core/strings.h"
 #include "scenario/read_circuits.h"
 #include "scenario/readers.h"
-#include "sim/memory.h"
+#include "sim/analysis/memory.h"
 
 namespace sennit::scenario {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 constexpr auto kEngineNames = words({"packet", "flow", "auto"});
 
 /// The packet engine takes about ten seconds of one core over this many.
-constexpr double kMostPacketsUnasked = 25e6;
+constexpr double kMaxPacketsUnasked = 25e6;
 
 constexpr double kHeavyLoss = 0.05;
 
@@ -165,7 +165,7 @@ void choose_engine(const std::optional<std::string>& question, sim::Simulation& 
     packets +=
         job.workload->rough_bytes().value_or(0) / static_cast<double>(simulation.sizes().payload);
   }
-  const bool is_small = packets <= kMostPacketsUnasked;
+  const bool is_small = packets <= kMaxPacketsUnasked;
   simulation.engine = is_small ? sim::Engine::kPacket : sim::Engine::kFlow;
   if (packets == 0) {
     simulation.engine_reason = "nothing crosses the fabric";

@@ -3,10 +3,10 @@
 
 #include <fmt/core.h>
 
-#include "core/word_file.h"
 #include "fabric/clos.h"
 #include "fabric/htsim_topology.h"
 #include "fabric/ns3_topology.h"
+#include "io/word_file.h"
 #include "scenario/read_circuits.h"
 #include "scenario/read_node.h"
 #include "scenario/read_sites.h"
@@ -20,23 +20,23 @@ constexpr auto kFabricKeys = words({"gpus", "planes", "tiers", "radix", "link_ra
                                     "switches", "reconfiguration", "scheduler", "effort"});
 
 fabric::ClosShape read_clos(Section& section, int gpus_in_node, int sites) {
-  fabric::ClosDesign design{.gpus = section.integer("gpus", {1, fabric::kMostGpus}),
-                            .planes = section.integer("planes", {1, kMostPlanes}, 1)};
+  fabric::ClosDesign design{.gpus = section.integer("gpus", {1, fabric::kMaxGpus}),
+                            .planes = section.integer("planes", {1, kMaxPlanes}, 1)};
   if (sites > 1 && design.gpus % (sites * gpus_in_node) != 0) {
     section.refuse(
         "gpus", fmt::format("does not split evenly over {} sites{}; write a multiple of {}", sites,
                             gpus_in_node > 1 ? " in whole nodes" : "", sites * gpus_in_node));
   }
   design.gpus /= sites;
-  if (section.has("tiers")) design.tiers = section.integer("tiers", {1, fabric::kMostTiers});
-  for (const double radix : section.numbers("radix", {2, fabric::kMostPorts})) {
+  if (section.has("tiers")) design.tiers = section.integer("tiers", {1, fabric::kMaxTiers});
+  for (const double radix : section.numbers("radix", {2, fabric::kMaxPorts})) {
     if (radix != std::floor(radix)) section.refuse("radix", "counts ports, so write whole numbers");
     design.radix.push_back(static_cast<int>(radix));
   }
   design.link_rate = section.rate("link_rate");
   design.link_delay = section.duration("link_delay", 1ns, 1us);
   design.switch_delay = section.duration("switch_delay", 0s, 0s);
-  design.oversubscription = section.numbers("oversubscription", {1, fabric::kMostPorts}, 1);
+  design.oversubscription = section.numbers("oversubscription", {1, fabric::kMaxPorts}, 1);
   if (section.flag("rails", false)) {
     if (gpus_in_node == 1) {
       section.refuse("rails", "needs nodes of several GPUs; add [node] with gpus = 8");

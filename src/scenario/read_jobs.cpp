@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
-#include "core/matrix_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "io/matrix_file.h"
 #include "scenario/job_readers.h"
 #include "scenario/readers.h"
 #include "workload/flow_list.h"
@@ -90,7 +90,7 @@ WorkloadPointer read_incast(Section& job, const JobSetting& setting) {
 }
 
 WorkloadPointer read_requests(Section& job, const JobSetting& setting) {
-  constexpr double kMostRequests = 1e9;
+  constexpr double kMaxRequests = 1e9;
   require_two_ranks(job, setting);
   const workload::RequestStream::Spec spec{setting.ranks,
                                            job.integer("servers", {0, setting.ranks - 1}, 0),
@@ -99,26 +99,26 @@ WorkloadPointer read_requests(Section& job, const JobSetting& setting) {
                                            job.duration("duration", 1ns),
                                            setting.seed()};
   if (const double expected = spec.per_second * to_seconds(spec.duration);
-      expected > kMostRequests) {
+      expected > kMaxRequests) {
     job.refuse("duration",
                fmt::format("holds about {:.3g} requests, and the limit is {:g}; shorten it",
-                           expected, kMostRequests));
+                           expected, kMaxRequests));
   }
   return std::make_shared<workload::RequestStream>(spec);
 }
 
 WorkloadPointer read_matrix_job(Section& job, const JobSetting& setting) {
-  const MatrixFile matrix = read_matrix(job.file("file"), fabric::kMostGpus);
+  const MatrixFile matrix = read_matrix(job.file("file"), fabric::kMaxGpus);
   if (matrix.ports > setting.ranks) {
     job.refuse(
         "file",
         fmt::format("has {} ports, but the job has only {}; enlarge the fabric or the placement",
                     matrix.ports, format_count(setting.ranks, "GPU")));
   }
-  if (std::ssize(matrix.entries) > workload::kMostListedFlows) {
+  if (std::ssize(matrix.entries) > workload::kMaxListedFlows) {
     job.refuse("file", fmt::format("has {}, and the limit is {}",
                                    format_count(std::ssize(matrix.entries), "flow"),
-                                   format_count(workload::kMostListedFlows)));
+                                   format_count(workload::kMaxListedFlows)));
   }
   std::ranges::copy(matrix.warnings, std::back_inserter(job.findings().warnings));
   std::vector<workload::Flow> flows;
@@ -184,8 +184,8 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
   if (!root.has("job")) root.refuse("job", fmt::format("is missing; {}", kMend));
   std::vector<Section> jobs = root.sections("job", kJobKeys);
   if (jobs.empty()) root.refuse("job", fmt::format("is empty; {}", kMend));
-  if (jobs.size() > sim::kMostJobs) {
-    root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMostJobs));
+  if (jobs.size() > sim::kMaxJobs) {
+    root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMaxJobs));
   }
   std::set<std::string> names;
   for (Section& job : jobs) {

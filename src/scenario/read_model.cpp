@@ -8,13 +8,13 @@
 #include "core/strings.h"
 #include "scenario/json.h"
 #include "scenario/readers.h"
-#include "workload/training/config_file.h"
+#include "training/config_file.h"
 
 namespace sennit::scenario {
 namespace {
 
-using workload::training::kLargestDimension;
-using workload::training::Model;
+using training::kLargestDimension;
+using training::Model;
 
 constexpr auto kModelKeys =
     words({"layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocabulary", "gated",
@@ -24,10 +24,10 @@ constexpr auto kExpertKeys =
 constexpr auto kLatentKeys = words({"query_rank", "kv_rank", "rope_dim", "value_dim"});
 constexpr Bounds<int> kDimension{1, kLargestDimension};
 constexpr Bounds<int> kDimensionOrNone{0, kLargestDimension};
-constexpr double kMostParameters = 1e14;
+constexpr double kMaxParameters = 1e14;
 
-workload::training::Experts read_experts(Section section, const Model& model) {
-  workload::training::Experts experts{.count = section.integer("count", {2, kLargestDimension})};
+training::Experts read_experts(Section section, const Model& model) {
+  training::Experts experts{.count = section.integer("count", {2, kLargestDimension})};
   experts.top_k = section.integer("top_k", {1, experts.count});
   experts.ffn = section.integer("ffn", kDimension, model.ffn);
   experts.shared_ffn = section.integer("shared_ffn", kDimensionOrNone, 0);
@@ -39,7 +39,7 @@ workload::training::Experts read_experts(Section section, const Model& model) {
 
 Model read_dimensions(Section section) {
   Model model{.name = "model",
-              .layers = section.integer("layers", {1, workload::training::kMostLayers}),
+              .layers = section.integer("layers", {1, training::kMaxLayers}),
               .hidden = section.integer("hidden", kDimension),
               .heads = section.integer("heads", kDimension)};
   model.kv_heads = model.heads;
@@ -72,7 +72,7 @@ Model read_dimensions(Section section) {
 }
 
 Model read_named_model(Section& job) {
-  const auto known = workload::training::known_models();
+  const auto known = training::known_models();
   if (!job.has("model")) {
     job.refuse("model", fmt::format(R"(is missing; add model = "{}", or the path of a config.json)",
                                     known.front().name));
@@ -89,7 +89,7 @@ Model read_named_model(Section& job) {
     job.refuse("model", fmt::format("is neither a .json file nor a built-in model; {}",
                                     suggest(name, names)));
   }
-  return workload::training::read_config(parse_json(job.file("model")), job.findings().warnings);
+  return training::read_config(parse_json(job.file("model")), job.findings().warnings);
 }
 
 }  // namespace
@@ -97,9 +97,9 @@ Model read_named_model(Section& job) {
 Model read_model(Section& job) {
   Model model = job.has_table("model") ? read_dimensions(job.section("model", kModelKeys))
                                        : read_named_model(job);
-  if (model.parameters() > kMostParameters) {
+  if (model.parameters() > kMaxParameters) {
     job.refuse("model", fmt::format("has {:.3g} parameters, and the limit is {:g}; check its sizes",
-                                    model.parameters(), kMostParameters));
+                                    model.parameters(), kMaxParameters));
   }
   return model;
 }

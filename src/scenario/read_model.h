@@ -1,11 +1,11 @@
 #pragma once
 
 #include "scenario/section.h"
-#include "workload/training/model.h"
+#include "training/model.h"
 
 namespace sennit::scenario {
 
 /// A job's `model`: a built-in name, a config.json, or a table of dimensions.
-workload::training::Model read_model(Section& job);
+training::Model read_model(Section& job);
 
 }  // namespace sennit::scenario

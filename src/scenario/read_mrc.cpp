@@ -12,7 +12,7 @@ namespace {
 
 namespace mrc = transport::mrc;
 
-constexpr int kMostPaths = 4096;
+constexpr int kMaxPaths = 4096;
 
 /// Between sites, the sequence ranges cover this many round trips by default: one for the path,
 /// and the rest for its queue and for a loss to be mended while the sender goes on.
@@ -64,8 +64,8 @@ sim::LongHaulTransport fit_mrc(Section& section, const sim::Simulation& simulati
       derived.integer("psn_range", {128, mrc::kLargestPsnRange}, mrc::kLargestPsnRange);
   const double wanted = std::ceil(kRangeRtts * static_cast<double>(held) / config.psn_range);
   long_haul.queue_pairs =
-      derived.integer("queue_pairs", {1, sim::kMostQueuePairs},
-                      static_cast<int>(std::clamp<double>(wanted, 1, sim::kMostQueuePairs)));
+      derived.integer("queue_pairs", {1, sim::kMaxQueuePairs},
+                      static_cast<int>(std::clamp<double>(wanted, 1, sim::kMaxQueuePairs)));
   config.long_haul = long_haul;
   return {config, long_haul.queue_pairs};
 }
@@ -96,9 +96,9 @@ void read_mrc(Section& root, Section& section, sim::Simulation& simulation) {
   config.controller = static_cast<mrc::Controller>(controller);
   config.sizes = read_sizes(section, mrc::kPacketSizes);
   config.planes = topology.planes();
-  config.paths = section.integer("paths", {config.planes, kMostPaths}, config.paths);
+  config.paths = section.integer("paths", {config.planes, kMaxPaths}, config.paths);
   Derived derived(section, topology);
-  simulation.queue_pairs = derived.integer("queue_pairs", {1, sim::kMostQueuePairs}, 1);
+  simulation.queue_pairs = derived.integer("queue_pairs", {1, sim::kMaxQueuePairs}, 1);
   simulation.routing.mode = read_forwarding(section, topology);
   simulation.transport_name = fmt::format("MRC with cc = {}", kMrcControllers[controller]);
 

@@ -14,7 +14,7 @@ constexpr auto kNodeKeys =
            "scale_up_delay", "mesh", "scale_up_efficiency", "switch_efficiency", "dda",
            "collective_limit", "launch", "scale_up_step", "fabric_step"});
 
-constexpr int kMostGpusInNode = 1024;
+constexpr int kMaxGpusInNode = 1024;
 constexpr double kTera = 1e12;
 
 }  // namespace
@@ -27,7 +27,7 @@ void read_node(Section& root, sim::Simulation& simulation) {
   std::ranges::transform(known, names.begin(), &workload::Node::gpu);
 
   workload::Node node = known[section.choice("gpu", names, "h100")];
-  node.gpus = section.integer("gpus", {1, kMostGpusInNode}, node.gpus);
+  node.gpus = section.integer("gpus", {1, kMaxGpusInNode}, node.gpus);
   node.flops = section.number("tflops", {1e-3, 1e9}, node.flops / kTera) * kTera;
   node.fp8_flops = section.number("fp8_tflops", {0, 1e9}, node.fp8_flops / kTera) * kTera;
   node.memory = section.size("memory", {1_MiB, 1024 * 1024_GiB}, node.memory);

@@ -68,7 +68,7 @@ void read_roce(Section& root, Section& section, sim::Simulation& simulation) {
   const std::size_t controller = read_controller(section, kRoceControllers, kMrcControllers);
   config.sizes = read_sizes(section, roce::kPacketSizes);
   config.planes = topology.planes();
-  simulation.queue_pairs = section.integer("queue_pairs", {1, sim::kMostQueuePairs}, config.planes);
+  simulation.queue_pairs = section.integer("queue_pairs", {1, sim::kMaxQueuePairs}, config.planes);
   if (simulation.queue_pairs % config.planes != 0) {
     section.warn("queue_pairs", fmt::format("does not load the {} planes evenly", config.planes));
   }

@@ -25,7 +25,7 @@ constexpr Bounds<double> kRoceRamp{0.75, 1.5};
 constexpr Bounds<double> kMrcRamp{0.2, 0.8};
 
 /// A router measures a port's load over at least this many packets.
-constexpr int kLeastMeteredPackets = 32;
+constexpr int kMinMeteredPackets = 32;
 
 fabric::Fibre read_fibre(Section& section, fabric::Fibre usual) {
   return static_cast<fabric::Fibre>(section.choice("fibre", fabric::kFibreNames, name(usual)));
@@ -96,7 +96,7 @@ class BorderReader {
     const auto& sites = dynamic_cast<const fabric::Sites&>(topology_);
     config_.notice_interval =
         std::max(serialization_time(habits_.bdp, topology_.kind_of({0, 0}).rate),
-                 serialization_time(kLeastMeteredPackets * habits_.full_packet, sites.port_rate()));
+                 serialization_time(kMinMeteredPackets * habits_.full_packet, sites.port_rate()));
   }
 
  private:
@@ -161,7 +161,7 @@ class BorderReader {
 
 int read_site_count(Section& root) {
   if (!root.has("sites")) return 1;
-  return root.section("sites", kSitesKeys).integer("count", {1, fabric::kMostSites}, 2);
+  return root.section("sites", kSitesKeys).integer("count", {1, fabric::kMaxSites}, 2);
 }
 
 std::shared_ptr<const fabric::Topology> read_sites(Section& root, fabric::ClosShape site) {
@@ -169,11 +169,11 @@ std::shared_ptr<const fabric::Topology> read_sites(Section& root, fabric::ClosSh
   if (count == 1) return std::make_shared<fabric::Clos>(std::move(site));
   Section section = root.section("sites", kSitesKeys);
   fabric::SitesDesign design{.count = count,
-                             .ports = section.integer("ports", {1, fabric::kMostLongHaulPorts}, 1),
+                             .ports = section.integer("ports", {1, fabric::kMaxLongHaulPorts}, 1),
                              .port_rate = section.rate("port_rate", 800_Gbps),
                              .routes = read_routes(section, count)};
   if (!section.is_auto("routers")) {
-    design.routers = section.integer("routers", {1, fabric::kMostPorts});
+    design.routers = section.integer("routers", {1, fabric::kMaxPorts});
   }
   if (!section.is_auto("trunk_rate")) design.trunk_rate = section.rate("trunk_rate");
   try {

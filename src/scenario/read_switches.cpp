@@ -116,7 +116,7 @@ class SwitchReader {
     config_.mark_last_hop = section_.flag("ecn_last_hop", true);
 
     std::vector<Section> sections = root_.sections("class", kClassKeys);
-    if (sections.size() > transport::kMostClasses) {
+    if (sections.size() > transport::kMaxClasses) {
       root_.refuse("class", "has more than 8 classes, which is all that Ethernet has; merge some");
     }
     std::set<std::string> names;

@@ -2,11 +2,11 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "core/word_file.h"
 #include "fabric/graph.h"
+#include "io/word_file.h"
 #include "scenario/job_readers.h"
 #include "scenario/json.h"
-#include "sim/cluster.h"
+#include "sim/analysis/cluster.h"
 #include "workload/flow_list.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"
@@ -86,7 +86,7 @@ std::vector<int> read_dimensions(Section& job, int ranks) {
   if (!job.has("dimensions")) return {};
   std::vector<int> dimensions;
   double product = 1;
-  for (const double size : job.numbers("dimensions", {1, fabric::kMostGpus})) {
+  for (const double size : job.numbers("dimensions", {1, fabric::kMaxGpus})) {
     dimensions.push_back(static_cast<int>(size));
     if (dimensions.back() != size) job.refuse("dimensions", "counts ranks, so write whole numbers");
     product *= size;

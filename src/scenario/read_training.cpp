@@ -9,7 +9,7 @@
 #include "scenario/read_deployment.h"
 #include "scenario/read_model.h"
 #include "scenario/readers.h"
-#include "workload/training/training_job.h"
+#include "training/training_job.h"
 
 namespace sennit::scenario {
 namespace {
@@ -18,10 +18,10 @@ using training::Grid;
 using training::TrainingSetup;
 
 constexpr auto kOverlapKeys = words({"tensor", "context", "expert", "data"});
-constexpr int kMostChunks = 4096;
+constexpr int kMaxChunks = 4096;
 
 /// Beyond this many transfers, a job's layers are merged unless the user says otherwise.
-constexpr double kMostLayerMessages = 2e6;
+constexpr double kMaxLayerMessages = 2e6;
 
 template <class Named>
 const Named& read_by_name(Section& job, std::string_view key, std::span<const Named> choices) {
@@ -33,7 +33,7 @@ const Named& read_by_name(Section& job, std::string_view key, std::span<const Na
 void read_expert_grid(Section& job, TrainingSetup& setup) {
   Grid& grid = setup.grid;
   const std::optional<training::Experts>& experts = setup.model.experts;
-  grid.ep = job.integer("ep", {1, fabric::kMostGpus}, 1);
+  grid.ep = job.integer("ep", {1, fabric::kMaxGpus}, 1);
   if (!experts && grid.ep > 1) job.refuse("ep", "spreads experts, and the model has none; write 1");
   grid.expert_tp = grid.tp;
   if (!experts) {
@@ -57,9 +57,9 @@ void read_expert_grid(Section& job, TrainingSetup& setup) {
 
 void read_grid(Section& job, int gpus, TrainingSetup& setup) {
   Grid& grid = setup.grid;
-  grid.tp = job.integer("tp", {1, fabric::kMostGpus}, 1);
-  grid.cp = job.integer("cp", {1, fabric::kMostGpus}, 1);
-  grid.pp = job.integer("pp", {1, kMostChunks}, 1);
+  grid.tp = job.integer("tp", {1, fabric::kMaxGpus}, 1);
+  grid.cp = job.integer("cp", {1, fabric::kMaxGpus}, 1);
+  grid.pp = job.integer("pp", {1, kMaxChunks}, 1);
   const std::int64_t replica = std::int64_t{grid.tp} * grid.cp * grid.pp;
   if (gpus % replica != 0) {
     const std::string_view culprit = gpus % grid.tp != 0 ? "tp" : grid.pp > 1 ? "pp" : "cp";
@@ -68,7 +68,7 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
                                     grid.tp, grid.cp, grid.pp, replica, format_count(gpus, "GPU")));
   }
   grid.dp = static_cast<int>(gpus / replica);
-  if (job.has("dp") && job.integer("dp", {1, fabric::kMostGpus}) != grid.dp) {
+  if (job.has("dp") && job.integer("dp", {1, fabric::kMaxGpus}) != grid.dp) {
     job.refuse("dp", fmt::format("must be {}, which is {} over tp x cp x pp; or leave it out",
                                  grid.dp, format_count(gpus, "GPU")));
   }
@@ -77,9 +77,9 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
 }
 
 void read_batch(Section& job, TrainingSetup& setup) {
-  setup.sequence = job.integer("sequence", {1, kMostTokens});
-  setup.global_batch = job.integer("global_batch", {1, kMostTokens});
-  setup.micro_batch = job.integer("micro_batch", {1, kMostTokens}, 1);
+  setup.sequence = job.integer("sequence", {1, kMaxTokens});
+  setup.global_batch = job.integer("global_batch", {1, kMaxTokens});
+  setup.micro_batch = job.integer("micro_batch", {1, kMaxTokens}, 1);
   setup.steps = job.integer("steps", {1, 100'000}, 1);
   require_divisor(job, "cp", setup.grid.cp, setup.sequence,
                   fmt::format("the sequence of {} tokens", setup.sequence));
@@ -95,7 +95,7 @@ void read_batch(Section& job, TrainingSetup& setup) {
 
 void read_chunks(Section& job, TrainingSetup& setup) {
   const int layers = setup.model.layers;
-  setup.interleave = job.integer("interleave", {1, kMostChunks / setup.grid.pp}, 1);
+  setup.interleave = job.integer("interleave", {1, kMaxChunks / setup.grid.pp}, 1);
   if (setup.interleave > 1 && setup.grid.pp == 1) {
     job.warn("interleave", "changes nothing without a pipeline");
     setup.interleave = 1;
@@ -136,7 +136,7 @@ void read_software(Section& job, const JobSetting& setting, TrainingSetup& setup
       overlap.number("tensor", {0, 1}, tensor), overlap.flag("context", software.overlap.context),
       overlap.flag("expert", software.overlap.expert), overlap.flag("data", software.overlap.data)};
   setup.gradient_size = job.choice("gradient_dtype", words({"bf16", "fp32"}), "bf16") == 0 ? 2 : 4;
-  setup.buckets = job.integer("buckets", {1, kMostChunks}, std::max(8, 16 / setup.grid.pp));
+  setup.buckets = job.integer("buckets", {1, kMaxChunks}, std::max(8, 16 / setup.grid.pp));
   read_steering(job, setting,
                 software.sharding == training::Sharding::kNone
                     ? collective::Operation::kAllReduce
@@ -182,7 +182,7 @@ WorkloadPointer read_training(Section& job, const JobSetting& setting) {
   const bool decides = job.is_auto("merge_layers");
   setup.merge_layers = !decides && job.flag("merge_layers", false);
   auto workload = make_job<training::TrainingJob>(job, setting, setup);
-  if (!decides || workload->rough_messages() <= kMostLayerMessages) return workload;
+  if (!decides || workload->rough_messages() <= kMaxLayerMessages) return workload;
   setup.merge_layers = true;
   return make_job<training::TrainingJob>(job, setting, setup);
 }

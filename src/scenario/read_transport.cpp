@@ -14,7 +14,7 @@ constexpr auto kTransportKeys =
 
 /// A class that gets less of a port than this is taken to be starved, and timers do not allow for
 /// it.
-constexpr int kMostSlowdown = 16;
+constexpr int kMaxSlowdown = 16;
 
 }  // namespace
 
@@ -79,7 +79,7 @@ Duration worst_queueing(const fabric::SwitchConfig& switches, const Span& span) 
   const int slowdown = std::min(
       ceil_div(all_weights,
                std::ranges::min(switches.classes, {}, &fabric::TrafficClass::weight).weight),
-      kMostSlowdown);
+      kMaxSlowdown);
   const Bytes bytes =
       depth(switches.queue_limit) * (span.route.links - 2) + depth(switches.last_hop_queue_limit);
   return std::min<Duration>(serialization_time(bytes * slowdown, span.port), 10s);

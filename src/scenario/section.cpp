@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "core/check.h"
-#include "core/decimal_mark.h"
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "io/decimal_mark.h"
 #include "scenario/document.h"
 #include "scenario/named_files.h"
 

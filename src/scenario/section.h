@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "core/text_file.h"
-#include "core/units.h"
-#include "core/value.h"
+#include "io/text_file.h"
+#include "io/value.h"
+#include "sennit/units.hpp"
 
 namespace sennit::scenario {
 

@@ -38,10 +38,10 @@ void refuse_long_keys(std::string_view text, const std::string& name) {
       continue;
     }
     if (letter == '\n' || letter == '=' || letter == ',') parts = 1;
-    if (letter == '.' && ++parts > kMostPartsOfKey) {
+    if (letter == '.' && ++parts > kMaxPartsOfKey) {
       const auto line = static_cast<int>(std::ranges::count(text.substr(0, at), '\n')) + 1;
       throw InputError({name, line},
-                       fmt::format("a key may have at most {} parts", kMostPartsOfKey));
+                       fmt::format("a key may have at most {} parts", kMaxPartsOfKey));
     }
     ++at;
   }

@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "core/value.h"
+#include "io/value.h"
 
 namespace sennit::scenario {
 
-inline constexpr int kMostPartsOfKey = 16;
+inline constexpr int kMaxPartsOfKey = 16;
 
 /// Throws an InputError with the line and column of a mistake.
 Value parse_toml(std::string_view text, const std::shared_ptr<const Value::Source>& source);

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
+#include "training/grid.h"
 #include "workload/label.h"
-#include "workload/training/grid.h"
 
 // What training and inference add to a job's result.
 namespace sennit::sim {
@@ -41,7 +41,7 @@ struct ModelSummary {
   double active_parameters = 0;
   std::string gpu;
   bool fp8 = false;
-  workload::training::Grid grid;
+  training::Grid grid;
   Bytes memory = 0;  // That the fullest GPU needs.
   Bytes capacity = 0;
   /// Whether docs/validation.md holds a measured cluster like this one: which, or why not.

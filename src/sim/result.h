@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/units.h"
 #include "fabric/topology.h"
+#include "sennit/units.hpp"
 #include "sim/model_result.h"
 #include "sim/sampling/samples.h"
 #include "sim/sla.h"

@@ -18,7 +18,7 @@ Result run_packets(const Simulation& simulation, const RunOptions& options) {
 
 }  // namespace
 
-int usual_threads() { return std::min(usable_cores(), kMostThreadsUnasked); }
+int usual_threads() { return std::min(usable_cores(), kMaxThreadsUnasked); }
 
 RankRunner::Manner manner_for(const Simulation& simulation, const RunOptions& options, int job,
                               workload::Rank rank) {

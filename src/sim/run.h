@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "sim/rank_runner.h"
+#include "sim/exec/rank_runner.h"
 #include "sim/result.h"
 #include "sim/simulation.h"
 
@@ -13,10 +13,10 @@ struct Progress {
   double fraction = 0;  // Of the payload, or of the time limit if that is further on.
 };
 
-inline constexpr int kMostThreads = 256;
+inline constexpr int kMaxThreads = 256;
 
 /// More than this seldom helps, and would crowd a shared machine.
-inline constexpr int kMostThreadsUnasked = 16;
+inline constexpr int kMaxThreadsUnasked = 16;
 
 /// For a user who names no number.
 int usual_threads();

@@ -18,8 +18,8 @@
 
 namespace sennit::sim {
 
-inline constexpr int kMostJobs = 4096;
-inline constexpr int kMostQueuePairs = 64;
+inline constexpr int kMaxJobs = 4096;
+inline constexpr int kMaxQueuePairs = 64;
 
 /// About 26 days. It leaves room to add any one delay to any time without overflow.
 inline constexpr Instant kEndOfTime(kNever.time_since_epoch() / 2);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::sim {
 

@@ -11,14 +11,14 @@ namespace sennit::study {
 namespace {
 
 /// Separate runs share cores better than one run's threads do, but each needs its own memory.
-constexpr int kMostRunsAtOnce = 4;
+constexpr int kMaxRunsAtOnce = 4;
 
 }  // namespace
 
 std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
                                  const BatchOptions& options) {
   const int count = static_cast<int>(simulations.size());
-  const int at_once = std::max(1, std::min({count, options.threads, kMostRunsAtOnce}));
+  const int at_once = std::max(1, std::min({count, options.threads, kMaxRunsAtOnce}));
   std::vector<sim::Result> results(count);
   std::vector<double> shares(count);
   std::mutex progress_mutex;

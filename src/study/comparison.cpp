@@ -111,11 +111,11 @@ Comparison prepare_comparison(std::span<const std::string> files, const Grid& gr
                          : "there is nothing to compare with, since --vary has one value; write a "
                            "list like 1,2,4 or 1..4");
   }
-  if (count > kMostDesigns) {
+  if (count > kMaxDesigns) {
     throw InputError(
         fmt::format("{} designs are more than the {} that a table holds; use `sennit "
                     "sweep`, or compare fewer",
-                    count, kMostDesigns));
+                    count, kMaxDesigns));
   }
 
   Comparison comparison;

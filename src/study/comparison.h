@@ -13,7 +13,7 @@
 
 namespace sennit::study {
 
-inline constexpr int kMostDesigns = 32;
+inline constexpr int kMaxDesigns = 32;
 
 struct Design {
   std::string name;

@@ -91,7 +91,7 @@ void delay_jobs(sim::Simulation& simulation, Duration delay) {
 /// Connections learn their dead paths and their windows once, and not in every step. So a copy of
 /// the job goes first, with room to be slow. In a job of days, that learning does not show.
 void add_rehearsal(sim::Simulation& simulation, int job, Duration usual_time) {
-  if (simulation.jobs.size() == sim::kMostJobs || usual_time > kLongestSlowed) return;
+  if (simulation.jobs.size() == sim::kMaxJobs || usual_time > kLongestSlowed) return;
   sim::Job rehearsal = simulation.jobs[job];
   rehearsal.name += " (rehearsal)";
   delay_jobs(simulation, rehearsal.start + usual_time * kWorstSlowdown);

@@ -31,7 +31,7 @@ class FigureGroup {
 };
 
 void add_training_figures(const FigureGroup& group, const sim::TrainingResult& training) {
-  constexpr std::size_t kMostStepsListed = 16;
+  constexpr std::size_t kMaxStepsListed = 16;
   group.time("training.step_s", training.step);
   group.time("training.exposed_s", training.breakdown.exposed());
   group.number("training.tokens_per_s", training.tokens_per_second);
@@ -39,8 +39,7 @@ void add_training_figures(const FigureGroup& group, const sim::TrainingResult& t
   for (const auto& [part, time] : training.breakdown.named()) {
     group.time(fmt::format("training.breakdown_s.{}", part), time);
   }
-  for (std::size_t step = 0; step < std::min(training.step_times.size(), kMostStepsListed);
-       ++step) {
+  for (std::size_t step = 0; step < std::min(training.step_times.size(), kMaxStepsListed); ++step) {
     group.time(fmt::format("training.step_times_s.{}", step), training.step_times[step]);
   }
   group.count("training.fits_in_memory", training.model.memory <= training.model.capacity ? 1 : 0);

@@ -52,9 +52,9 @@ std::vector<std::string> spelt_out(std::string_view piece, const Location& where
   const auto first = to_integer(piece.substr(0, dots));
   const auto last = dots == piece.npos ? std::nullopt : to_integer(piece.substr(dots + 2));
   if (!first || !last) return {std::string(piece)};
-  if (*first < 0 || *last < *first || *last - *first >= kMostPoints) {
+  if (*first < 0 || *last < *first || *last - *first >= kMaxPoints) {
     throw InputError(where, fmt::format("{} must count up from 0 or more, over at most {} values",
-                                        piece, format_count(kMostPoints)));
+                                        piece, format_count(kMaxPoints)));
   }
   std::vector<std::string> numbers;
   for (std::int64_t step = 0; step <= *last - *first; ++step) {
@@ -110,9 +110,9 @@ void Grid::add_axis(Axis axis) {
                                         format_count(count, "value"), axes_.front().key, size_));
   }
   size_ = zip_ ? count : size_ * count;
-  if (size_ > kMostPoints) {
+  if (size_ > kMaxPoints) {
     throw InputError(where, fmt::format("makes {} points, and the most is {}; split the study",
-                                        format_count(size_), format_count(kMostPoints)));
+                                        format_count(size_), format_count(kMaxPoints)));
   }
   axes_.push_back(std::move(axis));
 }

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "core/value.h"
+#include "io/value.h"
 #include "scenario/document.h"
 
 namespace sennit::study {
 
-inline constexpr std::int64_t kMostPoints = 100'000;
+inline constexpr std::int64_t kMaxPoints = 100'000;
 
 /// The points that --vary asks for: the product of its axes with the last changing fastest, or with
 /// `zip` their first values together, then their second. With no axis there is one point.

@@ -15,7 +15,7 @@ namespace {
 constexpr double kCrashesWanted = 50'000;
 constexpr double kFaultsAllowed = 5e6;
 constexpr double kFewestPeriods = 20;
-constexpr double kMostPeriods = 10'000;
+constexpr double kMaxPeriods = 10'000;
 
 constexpr double kIntervalRatio = 1.05;  // Between the intervals that are tried.
 
@@ -136,7 +136,7 @@ LongRun sample_long_run(std::span<const Hazard> hazards, const LongRunTerms& ter
                     faults));
   }
   const double wanted =
-      std::clamp(kCrashesWanted / std::max(crashes, 1.0), kFewestPeriods, kMostPeriods);
+      std::clamp(kCrashesWanted / std::max(crashes, 1.0), kFewestPeriods, kMaxPeriods);
   LongRun run{.periods =
                   static_cast<int>(std::min(wanted, kFaultsAllowed / std::max(faults, 1.0)))};
   const FaultHistory history = sample_history(hazards, terms, run.periods);

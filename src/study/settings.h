@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/value.h"
+#include "io/value.h"
 
 namespace sennit::study {
 

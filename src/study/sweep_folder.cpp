@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
-#include "core/csv.h"
-#include "core/output_file.h"
 #include "core/version.h"
+#include "io/csv.h"
+#include "io/output_file.h"
 #include "scenario/json.h"
 #include "study/settings.h"
 

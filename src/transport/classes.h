@@ -5,11 +5,11 @@
 #include <bit>
 #include <cstdint>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::transport {
 
-inline constexpr int kMostClasses = 8;
+inline constexpr int kMaxClasses = 8;
 
 /// Bit c stands for traffic class c.
 using ClassMask = std::uint8_t;
@@ -23,7 +23,7 @@ struct ClassPolicy {
   int count = 1;
   ClassMask strict = 0;  // These go before the others, the lowest first.
   // What each of the others may send in a turn. At least one full packet.
-  std::array<std::int32_t, kMostClasses> quantum{};
+  std::array<std::int32_t, kMaxClasses> quantum{};
 };
 
 /// One port's deficit round robin. A class may overdraw by its last packet, and repays that in its
@@ -36,7 +36,7 @@ class ClassArbiter {
     if ((eligible & class_bit(turn_)) != 0 && credit_[turn_] > 0) return turn_;
     credit_[turn_] = std::min(credit_[turn_], 0);  // A class cannot save up while it is idle.
     turn_ = static_cast<std::uint8_t>(
-        (turn_ + 1 + std::countr_zero(std::rotr(eligible, turn_ + 1))) % kMostClasses);
+        (turn_ + 1 + std::countr_zero(std::rotr(eligible, turn_ + 1))) % kMaxClasses);
     credit_[turn_] += policy.quantum[turn_];
     return turn_;
   }
@@ -46,7 +46,7 @@ class ClassArbiter {
   }
 
  private:
-  std::array<std::int32_t, kMostClasses> credit_{};
+  std::array<std::int32_t, kMaxClasses> credit_{};
   std::uint8_t turn_ = 0;
 };
 

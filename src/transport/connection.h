@@ -50,7 +50,7 @@ class Effects {
   PlaneMask waiting_planes_ = 0;
   Ring<Completion> completions_;
   QueuePool<Packet> packets_;
-  std::array<QueuePool<Packet>::Queue, kMostPlanes> queues_;
+  std::array<QueuePool<Packet>::Queue, kMaxPlanes> queues_;
 };
 
 /// Both directions between this NIC and one peer. It owns no socket, clock or thread, and `now`

@@ -122,7 +122,7 @@ std::optional<Packet> Nic::take_data(Instant now, Line& line, PlaneMask free_pla
 std::optional<Packet> Nic::take_shared(Instant now, PlaneMask free_planes) {
   auto& [policy, arbiters, plane] = *sharing_;
   while (const PlaneMask planes = free_planes & data_planes()) {
-    plane = next_plane(planes, (plane + 1) % kMostPlanes);
+    plane = next_plane(planes, (plane + 1) % kMaxPlanes);
     ClassMask eligible = 0;
     for (int each = 0; each < policy.count; ++each) {
       if (has_plane(lines_[each].wanted(), plane)) eligible |= class_bit(each);

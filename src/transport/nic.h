@@ -67,7 +67,7 @@ class Nic {
   /// Only for a NIC with several classes.
   struct Sharing {
     ClassPolicy policy;
-    std::array<ClassArbiter, kMostPlanes> arbiters{};
+    std::array<ClassArbiter, kMaxPlanes> arbiters{};
     int last_plane = 0;
   };
 
@@ -85,7 +85,7 @@ class Nic {
   AlarmHeap alarms_;
   ConnectionTable connections_;
   Effects effects_;
-  std::array<Line, kMostClasses> lines_;
+  std::array<Line, kMaxClasses> lines_;
   const Protocol& protocol_;
   NicId self_;
   PlaneMask all_planes_;

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/ring.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 #include "transport/psn.h"
 
 namespace sennit::transport {

@@ -6,7 +6,7 @@ namespace sennit::workload {
 
 CallProgram::CallProgram(const Call& call, Rank rank)
     : call_(call), member_(call.group.member_of(rank)) {
-  CHECK(call.tag < kCallTags && call.recipe->stages.size() <= kMostStages);
+  CHECK(call.tag < kCallTags && call.recipe->stages.size() <= kMaxStages);
 }
 
 std::optional<Operation> CallProgram::poll() {
@@ -17,7 +17,7 @@ std::optional<Operation> CallProgram::poll() {
 
 void CallProgram::finish(std::uint64_t id) {
   --open_;
-  if (id < kMostStages) ++ended_[id];
+  if (id < kMaxStages) ++ended_[id];
 }
 
 std::optional<Operation> CallProgram::next() {

@@ -18,10 +18,10 @@ class CallProgram final : public Program {
  private:
   enum class Phase : std::uint8_t { kLead, kFloor, kStages, kDone };
 
-  static constexpr std::size_t kMostStages = 3;
-  static constexpr std::uint64_t kLeadId = kMostStages;
-  static constexpr std::uint64_t kFloorId = kMostStages + 1;
-  static constexpr std::uint64_t kCloseId = kMostStages + 2;
+  static constexpr std::size_t kMaxStages = 3;
+  static constexpr std::uint64_t kLeadId = kMaxStages;
+  static constexpr std::uint64_t kFloorId = kMaxStages + 1;
+  static constexpr std::uint64_t kCloseId = kMaxStages + 2;
 
   [[nodiscard]] bool joins_node() const;
   [[nodiscard]] Tag tag_of(std::uint64_t id) const;
@@ -34,8 +34,8 @@ class CallProgram final : public Program {
   Phase phase_ = Phase::kLead;
   int open_ = 0;
   // Chunks, by stage.
-  std::array<int, kMostStages> begun_{};
-  std::array<int, kMostStages> ended_{};
+  std::array<int, kMaxStages> begun_{};
+  std::array<int, kMaxStages> ended_{};
 };
 
 }  // namespace sennit::workload

@@ -38,14 +38,14 @@ std::unique_ptr<Program> CollectiveJob::program(Rank /*rank*/) const {
 
 std::optional<double> CollectiveJob::rough_bytes() const {
   // However little a message holds, it costs an engine about what a full packet does.
-  constexpr double kLeastMessage = 4096;
+  constexpr double kMinMessage = 4096;
   double bytes = 0;
   for (const Recipe::Stage& stage : recipe_->stages) {
     const collective::Spec& spec = stage.spec;
     const PlanCost cost = cost_of(spec);
     const bool has_one_end = spec.operation == collective::Operation::kGather ||
                              spec.operation == collective::Operation::kScatter;
-    bytes += std::max(cost.bytes, cost.steps * kLeastMessage) * recipe_->chunks *
+    bytes += std::max(cost.bytes, cost.steps * kMinMessage) * recipe_->chunks *
              (has_one_end ? 1 : group_.size);
   }
   return bytes;

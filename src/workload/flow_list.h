@@ -9,7 +9,7 @@
 namespace sennit::workload {
 
 /// Of one file. Each is held in memory for the whole run.
-inline constexpr std::int64_t kMostListedFlows = 50'000'000;
+inline constexpr std::int64_t kMaxListedFlows = 50'000'000;
 
 /// Releases flows once other flows have finished, as in htsim. Its id is the user's, and not 0.
 struct Trigger {

@@ -10,7 +10,7 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "core/word_file.h"
+#include "io/word_file.h"
 
 namespace sennit::workload {
 namespace {
@@ -83,7 +83,7 @@ class MatrixReader {
           "target = \"plane0/spine2/up1\"");
     }
     if (words.size() != 2) refuse(fmt::format("{} takes one whole number", words[0]));
-    const std::int64_t most = words[0] == "connections" ? kMostListedFlows : kLargestId;
+    const std::int64_t most = words[0] == "connections" ? kMaxListedFlows : kLargestId;
     const Count count{lines_.integer(words[0], words[1], 0, most), lines_.location().line};
     if (!counts_.try_emplace(std::string(words[0]), count).second) {
       refuse(fmt::format("{} is given twice; remove one", words[0]));
@@ -110,9 +110,8 @@ class MatrixReader {
     if (!counts_.contains("nodes")) {
       refuse("a flow comes before the Nodes line; start the file with \"Nodes N\"");
     }
-    if (std::ssize(trace_.flows) == kMostListedFlows) {
-      refuse(
-          fmt::format("the file passes the limit of {}", format_count(kMostListedFlows, "flow")));
+    if (std::ssize(trace_.flows) == kMaxListedFlows) {
+      refuse(fmt::format("the file passes the limit of {}", format_count(kMaxListedFlows, "flow")));
     }
     const std::int64_t last_node = counts_.at("nodes").value - 1;
     Flow flow{.from = static_cast<Rank>(lines_.integer("source", source, 0, last_node)),

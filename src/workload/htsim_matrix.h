@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/text_file.h"
+#include "io/text_file.h"
 #include "workload/flow_list.h"
 
 namespace sennit::workload {

@@ -26,7 +26,7 @@ constexpr std::string_view kInSwitch = "in-switch";
 constexpr double kToBeatUsual = 0.9;
 
 /// Beyond this, an all-to-all's messages go in turn unless starting all at once is faster.
-constexpr int kMostDirectRanks = 512;
+constexpr int kMaxDirectRanks = 512;
 
 bool has_hierarchy(Kind operation) {
   return operation == Kind::kAllReduce || operation == Kind::kAllGather ||
@@ -145,7 +145,7 @@ class RecipeChooser {
     const Kind operation = request_.operation;
     if (!suits_rails(operation)) {
       Recipe direct = run_as(Algorithm::kDirect);
-      if (operation != Kind::kAllToAll || layout_.members() <= kMostDirectRanks) return direct;
+      if (operation != Kind::kAllToAll || layout_.members() <= kMaxDirectRanks) return direct;
       return unless_beaten(run_as(Algorithm::kPairwise), {direct});
     }
     if (layout_.sites > 1 && has_hierarchy(operation)) return hierarchical();

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::workload {
 

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "core/word_reader.h"
+#include "io/word_reader.h"
 
 namespace sennit::workload {
 namespace {
@@ -25,7 +25,7 @@ Rank read_host(WordReader& words, std::string_view what, const RankOfNode& rank_
 FlowTrace read_ns3_flows(const TextFile& file, const RankOfNode& rank_of,
                          std::vector<std::string>& warnings) {
   WordReader words(file, warnings);
-  const std::int64_t count = words.integer("the count of flows", 1, kMostListedFlows);
+  const std::int64_t count = words.integer("the count of flows", 1, kMaxListedFlows);
   words.skip_labels();
   const bool has_ports = words.words_in_record(6) != 5;
   FlowTrace trace;

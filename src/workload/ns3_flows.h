@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/text_file.h"
+#include "io/text_file.h"
 #include "workload/flow_list.h"
 
 namespace sennit::workload {

@@ -7,7 +7,7 @@
 namespace sennit::workload {
 namespace {
 
-constexpr int kMostSegments = 4096;
+constexpr int kMaxSegments = 4096;
 
 /// The root and the ranks just after it play every part that a plan has.
 constexpr int kRanksLookedAt = 5;
@@ -43,7 +43,7 @@ int choose_segments(const collective::Spec& spec, const MessageCost& cost) {
                         : static_cast<int>(std::bit_width(static_cast<unsigned>(spec.ranks)));
   const double latencies =
       to_seconds(serialization_time(spec.elements, cost.rate)) / to_seconds(cost.latency);
-  return static_cast<int>(std::clamp<double>(std::sqrt(depth * latencies), 1, kMostSegments));
+  return static_cast<int>(std::clamp<double>(std::sqrt(depth * latencies), 1, kMaxSegments));
 }
 
 }  // namespace sennit::workload

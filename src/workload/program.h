@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "collective/plan.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 #include "workload/label.h"
 
 namespace sennit::workload {

@@ -24,7 +24,7 @@ constexpr Bytes kLargestFlaggedSlice = 128_KiB;
 /// NCCL's tuner takes 25 us for a reduction in the switches, which is this many steps.
 constexpr double kStepsOfSwitch = 7.4;
 
-constexpr int kMostChunks = 32;
+constexpr int kMaxChunks = 32;
 
 Bandwidth scaled(Bandwidth rate, double factor) {
   return Bandwidth::from_bits_per_second(std::max<std::int64_t>(
@@ -116,7 +116,7 @@ Recipe RecipeMaker::hierarchical(Algorithm algorithm) const {
   return cheapest_protocol([&](Protocol protocol) {
     const auto best_with = [&](NodeWork work) {
       Recipe best{.estimate = Duration::max()};
-      for (int chunks = 1; chunks <= (layout_.sites > 1 ? kMostChunks : 1); chunks *= 2) {
+      for (int chunks = 1; chunks <= (layout_.sites > 1 ? kMaxChunks : 1); chunks *= 2) {
         Recipe recipe = complete(
             {.algorithm = "hierarchical", .stages = levels(algorithm, chunks), .chunks = chunks},
             work, protocol);

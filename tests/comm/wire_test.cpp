@@ -5,7 +5,7 @@
 #include "comm/lab_checks.h"
 #include "comm/wiretap.h"
 #include "core/random.h"
-#include "core/text_file.h"
+#include "io/text_file.h"
 #include "support/files.h"
 
 namespace sennit::test {

@@ -35,8 +35,8 @@ void sum_and_finish(const Gpu& gpu, std::size_t count) {
 
 TEST(Planner, KeepsEveryPieceWithinItsCellAndEveryBlockBusy) {
   using namespace comm::cuda;
-  for (int ranks = 2; ranks <= kMostGpus; ++ranks) {
-    Planner planner({.ranks = ranks, .lanes = 32, .slot_bytes = 256 << 10}, kMostThreads);
+  for (int ranks = 2; ranks <= kMaxGpus; ++ranks) {
+    Planner planner({.ranks = ranks, .lanes = 32, .slot_bytes = 256 << 10}, kMaxThreads);
     for (std::size_t count = 1; count < std::size_t{1} << 40; count = 3 * count + 1) {
       for (const bool fp8 : {false, true}) {
         const Launch launch = planner.plan({.operation = Operation::kAllReduce,

@@ -148,7 +148,7 @@ TEST(Clos, APartlyFilledFabricKeepsFullBisectionWithFewerSpines) {
 
 TEST(Clos, HasABisectionOfMoreThan64BitsASecond) {
   const Clos clos =
-      clos_of({.gpus = kMostGpus, .planes = 8, .radix = {2048}, .link_rate = 100'000_Gbps});
+      clos_of({.gpus = kMaxGpus, .planes = 8, .radix = {2048}, .link_rate = 100'000_Gbps});
   EXPECT_EQ(clos.bisection(), 1e14 * (1 << 19));
   EXPECT_EQ(clos.taper(), 1);
 }
@@ -158,7 +158,7 @@ TEST(Clos, RefusesTiersThatWouldHaveBillionsOfPorts) {
   EXPECT_THAT(test::refusal_of([] { clos_of({.gpus = 16, .tiers = 4, .radix = {4096}}); }),
               HasSubstr("too large to simulate"));
   EXPECT_EQ(clos_of({.gpus = 16, .tiers = 3, .radix = {4096}}).switches_in_tier(1), 2048);
-  EXPECT_EQ(clos_of({.gpus = kMostGpus, .radix = {64}}).tiers().size(), 4);
+  EXPECT_EQ(clos_of({.gpus = kMaxGpus, .radix = {64}}).tiers().size(), 4);
 }
 
 TEST(Clos, OversubscriptionNarrowsTheBisection) {

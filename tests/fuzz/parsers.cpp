@@ -6,27 +6,27 @@
 #include <fmt/core.h>
 
 #include "comm/udp/fabric_map.h"
-#include "core/matrix_file.h"
 #include "core/strings.h"
-#include "core/word_file.h"
 #include "fabric/clos.h"
 #include "fabric/htsim_topology.h"
 #include "fabric/ns3_topology.h"
 #include "fabric/sonic.h"
+#include "io/matrix_file.h"
+#include "io/word_file.h"
 #include "scenario/json.h"
-#include "sim/cluster.h"
+#include "sim/analysis/cluster.h"
 #include "study/calibration/nccl_log.h"
 #include "study/grid.h"
 #include "study/point.h"
 #include "support/files.h"
 #include "support/scenarios.h"
+#include "training/config_file.h"
 #include "transport/codec_checks.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"
 #include "workload/traces/chakra.h"
 #include "workload/traces/goal.h"
 #include "workload/traces/replay.h"
-#include "workload/training/config_file.h"
 
 namespace sennit::test {
 namespace {
@@ -75,7 +75,7 @@ void parse_scenario(const std::string& bytes) {
 }
 
 void parse_matrix(const std::string& bytes) {
-  const MatrixFile matrix = read_matrix({"input", bytes}, fabric::kMostPorts);
+  const MatrixFile matrix = read_matrix({"input", bytes}, fabric::kMaxPorts);
   for (const auto [source, destination, amount] : matrix.entries) {
     CHECK(std::min(source, destination) >= 0 && std::max(source, destination) < matrix.ports);
     CHECK(amount > 0);
@@ -90,7 +90,7 @@ void parse_htsim(const std::string& bytes) {
     return;
   }
   workload::FlowTrace trace = workload::read_htsim_matrix(file, warnings);
-  if (trace.ranks > fabric::kMostPorts) return;
+  if (trace.ranks > fabric::kMaxPorts) return;
   const workload::FlowList list(std::move(trace.flows), trace.triggers);
 }
 
@@ -132,8 +132,7 @@ void parse_chakra(const std::string& bytes) {
 
 void parse_model(const std::string& bytes) {
   Warnings warnings;
-  const auto model =
-      workload::training::read_config(scenario::parse_json({"input", bytes}), warnings);
+  const auto model = training::read_config(scenario::parse_json({"input", bytes}), warnings);
   CHECK(model.parameters() > 0);
 }
 

@@ -4,12 +4,11 @@
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/scenarios.h"
-#include "workload/training/training_job.h"
+#include "training/training_job.h"
 
 namespace sennit::scenario {
 namespace {
 
-namespace training = workload::training;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;

@@ -48,7 +48,7 @@ TEST_P(SamplesOfEngine, ChangeNoOutcomeAndAddUpToThePayloadOfEachClass) {
   const Samples& samples = result.samples.value();
   EXPECT_NEAR(total_of(samples.payload[0]), 32 * 100e3, 100);
   EXPECT_NEAR(total_of(samples.payload[1]), 32 * 300e3, 100);
-  EXPECT_LE(std::ssize(samples.payload[0]), Series::kMostBins);
+  EXPECT_LE(std::ssize(samples.payload[0]), Series::kMaxBins);
   EXPECT_EQ(samples.flow_times[1].back().share, 1);
   EXPECT_EQ(samples.flow_times[1].back().time, result.jobs[1].flow_times->max);
 }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "sim/cluster.h"
+#include "sim/analysis/cluster.h"
 #include "sim/simulate.h"
 #include "support/errors.h"
 

@@ -51,7 +51,7 @@ TEST(MrcPathSet, ASpareOfTheSamePlaneStandsInUntilProbesSucceed) {
   EXPECT_EQ(during.size(), 16);
   EXPECT_FALSE(during.contains(path.entropy.bits()));
   EXPECT_EQ(
-      std::ranges::count_if(during, [](const auto& use) { return use.first % kMostPlanes == 1; }),
+      std::ranges::count_if(during, [](const auto& use) { return use.first % kMaxPlanes == 1; }),
       8);
 
   EXPECT_EQ(paths.start_probing(), std::vector{path.entropy});

@@ -73,7 +73,7 @@ class NicPair {
     while (const std::optional<Completion> completion = served.poll_completion()) {
       on_completion(id, *completion);
     }
-    std::array<Instant, kMostPlanes>& free_at = free_at_.at(id);
+    std::array<Instant, kMaxPlanes>& free_at = free_at_.at(id);
     PlaneMask free = 0;
     for (int plane = 0; plane < planes_; ++plane) {
       free |= free_at.at(plane) <= now_ ? plane_bit(plane) : PlaneMask{0};
@@ -93,7 +93,7 @@ class NicPair {
   std::array<Nic, 2> nics_;
   int planes_;
   Instant now_{};
-  std::array<std::array<Instant, kMostPlanes>, 2> free_at_{};
+  std::array<std::array<Instant, kMaxPlanes>, 2> free_at_{};
   std::multimap<Instant, Packet> arrivals_;
 };
 

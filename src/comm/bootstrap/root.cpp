@@ -117,8 +117,8 @@ class Root final : public Rendezvous {
   }
 
   void greet(Socket socket, Deadline deadline) {
-    constexpr std::size_t kMostCallers = 256;
-    if (callers_.size() == kMostCallers) callers_.pop_front();  // A real rank will call again.
+    constexpr std::size_t kMaxCallers = 256;
+    if (callers_.size() == kMaxCallers) callers_.pop_front();  // A real rank will call again.
     Caller& caller = callers_.emplace_back(Caller{std::move(socket), random_secret()});
     caller.socket.send(pack(Words{std::string(kProtocol), caller.challenge}), deadline);
   }

@@ -9,8 +9,8 @@
 // What the host tells a kernel, and the memory that kernels share with each other and the host.
 namespace sennit::comm::cuda {
 
-inline constexpr int kMostGpus = 8;
-inline constexpr int kMostThreads = 512;
+inline constexpr int kMaxGpus = 8;
+inline constexpr int kMaxThreads = 512;
 
 /// The widest access that a thread makes.
 inline constexpr int kPackBytes = 16;
@@ -21,7 +21,7 @@ inline constexpr int kFp8Values = 128;
 inline constexpr int kFp8Bytes = kFp8Values + sizeof(float);
 
 /// Each rank's row of a dynamic all-to-all: its counts, its offsets, and its two capacities.
-using CountTable = std::array<std::int64_t, (2 * kMostGpus + 2) * kMostGpus>;
+using CountTable = std::array<std::int64_t, (2 * kMaxGpus + 2) * kMaxGpus>;
 
 /// A comm::Signature.
 using SignatureBits = std::array<std::uint64_t, 2>;
@@ -44,12 +44,12 @@ struct Move {
 /// One rank's part in a plan: phases of moves, with a barrier between each two. A move that
 /// combines has its phase to itself.
 struct Program {
-  static constexpr int kMostPhases = 2 * kMostGpus - 1;
+  static constexpr int kMaxPhases = 2 * kMaxGpus - 1;
 
   int slices = 0;
   int phases = 0;
-  std::array<std::uint8_t, kMostPhases + 1> first_move{};
-  std::array<Move, 2 * kMostGpus> moves{};
+  std::array<std::uint8_t, kMaxPhases + 1> first_move{};
+  std::array<Move, 2 * kMaxGpus> moves{};
 };
 
 /// Block b of a kernel works only with block b of each peer's. This is its state between kernels.
@@ -57,7 +57,7 @@ struct alignas(256) Lane {
   static constexpr std::uint64_t kTaken = ~std::uint64_t{0};
 
   /// Written by each peer as it reaches an even or an odd barrier.
-  std::array<std::array<std::uint64_t, kMostGpus>, 2> flags;
+  std::array<std::array<std::uint64_t, kMaxGpus>, 2> flags;
   /// How many barriers it has passed, or kTaken while a kernel runs. Launches carry no such number,
   /// since a graph would replay it.
   std::uint64_t barriers;
@@ -77,8 +77,8 @@ struct Shared {
   std::uint64_t barriers;
   CountTable counts;
   /// For each rank of a dynamic all-to-all: its largest count, and where its part arrives.
-  std::array<std::int64_t, kMostGpus> largest;
-  std::array<std::int64_t, kMostGpus> arrival;
+  std::array<std::int64_t, kMaxGpus> largest;
+  std::array<std::int64_t, kMaxGpus> arrival;
 };
 
 enum class Fault : std::uint64_t { kNone, kStopped, kMismatch, kTimedOut, kOverlap };
@@ -88,7 +88,7 @@ struct Report {
   /// From the host: the communicator has failed.
   std::uint64_t stop;
   /// Whether a kernel has waited long for each peer, so that the host sees whether it lives.
-  std::array<std::uint64_t, kMostGpus> late;
+  std::array<std::uint64_t, kMaxGpus> late;
 
   /// A Fault, released after the three members that describe it.
   std::uint64_t fault;
@@ -108,7 +108,7 @@ struct Seat {
   int lanes;
   int slot_bytes;
   std::int64_t timeout_ns;
-  std::array<std::byte*, kMostGpus> windows;
+  std::array<std::byte*, kMaxGpus> windows;
   Report* report;
 };
 
@@ -149,7 +149,7 @@ struct Launch {
   float* error_feedback;
 
   /// Where each slice begins in the whole array, and where the last ends, in bytes.
-  std::array<std::int64_t, kMostGpus + 1> bounds;
+  std::array<std::int64_t, kMaxGpus + 1> bounds;
   /// How many bytes of each slice a block takes at a time.
   int piece_bytes;
   /// From one slice's place in a slot to the next's.

@@ -5,8 +5,8 @@
 
 #include "core/check.h"
 #include "core/random.h"
-#include "core/units.h"
 #include "numeric/fp8.h"
+#include "sennit/units.hpp"
 
 namespace sennit::comm::cuda {
 namespace {
@@ -69,7 +69,7 @@ std::vector<Move> receiving_moves(Operation operation, int rank, const Step& ste
 
 void add_phase(Program& program, const std::vector<Move>& moves) {
   const std::size_t first = program.first_move[program.phases];
-  CHECK(program.phases < Program::kMostPhases && first + moves.size() <= program.moves.size());
+  CHECK(program.phases < Program::kMaxPhases && first + moves.size() <= program.moves.size());
   std::ranges::copy(moves, program.moves.begin() + first);
   program.first_move[++program.phases] = static_cast<std::uint8_t>(first + moves.size());
 }

@@ -6,7 +6,7 @@
 namespace sennit::comm::cuda {
 
 Residency residency_of(const void* (*entry)(Kernel)) {
-  int threads = kMostThreads;
+  int threads = kMaxThreads;
   for (const Kernel kernel : kAllKernels) {
     cudaFuncAttributes attributes{};
     require_success(cudaFuncGetAttributes(&attributes, entry(kernel)),

@@ -9,15 +9,15 @@
 
 #include "comm/status.h"
 #include "core/error.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::comm::cuda {
 namespace {
 
 constexpr std::size_t kDefaultBlocks = 32;
-constexpr std::size_t kMostBlocks = 256;
+constexpr std::size_t kMaxBlocks = 256;
 constexpr std::size_t kStagingStep = 4 << 10;
-constexpr std::size_t kMostStagingPerBlock = 16 << 20;
+constexpr std::size_t kMaxStagingPerBlock = 16 << 20;
 
 /// The driver shares memory in blocks of this size, so a smaller window would expose its
 /// neighbours.
@@ -58,11 +58,11 @@ auto share(Communicator& comm, Make make) {
 
 sennit_cuda_config checked_config(const sennit_cuda_config* given) {
   sennit_cuda_config config = read_sized(given, "sennit_cuda_config");
-  if (config.blocks > kMostBlocks)
-    throw InputError(fmt::format("blocks must be at most {}, not {}", kMostBlocks, config.blocks));
+  if (config.blocks > kMaxBlocks)
+    throw InputError(fmt::format("blocks must be at most {}, not {}", kMaxBlocks, config.blocks));
   if (config.staging_per_block == 0) config.staging_per_block = kDefaultStagingPerBlock;
   if (config.staging_per_block % kStagingStep != 0 ||
-      config.staging_per_block > kMostStagingPerBlock) {
+      config.staging_per_block > kMaxStagingPerBlock) {
     throw InputError(
         fmt::format("staging_per_block must be a multiple of 4 KiB up to 16 MiB, not {} bytes",
                     config.staging_per_block));
@@ -88,7 +88,7 @@ struct Windows::Export {
 };
 
 Windows::Windows(Communicator& comm, const sennit_cuda_config* config) : comm_(comm) {
-  if (comm.size() < 2 || comm.size() > kMostGpus)
+  if (comm.size() < 2 || comm.size() > kMaxGpus)
     throw InputError(fmt::format("the CUDA path is for 2 to 8 ranks, not {}", comm.size()));
   if (comm.settings().spans_hosts) {
     throw InputError(
@@ -127,7 +127,7 @@ Windows::Offer Windows::make_offer(const sennit_cuda_config* config) {
 /// A block spins until its peers' blocks run, so all the blocks on a GPU must fit on it at once.
 void Windows::agree(const std::vector<Offer>& offers) {
   const sennit_cuda_config& config = offers[0].config;
-  std::size_t room = kMostBlocks;
+  std::size_t room = kMaxBlocks;
   for (std::size_t rank = 0; rank < offers.size(); ++rank) {
     const Offer& offer = offers[rank];
     if (offer.config.blocks != config.blocks ||

@@ -46,7 +46,7 @@ class Windows {
   Communicator& comm_;
   Seat seat_{};
   int device_ = 0;
-  int threads_ = kMostThreads;
+  int threads_ = kMaxThreads;
   DeviceMemory own_;
   std::vector<PeerMemory> peers_;
   PinnedMemory report_;

@@ -67,8 +67,8 @@ const std::byte* Heap::borrow(const Loan& loan) {
 }
 
 void Heap::forget_old_loans() {
-  constexpr std::size_t kMostMappings = 4096;
-  if (borrowed_.size() > kMostMappings) borrowed_.clear();
+  constexpr std::size_t kMaxMappings = 4096;
+  if (borrowed_.size() > kMaxMappings) borrowed_.clear();
 }
 
 }  // namespace sennit::comm::shm

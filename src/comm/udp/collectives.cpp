@@ -12,14 +12,14 @@ using collective::Transfer;
 
 /// What a rank sends to all its peers together in one piece of a step.
 constexpr std::size_t kPieceBytes = 2 << 20;
-constexpr std::size_t kLeastPiece = 8 << 10;
+constexpr std::size_t kMinPiece = 8 << 10;
 
 /// Up to here, one step of many messages is quicker than several steps of one.
-constexpr int kMostRanksInADirectBarrier = 16;
+constexpr int kMaxRanksInADirectBarrier = 16;
 
 std::size_t piece_for(const Call& call, int ranks) {
   const std::size_t peers = call.algorithm == Algorithm::kRing ? 1 : std::max(ranks - 1, 1);
-  return std::max(kPieceBytes / peers / kLeastPiece, std::size_t{1}) * kLeastPiece;
+  return std::max(kPieceBytes / peers / kMinPiece, std::size_t{1}) * kMinPiece;
 }
 
 }  // namespace
@@ -191,8 +191,8 @@ void Collectives::barrier() {
        .send = &marks[rank_],
        .recv = marks.data(),
        .count = 1,
-       .algorithm = size() <= kMostRanksInADirectBarrier ? Algorithm::kDirect
-                                                         : Algorithm::kHalvingDoubling});
+       .algorithm =
+           size() <= kMaxRanksInADirectBarrier ? Algorithm::kDirect : Algorithm::kHalvingDoubling});
 }
 
 void Collectives::all_to_all_v(std::span<const std::span<const std::byte>> sends,

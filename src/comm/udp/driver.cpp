@@ -16,7 +16,7 @@ constexpr Bytes kBytesInATurn = 240_KiB;
 
 /// Timers wait for the sockets to empty, since what they wait for may be in there; but no longer
 /// than this many turns.
-constexpr int kMostTurnsWithoutTimers = 256;
+constexpr int kMaxTurnsWithoutTimers = 256;
 
 /// Moves a body between the variant of packets and that of frames, if both have its type.
 template <class To, class From>
@@ -52,7 +52,7 @@ Driver::Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers)
       planes_(std::move(planes)),
       peers_(std::move(peers)),
       outboxes_(planes_.size()),
-      probe_padding_(Burst::kMostBytes),
+      probe_padding_(Burst::kMaxBytes),
       nic_(*this, rank, static_cast<int>(planes_.size())) {}
 
 Instant Driver::now() const { return Instant(std::chrono::steady_clock::now() - start_); }
@@ -107,7 +107,7 @@ bool Driver::advance(Memory& memory) {
     if (sockets[2 * plane].revents != 0) drained &= receive(plane, memory);
     if (sockets[2 * plane + 1].revents != 0) outboxes_[plane].unblock();
   }
-  if (timer_is_due && (drained || ++timers_put_off_ > kMostTurnsWithoutTimers)) {
+  if (timer_is_due && (drained || ++timers_put_off_ > kMaxTurnsWithoutTimers)) {
     timers_put_off_ = 0;
     nic_.handle_timeout(now());
     report_completions(memory);

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "comm/udp/ip.h"
-#include "core/text_file.h"
 #include "core/usid.h"
+#include "io/text_file.h"
 
 namespace sennit::comm::udp {
 

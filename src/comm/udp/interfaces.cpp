@@ -85,11 +85,11 @@ std::vector<Interface> interfaces_on_common_subnets(
   if (!std::ranges::all_of(common, is_other)) std::erase_if(common, is_other);
   std::ranges::stable_sort(common, {}, &Interface::subnet);
   common.erase(std::ranges::unique(common, {}, &Interface::subnet).begin(), common.end());
-  if (common.empty() || std::ssize(common) > kMostPlanes) {
+  if (common.empty() || std::ssize(common) > kMaxPlanes) {
     throw InputError(
         fmt::format("SENNIT_INTERFACES=all found {} subnets that every rank is on, but needs 1 to "
                     "{}; name the interfaces, as eth0,eth1",
-                    common.size(), kMostPlanes));
+                    common.size(), kMaxPlanes));
   }
   return common;
 }

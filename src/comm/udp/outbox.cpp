@@ -36,7 +36,7 @@ std::size_t Outbox::burst_length(std::size_t first) const {
   if (std::holds_alternative<transport::mrc::EndpointProbe>(waiting_[first].body)) return 1;
   const std::size_t size = encoded_[first].size();
   const std::size_t most =
-      std::min({encoded_.size() - first, Burst::kMostDatagrams, Burst::kMostBytes / size});
+      std::min({encoded_.size() - first, Burst::kMaxDatagrams, Burst::kMaxBytes / size});
   std::size_t length = 1;
   for (; length < most && encoded_[first + length - 1].size() == size; ++length) {
     const Departure& next = waiting_[first + length];

@@ -175,7 +175,7 @@ int Plane::send_on_one_path(std::span<Burst> bursts) const {
   struct Control {
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(std::uint16_t))> bytes;
   };
-  std::array<mmsghdr, Burst::kMostDatagrams> headers;
+  std::array<mmsghdr, Burst::kMaxDatagrams> headers;
   std::array<Control, headers.size()> controls;
   unsigned count = 0;
   for (Burst& burst : bursts) {

@@ -15,7 +15,7 @@ namespace mrc = transport::mrc;
 /// MTUs to try below the interfaces' own. IPv6 requires the last of every link.
 constexpr std::array kUsualMtus = {9000, 4200, 1500, 1400, 1280};
 constexpr std::uint16_t kTinyProbe = 8;
-constexpr std::uint16_t kLeastPayload = 256;
+constexpr std::uint16_t kMinPayload = 256;
 constexpr Bytes kLargestPayload = 63_KiB;
 
 /// A plane that misses this many rounds, in each of which the peer answered, is given up on.
@@ -27,7 +27,7 @@ std::uint16_t payload_within(Bytes mtu, const Route& route) {
                                     8 * 8);
 }
 
-bool works(const Route& route) { return route.largest_probe >= kLeastPayload; }
+bool works(const Route& route) { return route.largest_probe >= kMinPayload; }
 
 }  // namespace
 
@@ -144,7 +144,7 @@ void Survey::configure(int peer) {
   mrc::Config& config = other.config;
   config.sizes = {.payload = payload, .overhead = kWireOverhead, .control = kWireOverhead};
   config.burst = static_cast<int>(
-      std::min(Burst::kMostDatagrams, Burst::kMostBytes / (payload + mrc::kDataFraming)));
+      std::min(Burst::kMaxDatagrams, Burst::kMaxBytes / (payload + mrc::kDataFraming)));
   config.most_open_writes = Messenger::kOpenWrites;
   config.psn_range = 16'384;
   // A SACK costs a system call at each end, but its bitmap must keep up with what arrives.

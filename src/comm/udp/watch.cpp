@@ -16,7 +16,7 @@ constexpr Duration kShortestRound = 50ms;
 constexpr Duration kTimeForAProbe = 100us;
 
 /// A plane is down once it has missed this many rounds in which other planes were answered.
-constexpr int kMostMisses = 6;
+constexpr int kMaxMisses = 6;
 /// A refusal is believed only of a peer that is silent too, since anyone can send one.
 constexpr Duration kSilenceAfterRefusal = 150ms;
 
@@ -106,7 +106,7 @@ void Watch::judge_planes(int peer) {
     std::uint8_t& misses = vigils_[peer].misses[plane];
     if (was_down || route.answered) misses = 0;
     if (was_down ? route.largest_probe >= other.config.sizes.payload
-                 : !route.answered && ++misses == kMostMisses) {
+                 : !route.answered && ++misses == kMaxMisses) {
       unreachable ^= plane_bit(plane);
     }
   }

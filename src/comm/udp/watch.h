@@ -25,7 +25,7 @@ class Watch {
   struct Vigil {
     Duration silence{};
     Duration wait{};
-    std::array<std::uint8_t, kMostPlanes> misses{};
+    std::array<std::uint8_t, kMaxPlanes> misses{};
   };
 
   bool attend_to(int peer, Duration elapsed);

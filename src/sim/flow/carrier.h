@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/tally.h"
+#include "sim/exec/tally.h"
 
 namespace sennit::sim::flow {
 

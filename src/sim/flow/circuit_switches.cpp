@@ -6,8 +6,8 @@
 namespace sennit::sim::flow {
 namespace {
 
-constexpr std::size_t kMostDemandsRemembered = 1 << 23;
-constexpr std::size_t kMostSlotsShown = 2000;
+constexpr std::size_t kMaxDemandsRemembered = 1 << 23;
+constexpr std::size_t kMaxSlotsShown = 2000;
 
 }  // namespace
 
@@ -92,7 +92,7 @@ void CircuitSwitches::end(Instant now) {
     shown.end = std::min(shown.end, now.time_since_epoch());
     shown.ready = std::min(shown.ready, shown.end);
     use_.reconfigurations += shown.ready > shown.start ? 1 : 0;
-    if (use_.first_slots.size() < kMostSlotsShown) use_.first_slots.push_back(shown);
+    if (use_.first_slots.size() < kMaxSlotsShown) use_.first_slots.push_back(shown);
     if (shown.ready == shown.end) continue;  // Its mirrors had not come to rest.
     for (const std::uint32_t pair : slot->pairs) settings_[shown.switch_index].join(demands_[pair]);
   }
@@ -104,7 +104,7 @@ const CircuitSwitches::Schedule& CircuitSwitches::schedule_for(
   std::pair key(switches, demands);
   if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
   remembered_ += demands.size();
-  if (remembered_ > kMostDemandsRemembered) {
+  if (remembered_ > kMaxDemandsRemembered) {
     schedules_.clear();
     remembered_ = demands.size();
   }

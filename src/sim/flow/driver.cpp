@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "collective/names.h"
-#include "sim/patience.h"
-#include "sim/unloaded.h"
+#include "sim/analysis/unloaded.h"
+#include "sim/exec/stall_deadline.h"
 
 namespace sennit::sim::flow {
 namespace {
@@ -40,7 +40,7 @@ int Driver::add_job(int job, const RunOptions* options) {
 }
 
 Status Driver::run(Instant limit, const std::function<void(Instant, double)>& tell) {
-  const Patience patience(simulation_);
+  const StallDeadline patience(simulation_);
   std::vector<Event> batch;
   std::vector<Drained> drained;
   while (tally_.ranks_done < busy_ranks_) {
@@ -270,13 +270,13 @@ void Driver::deliver(Instant at, const RankState& sender, workload::Rank to, wor
   events_.push(at, {Event::Kind::kDeliver, receiver, tag, sender.runner->rank(), std::move(trail)});
 }
 
-void Driver::report_unfinished(const std::function<void(Blockage)>& report) {
+void Driver::report_unfinished(const std::function<void(StallCause)>& report) {
   for (LoadId id = 0; id < passages_.size(); ++id) {
     const Passage& passage = passages_[id];
     if (passage.job < 0) continue;
     const Stream stream = carrier_.stuck_stream(id).value_or(passage.stream);
     tally_.record({passage.job, passage.start, stream.from, stream.to, stream.size});
-    report({carrier_.has_failed(id) ? Blockage::Kind::kFailedFlow : Blockage::Kind::kFlow,
+    report({carrier_.has_failed(id) ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow,
             passage.job, stream.from, stream.to, stream.size, passage.start});
   }
   // In the order of their numbers, since the map has none that lasts.
@@ -289,7 +289,7 @@ void Driver::report_unfinished(const std::function<void(Blockage)>& report) {
     int absent = 0;
     const RankId first = first_ranks_[invitation->job];
     while (present.contains(first + invitation->group.rank_of(absent))) ++absent;
-    report({.kind = Blockage::Kind::kReceive,
+    report({.kind = StallCause::Kind::kReceive,
             .job = invitation->job,
             .gpu = ranks_[*present.begin()].gpu,
             .peer = ranks_[first + invitation->group.rank_of(absent)].gpu,

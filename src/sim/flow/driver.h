@@ -3,10 +3,10 @@
 #include <unordered_map>
 
 #include "core/pool.h"
-#include "sim/blockage.h"
+#include "sim/exec/rank_runner.h"
+#include "sim/exec/stall_cause.h"
+#include "sim/flow/collective_flow_cache.h"
 #include "sim/flow/event_queue.h"
-#include "sim/flow/wave_book.h"
-#include "sim/rank_runner.h"
 #include "sim/run.h"
 
 namespace sennit::sim::flow {
@@ -16,7 +16,7 @@ namespace sennit::sim::flow {
 class Driver {
  public:
   /// All four outlive the driver.
-  Driver(const Simulation& simulation, WaveBook& book, Carrier& carrier, Tally& tally)
+  Driver(const Simulation& simulation, CollectiveFlowCache& book, Carrier& carrier, Tally& tally)
       : simulation_(simulation), book_(book), carrier_(carrier), tally_(tally) {}
 
   /// Returns how many of its ranks have anything to do. Without options it keeps no trail.
@@ -28,7 +28,7 @@ class Driver {
   [[nodiscard]] double delivered_bytes() const { return delivered_bytes_; }
 
   /// For a run that ends early: records the open flows, and says what the ranks wait for.
-  void report_unfinished(const std::function<void(Blockage)>& report);
+  void report_unfinished(const std::function<void(StallCause)>& report);
 
  private:
   using RankId = std::uint32_t;  // Over all jobs.
@@ -103,7 +103,7 @@ class Driver {
                Trail trail);
 
   const Simulation& simulation_;
-  WaveBook& book_;
+  CollectiveFlowCache& book_;
   Carrier& carrier_;
   Tally& tally_;
   Instant now_{};

@@ -3,8 +3,8 @@
 #include <queue>
 #include <unordered_map>
 
+#include "sim/analysis/unloaded.h"
 #include "sim/flow/carrier.h"
-#include "sim/unloaded.h"
 
 namespace sennit::sim::flow {
 

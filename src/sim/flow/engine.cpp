@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "sim/analysis/summarize.h"
 #include "sim/flow/circuit_carrier.h"
 #include "sim/flow/driver.h"
 #include "sim/flow/empty_carrier.h"
 #include "sim/flow/fluid_carrier.h"
 #include "sim/sampling/fabric_load.h"
-#include "sim/summarize.h"
 
 namespace sennit::sim::flow {
 namespace {
@@ -17,7 +17,8 @@ using Tell = std::function<void(Instant, double)>;
 /// The share of a run's time that goes to finding the ideals.
 constexpr double kShareOfIdeals = 0.3;
 
-Ideal ideal_as_fluid(const Simulation& simulation, WaveBook& book, int job, const Tell& tell) {
+Ideal ideal_as_fluid(const Simulation& simulation, CollectiveFlowCache& book, int job,
+                     const Tell& tell) {
   EmptyCarrier carrier(simulation);
   Tally tally(simulation, false);
   Driver driver(simulation, book, carrier, tally);
@@ -60,7 +61,7 @@ Result run(const Simulation& simulation, const RunOptions& options) {
     };
   };
 
-  WaveBook book(simulation);
+  CollectiveFlowCache book(simulation);
   std::vector<Ideal> ideals;
   double total_bytes = 1;
   for (int job = 0; job < std::ssize(simulation.jobs); ++job) {
@@ -96,7 +97,7 @@ Result run(const Simulation& simulation, const RunOptions& options) {
         simulation, result.time, [&](fabric::PortId port) { return carrier->sent_by(port); });
   }
   if (result.status != Status::kComplete) {
-    explain_blockages(
+    explain_stall(
         simulation, [&](const auto& report) { driver.report_unfinished(report); }, result);
   }
   summarize(simulation, ideals, busy_ranks, std::move(tally), result);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/random.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::sim::flow {
 

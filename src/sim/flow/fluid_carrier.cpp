@@ -269,8 +269,8 @@ void FluidCarrier::follow_faults(Instant now) {
 }
 
 void FluidCarrier::set_alarm(Instant at, LoadId id) {
-  constexpr std::size_t kMostForEachLoad = 8;
-  if (alarms_.size() > kMostForEachLoad * transfers_.size()) {
+  constexpr std::size_t kMaxForEachLoad = 8;
+  if (alarms_.size() > kMaxForEachLoad * transfers_.size()) {
     std::erase_if(alarms_, [&](const Alarm& alarm) { return !is_current(alarm); });
     std::ranges::make_heap(alarms_, std::greater<>());
   }

@@ -72,7 +72,7 @@ class FluidCarrier final : public Carrier {
   const Simulation& simulation_;
   Throughput* throughput_;
   Links links_;
-  Damage damage_;
+  LinkFaults damage_;
   Paths paths_;
   Recovery recovery_;
   std::vector<Transfer> transfers_;  // By load.

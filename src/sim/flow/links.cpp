@@ -13,7 +13,7 @@ namespace {
 constexpr double kSwitchHeadStart = 1 + 4e-6;
 
 /// Classes hand each other what they cannot use, and that settles in a few rounds.
-constexpr int kMostDivisions = 16;
+constexpr int kMaxDivisions = 16;
 
 /// What `claimant` could take of `capacity`, if it wanted all and the others `demands`.
 double class_share(std::span<const fabric::TrafficClass> classes, std::span<const double> demands,
@@ -125,7 +125,7 @@ void Links::remove(FluidId id) {
 void Links::solve(std::vector<FluidId>& solved) {
   std::size_t seen = solved.size();
   share_.solve(solved);
-  for (int round = 0; classes_ > 1 && round < kMostDivisions; ++round) {
+  for (int round = 0; classes_ > 1 && round < kMaxDivisions; ++round) {
     for (; seen < solved.size(); ++seen) {
       for (const Use& use : share_.uses(solved[seen])) undivided_.push_back(bundle_of(use.link));
     }
@@ -139,7 +139,7 @@ void Links::solve(std::vector<FluidId>& solved) {
 }
 
 void Links::divide_among_classes(BundleId id) {
-  std::array<double, transport::kMostClasses> demands{};
+  std::array<double, transport::kMaxClasses> demands{};
   for (std::uint32_t lane = 0; lane < classes_; ++lane) {
     const LinkId link = id * classes_ + lane;
     demands[lane] = share_.is_bottleneck(link) ? kUnlimited : share_.used(link);

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "sim/unloaded.h"
+#include "sim/analysis/unloaded.h"
 
 namespace sennit::sim::flow {
 namespace {
 
 /// Where every pair talks once, remembering gains nothing and would fill the memory.
-constexpr std::size_t kMostRemembered = 1 << 21;
+constexpr std::size_t kMaxRemembered = 1 << 21;
 
 }  // namespace
 
-Paths::Paths(const Simulation& simulation, Links& links, const Damage& damage)
+Paths::Paths(const Simulation& simulation, Links& links, const LinkFaults& damage)
     : simulation_(simulation),
       topology_(*simulation.topology),
       links_(links),
@@ -26,11 +26,11 @@ std::shared_ptr<Path> Paths::find(Instant now, const Load& load) {
     of_waves_.resize(std::max<std::size_t>(of_waves_.size(), load.wave + 1));
     known = &of_waves_[load.wave];
   } else {
-    if (of_messages_.size() == kMostRemembered) of_messages_.clear();
+    if (of_messages_.size() == kMaxRemembered) of_messages_.clear();
     const Stream& stream = load.streams.front();
     const auto traffic_class = static_cast<std::uint64_t>(simulation_.jobs[load.job].traffic_class);
     const auto connections = static_cast<std::uint64_t>(connections_of(stream).count);
-    static_assert(fabric::kMostGpus <= 1 << 24);
+    static_assert(fabric::kMaxGpus <= 1 << 24);
     known = &of_messages_[traffic_class << 56 | connections << 48 |
                           std::uint64_t{stream.from} << 24 | stream.to];
   }

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "sim/flow/carrier.h"
-#include "sim/flow/damage.h"
+#include "sim/flow/link_faults.h"
 
 namespace sennit::sim::flow {
 
@@ -28,7 +28,7 @@ struct Path {
 /// just as the packet engine would hash them, under RoCE.
 class Paths {
  public:
-  Paths(const Simulation& simulation, Links& links, const Damage& damage);
+  Paths(const Simulation& simulation, Links& links, const LinkFaults& damage);
 
   /// The same object for as long as no fault changes it.
   std::shared_ptr<Path> find(Instant now, const Load& load);
@@ -58,7 +58,7 @@ class Paths {
   const Simulation& simulation_;
   const fabric::Topology& topology_;
   Links& links_;
-  const Damage& damage_;
+  const LinkFaults& damage_;
   Duration site_round_trip_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Path>> of_messages_;
   std::vector<std::shared_ptr<Path>> of_waves_;

@@ -7,7 +7,7 @@ namespace {
 
 using fabric::Fault;
 
-constexpr std::int64_t kMostTimeouts = 100'000;
+constexpr std::int64_t kMaxTimeouts = 100'000;
 
 /// When the fault began to lose every packet, if it does so now.
 std::optional<Instant> outage_at(const Fault& fault, Instant now) {
@@ -30,7 +30,7 @@ void keep_longest(Tally::Exposure exposure, Tally::OfFault& account) {
 
 }  // namespace
 
-Recovery::Recovery(const Simulation& simulation, Links& links, const Damage& damage)
+Recovery::Recovery(const Simulation& simulation, Links& links, const LinkFaults& damage)
     : simulation_(simulation),
       links_(links),
       damage_(damage),
@@ -38,12 +38,12 @@ Recovery::Recovery(const Simulation& simulation, Links& links, const Damage& dam
       random_(seed_for(sim::Stream::kLoss, simulation.seed)),
       accounts_(simulation.faults.size()) {}
 
-std::span<const Damage::Hit> Recovery::current_hits(Instant now, const Bundle& bundle) {
+std::span<const LinkFaults::Hit> Recovery::current_hits(Instant now, const Bundle& bundle) {
   if (bundle.damage < 0) return {};
   current_hits_.resize(std::max<std::size_t>(current_hits_.size(), bundle.damage + 1));
   auto& [epoch, hits] = current_hits_[bundle.damage];
   if (std::exchange(epoch, damage_.epoch()) == damage_.epoch()) return hits;
-  const auto is_current = [&](const Damage::Hit& hit) {
+  const auto is_current = [&](const LinkFaults::Hit& hit) {
     const Fault& fault = simulation_.faults[hit.fault];
     // A load pays for random losses only when it ends.
     const bool is_done = fault.loses_everything() ? accounts_[hit.fault].first_reuse <= now
@@ -108,14 +108,14 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     // of a message or its acknowledgement.
     const double last_packets = met / bytes * path.bursts * packet_;
     const std::int64_t timeouts = draw(2 * chance * (fault.probability * met + last_packets));
-    wait = std::min(wait + *timeout(path, 0) * std::min(timeouts, kMostTimeouts), Duration(24h));
+    wait = std::min(wait + *timeout(path, 0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
   });
   return wait;
 }
 
 void Recovery::lose(Instant now, const Path& path, double bytes) {
   for (const BundleId bundle : path.exposed) {
-    for (const Damage::Hit& hit : damage_.hits(links_[bundle])) {
+    for (const LinkFaults::Hit& hit : damage_.hits(links_[bundle])) {
       const std::optional<Instant> outage = outage_at(simulation_.faults[hit.fault], now);
       if (!outage) continue;
       Tally::OfFault& account = accounts_[hit.fault];

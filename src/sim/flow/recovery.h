@@ -7,7 +7,7 @@ namespace sennit::sim::flow {
 /// What losses cost each transport, in time and in packets. It keeps each fault's account.
 class Recovery {
  public:
-  Recovery(const Simulation& simulation, Links& links, const Damage& damage);
+  Recovery(const Simulation& simulation, Links& links, const LinkFaults& damage);
 
   /// For a sprayed load with `left` bytes to go: counts what it loses to the outages that its
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
@@ -37,16 +37,16 @@ class Recovery {
   /// A bundle's hits, less those that are yet to come or done with. A long run may have thousands.
   struct CurrentHits {
     std::uint64_t epoch = 0;
-    std::vector<Damage::Hit> hits;
+    std::vector<LinkFaults::Hit> hits;
   };
 
-  std::span<const Damage::Hit> current_hits(Instant now, const Bundle& bundle);
+  std::span<const LinkFaults::Hit> current_hits(Instant now, const Bundle& bundle);
   template <class Visit>
   void visit_hits(Instant now, const Path& path, Visit visit);
 
   const Simulation& simulation_;
   Links& links_;
-  const Damage& damage_;
+  const LinkFaults& damage_;
   double packet_;
   Random random_;
   std::vector<Tally::OfFault> accounts_;

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "fabric/topology.h"
-#include "sim/rank_runner.h"
+#include "sim/exec/rank_runner.h"
 #include "transport/packet.h"
 
 namespace sennit::sim::packet {

@@ -19,10 +19,10 @@ void diagnose(const Network& network, Tally& tally, Result& result) {
                     world.simulation.switches.classes[cycle.front().traffic_class].name,
                     fmt::join(result.deadlock, " > "), result.deadlock.front()));
   }
-  const auto list = [&](const BlockageSink& report) {
+  const auto list = [&](const StallCauseSink& report) {
     network.visit_gpus([&](const Gpu& gpu) { gpu.report_unfinished(world, tally, report); });
   };
-  explain_blockages(world.simulation, list, result);
+  explain_stall(world.simulation, list, result);
 }
 
 }  // namespace sennit::sim::packet

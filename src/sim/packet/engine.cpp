@@ -2,11 +2,11 @@
 
 #include <numeric>
 
+#include "sim/analysis/summarize.h"
+#include "sim/exec/stall_deadline.h"
 #include "sim/packet/deadlock.h"
 #include "sim/packet/diagnosis.h"
 #include "sim/packet/sampler.h"
-#include "sim/patience.h"
-#include "sim/summarize.h"
 
 namespace sennit::sim::packet {
 namespace {
@@ -61,7 +61,7 @@ class StallWatch {
   static constexpr int kPausesBeforeDeadlock = 4;
 
   const Network& network_;
-  Patience patience_;
+  StallDeadline patience_;
   std::optional<Duration> deadlock_patience_;
   Instant searched_for_ = kNever;
 };

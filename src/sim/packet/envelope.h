@@ -14,15 +14,15 @@ struct Envelope {
   std::uint32_t serial = 0;  // Tells the pieces of one message from those of the sender's next.
 
   [[nodiscard]] std::uint64_t address() const {
-    return ((std::uint64_t{serial % kSerials} * kMostQueuePairs + (pieces - 1)) * kMostJobs + job) *
+    return ((std::uint64_t{serial % kSerials} * kMaxQueuePairs + (pieces - 1)) * kMaxJobs + job) *
            transport::kLargestWrite;
   }
 
   static Envelope at(std::uint64_t address) {
     const std::uint64_t fields = address / transport::kLargestWrite;
-    return {static_cast<int>(fields % kMostJobs),
-            static_cast<int>(fields / kMostJobs % kMostQueuePairs) + 1,
-            static_cast<std::uint32_t>(fields / kMostJobs / kMostQueuePairs)};
+    return {static_cast<int>(fields % kMaxJobs),
+            static_cast<int>(fields / kMaxJobs % kMaxQueuePairs) + 1,
+            static_cast<std::uint32_t>(fields / kMaxJobs / kMaxQueuePairs)};
   }
 
  private:

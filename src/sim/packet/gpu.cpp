@@ -65,13 +65,13 @@ void Gpu::handle_completion(Instant now, const transport::Completion& completion
   deliver(now, envelope.job, peer, completion.immediate.value, context);
 }
 
-void Gpu::report_unfinished(const World& world, Tally& tally, const BlockageSink& report) const {
+void Gpu::report_unfinished(const World& world, Tally& tally, const StallCauseSink& report) const {
   for (std::uint32_t number = 0; number < messages_.size(); ++number) {
     const Message& message = messages_[number];
     if (message.open_writes == 0) continue;
     tally.record({message.job, message.start, id_, message.to, message.size});
     const bool failed = std::ranges::find(failed_peers_, message.to) != failed_peers_.end();
-    report({failed ? Blockage::Kind::kFailedFlow : Blockage::Kind::kFlow, message.job, id_,
+    report({failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow, message.job, id_,
             message.to, message.size, message.start});
   }
   for (const JobRank& rank : ranks_) {

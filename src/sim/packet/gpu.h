@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/pool.h"
-#include "sim/blockage.h"
+#include "sim/exec/stall_cause.h"
 #include "sim/packet/region.h"
 #include "transport/nic.h"
 
@@ -26,7 +26,7 @@ class Gpu {
   void handle_completion(Instant now, const transport::Completion& completion, Context& context);
 
   /// For a run that ends early: records the open flows, and says what the ranks wait for.
-  void report_unfinished(const World& world, Tally& tally, const BlockageSink& report) const;
+  void report_unfinished(const World& world, Tally& tally, const StallCauseSink& report) const;
 
  private:
   struct JobRank {

@@ -49,7 +49,7 @@ class Host {
   NodeId first_of_site_;
   int planes_;
   transport::Nic nic_;
-  std::array<Wire, kMostPlanes> wires_;
+  std::array<Wire, kMaxPlanes> wires_;
   std::unique_ptr<HostPauses> pauses_;  // Only where a class is lossless.
   Gpu gpu_;
 };

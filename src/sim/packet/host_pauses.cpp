@@ -4,7 +4,7 @@ namespace sennit::sim::packet {
 
 void HostPauses::handle_frame(Instant now, int plane, const transport::PauseFrame& frame,
                               Duration pause) {
-  for (int traffic_class = 0; traffic_class < transport::kMostClasses; ++traffic_class) {
+  for (int traffic_class = 0; traffic_class < transport::kMaxClasses; ++traffic_class) {
     if ((frame.classes & transport::class_bit(traffic_class)) != 0) {
       paused_until_[traffic_class][plane] = frame.xoff ? now + pause : now;
     }

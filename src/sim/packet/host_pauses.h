@@ -23,10 +23,10 @@ class HostPauses {
   Instant run_storm(Instant now, int plane, Wire& wire, Context& context);
 
   Instant next_timeout_{};
-  std::array<std::array<Instant, kMostPlanes>, transport::kMostClasses> paused_until_{};
+  std::array<std::array<Instant, kMaxPlanes>, transport::kMaxClasses> paused_until_{};
   PlaneMask paused_ = 0;  // In any class.
   PlaneMask storming_ = 0;
-  std::array<Instant, kMostPlanes> refresh_at_{};
+  std::array<Instant, kMaxPlanes> refresh_at_{};
 };
 
 }  // namespace sennit::sim::packet

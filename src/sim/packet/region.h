@@ -4,11 +4,11 @@
 #include <set>
 #include <span>
 
+#include "sim/exec/tally.h"
 #include "sim/packet/lane_sorter.h"
 #include "sim/packet/outbox.h"
 #include "sim/packet/trail_post.h"
 #include "sim/packet/world.h"
-#include "sim/tally.h"
 
 namespace sennit::sim::packet {
 

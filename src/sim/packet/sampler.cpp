@@ -8,9 +8,9 @@ namespace sennit::sim::packet {
 namespace {
 
 constexpr int kReadingsInBin = 8;
-constexpr std::size_t kMostPortsWatched = 128;
-constexpr std::size_t kMostPortsAdopted = 32;  // In one search.
-constexpr std::size_t kMostPortsShown = 6;
+constexpr std::size_t kMaxPortsWatched = 128;
+constexpr std::size_t kMaxPortsAdopted = 32;  // In one search.
+constexpr std::size_t kMaxPortsShown = 6;
 
 /// A fabric with more is searched only as the time grows by an eighth, and not in every bin.
 constexpr std::int64_t kPortsQuicklySearched = 16'384;
@@ -41,7 +41,7 @@ void Sampler::look(Instant now) {
 
 void Sampler::count_window() {
   const Instant end = last_window_ + window_;
-  std::array<Bytes, transport::kMostClasses> bytes{};
+  std::array<Bytes, transport::kMaxClasses> bytes{};
   Counters counters;
   for (const std::unique_ptr<Context>& context : network_.contexts()) {
     std::ranges::transform(bytes, context->tally.delivered_bytes, bytes.begin(), std::plus<>());
@@ -77,8 +77,8 @@ void Sampler::find_busy_ports(Instant now) {
   std::int64_t ports = 0;
   const auto consider = [](std::vector<PortLoad>& found, const PortLoad& load) {
     found.push_back(load);
-    if (found.size() < 64 * kMostPortsAdopted) return;
-    keep_greatest(found, kMostPortsAdopted, &PortLoad::queue);
+    if (found.size() < 64 * kMaxPortsAdopted) return;
+    keep_greatest(found, kMaxPortsAdopted, &PortLoad::queue);
   };
   network_.visit_ports([&](const PortLoad& load) {
     ++ports;
@@ -86,8 +86,8 @@ void Sampler::find_busy_ports(Instant now) {
     if (load.is_paused && !pauses_.contains(load.port)) consider(paused, load);
   });
   const auto adopt = [&](std::vector<PortLoad>& found, Watches& watches) {
-    keep_greatest(found, kMostPortsAdopted, &PortLoad::queue);
-    thin_out(watches, kMostPortsWatched - found.size());
+    keep_greatest(found, kMaxPortsAdopted, &PortLoad::queue);
+    thin_out(watches, kMaxPortsWatched - found.size());
     for (const PortLoad& load : found)
       watches.emplace(load.port, Watch{last_read_, Series(window_)});
   };
@@ -116,7 +116,7 @@ std::vector<PortHistory> Sampler::histories(const Watches& watches, Instant end,
   for (const auto& entry : watches) {
     if (entry.second.total > 0 && entry.second.since < end) hottest.push_back(&entry);
   }
-  keep_greatest(hottest, kMostPortsShown, [](const auto* entry) { return entry->second.total; });
+  keep_greatest(hottest, kMaxPortsShown, [](const auto* entry) { return entry->second.total; });
 
   const fabric::Topology& topology = network_.world().topology;
   std::vector<PortHistory> shown;

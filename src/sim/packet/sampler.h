@@ -40,7 +40,7 @@ class Sampler {
   Series drops_;
   Series trims_;
   Instant last_window_{};
-  std::array<Bytes, transport::kMostClasses> counted_bytes_{};
+  std::array<Bytes, transport::kMaxClasses> counted_bytes_{};
   Counters counted_;
 
   Watches queues_;

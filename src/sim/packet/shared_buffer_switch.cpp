@@ -10,7 +10,7 @@ constexpr Bytes kEndlessPool = 1024_GiB;
 /// One trunk may take eight ninths of a border router's buffer.
 constexpr double kBorderAlpha = 8;
 
-constexpr std::size_t kMostTimeSlices = 4096;
+constexpr std::size_t kMaxTimeSlices = 4096;
 
 Bytes pool_of(const World& world, NodeId node) {
   const fabric::SwitchConfig& config = world.simulation.switches;
@@ -70,7 +70,7 @@ void SharedBufferSwitch::carve_border_buffers(const World& world) {
 Instant SharedBufferSwitch::run(std::span<const Arrival* const> arrivals, Instant end,
                                 Context& context) {
   // Slices of the window serve as the sorter's lanes, which leaves everything in order of time.
-  const std::size_t slices = std::min(arrivals.size(), kMostTimeSlices);
+  const std::size_t slices = std::min(arrivals.size(), kMaxTimeSlices);
   const Instant start = end - context.world.lookahead;
   const std::uint64_t slices_per_tick =
       (std::uint64_t{slices} << 32) / context.world.lookahead.count();

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "sim/trail.h"
+#include "sim/exec/critical_path.h"
 
 namespace sennit::sim::packet {
 

@@ -16,9 +16,9 @@ namespace sennit::sim::packet {
 class WindowScheduler final : public Scheduler {
  public:
   /// A window with less to do than this costs more to share between threads than it saves.
-  static constexpr std::int64_t kLeastSharedWork = 1000;
+  static constexpr std::int64_t kMinSharedWork = 1000;
 
-  WindowScheduler(Network& network, int threads, std::int64_t least_shared_work = kLeastSharedWork);
+  WindowScheduler(Network& network, int threads, std::int64_t least_shared_work = kMinSharedWork);
 
   [[nodiscard]] Instant next_event() const override;
   void run_until(Instant end) override;

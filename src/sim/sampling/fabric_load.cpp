@@ -9,8 +9,8 @@ namespace {
 using fabric::NodeId;
 using fabric::PortId;
 
-constexpr int kMostGroups = 16;
-constexpr std::int64_t kMostCellsInPlane = 128;
+constexpr int kMaxGroups = 16;
+constexpr std::int64_t kMaxCellsInPlane = 128;
 constexpr int kDeepestTier = 5;  // Switches that are further from every GPU count as this far.
 
 template <class Visit>
@@ -86,7 +86,7 @@ class Layout {
       if (place.depth >= 0) place.group = counts[place.tier][place.plane]++;
     }
     for (std::size_t tier = 0; tier < tiers.size(); ++tier) {
-      tiers[tier].groups = std::min(std::ranges::max(counts[tier]), kMostGroups);
+      tiers[tier].groups = std::min(std::ranges::max(counts[tier]), kMaxGroups);
     }
     for (Place& place : places_) {
       if (place.depth < 0) continue;
@@ -126,7 +126,7 @@ struct Strip {
   std::vector<HeatSum> cells;
 
   HeatSum& next_cell() {
-    cells.resize(std::min(links, kMostCellsInPlane));
+    cells.resize(std::min(links, kMaxCellsInPlane));
     return cells[seen++ * std::ssize(cells) / links];
   }
 };
@@ -154,9 +154,9 @@ FabricLoad fold_fabric(const Simulation& simulation, Duration time,
 
   const fabric::FaultTimetable timetable(topology, simulation.faults);
   const auto has_begun = [&](int fault) { return simulation.faults[fault].at <= Instant(time); };
-  const std::size_t groups = tiers * kMostGroups;
+  const std::size_t groups = tiers * kMaxGroups;
   const auto group_of = [&](NodeId node) {
-    return layout[node].tier * kMostGroups + layout[node].group;
+    return layout[node].tier * kMaxGroups + layout[node].group;
   };
   std::vector<HeatSum> cables(groups * groups);
   visit_all([&](PortId from, const fabric::Link& link, Strip& strip) {
@@ -182,8 +182,8 @@ FabricLoad fold_fabric(const Simulation& simulation, Duration time,
     if (cables[index].links == 0) continue;
     const auto lower = static_cast<int>(index / groups);
     const auto upper = static_cast<int>(index % groups);
-    load.cables.push_back({lower / kMostGroups, lower % kMostGroups, upper / kMostGroups,
-                           upper % kMostGroups, cables[index].heat(topology)});
+    load.cables.push_back({lower / kMaxGroups, lower % kMaxGroups, upper / kMaxGroups,
+                           upper % kMaxGroups, cables[index].heat(topology)});
   }
   return load;
 }

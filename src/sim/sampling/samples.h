@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 // What a report draws. Its size is bounded, whatever the fabric and however long the run.
 namespace sennit::sim {
@@ -70,9 +70,9 @@ struct Samples {
   std::vector<PortHistory> queues;  // Bytes, the longest first.
   std::vector<PortHistory> pauses;  // Shares of the time, the most paused first.
   FabricLoad fabric;
-  std::vector<std::vector<Quantile>> flow_times;  // By job, for the first kMostJobsSampled.
+  std::vector<std::vector<Quantile>> flow_times;  // By job, for the first kMaxJobsSampled.
 };
 
-inline constexpr std::size_t kMostJobsSampled = 10;
+inline constexpr std::size_t kMaxJobsSampled = 10;
 
 }  // namespace sennit::sim

@@ -5,7 +5,7 @@
 namespace sennit::sim {
 
 Duration Series::bin_for(Duration finest_bin, Instant end) {
-  while (ceil_div(end.time_since_epoch().count(), finest_bin.count()) > kMostBins) finest_bin *= 2;
+  while (ceil_div(end.time_since_epoch().count(), finest_bin.count()) > kMaxBins) finest_bin *= 2;
   return finest_bin;
 }
 

@@ -2,14 +2,14 @@
 
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 namespace sennit::sim {
 
 /// Amounts over a time whose end is not known. Bins merge in pairs whenever there are too many.
 class Series {
  public:
-  static constexpr std::int64_t kMostBins = 400;
+  static constexpr std::int64_t kMaxBins = 400;
 
   explicit Series(Duration finest_bin) : bin_(finest_bin) {}
 

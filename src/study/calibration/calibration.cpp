@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "core/quantity.h"
-#include "sim/cluster.h"
+#include "sim/analysis/cluster.h"
 #include "sim/run.h"
 #include "study/calibration/fit.h"
 #include "study/calibration/testbed.h"

@@ -15,7 +15,7 @@ constexpr double kDrift = 1e-4;
 
 constexpr int kScanPoints = 24;
 constexpr double kFinestStep = 5e-4;
-constexpr int kMostSweeps = 300;
+constexpr int kMaxSweeps = 300;
 
 /// An unknown is determined if its standard error is less than this share of it.
 constexpr double kLargestStandardError = 0.3;
@@ -31,10 +31,10 @@ class PatternSearch {
     scan(best);
     scan(best);
     double step = 0.2;
-    for (int sweep = 0; sweep < kMostSweeps && step > kFinestStep; ++sweep) {
+    for (int sweep = 0; sweep < kMaxSweeps && step > kFinestStep; ++sweep) {
       Point next = explored(best, step);
       if (next.cost >= best.cost) step /= 2;
-      for (; next.cost < best.cost && sweep < kMostSweeps; ++sweep) {
+      for (; next.cost < best.cost && sweep < kMaxSweeps; ++sweep) {
         std::vector<double> onward = next.values;
         for (const Unknown& unknown : unknowns_) {
           onward[unknown.index] *= next.values[unknown.index] / best.values[unknown.index];

@@ -123,7 +123,7 @@ struct LoggedTest {
 
 void LoggedTest::add_device(const Words& words) {
   const std::optional<std::int64_t> rank = to_integer(word_after(words, "rank"));
-  if (!rank || *rank < 0 || *rank >= fabric::kMostGpus) return;
+  if (!rank || *rank < 0 || *rank >= fabric::kMaxGpus) return;
   const auto bus =
       std::ranges::find_if(words, [](std::string_view word) { return word.ends_with(']'); });
   devices[*rank] = {to_integer(word_after(words, "group")).value_or(0),

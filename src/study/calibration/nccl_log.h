@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "collective/plan.h"
-#include "core/text_file.h"
-#include "core/units.h"
+#include "io/text_file.h"
+#include "sennit/units.hpp"
 
 namespace sennit::study {
 

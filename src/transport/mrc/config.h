@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 #include "transport/packet.h"
 
 namespace sennit::transport::mrc {

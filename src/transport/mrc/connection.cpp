@@ -6,7 +6,7 @@ namespace sennit::transport::mrc {
 namespace {
 
 /// After this many, an announcement waits until the peer is heard from again.
-constexpr int kMostAnnouncements = 8;
+constexpr int kMaxAnnouncements = 8;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ Connection::Connection(const Config& config, NicId self, ConnectionKey key,
       sender_(config, fabric_paths, seed) {}
 
 bool Connection::handle_packet(Instant now, const Packet& packet, Effects& effects) {
-  if (announcements_ == kMostAnnouncements) [[unlikely]] {
+  if (announcements_ == kMaxAnnouncements) [[unlikely]] {
     announcements_ = 0;
     announce_ports(now, effects);
   }
@@ -154,7 +154,7 @@ void Connection::announce_ports(Instant now, Effects& effects) {
       send_control(own_ports_, sender_.paths().any_on(plane), effects);
     }
   }
-  next_announcement_ = ++announcements_ < kMostAnnouncements ? now + config_.timeout : kNever;
+  next_announcement_ = ++announcements_ < kMaxAnnouncements ? now + config_.timeout : kNever;
 }
 
 void Connection::update_live_planes() {

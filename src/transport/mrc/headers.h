@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/entropy.h"
-#include "core/units.h"
+#include "sennit/units.hpp"
 #include "transport/psn.h"
 
 // MRC's control packets, as fields and not as bytes. Here and throughout this folder, section

@@ -21,7 +21,7 @@ constexpr double kCut = 0.35;
 constexpr double kFastGrowth = 0.5;
 
 constexpr int kSamplesPerRoundTrip = 4;
-constexpr int kLeastSamplePackets = 32;
+constexpr int kMinSamplePackets = 32;
 
 /// A drop to less than this share of the window answers for the marks that are still on their way.
 constexpr double kDeepDrop = 0.75;
@@ -110,7 +110,7 @@ void LongHaulControl::extend_sample(Instant now, Bytes received, Bytes answered,
   const Duration length = now - sample_.start;
   const bool is_complete = length >= config_.base_rtt ||
                            (length >= config_.base_rtt / kSamplesPerRoundTrip &&
-                            sample_.answered >= kLeastSamplePackets * config_.sizes.full_packet());
+                            sample_.answered >= kMinSamplePackets * config_.sizes.full_packet());
   if (is_complete && sample_.overloaded) {
     // Unlike a cut by some factor, this can be repeated on old feedback without harm.
     const Duration kept_queue = std::min(delay_, config_.long_haul->border_delay / 2);

@@ -8,10 +8,10 @@
 namespace sennit::transport::mrc {
 namespace {
 
-constexpr int kMostSkips = 8;
+constexpr int kMaxSkips = 8;
 
 /// So that a connection with few paths still finds a live one.
-constexpr std::uint32_t kLeastSpares = 16;
+constexpr std::uint32_t kMinSpares = 16;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ PathSet::PathSet(const Config& config, std::uint32_t fabric_paths, std::uint64_t
   // With fewer paths than values, several values name each path.
   value_count_ = ceil_div(share, fabric_paths) * fabric_paths;
   slots_per_plane_ =
-      static_cast<std::uint16_t>(std::min(value_count_, share + std::max(share, kLeastSpares)));
+      static_cast<std::uint16_t>(std::min(value_count_, share + std::max(share, kMinSpares)));
   offset_ = random_.below(value_count_);
   do {
     stride_ = 1 + random_.below(value_count_);
@@ -50,7 +50,7 @@ void PathSet::set_live_planes(PlaneMask live) {
 }
 
 Path PathSet::next(PlaneMask planes) {
-  const int plane = next_plane(planes, (last_plane_ + 1) % kMostPlanes);
+  const int plane = next_plane(planes, (last_plane_ + 1) % kMaxPlanes);
   last_plane_ = static_cast<std::uint8_t>(plane);
   int slot = advance(plane);
   if (!health_.empty()) {
@@ -68,7 +68,7 @@ Entropy PathSet::any_on(int plane) { return {plane, random_.below(value_count_)}
 
 void PathSet::skip(Path path, int turns) {
   std::uint8_t& skips = health_of(path.entropy.plane())[path.slot % fabric_paths_].skips;
-  skips = static_cast<std::uint8_t>(std::min(skips + turns, kMostSkips));
+  skips = static_cast<std::uint8_t>(std::min(skips + turns, kMaxSkips));
 }
 
 void PathSet::retire(Path path) {

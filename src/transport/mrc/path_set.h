@@ -87,8 +87,8 @@ class PathSet {
   PlaneMask live_;
   PlaneMask healthy_;
   std::uint8_t last_plane_;
-  std::array<Lap, kMostPlanes> laps_{};
-  std::array<std::uint16_t, kMostPlanes> lap_lengths_{};  // Up to the last slot in use.
+  std::array<Lap, kMaxPlanes> laps_{};
+  std::array<std::uint16_t, kMaxPlanes> lap_lengths_{};  // Up to the last slot in use.
   std::vector<Health> health_;
 };
 

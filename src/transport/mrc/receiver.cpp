@@ -10,7 +10,7 @@ namespace {
 constexpr int kWordBits = 64;
 
 /// So that a run of tiny packets is acknowledged in good time (§7.5.2).
-constexpr Bytes kLeastSackWeight = 1_KiB;
+constexpr Bytes kMinSackWeight = 1_KiB;
 
 }  // namespace
 
@@ -33,7 +33,7 @@ bool Receiver::handle_data(Instant now, const DataHeader& header, Entropy entrop
   if (config_.long_haul) [[unlikely]] {
     unreported_.push_back(sequence);
   }
-  unreported_bytes_ += std::max<Bytes>(header.payload, kLeastSackWeight);
+  unreported_bytes_ += std::max<Bytes>(header.payload, kMinSackWeight);
 
   bool at_once = !is_new || marked || header.resend || header.ack_request ||
                  unreported_bytes_ >= config_.sack_bytes;

@@ -6,7 +6,7 @@ namespace sennit::transport::roce {
 namespace {
 
 /// With more outstanding, 24 bits could not tell a new packet from a duplicate.
-constexpr Sequence kMostOutstanding = 1 << 23;
+constexpr Sequence kMaxOutstanding = 1 << 23;
 
 }  // namespace
 
@@ -75,7 +75,7 @@ std::optional<std::uint64_t> Sender::poll_completion() {
 }
 
 bool Sender::has_packet() const {
-  return next_ < std::min(writes_.end(), acknowledged_ + kMostOutstanding - 1) && !failed();
+  return next_ < std::min(writes_.end(), acknowledged_ + kMaxOutstanding - 1) && !failed();
 }
 
 /// No timer runs until the resend has left, so a paused port uses up no retries.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text_file.h"
+#include "io/text_file.h"
 #include "workload/node.h"
 #include "workload/traces/process_groups.h"
 #include "workload/traces/trace.h"

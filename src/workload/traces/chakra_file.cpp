@@ -338,11 +338,11 @@ ChakraFile read_chakra_file(const fs::path& path) {
         records.refuse(fmt::format("has two nodes with id {}; give each its own", node.id));
       }
       dependencies += std::ssize(node.data_deps);
-      if (file.nodes.size() > kMostTasksOfRank || dependencies > kMostDependencies) {
+      if (file.nodes.size() > kMaxTasksOfRank || dependencies > kMaxDependencies) {
         records.refuse(
             fmt::format("passes the limit of {} nodes or {} dependencies; record "
                         "fewer steps",
-                        format_count(kMostTasksOfRank), format_count(kMostDependencies)));
+                        format_count(kMaxTasksOfRank), format_count(kMaxDependencies)));
       }
     }
   } catch (const protozero::exception&) {

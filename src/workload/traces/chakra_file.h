@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/units.h"
+#include "sennit/units.hpp"
 
 // The bytes of one rank's Chakra execution trace.
 namespace sennit::workload::traces {

@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
-#include "core/decimal_mark.h"
 #include "core/strings.h"
-#include "core/word_file.h"
+#include "io/decimal_mark.h"
+#include "io/word_file.h"
 
 namespace sennit::workload::traces {
 namespace {
@@ -45,7 +45,7 @@ class GoalScanner {
 
   /// Moves to the statement that opens the schedule. How many stand above it, if there is one.
   std::optional<int> pass_title() {
-    for (int passed = 0; passed <= kMostTitleLines && next_statement(); ++passed) {
+    for (int passed = 0; passed <= kMaxTitleLines && next_statement(); ++passed) {
       if (has(0, "num_ranks") || (has(0, "rank") && size() == 2)) return passed;
     }
     return std::nullopt;

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/text_file.h"
+#include "io/text_file.h"
 #include "workload/traces/trace.h"
 
 namespace sennit::workload::traces {

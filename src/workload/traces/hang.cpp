@@ -7,7 +7,7 @@
 namespace sennit::workload::traces {
 namespace {
 
-constexpr std::size_t kMostLinksShown = 12;
+constexpr std::size_t kMaxLinksShown = 12;
 
 /// For each unfinished task, one other that it waits for.
 class Blockers {
@@ -89,14 +89,14 @@ std::string_view manner_of_waiting(const Task& task, Stage stage) {
 [[noreturn]] void refuse_cycle(const Trace& trace, const Stages& stages,
                                std::span<const TaskId> cycle) {
   std::string links;
-  for (std::size_t link = 0; link < std::min(cycle.size(), kMostLinksShown); ++link) {
+  for (std::size_t link = 0; link < std::min(cycle.size(), kMaxLinksShown); ++link) {
     const TaskId id = cycle[link];
     links += fmt::format("\n  {} {} {}", trace.name_of(id),
                          manner_of_waiting(trace[id], stages[id.rank][id.index]),
                          trace.name_of(cycle[(link + 1) % cycle.size()]));
   }
-  if (cycle.size() > kMostLinksShown) {
-    links += fmt::format("\n  and so on, through {} more", cycle.size() - kMostLinksShown);
+  if (cycle.size() > kMaxLinksShown) {
+    links += fmt::format("\n  and so on, through {} more", cycle.size() - kMaxLinksShown);
   }
   trace.refuse(cycle[0], "waits for itself in a cycle; drop one of these dependencies:" + links);
 }

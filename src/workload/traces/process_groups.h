@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/value.h"
+#include "io/value.h"
 #include "workload/program.h"
 
 namespace sennit::workload::traces {

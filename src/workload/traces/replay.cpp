@@ -110,7 +110,7 @@ class Replay::RankProgram final : public Program {
         return add(Step::kTask, index,
                    Call{replay_.recipes_[task.collective],
                         replay_.trace_.collectives[task.collective].group,
-                        kMostTasksOfRank + task.collective % kMostTasksOfRank});
+                        kMaxTasksOfRank + task.collective % kMaxTasksOfRank});
     }
   }
 

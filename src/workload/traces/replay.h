@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "workload/library.h"
-#include "workload/traces/rehearsal.h"
+#include "workload/traces/dry_run.h"
 #include "workload/traces/trace.h"
 
 namespace sennit::workload::traces {

@@ -24,11 +24,11 @@ Purpose purpose_of(Task::Kind kind) {
 
 TaskIndex Trace::add(Rank rank, Task task, std::string_view name) {
   std::vector<Task>& tasks = ranks[rank].tasks;
-  if (tasks.size() == kMostTasksOfRank || ++task_count_ > kMostTasks) {
+  if (tasks.size() == kMaxTasksOfRank || ++task_count_ > kMaxTasks) {
     throw InputError({file_of(rank)},
                      fmt::format("rank {} passes the limit of {} operations a rank and {} a trace; "
                                  "record fewer steps",
-                                 rank, format_count(kMostTasksOfRank), format_count(kMostTasks)));
+                                 rank, format_count(kMaxTasksOfRank), format_count(kMaxTasks)));
   }
   task.label = label_of(name, purpose_of(task.kind));
   ranks[rank].slots = std::max(ranks[rank].slots, task.slot + 1);
@@ -37,11 +37,11 @@ TaskIndex Trace::add(Rank rank, Task task, std::string_view name) {
 }
 
 void Trace::add(Rank rank, const Dependency& dependency) {
-  if (++dependency_count_ > kMostDependencies) {
+  if (++dependency_count_ > kMaxDependencies) {
     throw InputError({file_of(rank)},
                      fmt::format("rank {} passes the limit of {} dependencies a trace; record "
                                  "fewer steps",
-                                 rank, format_count(kMostDependencies)));
+                                 rank, format_count(kMaxDependencies)));
   }
   ranks[rank].dependencies.push_back(dependency);
 }

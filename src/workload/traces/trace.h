@@ -17,9 +17,9 @@ namespace sennit::workload::traces {
 using TaskIndex = std::uint32_t;
 
 /// A message's tag is its receive's index, and collectives take the other half of the tags.
-inline constexpr TaskIndex kMostTasksOfRank = kCallTags / 2;
-inline constexpr std::int64_t kMostTasks = 50'000'000;
-inline constexpr std::int64_t kMostDependencies = 250'000'000;
+inline constexpr TaskIndex kMaxTasksOfRank = kCallTags / 2;
+inline constexpr std::int64_t kMaxTasks = 50'000'000;
+inline constexpr std::int64_t kMaxDependencies = 250'000'000;
 inline constexpr Duration kLongestTrace = 240h;
 
 inline constexpr std::int64_t kAnyTag = -1;

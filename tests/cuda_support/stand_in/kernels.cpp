@@ -174,7 +174,7 @@ namespace sennit::comm::cuda {
 const void* entry_of(Kernel kernel) { return &stand_in::kEntries<1>[static_cast<int>(kernel)]; }
 
 const void* joint_entry_of(Kernel kernel) {
-  return &stand_in::kEntries<kMostGpus>[static_cast<int>(kernel)];
+  return &stand_in::kEntries<kMaxGpus>[static_cast<int>(kernel)];
 }
 
 }  // namespace sennit::comm::cuda

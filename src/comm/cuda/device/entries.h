@@ -5,10 +5,10 @@
 
 namespace sennit::comm::cuda {
 
-static_assert(sizeof(Launches<kMostGpus>) <= 4096, "the limit on a kernel's arguments");
+static_assert(sizeof(Launches<kMaxGpus>) <= 4096, "the limit on a kernel's arguments");
 
 template <Kernel Which, int Ranks>
-__global__ void __launch_bounds__(kMostThreads)
+__global__ void __launch_bounds__(kMaxThreads)
     collective_kernel(const SENNIT_GRID_CONSTANT Launches<Ranks> launches) {
   run_kernel<GpuThread, Which>(launches.of_rank[Ranks == 1 ? 0 : blockIdx.y]);
 }

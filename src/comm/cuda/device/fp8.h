@@ -141,15 +141,15 @@ class Fp8Tile {
 
   /// Of every rank, in rank order.
   [[nodiscard]] SENNIT_DEVICE Share sum(const Block<Thread>& block, const CodedShare& own) const {
-    std::array<CodedShare, kMostGpus> shares;
+    std::array<CodedShare, kMaxGpus> shares;
     SENNIT_UNROLL
-    for (int rank = 0; rank < kMostGpus; ++rank) {
+    for (int rank = 0; rank < kMaxGpus; ++rank) {
       const bool peer = rank < launch_.seat.ranks && rank != launch_.seat.rank;
       shares[rank] = peer ? fetch(block.staged_by(rank)) : own;
     }
     Share sums = decode_share<Thread>(shares[0]);
     SENNIT_UNROLL
-    for (int rank = 1; rank < kMostGpus; ++rank) {
+    for (int rank = 1; rank < kMaxGpus; ++rank) {
       if (rank >= launch_.seat.ranks) continue;
       const Share values = decode_share<Thread>(shares[rank]);
       SENNIT_UNROLL

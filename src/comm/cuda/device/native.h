@@ -68,7 +68,7 @@ SENNIT_DEVICE Value combine(numeric::Reduction reduction, Value left, Value righ
   return better || nan ? right : left;
 }
 
-using RankPacks = std::array<Pack, kMostGpus>;
+using RankPacks = std::array<Pack, kMaxGpus>;
 
 /// Combines the move's sources in rank order, and divides by `divisor` unless that is 1.
 template <class Format>
@@ -81,7 +81,7 @@ SENNIT_DEVICE Pack fold(const RankPacks& packs, const Move& move, numeric::Reduc
   std::array<Value, kCount> totals{};
   bool begun = false;
   SENNIT_UNROLL
-  for (int rank = 0; rank < kMostGpus; ++rank) {
+  for (int rank = 0; rank < kMaxGpus; ++rank) {
     if (!takes_from(move, rank)) continue;
     if (!begun) {
       SENNIT_UNROLL
@@ -147,13 +147,13 @@ SENNIT_DEVICE void reduce_phase(const Launch& launch, const Block<Thread>& block
     // Every load starts before any is needed.
     RankPacks packs{};
     SENNIT_UNROLL
-    for (int rank = 0; rank < kMostGpus; ++rank) {
+    for (int rank = 0; rank < kMaxGpus; ++rank) {
       if (takes_from(move, rank) && rank != launch.seat.rank)
         packs[rank] = load_aligned(block.staged_by(rank) + cell + at);
     }
     const Pack own = load_pack(launch.send + piece.input, at, piece.bytes);
     SENNIT_UNROLL
-    for (int rank = 0; rank < kMostGpus; ++rank) {
+    for (int rank = 0; rank < kMaxGpus; ++rank) {
       // An assignment would become an indexed one, and move the array out of registers.
       packs[rank].low |= rank == launch.seat.rank ? own.low : 0;
       packs[rank].high |= rank == launch.seat.rank ? own.high : 0;

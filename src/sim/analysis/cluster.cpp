@@ -1,0 +1,31 @@
+#include "sim/analysis/cluster.h"
+
+#include "fabric/sites.h"
+
+namespace sennit::sim {
+
+workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement) {
+  const fabric::Topology& topology = *simulation.topology;
+  const transport::PacketSizes sizes = simulation.sizes();
+  const auto cost = [&](const fabric::Route& route, Bandwidth rate) {
+    // Divided first, since petabits between sites times a payload would overflow.
+    return workload::MessageCost{route.transit_time(sizes.full_packet()),
+                                 rate / sizes.full_packet() * sizes.payload};
+  };
+  const auto* sites = dynamic_cast<const fabric::Sites*>(&topology);
+  const fabric::Topology& site = sites != nullptr ? sites->site() : topology;
+  return {
+      .node = simulation.node,
+      .place_of =
+          [placement, fabric = simulation.topology,
+           per_node = simulation.scale_up.gpus](workload::Rank rank) {
+            const fabric::NodeId gpu = placement.gpu_of(rank);
+            return workload::Cluster::Place{static_cast<int>(gpu) / per_node, fabric->site_of(gpu)};
+          },
+      .fabric = cost(site.longest_route(), topology.nic_rate(0)),
+      .long_haul = cost(topology.longest_route(), topology.rate_between_sites()),
+      .switching = simulation.circuits ? simulation.circuits->reconfiguration : 0s,
+      .taper = site.taper().value_or(1)};
+}
+
+}  // namespace sennit::sim

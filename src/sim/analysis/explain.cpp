@@ -1,0 +1,175 @@
+#include "sim/analysis/explain.h"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "core/check.h"
+#include "sim/analysis/bare_step.h"
+#include "sim/analysis/evidence.h"
+#include "training/inference_job.h"
+#include "training/memory.h"
+#include "training/training_job.h"
+
+namespace sennit::sim {
+namespace {
+
+namespace training = training;
+using Path = std::span<const Span>;
+
+constexpr auto kComputePart = static_cast<std::size_t>(workload::Purpose::kCompute);
+
+Duration length_of(Path path) { return path.empty() ? 0s : path.back().end - path.front().start; }
+
+using Seconds = workload::ByPurpose<double>;
+
+double sum_of(const Seconds& seconds) {
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
+}
+
+/// For one of `repeats` that the path holds.
+Seconds seconds_on(Path path, int repeats) {
+  Seconds seconds{};
+  for (const Span& span : path) {
+    CHECK(span.label != nullptr);
+    for (std::size_t purpose = 0; purpose < seconds.size(); ++purpose) {
+      seconds[purpose] += to_seconds(span.end - span.start) * span.label->shares[purpose] / repeats;
+    }
+  }
+  return seconds;
+}
+
+/// Moves `time` from compute to the other purposes, in proportion to their `weights`.
+void expose(Duration time, const Seconds& weights, Breakdown& breakdown) {
+  const double all = sum_of(weights);
+  for (std::size_t purpose = 0; all > 0 && purpose < weights.size(); ++purpose) {
+    const Duration part = scale(time, weights[purpose] / all);
+    breakdown.parts[purpose] += part;
+    breakdown.parts[kComputePart] -= part;
+  }
+}
+
+/// Of a path whose compute is all one rank's, for one of the `repeats` that it holds.
+Breakdown breakdown_of(Path path, int repeats) {
+  Seconds talking = seconds_on(path, repeats);
+  const Duration whole = length_of(path) / repeats;
+  const Duration computing = std::min(whole, scale(1s, std::exchange(talking[kComputePart], 0)));
+  Breakdown breakdown;
+  breakdown.parts[kComputePart] = whole;
+  expose(whole - computing, talking, breakdown);
+  return breakdown;
+}
+
+/// A path that follows traffic passes by the work done meanwhile, so the bubble and the traffic
+/// inside nodes come from the bare step, and the path divides only what the fabric adds to that.
+Breakdown breakdown_of_step(Path path, const training::TrainingJob& job) {
+  const int steps = job.setup().steps;
+  Seconds bare = bare_step(job);
+  Seconds added = seconds_on(path, steps);
+  for (std::size_t purpose = 0; purpose < added.size(); ++purpose) {
+    added[purpose] = purpose == kComputePart ? 0 : std::max(added[purpose] - bare[purpose], 0.0);
+  }
+  const Duration whole = length_of(path) / steps;
+  const Duration computing = std::min(whole, scale(1s, std::exchange(bare[kComputePart], 0)));
+  const Duration own = std::min(whole, job.busiest().compute);
+  const Duration exposed = whole - std::max(own, computing);
+  const Duration in_nodes = std::min(exposed, scale(1s, sum_of(bare)));
+
+  Breakdown breakdown{.bubble = computing - own > 1ns ? computing - own : 0s};
+  breakdown.parts[kComputePart] = whole - breakdown.bubble;
+  expose(in_nodes, bare, breakdown);
+  expose(exposed - in_nodes, added, breakdown);
+  return breakdown;
+}
+
+template <class Setup>
+ModelSummary summary_of(const Simulation& simulation, const Job& job, const Setup& setup) {
+  Evidence evidence = evidence_for(simulation, job, setup);
+  return {.name = setup.model.name,
+          .parameters = setup.model.parameters(),
+          .active_parameters = setup.model.active_parameters(),
+          .gpu = std::string(setup.node.gpu),
+          .fp8 = setup.fp8,
+          .grid = setup.grid,
+          .memory = std::llround(std::min(footprint_of(setup).total(), 1e18)),
+          .capacity = setup.node.memory,
+          .is_like_measured = evidence.is_like_measured,
+          .evidence = std::move(evidence.text)};
+}
+
+void find_slowest_link(const fabric::Topology& topology, Path path, TrainingResult& result) {
+  std::map<fabric::PortId, Duration> held;
+  Duration on_network{};
+  for (const Span& span : path) {
+    if (span.kind != Span::Kind::kCompute) on_network += span.end - span.start;
+    if (span.bottleneck) held[*span.bottleneck] += span.end - span.start;
+  }
+  result.is_network_bound = on_network > length_of(path) / 2;
+  if (held.empty()) return;
+  const auto& [port, time] =
+      *std::ranges::max_element(held, {}, [](const auto& entry) { return entry.second; });
+  result.slowest_link = topology.port_name(port);
+  result.link_time = time / std::ssize(result.step_times);
+}
+
+TrainingResult explain(const Simulation& simulation, const Job& job,
+                       const training::TrainingJob& workload, Path path) {
+  const training::TrainingSetup& setup = workload.setup();
+  const auto rank = workload.busiest().rank;
+  TrainingResult result{.model = summary_of(simulation, job, setup),
+                        .recompute = std::string(
+                            training::kRecomputeNames[static_cast<std::size_t>(setup.recompute)]),
+                        .micro_batches = setup.micro_batches(),
+                        .chunk_layers = setup.chunk_layers,
+                        .merges_layers = setup.merge_layers,
+                        .busiest_rank = rank,
+                        .busiest_gpu = simulation.topology->node_name(job.placement.gpu_of(rank))};
+  if (path.empty()) return result;
+
+  // Steps are told apart by their numbers, since an engine may cut one operation in two.
+  std::vector<Duration> ends(setup.steps);
+  for (const Span& span : path) {
+    if (span.label->ends_step) ends[span.number] = span.end;
+  }
+  ends.back() = path.back().end;
+  Duration start = path.front().start;
+  for (const Duration end : ends) result.step_times.push_back(end - std::exchange(start, end));
+
+  result.step = length_of(path) / setup.steps;
+  result.tokens_per_second = 1.0 * setup.global_batch * setup.sequence / to_seconds(result.step);
+  result.mfu = result.tokens_per_second * setup.model.flops_per_token(setup.sequence) /
+               (setup.node.flops * setup.grid.ranks());
+  result.breakdown = breakdown_of_step(path, workload);
+  find_slowest_link(*simulation.topology, path, result);
+  return result;
+}
+
+InferenceResult explain(const Simulation& simulation, const Job& job,
+                        const training::InferenceJob& workload, Path path) {
+  const training::InferenceSetup& setup = workload.setup();
+  InferenceResult result{.model = summary_of(simulation, job, setup)};
+  if (path.empty()) return result;
+  const Path prefill(path.begin(), std::ranges::find_if(path, &Span::number));
+  const Path decode = path.subspan(prefill.size());
+  result.prefill = {length_of(prefill), breakdown_of(prefill, 1),
+                    std::string(workload.prefill_algorithm())};
+  result.token = {length_of(decode) / setup.output, breakdown_of(decode, setup.output),
+                  std::string(workload.decode_algorithm())};
+  result.tokens_per_second = 1.0 * setup.batch * setup.grid.dp / to_seconds(result.token.time);
+  return result;
+}
+
+}  // namespace
+
+void explain_model(const Simulation& simulation, const Job& job, JobResult& result) {
+  const Path path = result.time ? Path(result.critical_path) : Path();
+  if (const auto* steps = dynamic_cast<const training::TrainingJob*>(job.workload.get())) {
+    result.training = explain(simulation, job, *steps, path);
+  }
+  if (const auto* tokens = dynamic_cast<const training::InferenceJob*>(job.workload.get())) {
+    result.inference = explain(simulation, job, *tokens, path);
+  }
+}
+
+}  // namespace sennit::sim

@@ -1,0 +1,52 @@
+#include "sim/analysis/memory.h"
+
+#include <algorithm>
+
+namespace sennit::sim {
+namespace {
+
+/// In bytes, fitted to the peak resident sizes in docs/limits.md.
+struct EngineAppetite {
+  double rank;
+  double connection;  // Of a rank's usual peer.
+  double pair;        // A connection that is mostly idle.
+  double packet;      // In flight or queued.
+};
+
+constexpr EngineAppetite kPacketAppetite{4000, 2000, 700, 80};
+constexpr EngineAppetite kFlowAppetite{1400, 750, 40, 0};
+
+/// A training job's programs and its critical path.
+constexpr double kBytesOfModelRank = 4500;
+
+}  // namespace
+
+MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job) {
+  const bool is_packet = simulation.engine == Engine::kPacket;
+  const EngineAppetite& appetite = is_packet ? kPacketAppetite : kFlowAppetite;
+  const workload::Workload& work = *job.workload;
+  const std::int64_t placed = job.placement.size();
+  const auto ranks = static_cast<double>(std::min(placed, work.flow_count().value_or(placed)));
+
+  // A sender has about two round trips of packets on their way.
+  const fabric::Topology& topology = *simulation.topology;
+  const transport::PacketSizes sizes = simulation.sizes();
+  const Duration round_trip = 2 * topology.longest_route_in_site().transit_time(sizes.payload);
+  const auto window = static_cast<double>(bytes_in(2 * round_trip, topology.nic_rate(0)));
+  const double packets =
+      std::min(ranks * window, work.rough_bytes().value_or(0)) / static_cast<double>(sizes.payload);
+
+  const double of_rank = appetite.rank + appetite.connection * simulation.queue_pairs +
+                         (work.needs_critical_path() ? kBytesOfModelRank : 0);
+  const bool samples_pairs = !is_packet && simulation.sprays();
+  return {ranks * of_rank + packets * appetite.packet,
+          samples_pairs ? 0 : work.rough_pairs() * appetite.pair};
+}
+
+double estimate_memory(const Simulation& simulation) {
+  double bytes = 0;
+  for (const Job& job : simulation.jobs) bytes += estimate_memory(simulation, job).total();
+  return bytes;
+}
+
+}  // namespace sennit::sim

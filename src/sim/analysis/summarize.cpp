@@ -1,0 +1,133 @@
+#include "sim/analysis/summarize.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "core/quantity.h"
+#include "core/strings.h"
+#include "sim/analysis/explain.h"
+#include "sim/sampling/quantiles.h"
+
+namespace sennit::sim {
+namespace {
+
+Percentiles percentiles_of(std::vector<Duration>& times) {
+  const auto at = [&](double share) { return *time_for_share(times, std::ssize(times), share); };
+  return {std::ranges::min(times), at(0.5), at(0.99), std::ranges::max(times)};
+}
+
+JobResult summarize_job(const Simulation& simulation, const Job& job, const Ideal& ideal, int ranks,
+                        Tally::OfJob& tally) {
+  JobResult result{
+      .name = job.name,
+      .ideal_time = ideal.time,
+      .flows = job.workload->flow_count().value_or(std::max(ideal.flows, tally.started_flows)),
+      .completed_flows = std::ssize(tally.flow_times) + tally.unlisted_flows,
+      .is_collective = job.workload->bus_bytes().has_value()};
+  if (!tally.flow_times.empty()) result.flow_times = percentiles_of(tally.flow_times);
+  if (tally.ranks_done == ranks) {
+    result.time = std::max(tally.last_rank_done.time_since_epoch() - job.start, Duration::zero());
+    result.critical_path = path_of(tally.trail, tally.last_rank_done.time_since_epoch());
+  }
+  explain_model(simulation, job, result);
+  result.spans = std::move(tally.spans);
+  std::ranges::stable_sort(result.spans, {}, &Span::rank);
+  result.sla = check(job.sla, {result.time, static_cast<double>(tally.finished_bytes),
+                               result.flows - tally.unlisted_flows, tally.flow_times});
+  if (result.is_collective && result.time > 0s) {
+    result.bus_bytes_per_second = *job.workload->bus_bytes() / to_seconds(*result.time);
+  }
+  return result;
+}
+
+/// The earliest of equals, so that the map's order does not count.
+Tally::Exposure longest_exposure(const Tally::OfFault& tally) {
+  Tally::Exposure longest;
+  for (const auto& [key, exposure] : tally.exposures) {
+    if (std::pair(exposure.length(), -exposure.first) >
+        std::pair(longest.length(), -longest.first)) {
+      longest = exposure;
+    }
+  }
+  return longest;
+}
+
+FaultResult summarize_fault(const fabric::Fault& fault, const Tally::OfFault& tally,
+                            const Result& run) {
+  FaultResult result{std::string(name(fault.kind)), fault.target, fault.at.time_since_epoch(),
+                     tally.packets_lost};
+  const bool never_avoided = run.status == Status::kStalled && tally.packets_lost > 0;
+  if (fault.loses_everything() && !never_avoided && result.at <= run.time) {
+    const Tally::Exposure longest = longest_exposure(tally);
+    const Duration until_repair = fault.end_of_outage(fault.at) - fault.at - longest.first;
+    result.avoided_after = longest.length();
+    result.hurt_until_repair = longest.length() > scale(until_repair, 0.95);
+  }
+  if (tally.first_reuse != kNever) result.reused_after = tally.first_reuse - fault.until;
+  return result;
+}
+
+/// Counts that would puzzle a user who expects a lossless fabric to lose and resend nothing.
+void explain_counters(const Simulation& simulation, Result& result) {
+  const Counters& counters = result.network;
+  if (counters.headroom_overflows > 0) {
+    result.warnings.push_back(fmt::format(
+        "{} overflowed PFC headroom: there is too little of it, or a fault lost or delayed an XOFF",
+        format_count(counters.headroom_overflows, "lossless packet")));
+  }
+  if (std::holds_alternative<transport::roce::Config>(simulation.transport) &&
+      simulation.faults.empty() && counters.drops == 0 && counters.retransmits > 0) {
+    result.warnings.emplace_back(
+        "packets were resent though none was lost, because they queued for longer than "
+        "transport.timeout; raise it");
+  }
+}
+
+std::uint64_t digest_of(const Result& result, std::uint64_t flow_digest) {
+  const Counters& counters = result.network;
+  std::uint64_t digest = hash_of(flow_digest, result.status, result.time.count(),
+                                 counters.data_packets, counters.retransmits, counters.trims,
+                                 counters.drops, counters.ecn_marks, counters.pfc_pauses);
+  for (const LinkLoad& link : result.hottest_links) {
+    digest = hash_of(digest, link.bytes, link.peak_queue);
+  }
+  return digest;
+}
+
+}  // namespace
+
+void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
+               std::span<const int> ranks, Tally tally, Result& result) {
+  result.network = tally.counters;
+  for (std::size_t job = 0; job < simulation.jobs.size(); ++job) {
+    result.jobs.push_back(
+        summarize_job(simulation, simulation.jobs[job], ideals[job], ranks[job], tally.jobs[job]));
+    if (result.samples && job < kMaxJobsSampled) {
+      result.samples->flow_times.push_back(quantiles_of(tally.jobs[job].flow_times));
+    }
+    const Sla& sla = simulation.jobs[job].sla;
+    if (const JobResult& done = result.jobs.back();
+        sla.latency && sla.share < 1 && static_cast<double>(done.flows) * (1 - sla.share) < 0.999) {
+      result.warnings.push_back(
+          fmt::format("{} has {}, too few to test a share of {}; that takes {:.0f}, so its slowest "
+                      "flow stands in",
+                      done.name, format_count(done.flows, "flow"), sla.share, 1 / (1 - sla.share)));
+    }
+  }
+  for (std::size_t index = 0; index < simulation.faults.size(); ++index) {
+    const FaultResult& fault = result.faults.emplace_back(
+        summarize_fault(simulation.faults[index], tally.faults[index], result));
+    if (fault.at > result.time && fault.packets_lost == 0) {
+      result.warnings.push_back(
+          fmt::format("the fault on {} falls at {}, after the run's end at {}, so it had no effect",
+                      fault.target, format_duration(fault.at), format_duration(result.time)));
+    }
+  }
+  explain_counters(simulation, result);
+  result.flows = std::move(tally.flows);
+  std::ranges::sort(result.flows, std::less<>());
+  result.digest = digest_of(result, tally.flow_digest);
+}
+
+}  // namespace sennit::sim

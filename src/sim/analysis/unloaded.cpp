@@ -1,0 +1,38 @@
+#include "sim/analysis/unloaded.h"
+
+namespace sennit::sim {
+
+Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to,
+                  Bytes size) {
+  if (const ScaleUp& scale_up = simulation.scale_up; scale_up.joins(from, to)) {
+    const Duration copying = serialization_time(size, scale_up.rate);
+    return {copying, copying, copying, scale_up.delay, scale_up.delay};
+  }
+  const fabric::Topology& topology = *simulation.topology;
+  const transport::PacketSizes sizes = simulation.sizes();
+  const fabric::Route route = topology.route(from, to);
+  const Bandwidth sender = topology.nic_rate(from);
+  const Bandwidth receiver = topology.nic_rate(to);
+  const Bandwidth nic = std::min(sender, receiver);
+  const Bandwidth port = nic / topology.planes();
+
+  const Bytes longest = std::min(size, sizes.payload) + sizes.overhead;
+  const Duration occupancy = serialization_time(sizes.on_wire(size), nic);
+  // The busiest plane's full packets follow each other in. A short last packet counts only where
+  // it starts too late to slip in ahead of the first.
+  const std::int64_t rounds = std::max<Bytes>(1, ceil_div(size / sizes.payload, topology.planes()));
+  Duration streaming = serialization_time(rounds * longest, port);
+  if (rounds >= route.links) streaming = std::max(streaming, occupancy);
+  const auto occupancy_at = [&](Bandwidth rate) {
+    return rate == nic ? occupancy : serialization_time(sizes.on_wire(size), rate);
+  };
+  return {occupancy_at(sender), occupancy_at(receiver), streaming,
+          route.transit_time(longest) - serialization_time(longest, port),
+          route.transit_time(sizes.control)};
+}
+
+Duration unloaded_round_trip(const fabric::Route& route, const transport::PacketSizes& sizes) {
+  return route.transit_time(sizes.full_packet()) + route.transit_time(sizes.control);
+}
+
+}  // namespace sennit::sim

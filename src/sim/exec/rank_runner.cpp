@@ -1,0 +1,254 @@
+#include "sim/exec/rank_runner.h"
+
+#include <fmt/core.h>
+
+#include "collective/names.h"
+#include "core/check.h"
+#include "workload/call_program.h"
+
+namespace sennit::sim {
+
+using workload::Rank;
+using workload::Tag;
+
+namespace {
+
+Span span_of(const workload::Operation& operation, Rank rank, Instant now) {
+  Span span{.kind = Span::Kind::kCollective,
+            .rank = rank,
+            .number = operation.number,
+            .label = operation.label,
+            .start = now.time_since_epoch(),
+            .end = now.time_since_epoch()};
+  if (const auto* send = std::get_if<workload::Send>(&operation.action)) {
+    span.kind = Span::Kind::kSend;
+    span.peer = send->to;
+    span.size = send->size;
+  } else if (const auto* signal = std::get_if<workload::Signal>(&operation.action)) {
+    span.kind = Span::Kind::kSignal;
+    span.peer = signal->to;
+  } else if (const auto* receive = std::get_if<workload::Receive>(&operation.action)) {
+    span.kind = Span::Kind::kReceive;
+    span.peer = receive->from;
+  } else if (std::holds_alternative<workload::Timer>(operation.action)) {
+    span.kind = Span::Kind::kTimer;
+  } else if (std::holds_alternative<workload::Compute>(operation.action) ||
+             std::holds_alternative<workload::Meet>(operation.action)) {
+    span.kind = Span::Kind::kCompute;
+  }
+  return span;
+}
+
+}  // namespace
+
+std::optional<RankRunner::Request> RankRunner::poll(Instant now) {
+  now_ = now;
+  while (requests_.empty()) {
+    const std::optional<workload::Operation> operation = program_->poll();
+    if (!operation) return std::nullopt;
+    start(*operation, kNone);
+  }
+  std::optional<Request> request = std::move(requests_.front());
+  requests_.pop_front();
+  return request;
+}
+
+void RankRunner::finish(Instant now, Ticket ticket, Trail cause) {
+  now_ = now;
+  if (!ticket.of_collective) return finish_slot(static_cast<SlotId>(ticket.id), std::move(cause));
+  const auto tag = static_cast<Tag>(ticket.id);
+  --collectives_.at(tag).open_sends;
+  advance(tag);
+}
+
+void RankRunner::deliver(Instant now, Rank from, Tag tag, Trail cause) {
+  now_ = now;
+  // A collective owes its end to the member that joined it last.
+  if (const auto open = cause ? collectives_.find(tag) : collectives_.end();
+      open != collectives_.end()) {
+    Trail& latest = slots_[open->second.slot].trail;
+    if (cause->span.start > latest->span.start) latest = cause;
+  }
+  for (const Envelope& envelope : {Envelope{tag, from}, Envelope{tag, workload::kAnyRank}}) {
+    const auto match = receives_.lower_bound(envelope);
+    if (match == receives_.end() || match->first != envelope) continue;
+    const Ticket ticket = match->second;
+    receives_.erase(match);
+    if (!ticket.of_collective) return finish_slot(static_cast<SlotId>(ticket.id), std::move(cause));
+    --collectives_.at(tag).open_receives;
+    return advance(tag);
+  }
+  ++early_messages_[{tag, from}];
+}
+
+void RankRunner::fetch() const {
+  constexpr std::size_t kUsualProgramSize = 192;
+  prefetch(program_.get(), kUsualProgramSize);
+  slots_.fetch();
+  prefetch(requests_.storage());
+  prefetch(trail_.get());
+  if (!receives_.empty()) prefetch(&*receives_.begin());
+  if (!early_messages_.empty()) prefetch(&*early_messages_.begin());
+}
+
+std::vector<RankRunner::Wait> RankRunner::waits() const {
+  std::vector<Wait> waits;
+  for (const auto& [envelope, ticket] : receives_) {
+    const auto [tag, from] = envelope;
+    if (!ticket.of_collective) {
+      waits.push_back({from, program_->explain_wait(slots_[static_cast<SlotId>(ticket.id)].id)});
+      continue;
+    }
+    const Expansion& expansion = collectives_.at(tag);
+    const collective::Spec& spec = expansion.plan.spec();
+    waits.push_back({from, expansion.meets_for
+                               ? "word that it is ready"
+                               : fmt::format("step {} of {} of the {} {}", expansion.steps.begin,
+                                             expansion.plan.step_count(), name(spec.algorithm),
+                                             name(spec.operation))});
+  }
+  return waits;
+}
+
+void RankRunner::start(const workload::Operation& operation, SlotId parent) {
+  const SlotId slot = open_slot(operation, parent);
+  const Ticket ticket{slot};
+  const auto request = [&](const auto& action) {
+    requests_.push_back({ticket, action, slots_[slot].trail});
+  };
+  if (const auto* send = std::get_if<workload::Send>(&operation.action)) {
+    CHECK(send->to != rank_);
+    request(*send);
+  } else if (const auto* signal = std::get_if<workload::Signal>(&operation.action)) {
+    if (signal->to == rank_) {
+      deliver(now_, rank_, signal->tag);
+    } else {
+      request(*signal);
+    }
+    finish_slot(slot, trail_);
+  } else if (const auto* wanted = std::get_if<workload::Receive>(&operation.action)) {
+    if (receive(wanted->from, wanted->tag, ticket)) finish_slot(slot);
+  } else if (const auto* compute = std::get_if<workload::Compute>(&operation.action)) {
+    request(*compute);
+  } else if (const auto* timer = std::get_if<workload::Timer>(&operation.action)) {
+    request(*timer);
+  } else if (const auto* call = std::get_if<workload::Call>(&operation.action)) {
+    slots_[slot].parts = std::make_unique<workload::CallProgram>(*call, rank_);
+    continue_call(slot);
+  } else if (const auto* meet = std::get_if<workload::Meet>(&operation.action)) {
+    if (!manner_.expands_collectives) return request(*meet);
+    const collective::Spec everyone_tells_everyone{
+        collective::Operation::kAllReduce, collective::Algorithm::kDdaFlat, meet->group.size, 1};
+    expand(slot, {everyone_tells_everyone, meet->group, meet->tag}, meet->duration);
+  } else {
+    const auto& collective = std::get<workload::Collective>(operation.action);
+    if (!manner_.expands_collectives) return request(collective);
+    expand(slot, collective, std::nullopt);
+  }
+}
+
+RankRunner::SlotId RankRunner::open_slot(const workload::Operation& operation, SlotId parent) {
+  const SlotId id = slots_.take();
+  Slot& slot = slots_[id];
+  slot.id = operation.id;
+  slot.parent = parent;
+  slot.span = kNone;
+  if (!manner_.keeps_trail) return id;
+
+  Span span = span_of(operation, rank_, now_);
+  if (parent != kNone) {
+    span = slots_[parent].trail->span;
+    span.start = now_.time_since_epoch();
+    span.is_part = true;
+  } else if (manner_.keeps_spans) {
+    slot.span = static_cast<std::uint32_t>(spans_.size());
+    spans_.emplace_back(span).is_unfinished = true;
+  }
+  // A receive that waits is explained by its message, and one that does not explains nothing.
+  if (span.kind != Span::Kind::kReceive) slot.trail = std::make_shared<Footprint>(span, trail_);
+  return id;
+}
+
+void RankRunner::finish_slot(SlotId id, Trail cause) {
+  Slot& slot = slots_[id];
+  if (cause) {
+    trail_ = std::move(cause);
+  } else if (slot.trail && (!slot.parts || slot.trail->before == trail_)) {
+    trail_ = std::move(slot.trail);
+  }
+  if (slot.span != kNone) {
+    spans_[slot.span].end = now_.time_since_epoch();
+    spans_[slot.span].is_unfinished = false;
+  }
+  slot.trail.reset();
+  slot.parts.reset();
+  slots_.give_back(id);
+  if (slot.parent == kNone) return program_->finish(slot.id);
+  slots_[slot.parent].parts->finish(slot.id);
+  --slots_[slot.parent].open_parts;
+  continue_call(slot.parent);
+}
+
+void RankRunner::continue_call(SlotId slot) {
+  // A part may finish as it starts, and must not end the call under this loop.
+  ++slots_[slot].open_parts;
+  while (const std::optional<workload::Operation> part = slots_[slot].parts->poll()) {
+    ++slots_[slot].open_parts;
+    start(*part, slot);
+  }
+  if (--slots_[slot].open_parts == 0) finish_slot(slot);
+}
+
+void RankRunner::expand(SlotId slot, const workload::Collective& collective,
+                        std::optional<Duration> meets_for) {
+  const auto& [spec, group, tag, skew] = collective;
+  const collective::Plan plan(spec);
+  const collective::StepRange steps = plan.steps(group.member_of(rank_));
+  CHECK(collectives_.emplace(tag, Expansion{slot, plan, group, skew, meets_for, steps}).second);
+  advance(tag);
+}
+
+bool RankRunner::receive(Rank from, Tag tag, Ticket ticket) {
+  const auto early = early_messages_.lower_bound({tag, from});
+  if (early == early_messages_.end() || early->first.first != tag ||
+      (from != workload::kAnyRank && early->first.second != from)) {
+    receives_.emplace(Envelope{tag, from}, ticket);
+    return false;
+  }
+  if (--early->second == 0) early_messages_.erase(early);
+  return true;
+}
+
+/// Begins every step that no longer waits for a receive.
+void RankRunner::advance(Tag tag) {
+  Expansion& expansion = collectives_.at(tag);
+  const workload::Group& group = expansion.group;
+  const int member = group.member_of(rank_);
+  const SlotId slot = expansion.slot;
+  const Ticket ticket{tag, true};
+  collective::Step step;
+  while (expansion.open_receives == 0 && expansion.steps.begin < expansion.steps.end) {
+    expansion.plan.fill_step(member, expansion.steps.begin++, step);
+    for (const collective::Transfer& transfer : step.sends) {
+      const Rank to = group.rank_of(transfer.peer);
+      if (expansion.meets_for) {
+        requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].trail});
+        continue;
+      }
+      const Bytes size = expansion.skew.scale(transfer.count, member, transfer.peer);
+      requests_.push_back({ticket, workload::Send{to, size, tag}, slots_[slot].trail});
+      ++expansion.open_sends;
+    }
+    for (const collective::Transfer& transfer : step.receives) {
+      if (!receive(group.rank_of(transfer.peer), tag, ticket)) ++expansion.open_receives;
+    }
+  }
+  if (expansion.open_receives > 0 || expansion.open_sends > 0) return;
+  const Duration signalled = group.size > 1 ? manner_.signal_delay : 0s;
+  const Duration left = expansion.meets_for.value_or(0s) - signalled;
+  collectives_.erase(tag);
+  if (left <= 0s) return finish_slot(slot);
+  requests_.push_back({{slot}, workload::Compute{left}});
+}
+
+}  // namespace sennit::sim

@@ -1,0 +1,114 @@
+#include "sim/exec/stall_cause.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "core/quantity.h"
+#include "core/strings.h"
+
+namespace sennit::sim {
+namespace {
+
+constexpr std::size_t kMaxLines = 10;
+
+/// The faults in force at a flow's own ports, or failing those, anywhere.
+std::string suspects_of(const Simulation& simulation, const fabric::FaultTimetable& timetable,
+                        const StallCause& flow, Instant now) {
+  const std::span<const fabric::Fault> faults = timetable.faults();
+  const auto is_suspect = [&](int index) { return faults[index].is_active(now); };
+  std::set<int> suspects;
+  for (const fabric::NodeId gpu : {flow.gpu, *flow.peer}) {
+    for (int plane = 0; plane < simulation.topology->planes(); ++plane) {
+      std::ranges::copy_if(timetable.members(timetable.set_at({gpu, plane})),
+                           std::inserter(suspects, suspects.end()), is_suspect);
+    }
+  }
+  const bool at_own_ports = !suspects.empty();
+  for (int index = 0; !at_own_ports && index < std::ssize(faults) && suspects.size() < 3; ++index) {
+    if (is_suspect(index)) suspects.insert(index);
+  }
+  if (suspects.empty()) return {};
+  std::vector<std::string> names;
+  names.reserve(suspects.size());
+  for (const int index : suspects) {
+    names.push_back(fmt::format("{} ({})", faults[index].target, name(faults[index].kind)));
+  }
+  return fmt::format("; faults {}: {}", at_own_ports ? "at its ends" : "in force",
+                     fmt::join(names, ", "));
+}
+
+std::string describe(const Simulation& simulation, const fabric::FaultTimetable& timetable,
+                     const StallCause& blockage, Instant now) {
+  const std::string& job = simulation.jobs[blockage.job].name;
+  const std::string gpu = simulation.topology->node_name(blockage.gpu);
+  const std::string peer = blockage.peer ? simulation.topology->node_name(*blockage.peer) : "";
+  if (blockage.kind == StallCause::Kind::kReceive) {
+    return fmt::format("{}: {} waits for {}{}{}", job, gpu,
+                       blockage.reason.empty() ? "a message" : blockage.reason,
+                       blockage.peer ? " from " : "", peer);
+  }
+  return fmt::format(
+      "{}: {} waits for {} to acknowledge the {} flow begun at {}{}{}", job, gpu, peer,
+      format_bytes(blockage.size), format_duration(blockage.since.time_since_epoch()),
+      blockage.kind == StallCause::Kind::kFailedFlow ? "; the connection ran out of retries" : "",
+      suspects_of(simulation, timetable, blockage, now));
+}
+
+}  // namespace
+
+void report_waits(const Simulation& simulation, int job, const RankRunner& runner,
+                  const StallCauseSink& report) {
+  const Placement& placement = simulation.jobs[job].placement;
+  if (!runner.done()) report({StallCause::Kind::kBusy, job, placement.gpu_of(runner.rank())});
+  for (auto& [from, reason] : runner.waits()) {
+    StallCause blockage{.kind = StallCause::Kind::kReceive,
+                        .job = job,
+                        .gpu = placement.gpu_of(runner.rank()),
+                        .reason = std::move(reason)};
+    if (from != workload::kAnyRank) blockage.peer = placement.gpu_of(from);
+    report(std::move(blockage));
+  }
+}
+
+void explain_stall(const Simulation& simulation,
+                   const std::function<void(const StallCauseSink&)>& list, Result& result) {
+  const Instant now(result.time);
+  std::vector<StallCause> first;
+  std::int64_t count = 0;
+  std::optional<StallCause> busy;
+  const auto keep_if_among_first = [&](StallCause blockage) {
+    if (blockage.kind == StallCause::Kind::kBusy) {
+      if (!busy) busy = std::move(blockage);
+      return;
+    }
+    ++count;
+    const auto place = std::ranges::upper_bound(first, blockage.kind, {}, &StallCause::kind);
+    first.insert(place, std::move(blockage));
+    if (first.size() > kMaxLines) first.pop_back();
+  };
+  list(keep_if_among_first);
+
+  const fabric::FaultTimetable timetable(*simulation.topology, simulation.faults);
+  std::vector<std::string>& lines = result.waiting;
+  for (const StallCause& blockage : first)
+    lines.push_back(describe(simulation, timetable, blockage, now));
+  if (count > std::ssize(first)) {
+    lines.push_back(fmt::format("and {} more", format_count(count - std::ssize(first))));
+  }
+  for (const Job& job : simulation.jobs) {
+    if (Instant(job.start) > now) {
+      lines.push_back(
+          fmt::format("{}: waits for its start at {}", job.name, format_duration(job.start)));
+    }
+  }
+  if (lines.empty() && busy) {
+    lines.push_back(fmt::format(
+        "{}: {} is still computing or waits for a timer, and nothing waits for the network",
+        simulation.jobs[busy->job].name, simulation.topology->node_name(busy->gpu)));
+  }
+  if (lines.empty()) lines.emplace_back("the remaining work waits for its start time");
+}
+
+}  // namespace sennit::sim

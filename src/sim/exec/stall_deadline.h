@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+
+#include "sim/simulation.h"
+
+namespace sennit::sim {
+
+/// How long a run may go without progress before it counts as stalled.
+struct StallDeadline {
+  explicit StallDeadline(const Simulation& simulation) : silence(simulation.stall_timeout) {
+    for (const Job& job : simulation.jobs) last_change = std::max(last_change, Instant(job.start));
+    Duration longest_period{};
+    for (const fabric::Fault& fault : simulation.faults) {
+      // A flapping link is repaired in every period, so its end need not be waited for.
+      longest_period = std::max(longest_period, fault.period);
+      const bool heals = fault.until != kNever && fault.kind != fabric::Fault::Kind::kFlap;
+      if (!heals && !simulation.routing.reconvergence) continue;
+      const Instant change = heals ? fault.until : fault.at;
+      last_change = std::max(last_change, change + simulation.routing.reconvergence.value_or(0s));
+    }
+    silence += longest_period;
+  }
+
+  [[nodiscard]] Instant deadline(Instant last_progress) const {
+    return std::max(last_progress, last_change) + silence;
+  }
+
+  Instant last_change{};  // The last job start, repair or reconvergence.
+  Duration silence;
+};
+
+}  // namespace sennit::sim

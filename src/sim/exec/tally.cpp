@@ -1,0 +1,97 @@
+#include "sim/exec/tally.h"
+
+#include <algorithm>
+
+namespace sennit::sim {
+namespace {
+
+template <class T>
+void append(std::vector<T>& to, std::vector<T>&& from) {
+  if (to.size() < from.size()) to.swap(from);
+  to.insert(to.end(), from.begin(), from.end());
+  from = std::vector<T>();  // Assigning {} would keep its memory.
+}
+
+}  // namespace
+
+void Tally::record(const FlowRecord& flow) {
+  if (keep_flows) flows.push_back(flow);
+  if (!flow.end) return;
+  const Duration time = *flow.end - flow.start;
+  jobs[flow.job].flow_times.push_back(time);
+  jobs[flow.job].finished_bytes += flow.size;
+  flow_digest += hash_of(flow.job, flow.from, flow.to, flow.size,
+                         flow.start.time_since_epoch().count(), time.count());
+}
+
+void Tally::record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes) {
+  // An all-to-all has a flow for each pair, and a step may have thousands of them.
+  constexpr std::int64_t kMaxListed = 64;
+  const std::int64_t listed = std::min(count, kMaxListed);
+  const Duration time = *first.end - first.start;
+  OfJob& job = jobs[first.job];
+  job.flow_times.insert(job.flow_times.end(), listed, time);
+  job.unlisted_flows += count - listed;
+  job.finished_bytes += bytes;
+  flow_digest += hash_of(first.job, first.from, count, bytes,
+                         first.start.time_since_epoch().count(), time.count());
+}
+
+void Tally::record_done(Instant now, int job, const RankRunner& runner) {
+  ++ranks_done;
+  ++jobs[job].ranks_done;
+  jobs[job].keep_if_last(now, runner.rank(), runner.trail());
+  jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
+}
+
+void Tally::record_if_unfinished(int job, const RankRunner& runner) {
+  if (runner.done()) return;
+  jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
+}
+
+void Tally::OfJob::keep_if_last(Instant done, workload::Rank rank, const Trail& cause) {
+  if (std::tie(done, rank) <= std::tie(last_rank_done, last_rank)) return;
+  last_rank_done = done;
+  last_rank = rank;
+  trail = cause;
+}
+
+Duration Tally::end_of(Status status, Instant limit) const {
+  if (status == Status::kTimeLimit) return limit.time_since_epoch();
+  Instant end =
+      status == Status::kStalled ? std::max({last_progress, last_failure, last_loss}) : Instant{};
+  for (const OfJob& job : jobs) end = std::max(end, job.last_rank_done);
+  return end.time_since_epoch();
+}
+
+void Tally::merge(Tally&& other) {
+  counters += other.counters;
+  std::ranges::transform(delivered_bytes, other.delivered_bytes, delivered_bytes.begin(),
+                         std::plus<>());
+  ranks_done += other.ranks_done;
+  last_progress = std::max(last_progress, other.last_progress);
+  last_failure = std::max(last_failure, other.last_failure);
+  last_loss = std::max(last_loss, other.last_loss);
+  flow_digest += other.flow_digest;
+  append(flows, std::move(other.flows));
+  for (std::size_t index = 0; index < jobs.size(); ++index) {
+    OfJob& job = jobs[index];
+    OfJob& seen = other.jobs[index];
+    job.started_flows += seen.started_flows;
+    job.finished_bytes += seen.finished_bytes;
+    job.unlisted_flows += seen.unlisted_flows;
+    job.keep_if_last(seen.last_rank_done, seen.last_rank, seen.trail);
+    append(job.spans, std::move(seen.spans));
+    job.ranks_done += seen.ranks_done;
+    append(job.flow_times, std::move(seen.flow_times));
+  }
+  for (std::size_t index = 0; index < faults.size(); ++index) {
+    OfFault& fault = faults[index];
+    const OfFault& seen = other.faults[index];
+    fault.packets_lost += seen.packets_lost;
+    for (const auto& [key, exposure] : seen.exposures) fault.expose(key, exposure);
+    fault.first_reuse = std::min(fault.first_reuse, seen.first_reuse);
+  }
+}
+
+}  // namespace sennit::sim

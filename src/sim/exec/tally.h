@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/exec/rank_runner.h"
+#include "sim/result.h"
+#include "sim/simulation.h"
+#include "transport/classes.h"
+
+namespace sennit::sim {
+
+/// What one thread has seen of a run. Tallies merge by sums, extremes and sorting, so the outcome
+/// does not depend on which thread saw what.
+struct Tally {
+  struct OfJob {
+    std::int64_t started_flows = 0;
+    std::vector<Duration> flow_times;
+    std::int64_t unlisted_flows = 0;  // Finished, and left out of those times.
+    detail::Int128 finished_bytes = 0;
+    Instant last_rank_done{};
+    int ranks_done = 0;
+    workload::Rank last_rank = -1;  // The highest of those that were done last,
+    Trail trail;                    // and what led to that.
+    std::vector<Span> spans;
+
+    void keep_if_last(Instant done, workload::Rank rank, const Trail& cause);
+  };
+
+  /// When an outage took a connection's first and last data packets, counted from its own start.
+  struct Exposure {
+    Duration first{};
+    Duration last{};
+
+    [[nodiscard]] Duration length() const { return last - first; }
+  };
+
+  struct OfFault {
+    std::int64_t packets_lost = 0;
+    std::unordered_map<std::uint64_t, Exposure> exposures;
+    Instant first_reuse = kNever;
+
+    /// `key` stands for one sender, receiver and outage.
+    void expose(std::uint64_t key, Exposure seen) {
+      Exposure& known = exposures.try_emplace(key, seen).first->second;
+      known = {std::min(known.first, seen.first), std::max(known.last, seen.last)};
+    }
+  };
+
+  Tally(const Simulation& simulation, bool keep)
+      : jobs(simulation.jobs.size()), faults(simulation.faults.size()), keep_flows(keep) {}
+
+  void record(const FlowRecord& flow);
+  /// For flows that all start and end as `first` does. It keeps no record of them.
+  void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes);
+  void record_done(Instant now, int job, const RankRunner& runner);
+  /// For any rank of a run that ends early.
+  void record_if_unfinished(int job, const RankRunner& runner);
+  void merge(Tally&& other);
+
+  /// The time at which a run counts as having ended.
+  [[nodiscard]] Duration end_of(Status status, Instant limit) const;
+
+  Counters counters;
+  std::array<Bytes, transport::kMaxClasses> delivered_bytes{};  // By class.
+  std::int64_t ranks_done = 0;
+  Instant last_progress{};  // When payload last advanced, or a wait that was begun will end.
+  Instant last_failure{};   // Of a connection.
+  Instant last_loss{};      // Of a data packet, to a fault.
+  std::uint64_t flow_digest = 0;
+  std::vector<OfJob> jobs;
+  std::vector<OfFault> faults;
+  std::vector<FlowRecord> flows;
+  bool keep_flows;
+};
+
+}  // namespace sennit::sim

@@ -1,0 +1,139 @@
+#include "sim/flow/collective_flow_cache.h"
+
+#include <algorithm>
+
+#include "sim/analysis/unloaded.h"
+
+namespace sennit::sim::flow {
+namespace {
+
+/// An all-to-all is n - 1 shifts, and sprayed shifts of about one length load the fabric alike. So
+/// past this many streams, one shift stands for each run of its neighbours.
+constexpr int kMaxExactStreams = 1 << 21;
+constexpr int kFewestShifts = 64;
+
+Duration bounded(double seconds) {
+  return scale(1s, std::min(seconds, to_seconds(kEndOfTime.time_since_epoch())));
+}
+
+int shifts_to_follow(const Simulation& simulation, const collective::Spec& spec) {
+  const bool is_alike = spec.operation == collective::Operation::kAllToAll &&
+                        (spec.algorithm == collective::Algorithm::kDirect ||
+                         spec.algorithm == collective::Algorithm::kPairwise) &&
+                        simulation.sprays();
+  return std::min(spec.ranks - 1,
+                  is_alike ? std::max(kMaxExactStreams / spec.ranks, kFewestShifts) : spec.ranks);
+}
+
+}  // namespace
+
+void Volume::add(const Simulation& simulation, const Stream& stream, std::int64_t copies) {
+  flows += copies;
+  bytes += stream.size * copies;
+  if (simulation.scale_up.joins(stream.from, stream.to)) return;
+  packets += simulation.sizes().packets_for(stream.size) * copies;
+  const fabric::Topology& topology = *simulation.topology;
+  if (topology.site_count() > 1 && topology.site_of(stream.from) != topology.site_of(stream.to)) {
+    between_sites += stream.size * copies;
+  }
+}
+
+std::span<const PlacedWave> CollectiveFlowCache::waves_of(int job,
+                                                          const workload::Collective& collective) {
+  const auto& [spec, group, tag, skew] = collective;
+  const std::uint64_t key =
+      hash_of(job, group.rank_of(0), group.size, spec.operation, spec.elements);
+  for (auto [found, end] = entries_.equal_range(key); found != end; ++found) {
+    const Entry& entry = found->second;
+    if (entry.job == job && entry.collective.spec == spec && entry.collective.group == group &&
+        entry.collective.skew == skew) {
+      return entry.waves;
+    }
+  }
+  Entry& entry = entries_.emplace(key, Entry{job, collective})->second;
+  const collective::Plan plan(spec);
+  for (const collective::Wave& wave : plan.waves()) {
+    PlacedWave placed = place(entry, plan, wave);
+    if (placed.streams.empty()) continue;
+    placed.number = wave_count_++;
+    entry.waves.push_back(std::move(placed));
+  }
+  return entry.waves;
+}
+
+PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan& plan,
+                                      const collective::Wave& wave) const {
+  const workload::Group& group = entry.collective.group;
+  std::vector<NodeId> gpus(group.size);
+  for (int member = 0; member < group.size; ++member) {
+    gpus[member] = simulation_.jobs[entry.job].placement.gpu_of(group.rank_of(member));
+  }
+
+  collective::Spec in_turn = plan.spec();
+  const int shifts = shifts_to_follow(simulation_, in_turn);
+  const bool is_sampled = shifts < group.size - 1;
+  if (is_sampled) in_turn.algorithm = collective::Algorithm::kPairwise;
+  const collective::Plan shift_plan(in_turn);
+  const collective::Slices runs(group.size - 1, std::max(shifts, 1));
+
+  PlacedWave placed;
+  Duration longest_flight{};
+  Duration busiest{};  // Of the ranks' times to send one message to each peer.
+  double all_flights = 0;
+  double all_sending = 0;
+  int senders = 0;
+  collective::Step step;
+  for (int member = 0; member < group.size; ++member) {
+    double sending = 0;
+    // Each stream stands for `copies` like it, and is cut into `messages`.
+    const auto add = [&](const collective::Transfer& send, std::int64_t copies,
+                         std::int64_t messages) {
+      Stream stream{gpus[member], gpus[send.peer],
+                    entry.collective.skew.scale(send.count, member, send.peer)};
+      placed.volume.add(simulation_, stream, copies);
+      const Unloaded one =
+          unloaded(simulation_, stream.from, stream.to, ceil_div(stream.size, messages));
+      const Duration flight = one.delivery() - one.occupancy();
+      longest_flight = std::max(longest_flight, flight);
+      all_flights += to_seconds(flight);
+      sending += to_seconds(one.occupancy()) * static_cast<double>(copies);
+      all_sending += to_seconds(one.occupancy()) * static_cast<double>(copies * messages);
+      placed.acknowledgement = std::max(placed.acknowledgement, one.acknowledgement);
+      stream.size *= copies;
+      placed.streams.push_back(stream);
+    };
+    for (int run = 0; is_sampled && run < shifts; ++run) {
+      // At random within the run, since an even stride could keep to one rail.
+      const auto count = static_cast<std::uint32_t>(runs.count(run));
+      shift_plan.fill_step(
+          member, static_cast<int>(runs.offset(run) + to_range(hash_of(run), count)), step);
+      for (const collective::Transfer& send : step.sends) add(send, count, 1);
+    }
+    if (!is_sampled) {
+      plan.fill_wave(member, wave, step);
+      // Each of a rank's steps is a message, and they are spread over its peers.
+      const std::int64_t steps_each =
+          wave.depth / std::max<std::int64_t>(std::ssize(step.sends), 1);
+      for (const collective::Transfer& send : step.sends) {
+        add(send, 1, wave.segments > 0 ? wave.segments : std::max<std::int64_t>(steps_each, 1));
+      }
+    }
+    busiest = std::max(busiest, bounded(sending));
+    senders += sending > 0 ? 1 : 0;
+  }
+  if (placed.streams.empty()) return placed;
+
+  const double further_flights =
+      (wave.depth - 1) * all_flights / static_cast<double>(placed.streams.size());
+  placed.flight = longest_flight;
+  if (wave.segments > 0) {
+    // The last segment must still pass down the whole chain.
+    placed.flight += bounded(further_flights + (wave.depth - 1) * to_seconds(busiest));
+  } else if (wave.depth > 1) {
+    placed.bursts = wave.depth;
+    placed.chain = longest_flight + bounded(further_flights + all_sending / std::max(senders, 1));
+  }
+  return placed;
+}
+
+}  // namespace sennit::sim::flow

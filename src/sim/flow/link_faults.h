@@ -1,0 +1,70 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/flow/links.h"
+
+namespace sennit::sim::flow {
+
+/// Keeps the bundles' rates true to the faults in force.
+class LinkFaults {
+ public:
+  /// One fault's part in one bundle.
+  struct Hit {
+    int fault;
+    double share;  // Of the bundle's healthy rate.
+  };
+
+  LinkFaults(const Simulation& simulation, Links& links);
+
+  [[nodiscard]] const fabric::FaultTimetable& timetable() const { return timetable_; }
+
+  /// When a link or a route may next change, or kNever.
+  [[nodiscard]] Instant next_change() const { return next_change_; }
+
+  /// Brings the rates up to `now`, and returns the bundles of the faults that changed.
+  std::vector<BundleId> update(Instant now);
+
+  /// Grows with every update.
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+
+  [[nodiscard]] std::span<const Hit> hits(const Bundle& bundle) const {
+    return bundle.damage < 0 ? std::span<const Hit>() : damaged_[bundle.damage].hits;
+  }
+
+  /// Whether nothing gets through a link.
+  [[nodiscard]] bool is_dead(fabric::PortId port, Instant now) const;
+
+  /// The share of its packets that a link loses at random.
+  [[nodiscard]] double loss_at(fabric::PortId port, Instant now) const;
+
+ private:
+  /// Links of one bundle that have the same faults and the same rate.
+  struct Part {
+    fabric::FaultTimetable::SetId faults;
+    double link_rate;
+    int links;
+  };
+
+  struct Damaged {
+    BundleId bundle;
+    std::vector<Part> parts;
+    std::vector<Hit> hits;
+  };
+
+  void add_port(fabric::PortId port);
+  [[nodiscard]] double rate_of(fabric::FaultTimetable::SetId faults, double healthy,
+                               Instant now) const;
+  [[nodiscard]] Instant next_change_of(const fabric::Fault& fault, Instant now) const;
+
+  const Simulation& simulation_;
+  Links& links_;
+  fabric::FaultTimetable timetable_;
+  std::vector<Damaged> damaged_;
+  std::vector<std::vector<int>> damaged_by_fault_;
+  std::vector<Instant> changes_;  // The next of each fault.
+  Instant next_change_ = kNever;
+  std::uint64_t epoch_ = 0;
+};
+
+}  // namespace sennit::sim::flow

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "training/grid.h"
+#include "training/model.h"
+#include "training/software.h"
+#include "workload/library.h"
+
+namespace sennit::training {
+
+enum class Recompute : std::uint8_t { kNone, kSelective, kFull };
+
+inline constexpr auto kRecomputeNames =
+    std::to_array<std::string_view>({"none", "selective", "full"});
+
+/// What training and inference share: a model, spread over GPUs.
+struct Deployment {
+  Model model;
+  Grid grid;
+  Node node;
+  Software software;
+  Efficiency efficiency;
+  bool fp8 = false;  // The layers' matrix products are.
+  /// Of the collectives that the user may steer: training's data-parallel ones, and inference's
+  /// all-reduces.
+  std::string_view algorithm = "auto";
+  Precision precision = Precision::kNative;
+};
+
+struct TrainingSetup : Deployment {
+  int sequence = 0;
+  int global_batch = 0;
+  int micro_batch = 1;
+  int steps = 1;
+  int interleave = 1;
+  /// The layers of each chunk, in the model's order. Chunk c is on stage c mod pp.
+  std::vector<int> chunk_layers;
+  Recompute recompute = Recompute::kNone;
+  int gradient_size = 2;  // Bytes.
+  int buckets = 1;        // The most that a rank's parameters are cut into.
+  double expert_skew = 1;
+  std::uint64_t seed = 0;
+  /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
+  bool merge_layers = false;
+
+  [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
+  [[nodiscard]] int chunks() const { return grid.pp * interleave; }
+};
+
+struct InferenceSetup : Deployment {
+  int batch = 1;  // Of one replica.
+  int prompt = 0;
+  int output = 0;  // Tokens decoded after the first, which the prefill gives.
+};
+
+}  // namespace sennit::training

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "sennit/units.hpp"
+
+namespace sennit::training {
+
+/// What data parallelism splits among its ranks: nothing, the optimizer's state (ZeRO-1), or
+/// parameters and gradients as well (ZeRO-3, FSDP).
+enum class Sharding : std::uint8_t { kNone, kOptimizer, kFull };
+
+inline constexpr auto kShardingNames =
+    std::to_array<std::string_view>({"none", "optimizer", "full"});
+
+/// Which traffic runs beside compute.
+struct Overlap {
+  double tensor = 0;  // The share that is hidden, inside a node.
+  bool context = false;
+  bool expert = false;
+  bool data = false;
+
+  bool operator==(const Overlap&) const = default;
+};
+
+/// How a training stack goes about a step.
+struct Software {
+  std::string_view name;
+  bool fused_attention = false;  // Scores never reach memory, and masked ones are skipped.
+  bool sequence_parallel = false;
+  Sharding sharding = Sharding::kNone;
+  Overlap overlap;
+};
+
+/// The first is the default.
+std::span<const Software> known_software();
+
+/// The shares of a GPU's peaks that kernels reach.
+struct Efficiency {
+  double matmul = 1;
+  double fp8_matmul = 1;
+  double attention = 1;  // Fused.
+  double memory = 1;
+  Duration kernel{};  // What each takes besides.
+
+  bool operator==(const Efficiency&) const = default;
+};
+
+Efficiency usual_efficiency(std::string_view gpu);
+
+}  // namespace sennit::training

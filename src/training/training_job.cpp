@@ -1,0 +1,55 @@
+#include "training/training_job.h"
+
+#include "training/pass_program.h"
+
+namespace sennit::training {
+
+TrainingJob::TrainingJob(TrainingSetup setup, Cluster cluster)
+    : setup_(std::move(setup)),
+      catalogue_(setup_, std::move(cluster),
+                 setup_.expert_skew > 1
+                     ? skewed_loads(setup_.grid.ep, setup_.expert_skew, setup_.seed)
+                     : std::vector<double>()) {
+  for (int stage = 0; stage < setup_.grid.pp; ++stage) {
+    stages_.emplace_back(setup_, catalogue_, stage);
+  }
+}
+
+std::unique_ptr<Program> TrainingJob::program(Rank rank) const {
+  return run_passes(*this, setup_.grid, rank, catalogue_.load_of(rank));
+}
+
+std::optional<double> TrainingJob::rough_bytes() const { return sum(&Pass::fabric_bytes); }
+
+double TrainingJob::rough_pairs() const {
+  const std::string_view algorithm = setup_.algorithm;
+  const bool is_dense =
+      algorithm == "direct" || algorithm == "pairwise" || algorithm.starts_with("dda");
+  const Grid& grid = setup_.grid;
+  return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(Axis::kData) : 0));
+}
+
+TrainingJob::Busiest TrainingJob::busiest() const {
+  const auto compute = [](const StagePlan& stage) { return stage.sum(&Pass::compute); };
+  const auto stage = std::ranges::max_element(stages_, {}, compute);
+  Rank rank = static_cast<int>(stage - stages_.begin()) * setup_.grid.stage_size();
+  while (catalogue_.load_of(rank) < catalogue_.peak_load()) ++rank;
+  return {rank, scale(1s, compute(*stage))};
+}
+
+Timetable::Turn TrainingJob::turn(int stage, std::int64_t index) const {
+  const StagePlan& plan = stages_[stage];
+  const auto step = static_cast<int>(index / plan.length());
+  if (step >= setup_.steps) return {};
+  Turn turn = plan.turn(index % plan.length());
+  if (turn.number < 0) turn.number = step;
+  return turn;
+}
+
+double TrainingJob::sum(double Pass::*figure) const {
+  double total = 0;
+  for (const StagePlan& stage : stages_) total += stage.sum(figure);
+  return total * setup_.grid.stage_size() * setup_.steps;
+}
+
+}  // namespace sennit::training

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "workload/library.h"
+
+// A training job is a workload, and speaks of the same things.
+namespace sennit::training {
+
+using workload::ByPurpose;
+using workload::Call;
+using workload::Cluster;
+using workload::Compute;
+using workload::Group;
+using workload::kCallTags;
+using workload::kLargestFlow;
+using workload::Label;
+using workload::Library;
+using workload::Meet;
+using workload::MessageCost;
+using workload::Node;
+using workload::Operation;
+using workload::Precision;
+using workload::Program;
+using workload::Purpose;
+using workload::Rank;
+using workload::Receive;
+using workload::Recipe;
+using workload::Request;
+using workload::Send;
+using workload::skewed_loads;
+using workload::Tag;
+using workload::Workload;
+
+}  // namespace sennit::training

@@ -1,0 +1,134 @@
+#include <set>
+#include <tuple>
+
+#include <gmock/gmock.h>
+
+#include "training/memory.h"
+#include "training/schedule.h"
+
+namespace sennit::training {
+namespace {
+
+const Model& model_named(std::string_view name) {
+  return *std::ranges::find(known_models(), name, &Model::name);
+}
+
+TEST(Models, HaveTheParametersThatTheirMakersQuote) {
+  const std::vector<std::tuple<std::string_view, double, double>> billions = {
+      {"llama3.1-8b", 8.03, 8.03},       {"llama3.1-70b", 70.55, 70.55},
+      {"llama3.1-405b", 405.85, 405.85}, {"gpt3-175b", 174.58, 174.58},
+      {"nemotron4-15b", 15.63, 15.63},   {"mixtral-8x7b", 46.70, 12.88},
+      {"mixtral-8x22b", 140.62, 39.15},  {"qwen3-235b-a22b", 235.09, 22.19},
+      {"deepseek-v3", 671.03, 37.55}};
+  ASSERT_EQ(billions.size(), known_models().size());
+  for (const auto& [name, total, active] : billions) {
+    EXPECT_NEAR(model_named(name).parameters() / 1e9, total, 0.006) << name;
+    EXPECT_NEAR(model_named(name).active_parameters() / 1e9, active, 0.006) << name;
+  }
+}
+
+TEST(Models, CountFlopsAsMegatronsFormulaDoes) {
+  const double layers = 96;
+  const double hidden = 12288;
+  EXPECT_DOUBLE_EQ(
+      model_named("gpt3-175b").flops_per_token(2048),
+      72 * layers * hidden * hidden * (1 + 2048 / (6 * hidden) + 51200 / (12 * layers * hidden)));
+}
+
+TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
+  const Grid grid{.tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 8, .expert_tp = 1};
+  for (const Axis axis : {Axis::kTensor, Axis::kContext, Axis::kData, Axis::kExpertTensor,
+                          Axis::kExpert, Axis::kExpertData}) {
+    std::set<std::pair<int, int>> seen;
+    for (Rank rank = 0; rank < grid.ranks(); ++rank) {
+      const Group group = grid.group_of(axis, rank);
+      EXPECT_EQ(group.rank_of(group.member_of(rank)), rank);
+      for (int member = 0; member < group.size; ++member) {
+        EXPECT_EQ(grid.group_of(axis, group.rank_of(member)), group);
+        EXPECT_EQ(grid.group_index(axis, group.rank_of(member)), grid.group_index(axis, rank));
+      }
+      seen.emplace(grid.stage_of(rank), grid.group_index(axis, rank));
+    }
+    EXPECT_EQ(std::ssize(seen) * grid.size_of(axis), grid.ranks());
+  }
+}
+
+/// Runs every stage's schedule with passes of one unit each. Absent if they wait on each other.
+std::optional<int> makespan(int stages, int interleave, int micro_batches) {
+  const int chunks = stages * interleave;
+  // By micro-batch, for the forward chunks and then the backward ones.
+  std::vector<std::vector<int>> ends(micro_batches, std::vector<int>(2 * chunks, 0));
+  std::vector<int> next(stages);
+  std::vector<int> clock(stages);
+  for (bool has_moved = true; std::exchange(has_moved, false);) {
+    for (int stage = 0; stage < stages; ++stage) {
+      const Schedule schedule(stage, stages, interleave, micro_batches);
+      for (; next[stage] < schedule.length(); ++next[stage], has_moved = true) {
+        const auto [forward, place, micro_batch] = schedule.at(next[stage]);
+        const int chunk = place * stages + stage;
+        const int leg = forward ? chunk : 2 * chunks - 1 - chunk;
+        std::vector<int>& trip = ends.at(micro_batch);
+        if (leg > 0 && trip[leg - 1] == 0) break;
+        trip[leg] = clock[stage] = std::max(clock[stage], leg > 0 ? trip[leg - 1] : 0) + 1;
+      }
+    }
+  }
+  const auto is_home = [](const std::vector<int>& trip) { return trip.back() > 0; };
+  return std::ranges::all_of(ends, is_home) ? std::optional(clock[0]) : std::nullopt;
+}
+
+TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
+  for (int stages = 2; stages <= 6; ++stages) {
+    for (int interleave = 1; interleave <= 4; ++interleave) {
+      for (int batches = 1; batches <= 20; ++batches) {
+        const std::optional<int> time = makespan(stages, interleave, batches);
+        ASSERT_TRUE(time) << stages << " " << interleave << " " << batches;
+        if (interleave > 1 && batches % stages != 0) continue;
+        EXPECT_EQ(*time, 2 * (batches * interleave + stages - 1));
+      }
+    }
+  }
+}
+
+TEST(Schedule, GivesTheEndsFewerLayersOnlyWhereTheyDoNotDivide) {
+  EXPECT_THAT(split_layers(model_named("llama3.1-70b"), 20), testing::Each(4));
+  std::vector<int> metas(16, 8);
+  metas.front() = metas.back() = 7;
+  EXPECT_EQ(split_layers(model_named("llama3.1-405b"), 16), metas);
+}
+
+TrainingSetup gpt3_setup() {
+  TrainingSetup setup{{.model = model_named("gpt3-175b"), .grid = {.tp = 8, .dp = 4, .pp = 8}}};
+  setup.sequence = 2048;
+  setup.global_batch = 256;
+  setup.chunk_layers = split_layers(setup.model, 8);
+  return setup;
+}
+
+// Korthikanti et al., table 2, less their dropout masks. The first stage holds a pipeline's worth
+// of micro-batches, so 96 layers, and one more layer is at work.
+TEST(Memory, ActivationsFollowThePublishedFormulas) {
+  TrainingSetup setup = gpt3_setup();
+  const double sbh = 2048.0 * 12288;
+  const double scores = 5.0 * 96 * 2048 / 12288 / 8;
+  const double plain = sbh * (8 + 24.0 / 8 + scores);
+  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 97 * plain);
+  setup.recompute = Recompute::kFull;
+  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 96 * 2 * sbh + plain);
+  setup.recompute = Recompute::kSelective;
+  setup.software.sequence_parallel = true;
+  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 97 * sbh * 32 / 8 + sbh * scores);
+}
+
+TEST(Memory, WeightsFollowZerosStages) {
+  TrainingSetup setup = gpt3_setup();
+  const double held = (12 * 12 * 12288.0 + 51200) * 12288 / 8;
+  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, 16 * held);
+  setup.software.sharding = Sharding::kOptimizer;
+  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, (4 + 12.0 / 4) * held);
+  setup.software.sharding = Sharding::kFull;
+  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, 16.0 / 4 * held);
+}
+
+}  // namespace
+}  // namespace sennit::training
