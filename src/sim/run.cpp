@@ -11,9 +11,9 @@ namespace sennit::sim {
 namespace {
 
 Result run_packets(const Simulation& simulation, const RunOptions& options) {
-  packet::Network network(simulation, options);
-  packet::WindowScheduler scheduler(network, options.threads);
-  return packet::run_to_end(network, scheduler, options);
+  packet::Regions regions(simulation, options);
+  packet::WindowScheduler scheduler(regions, options.threads);
+  return packet::run_to_end(regions, scheduler, options);
 }
 
 }  // namespace
@@ -22,9 +22,10 @@ int usual_threads() { return std::min(usable_cores(), kMaxThreadsUnasked); }
 
 RankRunner::Manner manner_for(const Simulation& simulation, const RunOptions& options, int job,
                               workload::Rank rank) {
-  return {.signal_delay = simulation.trigger_delay,
-          .keeps_trail = options.watch || simulation.jobs[job].workload->needs_critical_path(),
-          .keeps_spans = options.watch && options.watch(job, rank)};
+  return {
+      .signal_delay = simulation.trigger_delay,
+      .keeps_critical_path = options.watch || simulation.jobs[job].workload->needs_critical_path(),
+      .keeps_spans = options.watch && options.watch(job, rank)};
 }
 
 Result run(const Simulation& simulation, const RunOptions& options) {

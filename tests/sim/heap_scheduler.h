@@ -9,12 +9,12 @@ namespace sennit::sim::test {
 /// The oracle: the textbook scheduler, with every event in one ordered queue and run one at a time.
 class HeapScheduler final : public packet::Scheduler {
  public:
-  explicit HeapScheduler(packet::Network& network)
+  explicit HeapScheduler(packet::Regions& regions)
       // With one endless window, the outbox only passes arrivals on.
-      : network_(network),
-        context_(network.add_context(kNever.time_since_epoch() / 4)),
-        due_(ceil_div(network.region_count(), 64)) {
-    for (packet::RegionId block = 0; block < network.world().gpu_regions; ++block) {
+      : regions_(regions),
+        context_(regions.add_context(kNever.time_since_epoch() / 4)),
+        due_(ceil_div(regions.region_count(), 64)) {
+    for (packet::RegionId block = 0; block < regions.env().gpu_regions; ++block) {
       wakes_.emplace(Instant{}, block);
     }
   }
@@ -30,7 +30,7 @@ class HeapScheduler final : public packet::Scheduler {
         run(wakes_.extract(wakes_.begin()).value().second, now, {});
       } else {
         const packet::Arrival arrival = arrivals_.extract(arrivals_.begin()).value();
-        run(network_.world().region_of(arrival.node), now, {&arrival});
+        run(regions_.env().region_of(arrival.node), now, {&arrival});
       }
     }
   }
@@ -44,7 +44,7 @@ class HeapScheduler final : public packet::Scheduler {
 
   void run(packet::RegionId region, Instant now,
            const std::vector<const packet::Arrival*>& arrivals) {
-    const Instant next = network_.region(region).run(arrivals, now + packet::kTick, context_);
+    const Instant next = regions_.region(region).run(arrivals, now + packet::kTick, context_);
     if (next != kNever) wakes_.emplace(next, region);
     context_.outbox.collect_due(0, due_);
     for (std::size_t word = 0; word < due_.size(); ++word) {
@@ -57,7 +57,7 @@ class HeapScheduler final : public packet::Scheduler {
     context_.outbox.recycle(chunks_);
   }
 
-  packet::Network& network_;
+  packet::Regions& regions_;
   packet::Context& context_;
   std::set<std::pair<Instant, packet::RegionId>> wakes_;
   std::multiset<packet::Arrival, InOrder> arrivals_;

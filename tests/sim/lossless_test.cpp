@@ -28,16 +28,16 @@ TEST_P(LosslessScenario, DerivedHeadroomNeverDropsAndTheBufferEmpties) {
   const std::vector<std::string> settings = ScenarioMaker(GetParam()).make_lossless();
   SCOPED_TRACE(fmt::format("--set '{}'", fmt::join(settings, "' --set '")));
   const scenario::Scenario scenario = scenario_with(settings);
-  packet::Network network(scenario.simulation, {});
-  packet::WindowScheduler scheduler(network, 1);
-  const Result result = run_to_end(network, scheduler, {});
+  packet::Regions regions(scenario.simulation, {});
+  packet::WindowScheduler scheduler(regions, 1);
+  const Result result = run_to_end(regions, scheduler, {});
   EXPECT_EQ(result.status, Status::kComplete);
   EXPECT_GT(result.network.pfc_pauses, 0);
   EXPECT_EQ(result.network.drops, 0);
   EXPECT_EQ(result.network.retransmits, 0);
-  for (auto region = network.world().gpu_regions;
-       region < static_cast<packet::RegionId>(network.region_count()); ++region) {
-    EXPECT_EQ(dynamic_cast<packet::SharedBufferSwitch&>(network.region(region)).bytes_accounted(),
+  for (auto region = regions.env().gpu_regions;
+       region < static_cast<packet::RegionId>(regions.region_count()); ++region) {
+    EXPECT_EQ(dynamic_cast<packet::SharedBufferSwitch&>(regions.region(region)).bytes_accounted(),
               0);
   }
 }

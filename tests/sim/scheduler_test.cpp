@@ -9,9 +9,9 @@ class RandomScenario : public testing::TestWithParam<int> {
  protected:
   template <class Scheduler, class... Arguments>
   Result run_with(Arguments... arguments) {
-    packet::Network network(scenario.simulation, {.keep_flows = true});
-    Scheduler scheduler(network, arguments...);
-    return run_to_end(network, scheduler, {.keep_flows = true});
+    packet::Regions regions(scenario.simulation, {.keep_flows = true});
+    Scheduler scheduler(regions, arguments...);
+    return run_to_end(regions, scheduler, {.keep_flows = true});
   }
 
   void expect_same(const Result& one, const Result& other) const {

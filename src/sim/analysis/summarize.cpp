@@ -18,23 +18,23 @@ Percentiles percentiles_of(std::vector<Duration>& times) {
 }
 
 JobResult summarize_job(const Simulation& simulation, const Job& job, const Ideal& ideal, int ranks,
-                        Tally::OfJob& tally) {
+                        RunStats::OfJob& stats) {
   JobResult result{
       .name = job.name,
       .ideal_time = ideal.time,
-      .flows = job.workload->flow_count().value_or(std::max(ideal.flows, tally.started_flows)),
-      .completed_flows = std::ssize(tally.flow_times) + tally.unlisted_flows,
+      .flows = job.workload->flow_count().value_or(std::max(ideal.flows, stats.started_flows)),
+      .completed_flows = std::ssize(stats.flow_times) + stats.unlisted_flows,
       .is_collective = job.workload->bus_bytes().has_value()};
-  if (!tally.flow_times.empty()) result.flow_times = percentiles_of(tally.flow_times);
-  if (tally.ranks_done == ranks) {
-    result.time = std::max(tally.last_rank_done.time_since_epoch() - job.start, Duration::zero());
-    result.critical_path = path_of(tally.trail, tally.last_rank_done.time_since_epoch());
+  if (!stats.flow_times.empty()) result.flow_times = percentiles_of(stats.flow_times);
+  if (stats.ranks_done == ranks) {
+    result.time = std::max(stats.last_rank_done.time_since_epoch() - job.start, Duration::zero());
+    result.critical_path = path_of(stats.critical_path, stats.last_rank_done.time_since_epoch());
   }
   explain_model(simulation, job, result);
-  result.spans = std::move(tally.spans);
+  result.spans = std::move(stats.spans);
   std::ranges::stable_sort(result.spans, {}, &Span::rank);
-  result.sla = check(job.sla, {result.time, static_cast<double>(tally.finished_bytes),
-                               result.flows - tally.unlisted_flows, tally.flow_times});
+  result.sla = check(job.sla, {result.time, static_cast<double>(stats.finished_bytes),
+                               result.flows - stats.unlisted_flows, stats.flow_times});
   if (result.is_collective && result.time > 0s) {
     result.bus_bytes_per_second = *job.workload->bus_bytes() / to_seconds(*result.time);
   }
@@ -42,9 +42,9 @@ JobResult summarize_job(const Simulation& simulation, const Job& job, const Idea
 }
 
 /// The earliest of equals, so that the map's order does not count.
-Tally::Exposure longest_exposure(const Tally::OfFault& tally) {
-  Tally::Exposure longest;
-  for (const auto& [key, exposure] : tally.exposures) {
+RunStats::Exposure longest_exposure(const RunStats::OfFault& stats) {
+  RunStats::Exposure longest;
+  for (const auto& [key, exposure] : stats.exposures) {
     if (std::pair(exposure.length(), -exposure.first) >
         std::pair(longest.length(), -longest.first)) {
       longest = exposure;
@@ -53,18 +53,18 @@ Tally::Exposure longest_exposure(const Tally::OfFault& tally) {
   return longest;
 }
 
-FaultResult summarize_fault(const fabric::Fault& fault, const Tally::OfFault& tally,
+FaultResult summarize_fault(const fabric::Fault& fault, const RunStats::OfFault& stats,
                             const Result& run) {
   FaultResult result{std::string(name(fault.kind)), fault.target, fault.at.time_since_epoch(),
-                     tally.packets_lost};
-  const bool never_avoided = run.status == Status::kStalled && tally.packets_lost > 0;
+                     stats.packets_lost};
+  const bool never_avoided = run.status == Status::kStalled && stats.packets_lost > 0;
   if (fault.loses_everything() && !never_avoided && result.at <= run.time) {
-    const Tally::Exposure longest = longest_exposure(tally);
+    const RunStats::Exposure longest = longest_exposure(stats);
     const Duration until_repair = fault.end_of_outage(fault.at) - fault.at - longest.first;
     result.avoided_after = longest.length();
     result.hurt_until_repair = longest.length() > scale(until_repair, 0.95);
   }
-  if (tally.first_reuse != kNever) result.reused_after = tally.first_reuse - fault.until;
+  if (stats.first_reuse != kNever) result.reused_after = stats.first_reuse - fault.until;
   return result;
 }
 
@@ -98,13 +98,13 @@ std::uint64_t digest_of(const Result& result, std::uint64_t flow_digest) {
 }  // namespace
 
 void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
-               std::span<const int> ranks, Tally tally, Result& result) {
-  result.network = tally.counters;
+               std::span<const int> ranks, RunStats stats, Result& result) {
+  result.network = stats.counters;
   for (std::size_t job = 0; job < simulation.jobs.size(); ++job) {
     result.jobs.push_back(
-        summarize_job(simulation, simulation.jobs[job], ideals[job], ranks[job], tally.jobs[job]));
+        summarize_job(simulation, simulation.jobs[job], ideals[job], ranks[job], stats.jobs[job]));
     if (result.samples && job < kMaxJobsSampled) {
-      result.samples->flow_times.push_back(quantiles_of(tally.jobs[job].flow_times));
+      result.samples->flow_times.push_back(quantiles_of(stats.jobs[job].flow_times));
     }
     const Sla& sla = simulation.jobs[job].sla;
     if (const JobResult& done = result.jobs.back();
@@ -117,7 +117,7 @@ void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
   }
   for (std::size_t index = 0; index < simulation.faults.size(); ++index) {
     const FaultResult& fault = result.faults.emplace_back(
-        summarize_fault(simulation.faults[index], tally.faults[index], result));
+        summarize_fault(simulation.faults[index], stats.faults[index], result));
     if (fault.at > result.time && fault.packets_lost == 0) {
       result.warnings.push_back(
           fmt::format("the fault on {} falls at {}, after the run's end at {}, so it had no effect",
@@ -125,9 +125,9 @@ void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
     }
   }
   explain_counters(simulation, result);
-  result.flows = std::move(tally.flows);
+  result.flows = std::move(stats.flows);
   std::ranges::sort(result.flows, std::less<>());
-  result.digest = digest_of(result, tally.flow_digest);
+  result.digest = digest_of(result, stats.flow_digest);
 }
 
 }  // namespace sennit::sim

@@ -13,13 +13,14 @@ bool are_parts_of_one(const Span& one, const Span& other) {
 }  // namespace
 
 /// Frees a chain in a loop, since it may be longer than the stack is deep.
-Footprint::~Footprint() {
-  while (before.use_count() == 1) before = Trail(before->before);
+CriticalPathNode::~CriticalPathNode() {
+  while (before.use_count() == 1) before = CriticalPath(before->before);
 }
 
-std::vector<Span> path_of(const Trail& trail, Duration end) {
+std::vector<Span> path_of(const CriticalPath& critical_path, Duration end) {
   std::vector<Span> path;
-  for (const Footprint* step = trail.get(); step != nullptr; step = step->before.get()) {
+  for (const CriticalPathNode* step = critical_path.get(); step != nullptr;
+       step = step->before.get()) {
     Span span = step->span;
     span.end = std::exchange(end, span.start);
     if (path.empty() || !are_parts_of_one(span, path.back())) {

@@ -7,23 +7,23 @@
 
 namespace sennit::sim {
 
-struct Footprint;
+struct CriticalPathNode;
 
 /// An operation and, behind it, the chain of those that each let the next begin. Chains share their
 /// past, and one that nothing waits on is freed, so what is left at the end is the critical path.
-using Trail = std::shared_ptr<Footprint>;
+using CriticalPath = std::shared_ptr<CriticalPathNode>;
 
-struct Footprint {
-  Footprint(const Span& own, Trail cause) : span(own), before(std::move(cause)) {}
-  Footprint(const Footprint&) = delete;
-  Footprint& operator=(const Footprint&) = delete;
-  ~Footprint();
+struct CriticalPathNode {
+  CriticalPathNode(const Span& own, CriticalPath cause) : span(own), before(std::move(cause)) {}
+  CriticalPathNode(const CriticalPathNode&) = delete;
+  CriticalPathNode& operator=(const CriticalPathNode&) = delete;
+  ~CriticalPathNode();
 
   Span span;  // It ends where the next begins.
-  Trail before;
+  CriticalPath before;
 };
 
 /// Oldest first. The parts of one collective call are joined.
-std::vector<Span> path_of(const Trail& trail, Duration end);
+std::vector<Span> path_of(const CriticalPath& critical_path, Duration end);
 
 }  // namespace sennit::sim

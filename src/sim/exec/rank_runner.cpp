@@ -53,7 +53,7 @@ std::optional<RankRunner::Request> RankRunner::poll(Instant now) {
   return request;
 }
 
-void RankRunner::finish(Instant now, Ticket ticket, Trail cause) {
+void RankRunner::finish(Instant now, Ticket ticket, CriticalPath cause) {
   now_ = now;
   if (!ticket.of_collective) return finish_slot(static_cast<SlotId>(ticket.id), std::move(cause));
   const auto tag = static_cast<Tag>(ticket.id);
@@ -61,12 +61,12 @@ void RankRunner::finish(Instant now, Ticket ticket, Trail cause) {
   advance(tag);
 }
 
-void RankRunner::deliver(Instant now, Rank from, Tag tag, Trail cause) {
+void RankRunner::deliver(Instant now, Rank from, Tag tag, CriticalPath cause) {
   now_ = now;
   // A collective owes its end to the member that joined it last.
   if (const auto open = cause ? collectives_.find(tag) : collectives_.end();
       open != collectives_.end()) {
-    Trail& latest = slots_[open->second.slot].trail;
+    CriticalPath& latest = slots_[open->second.slot].critical_path;
     if (cause->span.start > latest->span.start) latest = cause;
   }
   for (const Envelope& envelope : {Envelope{tag, from}, Envelope{tag, workload::kAnyRank}}) {
@@ -86,7 +86,7 @@ void RankRunner::fetch() const {
   prefetch(program_.get(), kUsualProgramSize);
   slots_.fetch();
   prefetch(requests_.storage());
-  prefetch(trail_.get());
+  prefetch(critical_path_.get());
   if (!receives_.empty()) prefetch(&*receives_.begin());
   if (!early_messages_.empty()) prefetch(&*early_messages_.begin());
 }
@@ -114,7 +114,7 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
   const SlotId slot = open_slot(operation, parent);
   const Ticket ticket{slot};
   const auto request = [&](const auto& action) {
-    requests_.push_back({ticket, action, slots_[slot].trail});
+    requests_.push_back({ticket, action, slots_[slot].critical_path});
   };
   if (const auto* send = std::get_if<workload::Send>(&operation.action)) {
     CHECK(send->to != rank_);
@@ -125,7 +125,7 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
     } else {
       request(*signal);
     }
-    finish_slot(slot, trail_);
+    finish_slot(slot, critical_path_);
   } else if (const auto* wanted = std::get_if<workload::Receive>(&operation.action)) {
     if (receive(wanted->from, wanted->tag, ticket)) finish_slot(slot);
   } else if (const auto* compute = std::get_if<workload::Compute>(&operation.action)) {
@@ -153,11 +153,11 @@ RankRunner::SlotId RankRunner::open_slot(const workload::Operation& operation, S
   slot.id = operation.id;
   slot.parent = parent;
   slot.span = kNone;
-  if (!manner_.keeps_trail) return id;
+  if (!manner_.keeps_critical_path) return id;
 
   Span span = span_of(operation, rank_, now_);
   if (parent != kNone) {
-    span = slots_[parent].trail->span;
+    span = slots_[parent].critical_path->span;
     span.start = now_.time_since_epoch();
     span.is_part = true;
   } else if (manner_.keeps_spans) {
@@ -165,22 +165,23 @@ RankRunner::SlotId RankRunner::open_slot(const workload::Operation& operation, S
     spans_.emplace_back(span).is_unfinished = true;
   }
   // A receive that waits is explained by its message, and one that does not explains nothing.
-  if (span.kind != Span::Kind::kReceive) slot.trail = std::make_shared<Footprint>(span, trail_);
+  if (span.kind != Span::Kind::kReceive)
+    slot.critical_path = std::make_shared<CriticalPathNode>(span, critical_path_);
   return id;
 }
 
-void RankRunner::finish_slot(SlotId id, Trail cause) {
+void RankRunner::finish_slot(SlotId id, CriticalPath cause) {
   Slot& slot = slots_[id];
   if (cause) {
-    trail_ = std::move(cause);
-  } else if (slot.trail && (!slot.parts || slot.trail->before == trail_)) {
-    trail_ = std::move(slot.trail);
+    critical_path_ = std::move(cause);
+  } else if (slot.critical_path && (!slot.parts || slot.critical_path->before == critical_path_)) {
+    critical_path_ = std::move(slot.critical_path);
   }
   if (slot.span != kNone) {
     spans_[slot.span].end = now_.time_since_epoch();
     spans_[slot.span].is_unfinished = false;
   }
-  slot.trail.reset();
+  slot.critical_path.reset();
   slot.parts.reset();
   slots_.give_back(id);
   if (slot.parent == kNone) return program_->finish(slot.id);
@@ -232,11 +233,11 @@ void RankRunner::advance(Tag tag) {
     for (const collective::Transfer& transfer : step.sends) {
       const Rank to = group.rank_of(transfer.peer);
       if (expansion.meets_for) {
-        requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].trail});
+        requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].critical_path});
         continue;
       }
       const Bytes size = expansion.skew.scale(transfer.count, member, transfer.peer);
-      requests_.push_back({ticket, workload::Send{to, size, tag}, slots_[slot].trail});
+      requests_.push_back({ticket, workload::Send{to, size, tag}, slots_[slot].critical_path});
       ++expansion.open_sends;
     }
     for (const collective::Transfer& transfer : step.receives) {

@@ -21,7 +21,7 @@ class RankRunner {
   struct Manner {
     bool expands_collectives = true;  // Or else the engine gets Collectives and Meets whole.
     Duration signal_delay{};
-    bool keeps_trail = false;
+    bool keeps_critical_path = false;
     bool keeps_spans = false;
   };
 
@@ -37,7 +37,7 @@ class RankRunner {
     std::variant<workload::Send, workload::Signal, workload::Compute, workload::Timer,
                  workload::Collective, workload::Meet>
         action;
-    Trail trail;  // To hand to whoever it lets go on.
+    CriticalPath critical_path;  // To hand to whoever it lets go on.
   };
 
   /// A receive that has not been met.
@@ -53,8 +53,8 @@ class RankRunner {
   std::optional<Request> poll(Instant now);
 
   /// `cause` is the trail of the member that a whole Collective or Meet waited for.
-  void finish(Instant now, Ticket ticket, Trail cause = {});
-  void deliver(Instant now, workload::Rank from, workload::Tag tag, Trail cause = {});
+  void finish(Instant now, Ticket ticket, CriticalPath cause = {});
+  void deliver(Instant now, workload::Rank from, workload::Tag tag, CriticalPath cause = {});
 
   /// Starts to fetch what the next call will read.
   void fetch() const;
@@ -67,7 +67,7 @@ class RankRunner {
   [[nodiscard]] workload::Rank rank() const { return rank_; }
   [[nodiscard]] const Manner& manner() const { return manner_; }
   /// Of what finished last.
-  [[nodiscard]] const Trail& trail() const { return trail_; }
+  [[nodiscard]] const CriticalPath& critical_path() const { return critical_path_; }
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
 
  private:
@@ -80,7 +80,7 @@ class RankRunner {
     std::uint64_t id = 0;
     SlotId parent = kNone;  // The Call that it is part of.
     std::uint32_t span = kNone;
-    Trail trail;
+    CriticalPath critical_path;
     // Of a Call.
     std::unique_ptr<workload::Program> parts;
     int open_parts = 0;
@@ -99,7 +99,7 @@ class RankRunner {
 
   void start(const workload::Operation& operation, SlotId parent);
   SlotId open_slot(const workload::Operation& operation, SlotId parent);
-  void finish_slot(SlotId slot, Trail cause = {});
+  void finish_slot(SlotId slot, CriticalPath cause = {});
   void continue_call(SlotId slot);
   void expand(SlotId slot, const workload::Collective& collective,
               std::optional<Duration> meets_for);
@@ -116,7 +116,7 @@ class RankRunner {
   std::multimap<Envelope, Ticket> receives_;
   std::map<Envelope, std::int64_t> early_messages_;
   std::map<workload::Tag, Expansion> collectives_;
-  Trail trail_;
+  CriticalPath critical_path_;
   std::vector<Span> spans_;
 };
 

@@ -40,20 +40,20 @@ std::string suspects_of(const Simulation& simulation, const fabric::FaultTimetab
 }
 
 std::string describe(const Simulation& simulation, const fabric::FaultTimetable& timetable,
-                     const StallCause& blockage, Instant now) {
-  const std::string& job = simulation.jobs[blockage.job].name;
-  const std::string gpu = simulation.topology->node_name(blockage.gpu);
-  const std::string peer = blockage.peer ? simulation.topology->node_name(*blockage.peer) : "";
-  if (blockage.kind == StallCause::Kind::kReceive) {
+                     const StallCause& cause, Instant now) {
+  const std::string& job = simulation.jobs[cause.job].name;
+  const std::string gpu = simulation.topology->node_name(cause.gpu);
+  const std::string peer = cause.peer ? simulation.topology->node_name(*cause.peer) : "";
+  if (cause.kind == StallCause::Kind::kReceive) {
     return fmt::format("{}: {} waits for {}{}{}", job, gpu,
-                       blockage.reason.empty() ? "a message" : blockage.reason,
-                       blockage.peer ? " from " : "", peer);
+                       cause.reason.empty() ? "a message" : cause.reason,
+                       cause.peer ? " from " : "", peer);
   }
   return fmt::format(
       "{}: {} waits for {} to acknowledge the {} flow begun at {}{}{}", job, gpu, peer,
-      format_bytes(blockage.size), format_duration(blockage.since.time_since_epoch()),
-      blockage.kind == StallCause::Kind::kFailedFlow ? "; the connection ran out of retries" : "",
-      suspects_of(simulation, timetable, blockage, now));
+      format_bytes(cause.size), format_duration(cause.since.time_since_epoch()),
+      cause.kind == StallCause::Kind::kFailedFlow ? "; the connection ran out of retries" : "",
+      suspects_of(simulation, timetable, cause, now));
 }
 
 }  // namespace
@@ -63,12 +63,12 @@ void report_waits(const Simulation& simulation, int job, const RankRunner& runne
   const Placement& placement = simulation.jobs[job].placement;
   if (!runner.done()) report({StallCause::Kind::kBusy, job, placement.gpu_of(runner.rank())});
   for (auto& [from, reason] : runner.waits()) {
-    StallCause blockage{.kind = StallCause::Kind::kReceive,
-                        .job = job,
-                        .gpu = placement.gpu_of(runner.rank()),
-                        .reason = std::move(reason)};
-    if (from != workload::kAnyRank) blockage.peer = placement.gpu_of(from);
-    report(std::move(blockage));
+    StallCause cause{.kind = StallCause::Kind::kReceive,
+                     .job = job,
+                     .gpu = placement.gpu_of(runner.rank()),
+                     .reason = std::move(reason)};
+    if (from != workload::kAnyRank) cause.peer = placement.gpu_of(from);
+    report(std::move(cause));
   }
 }
 
@@ -78,22 +78,22 @@ void explain_stall(const Simulation& simulation,
   std::vector<StallCause> first;
   std::int64_t count = 0;
   std::optional<StallCause> busy;
-  const auto keep_if_among_first = [&](StallCause blockage) {
-    if (blockage.kind == StallCause::Kind::kBusy) {
-      if (!busy) busy = std::move(blockage);
+  const auto keep_if_among_first = [&](StallCause cause) {
+    if (cause.kind == StallCause::Kind::kBusy) {
+      if (!busy) busy = std::move(cause);
       return;
     }
     ++count;
-    const auto place = std::ranges::upper_bound(first, blockage.kind, {}, &StallCause::kind);
-    first.insert(place, std::move(blockage));
+    const auto place = std::ranges::upper_bound(first, cause.kind, {}, &StallCause::kind);
+    first.insert(place, std::move(cause));
     if (first.size() > kMaxLines) first.pop_back();
   };
   list(keep_if_among_first);
 
   const fabric::FaultTimetable timetable(*simulation.topology, simulation.faults);
   std::vector<std::string>& lines = result.waiting;
-  for (const StallCause& blockage : first)
-    lines.push_back(describe(simulation, timetable, blockage, now));
+  for (const StallCause& cause : first)
+    lines.push_back(describe(simulation, timetable, cause, now));
   if (count > std::ssize(first)) {
     lines.push_back(fmt::format("and {} more", format_count(count - std::ssize(first))));
   }

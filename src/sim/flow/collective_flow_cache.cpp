@@ -8,8 +8,8 @@ namespace sennit::sim::flow {
 namespace {
 
 /// An all-to-all is n - 1 shifts, and sprayed shifts of about one length load the fabric alike. So
-/// past this many streams, one shift stands for each run of its neighbours.
-constexpr int kMaxExactStreams = 1 << 21;
+/// past this many flows, one shift stands for each run of its neighbours.
+constexpr int kMaxExactFlows = 1 << 21;
 constexpr int kFewestShifts = 64;
 
 Duration bounded(double seconds) {
@@ -22,19 +22,19 @@ int shifts_to_follow(const Simulation& simulation, const collective::Spec& spec)
                          spec.algorithm == collective::Algorithm::kPairwise) &&
                         simulation.sprays();
   return std::min(spec.ranks - 1,
-                  is_alike ? std::max(kMaxExactStreams / spec.ranks, kFewestShifts) : spec.ranks);
+                  is_alike ? std::max(kMaxExactFlows / spec.ranks, kFewestShifts) : spec.ranks);
 }
 
 }  // namespace
 
-void Volume::add(const Simulation& simulation, const Stream& stream, std::int64_t copies) {
+void Volume::add(const Simulation& simulation, const Flow& flow, std::int64_t copies) {
   flows += copies;
-  bytes += stream.size * copies;
-  if (simulation.scale_up.joins(stream.from, stream.to)) return;
-  packets += simulation.sizes().packets_for(stream.size) * copies;
+  bytes += flow.size * copies;
+  if (simulation.scale_up.joins(flow.from, flow.to)) return;
+  packets += simulation.sizes().packets_for(flow.size) * copies;
   const fabric::Topology& topology = *simulation.topology;
-  if (topology.site_count() > 1 && topology.site_of(stream.from) != topology.site_of(stream.to)) {
-    between_sites += stream.size * copies;
+  if (topology.site_count() > 1 && topology.site_of(flow.from) != topology.site_of(flow.to)) {
+    between_sites += flow.size * copies;
   }
 }
 
@@ -54,7 +54,7 @@ std::span<const PlacedWave> CollectiveFlowCache::waves_of(int job,
   const collective::Plan plan(spec);
   for (const collective::Wave& wave : plan.waves()) {
     PlacedWave placed = place(entry, plan, wave);
-    if (placed.streams.empty()) continue;
+    if (placed.flows.empty()) continue;
     placed.number = wave_count_++;
     entry.waves.push_back(std::move(placed));
   }
@@ -85,22 +85,21 @@ PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan
   collective::Step step;
   for (int member = 0; member < group.size; ++member) {
     double sending = 0;
-    // Each stream stands for `copies` like it, and is cut into `messages`.
+    // Each flow stands for `copies` like it, and is cut into `messages`.
     const auto add = [&](const collective::Transfer& send, std::int64_t copies,
                          std::int64_t messages) {
-      Stream stream{gpus[member], gpus[send.peer],
-                    entry.collective.skew.scale(send.count, member, send.peer)};
-      placed.volume.add(simulation_, stream, copies);
-      const Unloaded one =
-          unloaded(simulation_, stream.from, stream.to, ceil_div(stream.size, messages));
+      Flow flow{gpus[member], gpus[send.peer],
+                entry.collective.skew.scale(send.count, member, send.peer)};
+      placed.volume.add(simulation_, flow, copies);
+      const Unloaded one = unloaded(simulation_, flow.from, flow.to, ceil_div(flow.size, messages));
       const Duration flight = one.delivery() - one.occupancy();
       longest_flight = std::max(longest_flight, flight);
       all_flights += to_seconds(flight);
       sending += to_seconds(one.occupancy()) * static_cast<double>(copies);
       all_sending += to_seconds(one.occupancy()) * static_cast<double>(copies * messages);
       placed.acknowledgement = std::max(placed.acknowledgement, one.acknowledgement);
-      stream.size *= copies;
-      placed.streams.push_back(stream);
+      flow.size *= copies;
+      placed.flows.push_back(flow);
     };
     for (int run = 0; is_sampled && run < shifts; ++run) {
       // At random within the run, since an even stride could keep to one rail.
@@ -121,10 +120,10 @@ PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan
     busiest = std::max(busiest, bounded(sending));
     senders += sending > 0 ? 1 : 0;
   }
-  if (placed.streams.empty()) return placed;
+  if (placed.flows.empty()) return placed;
 
   const double further_flights =
-      (wave.depth - 1) * all_flights / static_cast<double>(placed.streams.size());
+      (wave.depth - 1) * all_flights / static_cast<double>(placed.flows.size());
   placed.flight = longest_flight;
   if (wave.segments > 0) {
     // The last segment must still pass down the whole chain.

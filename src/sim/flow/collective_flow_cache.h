@@ -2,25 +2,25 @@
 
 #include <unordered_map>
 
-#include "sim/flow/carrier.h"
+#include "sim/flow/network_model.h"
 
 namespace sennit::sim::flow {
 
-/// What some streams add to a run's counters.
+/// What some flows add to a run's counters.
 struct Volume {
   std::int64_t flows = 0;
   Bytes bytes = 0;
   std::int64_t packets = 0;
   Bytes between_sites = 0;
 
-  void add(const Simulation& simulation, const Stream& stream, std::int64_t copies = 1);
+  void add(const Simulation& simulation, const Flow& flow, std::int64_t copies = 1);
 };
 
 /// A wave of one collective, between GPUs.
 struct PlacedWave {
   int number = 0;
   int bursts = 1;
-  std::vector<Stream> streams;
+  std::vector<Flow> flows;
   Volume volume;
   /// It ends this long after its last byte has left, and no sooner after its start than its longest
   /// chain of messages takes.
@@ -34,7 +34,7 @@ class CollectiveFlowCache {
  public:
   explicit CollectiveFlowCache(const Simulation& simulation) : simulation_(simulation) {}
 
-  /// The answer lasts as long as the book.
+  /// The answer lasts as long as the cache.
   std::span<const PlacedWave> waves_of(int job, const workload::Collective& collective);
 
  private:

@@ -43,17 +43,17 @@ Status Driver::run(Instant limit, const std::function<void(Instant, double)>& te
   const StallDeadline patience(simulation_);
   std::vector<Event> batch;
   std::vector<Drained> drained;
-  while (tally_.ranks_done < busy_ranks_) {
+  while (stats_.ranks_done < busy_ranks_) {
     const Instant of_carrier = carrier_.next_event(now_);
     const Instant next = std::min(of_carrier, events_.next());
     const bool is_silent = events_.next() == kNever && !carrier_.is_moving();
     if (next == kNever ||
-        (is_silent && std::min(next, limit) > patience.deadline(tally_.last_progress))) {
+        (is_silent && std::min(next, limit) > patience.deadline(stats_.last_progress))) {
       return Status::kStalled;
     }
     if (next > limit) return Status::kTimeLimit;
     now_ = next;
-    if (!is_silent) tally_.last_progress = now_;
+    if (!is_silent) stats_.last_progress = now_;
     tell(now_, delivered_bytes_);
     if (of_carrier == now_) {
       drained.clear();
@@ -104,7 +104,8 @@ void Driver::handle(Event& event) {
       return go_on(event.subject);
     case Event::Kind::kDeliver:
       if (ranks_[event.subject].is_done) return;
-      ranks_[event.subject].runner->deliver(now_, event.from, event.detail, std::move(event.trail));
+      ranks_[event.subject].runner->deliver(now_, event.from, event.detail,
+                                            std::move(event.critical_path));
       break;
     case Event::Kind::kFinish:
       ranks_[event.subject].runner->finish(now_, {event.detail});
@@ -133,19 +134,19 @@ void Driver::serve(RankId id) {
       }
     } else if (const auto* collective = std::get_if<workload::Collective>(&action)) {
       if (const auto meeting = join(id, {rank.job, collective->tag, collective->group}, *request)) {
-        meetings_[*meeting].waves = book_.waves_of(rank.job, *collective);
+        meetings_[*meeting].waves = flow_cache_.waves_of(rank.job, *collective);
         events_.push(now_, {Event::Kind::kGoOn, *meeting});
       }
     } else if (const auto* signal = std::get_if<workload::Signal>(&action)) {
       deliver(now_ + simulation_.trigger_delay, rank, signal->to, signal->tag,
-              std::move(request->trail));
+              std::move(request->critical_path));
     } else {
       const Instant start(simulation_.jobs[rank.job].start);
       finish_at(std::max(now_, start + std::get<workload::Timer>(action).after_start));
     }
   }
   if (runner.done() && !std::exchange(rank.is_done, true))
-    tally_.record_done(now_, rank.job, runner);
+    stats_.record_done(now_, rank.job, runner);
 }
 
 void Driver::send(RankId id, const workload::Send& send, RankRunner::Request& request) {
@@ -154,12 +155,12 @@ void Driver::send(RankId id, const workload::Send& send, RankRunner::Request& re
   Passage& passage = passages_[load];
   passage = {.job = rank.job,
              .start = now_,
-             .stream = {rank.gpu, simulation_.jobs[rank.job].placement.gpu_of(send.to), send.size},
+             .flow = {rank.gpu, simulation_.jobs[rank.job].placement.gpu_of(send.to), send.size},
              .sender = {id, static_cast<std::uint32_t>(request.ticket.id)},
              .send = send,
-             .trail = std::move(request.trail)};
-  ++tally_.jobs[rank.job].started_flows;
-  carrier_.start(now_, load, {{&passage.stream, 1}, rank.job});
+             .critical_path = std::move(request.critical_path)};
+  ++stats_.jobs[rank.job].started_flows;
+  carrier_.start(now_, load, {{&passage.flow, 1}, rank.job});
 }
 
 std::optional<std::uint32_t> Driver::join(RankId id, const Invitation& invitation,
@@ -175,7 +176,7 @@ std::optional<std::uint32_t> Driver::join(RankId id, const Invitation& invitatio
   meeting.members.push_back({id, static_cast<std::uint32_t>(request.ticket.id)});
   if (std::ssize(meeting.members) < invitation.group.size) return std::nullopt;
   gatherings_.erase(gathering);
-  meeting.trail = std::move(request.trail);
+  meeting.critical_path = std::move(request.critical_path);
   return number;
 }
 
@@ -187,15 +188,15 @@ void Driver::go_on(std::uint32_t meeting) {
     const LoadId load = passages_.take();
     passages_[load] = {.job = job,
                        .start = now_,
-                       .stream = wave.streams.front(),
+                       .flow = wave.flows.front(),
                        .wave = &wave,
                        .meeting = meeting,
-                       .trail = meetings_[meeting].trail};
-    tally_.jobs[job].started_flows += wave.volume.flows;
-    return carrier_.start(now_, load, {wave.streams, job, wave.number, wave.bursts});
+                       .critical_path = meetings_[meeting].critical_path};
+    stats_.jobs[job].started_flows += wave.volume.flows;
+    return carrier_.start(now_, load, {wave.flows, job, wave.number, wave.bursts});
   }
   // Serving a member may start other meetings, which moves this one.
-  const Trail trail = std::move(meetings_[meeting].trail);
+  const CriticalPath critical_path = std::move(meetings_[meeting].critical_path);
   std::vector<Member> members = std::move(meetings_[meeting].members);
   for (std::span<const Member> left = members; !left.empty(); left = left.subspan(1)) {
     if (left.size() > 2 * kLead) {
@@ -203,7 +204,7 @@ void Driver::go_on(std::uint32_t meeting) {
       ranks_[left[kLead].rank].runner->fetch();
     }
     const auto [rank, ticket] = left.front();
-    ranks_[rank].runner->finish(now_, {ticket}, trail);
+    ranks_[rank].runner->finish(now_, {ticket}, critical_path);
     serve(rank);
   }
   members.clear();
@@ -213,7 +214,8 @@ void Driver::go_on(std::uint32_t meeting) {
 
 void Driver::land(const Drained& drained) {
   Passage& passage = passages_[drained.load];
-  if (passage.trail && drained.bottleneck) passage.trail->span.bottleneck = drained.bottleneck;
+  if (passage.critical_path && drained.bottleneck)
+    passage.critical_path->span.bottleneck = drained.bottleneck;
   const Instant left = std::max(now_, drained.not_before);
   const Event acknowledgement{Event::Kind::kAcknowledge, drained.load};
   if (const PlacedWave* wave = passage.wave) {
@@ -223,12 +225,12 @@ void Driver::land(const Drained& drained) {
     events_.push(acknowledged, acknowledgement);
     return events_.push(is_last ? acknowledged : arrival, {Event::Kind::kGoOn, passage.meeting});
   }
-  const auto [from, to, size] = passage.stream;
+  const auto [from, to, size] = passage.flow;
   const Unloaded alone = unloaded(simulation_, from, to, size);
   const Instant arrival = std::max(left, passage.start + alone.streaming) + alone.flight;
   if (passage.send.tag != workload::kNoTag) {
     deliver(arrival, ranks_[passage.sender.rank], passage.send.to, passage.send.tag,
-            std::move(passage.trail));
+            std::move(passage.critical_path));
   }
   events_.push(arrival + alone.acknowledgement, acknowledgement);
 }
@@ -236,22 +238,22 @@ void Driver::land(const Drained& drained) {
 void Driver::acknowledge(LoadId id) {
   Passage& passage = passages_[id];
   const int job = std::exchange(passage.job, -1);
-  passage.trail.reset();
+  passage.critical_path.reset();
   passages_.give_back(id);
-  const auto record_of = [&](const Stream& stream) {
-    return FlowRecord{job, passage.start, stream.from, stream.to, stream.size, now_};
+  const auto record_of = [&](const Flow& flow) {
+    return FlowRecord{job, passage.start, flow.from, flow.to, flow.size, now_};
   };
   if (const PlacedWave* wave = passage.wave) {
     count(wave->volume);
-    tally_.record_alike(record_of(passage.stream), wave->volume.flows, wave->volume.bytes);
-    if (!tally_.keep_flows) return;
-    for (const Stream& stream : wave->streams) tally_.flows.push_back(record_of(stream));
+    stats_.record_alike(record_of(passage.flow), wave->volume.flows, wave->volume.bytes);
+    if (!stats_.keep_flows) return;
+    for (const Flow& flow : wave->flows) stats_.flows.push_back(record_of(flow));
     return;
   }
   Volume volume;
-  volume.add(simulation_, passage.stream);
+  volume.add(simulation_, passage.flow);
   count(volume);
-  tally_.record(record_of(passage.stream));
+  stats_.record(record_of(passage.flow));
   const auto [rank, ticket] = passage.sender;
   ranks_[rank].runner->finish(now_, {ticket});
   serve(rank);
@@ -259,25 +261,26 @@ void Driver::acknowledge(LoadId id) {
 
 void Driver::count(const Volume& volume) {
   delivered_bytes_ += static_cast<double>(volume.bytes);
-  tally_.counters.data_packets += volume.packets;
-  tally_.counters.inter_site_bytes += volume.between_sites;
+  stats_.counters.data_packets += volume.packets;
+  stats_.counters.inter_site_bytes += volume.between_sites;
 }
 
 void Driver::deliver(Instant at, const RankState& sender, workload::Rank to, workload::Tag tag,
-                     Trail trail) {
+                     CriticalPath critical_path) {
   const RankId receiver = first_ranks_[sender.job] + to;
   if (!ranks_[receiver].runner) return;
-  events_.push(at, {Event::Kind::kDeliver, receiver, tag, sender.runner->rank(), std::move(trail)});
+  events_.push(
+      at, {Event::Kind::kDeliver, receiver, tag, sender.runner->rank(), std::move(critical_path)});
 }
 
 void Driver::report_unfinished(const std::function<void(StallCause)>& report) {
   for (LoadId id = 0; id < passages_.size(); ++id) {
     const Passage& passage = passages_[id];
     if (passage.job < 0) continue;
-    const Stream stream = carrier_.stuck_stream(id).value_or(passage.stream);
-    tally_.record({passage.job, passage.start, stream.from, stream.to, stream.size});
+    const Flow flow = carrier_.stuck_flow(id).value_or(passage.flow);
+    stats_.record({passage.job, passage.start, flow.from, flow.to, flow.size});
     report({carrier_.has_failed(id) ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow,
-            passage.job, stream.from, stream.to, stream.size, passage.start});
+            passage.job, flow.from, flow.to, flow.size, passage.start});
   }
   // In the order of their numbers, since the map has none that lasts.
   std::map<std::uint32_t, const Invitation*> open;
@@ -300,7 +303,7 @@ void Driver::report_unfinished(const std::function<void(StallCause)>& report) {
   }
   for (const RankState& rank : ranks_) {
     if (!rank.runner) continue;
-    tally_.record_if_unfinished(rank.job, *rank.runner);
+    stats_.record_if_unfinished(rank.job, *rank.runner);
     report_waits(simulation_, rank.job, *rank.runner, report);
   }
 }

@@ -16,8 +16,9 @@ namespace sennit::sim::flow {
 class Driver {
  public:
   /// All four outlive the driver.
-  Driver(const Simulation& simulation, CollectiveFlowCache& book, Carrier& carrier, Tally& tally)
-      : simulation_(simulation), book_(book), carrier_(carrier), tally_(tally) {}
+  Driver(const Simulation& simulation, CollectiveFlowCache& flow_cache, NetworkModel& carrier,
+         RunStats& stats)
+      : simulation_(simulation), flow_cache_(flow_cache), carrier_(carrier), stats_(stats) {}
 
   /// Returns how many of its ranks have anything to do. Without options it keeps no trail.
   int add_job(int job, const RunOptions* options);
@@ -47,7 +48,7 @@ class Driver {
     std::uint32_t subject;  // A rank; or a passage that is acknowledged, or a meeting that goes on.
     std::uint32_t detail = 0;  // A ticket's id, or a tag.
     workload::Rank from = 0;
-    Trail trail;
+    CriticalPath critical_path;
   };
 
   struct Member {
@@ -70,19 +71,19 @@ class Driver {
     std::vector<Member> members;
     std::optional<collective::Spec> spec;  // Absent for a Meet.
     std::span<const PlacedWave> waves;     // Those still to go.
-    Trail trail;                           // Of the last to come.
+    CriticalPath critical_path;            // Of the last to come.
   };
 
   /// A message, or a meeting's wave, from its start until it is acknowledged.
   struct Passage {
     int job = -1;  // -1 in a free slot.
     Instant start;
-    Stream stream{};
+    Flow flow{};
     const PlacedWave* wave = nullptr;
     std::uint32_t meeting = 0;
     Member sender{};
     workload::Send send;
-    Trail trail;
+    CriticalPath critical_path;
   };
 
   void fetch_ahead(std::span<const Event> coming) const;
@@ -100,12 +101,12 @@ class Driver {
   void acknowledge(LoadId id);
   void count(const Volume& volume);
   void deliver(Instant at, const RankState& sender, workload::Rank to, workload::Tag tag,
-               Trail trail);
+               CriticalPath critical_path);
 
   const Simulation& simulation_;
-  CollectiveFlowCache& book_;
-  Carrier& carrier_;
-  Tally& tally_;
+  CollectiveFlowCache& flow_cache_;
+  NetworkModel& carrier_;
+  RunStats& stats_;
   Instant now_{};
   std::vector<RankState> ranks_;
   std::vector<RankId> first_ranks_;  // By job.

@@ -9,10 +9,10 @@ void EmptyCarrier::start(Instant now, LoadId id, const Load& load) {
   if (load.wave < 0) {
     message_.occupancies.clear();
     message_.longest = {};
-    add(load.streams.front(), message_);
+    add(load.flows.front(), message_);
   } else {
     const auto [entry, is_new] = waves_.try_emplace(load.wave);
-    if (is_new) entry->second = cost_of_wave(load.streams);
+    if (is_new) entry->second = cost_of_wave(load.flows);
     cost = &entry->second;
   }
   for (const auto& [drain, time, tail] : cost->occupancies) {
@@ -31,23 +31,23 @@ Duration EmptyCarrier::busiest_nic() const {
   return std::ranges::max(drains_, {}, &NicDrain::finish).finish();
 }
 
-void EmptyCarrier::add(const Stream& stream, Cost& cost) const {
-  const Unloaded alone = unloaded(simulation_, stream.from, stream.to, stream.size);
+void EmptyCarrier::add(const Flow& flow, Cost& cost) const {
+  const Unloaded alone = unloaded(simulation_, flow.from, flow.to, flow.size);
   cost.longest = std::max(cost.longest, alone.occupancy());
-  if (simulation_.scale_up.joins(stream.from, stream.to)) return;
+  if (simulation_.scale_up.joins(flow.from, flow.to)) return;
   const Duration tail =
-      simulation_.topology->route(stream.from, stream.to).delay + alone.acknowledgement;
-  cost.occupancies.push_back({2 * std::size_t{stream.from}, alone.sending, tail});
-  cost.occupancies.push_back({2 * std::size_t{stream.to} + 1, alone.receiving, tail});
+      simulation_.topology->route(flow.from, flow.to).delay + alone.acknowledgement;
+  cost.occupancies.push_back({2 * std::size_t{flow.from}, alone.sending, tail});
+  cost.occupancies.push_back({2 * std::size_t{flow.to} + 1, alone.receiving, tail});
 }
 
-EmptyCarrier::Cost EmptyCarrier::cost_of_wave(std::span<const Stream> streams) const {
+EmptyCarrier::Cost EmptyCarrier::cost_of_wave(std::span<const Flow> flows) const {
   Cost cost;
   std::unordered_map<std::size_t, std::size_t> places;
   Cost one;
-  for (const Stream& stream : streams) {
+  for (const Flow& flow : flows) {
     one.occupancies.clear();
-    add(stream, one);
+    add(flow, one);
     for (const Occupancy& occupancy : one.occupancies) {
       const auto [place, is_new] = places.try_emplace(occupancy.drain, cost.occupancies.size());
       if (is_new) cost.occupancies.push_back({occupancy.drain, {}, occupancy.tail});

@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "sim/analysis/unloaded.h"
-#include "sim/flow/carrier.h"
+#include "sim/flow/network_model.h"
 
 namespace sennit::sim::flow {
 
 /// A healthy fabric that never queues, for a job's ideal time. Each load has its NICs to itself.
-class EmptyCarrier final : public Carrier {
+class EmptyCarrier final : public NetworkModel {
  public:
   explicit EmptyCarrier(const Simulation& simulation)
       : simulation_(simulation),
@@ -39,8 +39,8 @@ class EmptyCarrier final : public Carrier {
     Duration longest{};
   };
 
-  void add(const Stream& stream, Cost& cost) const;
-  [[nodiscard]] Cost cost_of_wave(std::span<const Stream> streams) const;
+  void add(const Flow& flow, Cost& cost) const;
+  [[nodiscard]] Cost cost_of_wave(std::span<const Flow> flows) const;
 
   const Simulation& simulation_;
   std::vector<NicDrain> drains_;

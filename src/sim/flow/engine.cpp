@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "sim/analysis/summarize.h"
-#include "sim/flow/circuit_carrier.h"
+#include "sim/flow/circuit_model.h"
 #include "sim/flow/driver.h"
 #include "sim/flow/empty_carrier.h"
-#include "sim/flow/fluid_carrier.h"
+#include "sim/flow/max_min_model.h"
 #include "sim/sampling/fabric_load.h"
 
 namespace sennit::sim::flow {
@@ -17,11 +17,11 @@ using Tell = std::function<void(Instant, double)>;
 /// The share of a run's time that goes to finding the ideals.
 constexpr double kShareOfIdeals = 0.3;
 
-Ideal ideal_as_fluid(const Simulation& simulation, CollectiveFlowCache& book, int job,
+Ideal ideal_as_fluid(const Simulation& simulation, CollectiveFlowCache& flow_cache, int job,
                      const Tell& tell) {
   EmptyCarrier carrier(simulation);
-  Tally tally(simulation, false);
-  Driver driver(simulation, book, carrier, tally);
+  RunStats stats(simulation, false);
+  Driver driver(simulation, flow_cache, carrier, stats);
   driver.add_job(job, nullptr);
   const Duration start = simulation.jobs[job].start;
   // Some way past the limit, to say how far beyond it the job lies.
@@ -29,16 +29,16 @@ Ideal ideal_as_fluid(const Simulation& simulation, CollectiveFlowCache& book, in
                             ? Instant(start + *simulation.time_limit * 100)
                             : kEndOfTime;
   const Status status = driver.run(limit, tell);
-  Ideal ideal{.flows = tally.jobs[job].started_flows, .fabric_bytes = driver.delivered_bytes()};
+  Ideal ideal{.flows = stats.jobs[job].started_flows, .fabric_bytes = driver.delivered_bytes()};
   if (status != Status::kComplete) return ideal;
-  const Duration end = tally.jobs[job].last_rank_done.time_since_epoch();
+  const Duration end = stats.jobs[job].last_rank_done.time_since_epoch();
   ideal.time = std::max({end, carrier.busiest_nic(), start}) - start;
   return ideal;
 }
 
-std::unique_ptr<Carrier> carrier_for(const Simulation& simulation, Throughput* throughput) {
-  if (simulation.circuits) return std::make_unique<CircuitCarrier>(simulation, throughput);
-  return std::make_unique<FluidCarrier>(simulation, throughput);
+std::unique_ptr<NetworkModel> carrier_for(const Simulation& simulation, Throughput* throughput) {
+  if (simulation.circuits) return std::make_unique<CircuitModel>(simulation, throughput);
+  return std::make_unique<MaxMinModel>(simulation, throughput);
 }
 
 std::vector<std::string> left_out_of(const Simulation& simulation) {
@@ -61,19 +61,20 @@ Result run(const Simulation& simulation, const RunOptions& options) {
     };
   };
 
-  CollectiveFlowCache book(simulation);
+  CollectiveFlowCache flow_cache(simulation);
   std::vector<Ideal> ideals;
   double total_bytes = 1;
   for (int job = 0; job < std::ssize(simulation.jobs); ++job) {
     const Tell tell = teller([](Instant /*now*/, double /*bytes*/) { return Progress{}; });
-    total_bytes += ideals.emplace_back(ideal_as_fluid(simulation, book, job, tell)).fabric_bytes;
+    total_bytes +=
+        ideals.emplace_back(ideal_as_fluid(simulation, flow_cache, job, tell)).fabric_bytes;
   }
 
   Throughput throughput(simulation.switches.classes.size(), 1ns);
-  const std::unique_ptr<Carrier> carrier =
+  const std::unique_ptr<NetworkModel> carrier =
       carrier_for(simulation, options.keep_samples ? &throughput : nullptr);
-  Tally tally(simulation, options.keep_flows);
-  Driver driver(simulation, book, *carrier, tally);
+  RunStats stats(simulation, options.keep_flows);
+  Driver driver(simulation, flow_cache, *carrier, stats);
   std::vector<int> busy_ranks;
   busy_ranks.reserve(simulation.jobs.size());
   for (int job = 0; job < std::ssize(simulation.jobs); ++job) {
@@ -89,8 +90,8 @@ Result run(const Simulation& simulation, const RunOptions& options) {
         return Progress{now.time_since_epoch(), kShareOfIdeals + (1 - kShareOfIdeals) * share};
       }));
 
-  result.time = tally.end_of(result.status, limit);
-  carrier->report(tally, result);
+  result.time = stats.end_of(result.status, limit);
+  carrier->report(stats, result);
   if (options.keep_samples) {
     result.samples = throughput.samples_until(Instant(result.time));
     result.samples->fabric = fold_fabric(
@@ -100,7 +101,7 @@ Result run(const Simulation& simulation, const RunOptions& options) {
     explain_stall(
         simulation, [&](const auto& report) { driver.report_unfinished(report); }, result);
   }
-  summarize(simulation, ideals, busy_ranks, std::move(tally), result);
+  summarize(simulation, ideals, busy_ranks, std::move(stats), result);
   for (JobResult& job : result.jobs) {
     // The two are rounded differently, and a job must not seem to beat its ideal.
     if (job.time && job.ideal_time > job.time && job.ideal_time < scale(*job.time, 1 + 1e-5)) {

@@ -12,7 +12,7 @@ LinkFaults::LinkFaults(const Simulation& simulation, Links& links)
     : simulation_(simulation),
       links_(links),
       timetable_(*simulation.topology, simulation.faults),
-      damaged_by_fault_(simulation.faults.size()) {
+      faulty_by_fault_(simulation.faults.size()) {
   std::vector<fabric::PortId> ports;
   for (const Fault& fault : simulation.faults) {
     changes_.push_back(fault.at);
@@ -30,23 +30,23 @@ LinkFaults::LinkFaults(const Simulation& simulation, Links& links)
 void LinkFaults::add_port(fabric::PortId port) {
   const BundleId id = links_.bundle_at(port);
   Bundle& bundle = links_[id];
-  if (bundle.damage < 0) {
-    bundle.damage = static_cast<int>(damaged_.size());
-    damaged_.push_back({id});
+  if (bundle.faulty < 0) {
+    bundle.faulty = static_cast<int>(faulty_.size());
+    faulty_.push_back({id});
   }
-  Damaged& damaged = damaged_[bundle.damage];
+  FaultyBundle& faulty = faulty_[bundle.faulty];
   const Part own{timetable_.set_at(port),
                  simulation_.topology->kind_of(port).rate.bytes_per_second(), 0};
-  auto part = std::ranges::find_if(damaged.parts, [&](const Part& other) {
+  auto part = std::ranges::find_if(faulty.parts, [&](const Part& other) {
     return other.faults == own.faults && other.link_rate == own.link_rate;
   });
-  if (part == damaged.parts.end()) part = damaged.parts.insert(part, own);
+  if (part == faulty.parts.end()) part = faulty.parts.insert(part, own);
   ++part->links;
   for (const int fault : timetable_.members(own.faults)) {
-    auto hit = std::ranges::find(damaged.hits, fault, &Hit::fault);
-    if (hit == damaged.hits.end()) {
-      hit = damaged.hits.insert(hit, {fault, 0});
-      damaged_by_fault_[fault].push_back(bundle.damage);
+    auto hit = std::ranges::find(faulty.hits, fault, &Hit::fault);
+    if (hit == faulty.hits.end()) {
+      hit = faulty.hits.insert(hit, {fault, 0});
+      faulty_by_fault_[fault].push_back(bundle.faulty);
     }
     hit->share += own.link_rate / bundle.healthy_rate;
   }
@@ -59,13 +59,13 @@ std::vector<BundleId> LinkFaults::update(Instant now) {
   for (std::size_t fault = 0; fault < changes_.size(); ++fault) {
     if (changes_[fault] <= now) {
       changes_[fault] = next_change_of(simulation_.faults[fault], now);
-      for (const int index : damaged_by_fault_[fault]) changed.push_back(damaged_[index].bundle);
+      for (const int index : faulty_by_fault_[fault]) changed.push_back(faulty_[index].bundle);
     }
     next_change_ = std::min(next_change_, changes_[fault]);
   }
   for (const BundleId id : changed) {
     double rate = links_[id].healthy_rate;
-    for (const auto& [faults, link_rate, links] : damaged_[links_[id].damage].parts) {
+    for (const auto& [faults, link_rate, links] : faulty_[links_[id].faulty].parts) {
       rate -= (link_rate - rate_of(faults, link_rate, now)) * links;
     }
     links_.set_rate(id, std::max(rate, 0.0));

@@ -29,7 +29,7 @@ class LinkFaults {
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
 
   [[nodiscard]] std::span<const Hit> hits(const Bundle& bundle) const {
-    return bundle.damage < 0 ? std::span<const Hit>() : damaged_[bundle.damage].hits;
+    return bundle.faulty < 0 ? std::span<const Hit>() : faulty_[bundle.faulty].hits;
   }
 
   /// Whether nothing gets through a link.
@@ -46,7 +46,7 @@ class LinkFaults {
     int links;
   };
 
-  struct Damaged {
+  struct FaultyBundle {
     BundleId bundle;
     std::vector<Part> parts;
     std::vector<Hit> hits;
@@ -60,8 +60,8 @@ class LinkFaults {
   const Simulation& simulation_;
   Links& links_;
   fabric::FaultTimetable timetable_;
-  std::vector<Damaged> damaged_;
-  std::vector<std::vector<int>> damaged_by_fault_;
+  std::vector<FaultyBundle> faulty_;
+  std::vector<std::vector<int>> faulty_by_fault_;
   std::vector<Instant> changes_;  // The next of each fault.
   Instant next_change_ = kNever;
   std::uint64_t epoch_ = 0;

@@ -17,7 +17,7 @@ struct Bundle {
   double healthy_rate = 0;  // Bytes a second.
   double rate = 0;          // Under the faults now in force.
   double carried = 0;
-  int damage = -1;  // Its place among the bundles that faults touch.
+  int faulty = -1;  // Its place among the bundles that faults touch.
 };
 
 /// The fabric as the flow engine sees it: bundles, and their fair sharing among classes and fluids.

@@ -12,11 +12,11 @@ constexpr std::size_t kMaxRemembered = 1 << 21;
 
 }  // namespace
 
-Paths::Paths(const Simulation& simulation, Links& links, const LinkFaults& damage)
+Paths::Paths(const Simulation& simulation, Links& links, const LinkFaults& link_faults)
     : simulation_(simulation),
       topology_(*simulation.topology),
       links_(links),
-      damage_(damage),
+      link_faults_(link_faults),
       site_round_trip_(unloaded_round_trip(topology_.longest_route_in_site(), simulation.sizes())) {
 }
 
@@ -27,51 +27,50 @@ std::shared_ptr<Path> Paths::find(Instant now, const Load& load) {
     known = &of_waves_[load.wave];
   } else {
     if (of_messages_.size() == kMaxRemembered) of_messages_.clear();
-    const Stream& stream = load.streams.front();
+    const Flow& flow = load.flows.front();
     const auto traffic_class = static_cast<std::uint64_t>(simulation_.jobs[load.job].traffic_class);
-    const auto connections = static_cast<std::uint64_t>(connections_of(stream).count);
+    const auto connections = static_cast<std::uint64_t>(connections_of(flow).count);
     static_assert(fabric::kMaxGpus <= 1 << 24);
-    known = &of_messages_[traffic_class << 56 | connections << 48 |
-                          std::uint64_t{stream.from} << 24 | stream.to];
+    known = &of_messages_[traffic_class << 56 | connections << 48 | std::uint64_t{flow.from} << 24 |
+                          flow.to];
   }
-  if (!*known || (!(*known)->exposed.empty() && (*known)->epoch != damage_.epoch())) {
+  if (!*known || (!(*known)->exposed.empty() && (*known)->epoch != link_faults_.epoch())) {
     *known = build(now, load);
   }
   return *known;
 }
 
-double Paths::busiest_connection(std::span<const Stream> streams) const {
+double Paths::busiest_connection(std::span<const Flow> flows) const {
   double most = 1;
-  for (const Stream& stream : streams) most = std::max(most, connections_of(stream).bytes_each);
+  for (const Flow& flow : flows) most = std::max(most, connections_of(flow).bytes_each);
   return most;
 }
 
-Paths::Connections Paths::connections_of(const Stream& stream) const {
-  if (simulation_.scale_up.joins(stream.from, stream.to)) {
-    return {1, static_cast<double>(std::max<Bytes>(stream.size, 1))};
+Paths::Connections Paths::connections_of(const Flow& flow) const {
+  if (simulation_.scale_up.joins(flow.from, flow.to)) {
+    return {1, static_cast<double>(std::max<Bytes>(flow.size, 1))};
   }
   const transport::PacketSizes sizes = simulation_.sizes();
-  const std::int64_t packets = sizes.packets_for(stream.size);
+  const std::int64_t packets = sizes.packets_for(flow.size);
   // Between sites, MRC's queue pairs have one window, and so one share.
-  const int windows = links_.sprays() && crosses_sites(stream) ? 1 : simulation_.queue_pairs;
+  const int windows = links_.sprays() && crosses_sites(flow) ? 1 : simulation_.queue_pairs;
   const auto count = static_cast<int>(std::min<std::int64_t>(windows, packets));
-  return {count, static_cast<double>(std::max<Bytes>(sizes.on_wire(stream.size), 1)) / count};
+  return {count, static_cast<double>(std::max<Bytes>(sizes.on_wire(flow.size), 1)) / count};
 }
 
 std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
-  auto path =
-      std::make_shared<Path>(Path{.transport = &simulation_.transport,
-                                  .round_trip = site_round_trip_,
-                                  .epoch = damage_.epoch(),
-                                  .ends = hash_of(load.streams[0].from, load.streams[0].to)});
+  auto path = std::make_shared<Path>(Path{.transport = &simulation_.transport,
+                                          .round_trip = site_round_trip_,
+                                          .epoch = link_faults_.epoch(),
+                                          .ends = hash_of(load.flows[0].from, load.flows[0].to)});
   path->bursts = load.bursts;
-  const double busiest = busiest_connection(load.streams);
-  for (const Stream& stream : load.streams) {
-    const auto [from, to, size] = stream;
-    const auto [count, bytes_each] = connections_of(stream);
+  const double busiest = busiest_connection(load.flows);
+  for (const Flow& flow : load.flows) {
+    const auto [from, to, size] = flow;
+    const auto [count, bytes_each] = connections_of(flow);
     const double weight = bytes_each / busiest;
     std::optional<Duration> long_trip;
-    if (crosses_sites(stream)) {
+    if (crosses_sites(flow)) {
       long_trip = unloaded_round_trip(topology_.route(from, to), simulation_.sizes());
       if (*long_trip > path->round_trip) {
         path->round_trip = *long_trip;
@@ -82,8 +81,8 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
       add_weight(links_.scale_up_bundle(from, true), weight, *path);
       add_weight(links_.scale_up_bundle(to, false), weight, *path);
     } else if (links_.sprays()) {
-      spray(stream, weight * count, *path);
-      path->limit = std::min(path->limit, sprayed_limit(now, stream, count) / weight);
+      spray(flow, weight * count, *path);
+      path->limit = std::min(path->limit, sprayed_limit(now, flow, count) / weight);
     } else {
       for (int piece = 0; piece < count; ++piece) {
         const int queue_pair = queue_pair_for(from, to, piece, simulation_);
@@ -114,7 +113,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
   return path;
 }
 
-void Paths::spray(const Stream& stream, double weight, Path& path) {
+void Paths::spray(const Flow& flow, double weight, Path& path) {
   const auto take = [&](fabric::PortId port, double share) {
     const BundleId bundle = links_.bundle_at(port);
     add_weight(bundle, share, path);
@@ -130,43 +129,44 @@ void Paths::spray(const Stream& stream, double weight, Path& path) {
   };
   const fabric::LinkTest is_unusable = [&](fabric::PortId port) {
     const BundleId bundle = links_.bundle_at(port);
-    if (links_[bundle].damage >= 0) path.exposed.push_back(bundle);
+    if (links_[bundle].faulty >= 0) path.exposed.push_back(bundle);
     return links_[bundle].rate == 0;
   };
 
-  take({stream.from, 0}, weight);
+  take({flow.from, 0}, weight);
   while (!reached_.empty()) {
     const auto [node, share] = reached_.front();
     reached_.erase(reached_.begin());
     // A computed fabric is symmetric, so any one of its paths meets every bundle.
     if (const auto forwarder = topology_.forwarder(node, simulation_.routing.mode, 0)) {
-      take({node, static_cast<int>(forwarder->egress({stream.from, stream.to, {0, 0}}))}, share);
+      take({node, static_cast<int>(forwarder->egress({flow.from, flow.to, {0, 0}}))}, share);
       continue;
     }
     fabric::NextHops ports;
-    if (!simulation_.faults.empty()) ports = topology_.next_hops(node, stream.to, is_unusable);
-    if (ports.empty()) ports = topology_.next_hops(node, stream.to, {});
+    if (!simulation_.faults.empty()) ports = topology_.next_hops(node, flow.to, is_unusable);
+    if (ports.empty()) ports = topology_.next_hops(node, flow.to, {});
     for (const int port : ports) take({node, port}, share / static_cast<double>(ports.size()));
   }
 }
 
 /// For one connection: what its window of sequence numbers allows, and the planes alive at both
 /// its ends.
-double Paths::sprayed_limit(Instant now, const Stream& stream, int connections) const {
+double Paths::sprayed_limit(Instant now, const Flow& flow, int connections) const {
   const auto& config =
-      std::get<transport::mrc::Config>(simulation_.transport_between(stream.from, stream.to));
+      std::get<transport::mrc::Config>(simulation_.transport_between(flow.from, flow.to));
   const Duration round_trip =
-      unloaded_round_trip(topology_.route(stream.from, stream.to), config.sizes);
+      unloaded_round_trip(topology_.route(flow.from, flow.to), config.sizes);
   const Bytes range = config.psn_range * config.sizes.full_packet() *
                       (config.long_haul ? config.long_haul->queue_pairs : 1);
   const double of_window = static_cast<double>(range) / to_seconds(round_trip);
   if (simulation_.faults.empty()) return of_window;
   double of_planes = 0;
   for (int plane = 0; plane < topology_.planes(); ++plane) {
-    if (damage_.is_dead({stream.from, plane}, now) || damage_.is_dead({stream.to, plane}, now)) {
+    if (link_faults_.is_dead({flow.from, plane}, now) ||
+        link_faults_.is_dead({flow.to, plane}, now)) {
       continue;
     }
-    of_planes += topology_.kind_of({stream.from, plane}).rate.bytes_per_second();
+    of_planes += topology_.kind_of({flow.from, plane}).rate.bytes_per_second();
   }
   return std::min(of_window, of_planes / connections);
 }
@@ -177,7 +177,7 @@ double Paths::go_back_limit(Instant now, Duration round_trip) const {
   double delivered = 1;
   double rate = kUnlimited;
   for (const fabric::PortId port : ports_) {
-    delivered *= 1 - damage_.loss_at(port, now);
+    delivered *= 1 - link_faults_.loss_at(port, now);
     rate = std::min(rate, topology_.kind_of(port).rate.bytes_per_second());
   }
   if (delivered == 1 || delivered == 0) return kUnlimited;
@@ -202,7 +202,7 @@ void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Pat
           with_faults ? std::nullopt : topology_.forwarder(node, routing.mode, routing.seed);
       const std::uint32_t port =
           forwarder ? forwarder->egress(label)
-                    : routers_.try_emplace(node, topology_, damage_.timetable(), node, routing)
+                    : routers_.try_emplace(node, topology_, link_faults_.timetable(), node, routing)
                           .first->second.egress(label, now);
       ports_.push_back({node, static_cast<int>(port)});
     }
@@ -210,7 +210,7 @@ void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Pat
   const auto note_exposure = [&] {
     const std::size_t before = path.exposed.size();
     for (const fabric::PortId port : ports_) {
-      if (damage_.timetable().set_at(port) == fabric::FaultTimetable::kHealthy) continue;
+      if (link_faults_.timetable().set_at(port) == fabric::FaultTimetable::kHealthy) continue;
       path.exposed.push_back(links_.bundle_at(port));
     }
     return path.exposed.size() > before;
@@ -222,7 +222,7 @@ void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Pat
     trace(true);
     note_exposure();
     path.is_cut |= std::ranges::any_of(
-        ports_, [&](fabric::PortId port) { return damage_.is_dead(port, now); });
+        ports_, [&](fabric::PortId port) { return link_faults_.is_dead(port, now); });
   }
   if (weight == 0) return;
   for (const fabric::PortId port : ports_) add_weight(links_.bundle_at(port), weight, path);
@@ -232,7 +232,7 @@ void Paths::add_weight(BundleId bundle, double weight, Path& path) {
   if (bundle >= weights_.size()) weights_.resize(links_.bundles().size());
   if (weights_[bundle] == 0) {
     weighted_.push_back(bundle);
-    if (links_[bundle].damage >= 0) path.exposed.push_back(bundle);
+    if (links_[bundle].faulty >= 0) path.exposed.push_back(bundle);
   }
   weights_[bundle] += weight;
 }

@@ -3,8 +3,8 @@
 #include <memory>
 #include <unordered_map>
 
-#include "sim/flow/carrier.h"
 #include "sim/flow/link_faults.h"
+#include "sim/flow/network_model.h"
 
 namespace sennit::sim::flow {
 
@@ -20,21 +20,21 @@ struct Path {
   // Of its longest connection. Within a site, those of the site's longest route.
   const TransportConfig* transport = nullptr;
   Duration round_trip{};
-  std::uint64_t epoch = 0;  // Of the damage that it was found under.
-  std::uint64_t ends = 0;   // Of its first stream. Waves with the same use the same connections.
+  std::uint64_t epoch = 0;  // Of the faults that it was found under.
+  std::uint64_t ends = 0;   // Of its first flow. Waves with the same use the same connections.
 };
 
 /// Finds and remembers the paths of loads: spread over bundles under MRC, and hashed link by link,
 /// just as the packet engine would hash them, under RoCE.
 class Paths {
  public:
-  Paths(const Simulation& simulation, Links& links, const LinkFaults& damage);
+  Paths(const Simulation& simulation, Links& links, const LinkFaults& link_faults);
 
   /// The same object for as long as no fault changes it.
   std::shared_ptr<Path> find(Instant now, const Load& load);
 
   /// The bytes on the wire of the load's busiest connection.
-  [[nodiscard]] double busiest_connection(std::span<const Stream> streams) const;
+  [[nodiscard]] double busiest_connection(std::span<const Flow> flows) const;
 
  private:
   struct Connections {
@@ -42,23 +42,23 @@ class Paths {
     double bytes_each = 0;
   };
 
-  [[nodiscard]] Connections connections_of(const Stream& stream) const;
+  [[nodiscard]] Connections connections_of(const Flow& flow) const;
   std::shared_ptr<Path> build(Instant now, const Load& load);
-  void spray(const Stream& stream, double weight, Path& path);
+  void spray(const Flow& flow, double weight, Path& path);
   void hash(Instant now, const fabric::FlowLabel& label, double weight, Path& path);
   [[nodiscard]] fabric::FlowLabel label_of(NodeId from, NodeId to, int job, int queue_pair) const;
-  [[nodiscard]] double sprayed_limit(Instant now, const Stream& stream, int connections) const;
+  [[nodiscard]] double sprayed_limit(Instant now, const Flow& flow, int connections) const;
   [[nodiscard]] double go_back_limit(Instant now, Duration round_trip) const;
-  [[nodiscard]] bool crosses_sites(const Stream& stream) const {
+  [[nodiscard]] bool crosses_sites(const Flow& flow) const {
     return !simulation_.long_haul.empty() &&
-           topology_.site_of(stream.from) != topology_.site_of(stream.to);
+           topology_.site_of(flow.from) != topology_.site_of(flow.to);
   }
   void add_weight(BundleId bundle, double weight, Path& path);
 
   const Simulation& simulation_;
   const fabric::Topology& topology_;
   Links& links_;
-  const LinkFaults& damage_;
+  const LinkFaults& link_faults_;
   Duration site_round_trip_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Path>> of_messages_;
   std::vector<std::shared_ptr<Path>> of_waves_;

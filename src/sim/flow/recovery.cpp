@@ -23,26 +23,26 @@ Duration detection_on(const Path& path) {
 }
 
 /// One thread sees every loss in order, so a fault needs no record for each connection.
-void keep_longest(Tally::Exposure exposure, Tally::OfFault& account) {
-  Tally::Exposure& longest = account.exposures[0];
+void keep_longest(RunStats::Exposure exposure, RunStats::OfFault& account) {
+  RunStats::Exposure& longest = account.exposures[0];
   if (exposure.length() > longest.length()) longest = exposure;
 }
 
 }  // namespace
 
-Recovery::Recovery(const Simulation& simulation, Links& links, const LinkFaults& damage)
+Recovery::Recovery(const Simulation& simulation, Links& links, const LinkFaults& link_faults)
     : simulation_(simulation),
       links_(links),
-      damage_(damage),
+      link_faults_(link_faults),
       packet_(static_cast<double>(simulation.sizes().full_packet())),
       random_(seed_for(sim::Stream::kLoss, simulation.seed)),
       accounts_(simulation.faults.size()) {}
 
 std::span<const LinkFaults::Hit> Recovery::current_hits(Instant now, const Bundle& bundle) {
-  if (bundle.damage < 0) return {};
-  current_hits_.resize(std::max<std::size_t>(current_hits_.size(), bundle.damage + 1));
-  auto& [epoch, hits] = current_hits_[bundle.damage];
-  if (std::exchange(epoch, damage_.epoch()) == damage_.epoch()) return hits;
+  if (bundle.faulty < 0) return {};
+  current_hits_.resize(std::max<std::size_t>(current_hits_.size(), bundle.faulty + 1));
+  auto& [epoch, hits] = current_hits_[bundle.faulty];
+  if (std::exchange(epoch, link_faults_.epoch()) == link_faults_.epoch()) return hits;
   const auto is_current = [&](const LinkFaults::Hit& hit) {
     const Fault& fault = simulation_.faults[hit.fault];
     // A load pays for random losses only when it ends.
@@ -51,7 +51,7 @@ std::span<const LinkFaults::Hit> Recovery::current_hits(Instant now, const Bundl
     return fault.at <= now && !is_done;
   };
   hits.clear();
-  std::ranges::copy_if(damage_.hits(bundle), std::back_inserter(hits), is_current);
+  std::ranges::copy_if(link_faults_.hits(bundle), std::back_inserter(hits), is_current);
   return hits;
 }
 
@@ -81,7 +81,7 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
     const double blind = std::min(left, fastest * to_seconds(detection)) / 2;
     const std::int64_t lost = draw(blind * share / packet_);
     if (lost == 0) return;
-    Tally::OfFault& account = accounts_[index];
+    RunStats::OfFault& account = accounts_[index];
     account.packets_lost += lost;
     keep_longest({now - *outage, now - *outage + detection}, account);
     resent = last_loss_ = now + detection;
@@ -115,10 +115,10 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
 
 void Recovery::lose(Instant now, const Path& path, double bytes) {
   for (const BundleId bundle : path.exposed) {
-    for (const LinkFaults::Hit& hit : damage_.hits(links_[bundle])) {
+    for (const LinkFaults::Hit& hit : link_faults_.hits(links_[bundle])) {
       const std::optional<Instant> outage = outage_at(simulation_.faults[hit.fault], now);
       if (!outage) continue;
-      Tally::OfFault& account = accounts_[hit.fault];
+      RunStats::OfFault& account = accounts_[hit.fault];
       account.packets_lost += std::max<std::int64_t>(1, draw(bytes / packet_));
       Instant& first_met = knows_of_[path.ends];
       if (first_met <= *outage) first_met = now + Duration(1);
@@ -149,12 +149,12 @@ std::optional<Duration> Recovery::timeout(const Path& path, int retry) {
   return retry <= mrc.retries() ? std::optional(mrc.backed_off(mrc.timeout, retry)) : std::nullopt;
 }
 
-void Recovery::report(Tally& tally) const {
-  tally.faults = accounts_;
-  tally.last_loss = last_loss_;
-  for (const Tally::OfFault& account : accounts_) {
-    tally.counters.drops += account.packets_lost;
-    tally.counters.retransmits += account.packets_lost;
+void Recovery::report(RunStats& stats) const {
+  stats.faults = accounts_;
+  stats.last_loss = last_loss_;
+  for (const RunStats::OfFault& account : accounts_) {
+    stats.counters.drops += account.packets_lost;
+    stats.counters.retransmits += account.packets_lost;
   }
 }
 

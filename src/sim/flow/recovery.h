@@ -7,7 +7,7 @@ namespace sennit::sim::flow {
 /// What losses cost each transport, in time and in packets. It keeps each fault's account.
 class Recovery {
  public:
-  Recovery(const Simulation& simulation, Links& links, const LinkFaults& damage);
+  Recovery(const Simulation& simulation, Links& links, const LinkFaults& link_faults);
 
   /// For a sprayed load with `left` bytes to go: counts what it loses to the outages that its
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
@@ -26,7 +26,7 @@ class Recovery {
   /// The wait before retry number `retry`, from 0. Nothing once the transport gives up.
   [[nodiscard]] static std::optional<Duration> timeout(const Path& path, int retry);
 
-  void report(Tally& tally) const;
+  void report(RunStats& stats) const;
 
  private:
   /// Rounds up or down at random, so that many small losses add up rightly.
@@ -46,11 +46,11 @@ class Recovery {
 
   const Simulation& simulation_;
   Links& links_;
-  const LinkFaults& damage_;
+  const LinkFaults& link_faults_;
   double packet_;
   Random random_;
-  std::vector<Tally::OfFault> accounts_;
-  std::vector<CurrentHits> current_hits_;  // By Bundle::damage.
+  std::vector<RunStats::OfFault> accounts_;
+  std::vector<CurrentHits> current_hits_;  // By Bundle::faulty.
   /// By a path's ends: its senders have found out the outages that began before this.
   std::unordered_map<std::uint64_t, Instant> knows_of_;
   Instant last_loss_{};

@@ -12,7 +12,7 @@ using fabric::NodeId;
 using transport::Packet;
 
 /// Word between GPUs, or from a GPU to its later self, that crosses no link of the fabric.
-struct Note {
+struct GpuEvent {
   enum class Kind : std::uint8_t {
     kJobStart,
     kTimeUp,           // For `ticket`.
@@ -26,37 +26,37 @@ struct Note {
   int job;
   NodeId source;
   workload::Tag tag;
-  std::uint64_t serial;  // Orders the notes that one GPU sends for one instant.
+  std::uint64_t serial;  // Orders the events that one GPU sends for one instant.
   Bytes size;
   RankRunner::Ticket ticket;
 };
 
 /// Something reaching a node. One cache line.
 struct alignas(64) Arrival {
-  static constexpr std::uint16_t kNotePort = 0xffff;
+  static constexpr std::uint16_t kGpuEventPort = 0xffff;
 
   Arrival() : packet() {}
 
-  [[nodiscard]] bool is_note() const { return port == kNotePort; }
+  [[nodiscard]] bool is_gpu_event() const { return port == kGpuEventPort; }
 
   Instant time;
   NodeId node = 0;
   std::uint16_t port = 0;
   union {
     Packet packet;
-    Note note;
+    GpuEvent event;
   };
 };
 
 static_assert(sizeof(Arrival) == 64);
 
 /// The order of arrivals at one node: by time, then by port, and never by who posted first. A link
-/// delivers one packet at a time, so only notes can tie.
+/// delivers one packet at a time, so only events can tie.
 inline bool comes_before(const Arrival& one, const Arrival& other) {
   if (one.time != other.time) return one.time < other.time;
-  if (one.port != other.port || !one.is_note()) return one.port < other.port;
-  return std::tie(one.note.source, one.note.serial) <
-         std::tie(other.note.source, other.note.serial);
+  if (one.port != other.port || !one.is_gpu_event()) return one.port < other.port;
+  return std::tie(one.event.source, one.event.serial) <
+         std::tie(other.event.source, other.event.serial);
 }
 
 }  // namespace sennit::sim::packet

@@ -5,10 +5,10 @@
 
 namespace sennit::sim::packet {
 
-std::vector<PausedQueue> find_pause_cycle(const Network& network) {
+std::vector<PausedQueue> find_pause_cycle(const Regions& regions) {
   std::vector<PausedQueue> queues;
   std::map<std::pair<fabric::PortId, int>, std::size_t> index_of;
-  network.visit_paused_queues([&](PausedQueue queue) {
+  regions.visit_paused_queues([&](PausedQueue queue) {
     index_of[{queue.port, queue.traffic_class}] = queues.size();
     queues.push_back(std::move(queue));
   });
@@ -21,7 +21,7 @@ std::vector<PausedQueue> find_pause_cycle(const Network& network) {
     const PausedQueue& queue = queues[index];
     for (const int ingress : queue.ingresses) {
       const auto upstream = index_of.find(
-          {network.world().topology.link({queue.port.node, ingress})->far, queue.traffic_class});
+          {regions.env().topology.link({queue.port.node, ingress})->far, queue.traffic_class});
       if (upstream == index_of.end()) continue;
       holds_up[index].push_back(upstream->second);
       held_up_by[upstream->second].insert(index);

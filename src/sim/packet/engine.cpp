@@ -18,12 +18,12 @@ struct Standing {
   Instant last_progress{};
 };
 
-Standing standing_of(const Network& network) {
+Standing standing_of(const Regions& regions) {
   Standing standing;
-  for (const std::unique_ptr<Context>& context : network.contexts()) {
-    standing.ranks_done += context->tally.ranks_done;
-    for (const Bytes bytes : context->tally.delivered_bytes) standing.delivered_bytes += bytes;
-    standing.last_progress = std::max(standing.last_progress, context->tally.last_progress);
+  for (const std::unique_ptr<Context>& context : regions.contexts()) {
+    standing.ranks_done += context->stats.ranks_done;
+    for (const Bytes bytes : context->stats.delivered_bytes) standing.delivered_bytes += bytes;
+    standing.last_progress = std::max(standing.last_progress, context->stats.last_progress);
   }
   return standing;
 }
@@ -31,16 +31,16 @@ Standing standing_of(const Network& network) {
 /// Tells silence from being stuck.
 class StallWatch {
  public:
-  explicit StallWatch(const Network& network)
-      : network_(network), patience_(network.world().simulation) {
-    const Simulation& simulation = network.world().simulation;
+  explicit StallWatch(const Regions& regions)
+      : regions_(regions), patience_(regions.env().simulation) {
+    const Simulation& simulation = regions.env().simulation;
     const fabric::Watchdog& watchdog = simulation.switches.watchdog;
     if (watchdog.scope != fabric::Watchdog::Scope::kOff) patience_.silence += watchdog.detection;
-    if (network.world().lossless == 0 || watchdog.scope == fabric::Watchdog::Scope::kAllPorts) {
+    if (regions.env().lossless == 0 || watchdog.scope == fabric::Watchdog::Scope::kAllPorts) {
       return;
     }
     deadlock_patience_ = Duration::zero();
-    for (const LinkModel& link : network.world().links) {
+    for (const LinkModel& link : regions.env().links) {
       deadlock_patience_ =
           std::max(*deadlock_patience_, kPausesBeforeDeadlock * (link.pause + link.delay));
     }
@@ -53,27 +53,27 @@ class StallWatch {
         std::exchange(searched_for_, last_progress) == last_progress) {
       return false;
     }
-    return !find_pause_cycle(network_).empty();
+    return !find_pause_cycle(regions_).empty();
   }
 
  private:
   /// A circle of pauses can form for a moment and dissolve. One that outlasts this many cannot.
   static constexpr int kPausesBeforeDeadlock = 4;
 
-  const Network& network_;
+  const Regions& regions_;
   StallDeadline patience_;
   std::optional<Duration> deadlock_patience_;
   Instant searched_for_ = kNever;
 };
 
-Status drive(const Network& network, Scheduler& scheduler, Instant limit,
+Status drive(const Regions& regions, Scheduler& scheduler, Instant limit,
              const std::function<void(Instant, Bytes)>& report) {
   const std::int64_t ranks =
-      std::accumulate(network.busy_ranks().begin(), network.busy_ranks().end(), std::int64_t{0});
-  const Duration window = network.world().lookahead;
-  StallWatch watch(network);
+      std::accumulate(regions.busy_ranks().begin(), regions.busy_ranks().end(), std::int64_t{0});
+  const Duration window = regions.env().lookahead;
+  StallWatch watch(regions);
   for (Instant reached{};;) {
-    const Standing standing = standing_of(network);
+    const Standing standing = standing_of(regions);
     if (standing.ranks_done == ranks) return Status::kComplete;
     const Instant next = scheduler.next_event();
     const Instant start = next - next.time_since_epoch() % window;
@@ -89,8 +89,8 @@ Status drive(const Network& network, Scheduler& scheduler, Instant limit,
 
 }  // namespace
 
-Result run_to_end(Network& network, Scheduler& scheduler, const RunOptions& options) {
-  const Simulation& simulation = network.world().simulation;
+Result run_to_end(Regions& regions, Scheduler& scheduler, const RunOptions& options) {
+  const Simulation& simulation = regions.env().simulation;
   const Instant limit = simulation.limit();
   const auto tell = [&](const Progress& progress) {
     if (options.on_progress) options.on_progress(progress);
@@ -104,8 +104,8 @@ Result run_to_end(Network& network, Scheduler& scheduler, const RunOptions& opti
 
   Result result{.engine = "packet", .transport = simulation.transport_name};
   std::optional<Sampler> sampler;
-  if (options.keep_samples) sampler.emplace(network);
-  result.status = drive(network, scheduler, limit, [&](Instant now, Bytes delivered) {
+  if (options.keep_samples) sampler.emplace(regions);
+  result.status = drive(regions, scheduler, limit, [&](Instant now, Bytes delivered) {
     if (sampler) sampler->look(now);
     const double of_limit =
         to_seconds(now.time_since_epoch()) / to_seconds(limit.time_since_epoch());
@@ -113,15 +113,15 @@ Result run_to_end(Network& network, Scheduler& scheduler, const RunOptions& opti
           std::clamp(static_cast<double>(delivered) / total_bytes, of_limit, 1.0)});
   });
 
-  Tally tally(simulation, options.keep_flows);
-  for (const std::unique_ptr<Context>& context : network.contexts()) {
-    tally.merge(std::move(context->tally));
+  RunStats stats(simulation, options.keep_flows);
+  for (const std::unique_ptr<Context>& context : regions.contexts()) {
+    stats.merge(std::move(context->stats));
   }
-  result.time = tally.end_of(result.status, limit);
-  result.hottest_links = network.hottest_links(result.time);
+  result.time = stats.end_of(result.status, limit);
+  result.hottest_links = regions.hottest_links(result.time);
   if (sampler) result.samples = sampler->finish(result.time);
-  if (result.status != Status::kComplete) diagnose(network, tally, result);
-  summarize(simulation, ideals, network.busy_ranks(), std::move(tally), result);
+  if (result.status != Status::kComplete) diagnose(regions, stats, result);
+  summarize(simulation, ideals, regions.busy_ranks(), std::move(stats), result);
   return result;
 }
 

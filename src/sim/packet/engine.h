@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/packet/network.h"
+#include "sim/packet/regions.h"
 #include "sim/run.h"
 
 namespace sennit::sim::packet {
@@ -20,6 +20,6 @@ class Scheduler {
 };
 
 /// Runs until the jobs are done, cannot go on, or are out of time.
-Result run_to_end(Network& network, Scheduler& scheduler, const RunOptions& options);
+Result run_to_end(Regions& regions, Scheduler& scheduler, const RunOptions& options);
 
 }  // namespace sennit::sim::packet

@@ -2,46 +2,46 @@
 
 #include <algorithm>
 
-#include "sim/packet/envelope.h"
+#include "sim/packet/message_header.h"
 
 namespace sennit::sim::packet {
 
-void Gpu::add_rank(const World& world, int job, RankRunner runner) {
+void Gpu::add_rank(const Environment& env, int job, RankRunner runner) {
   ranks_.push_back({job, std::move(runner)});
-  timers_.push({Instant(world.simulation.jobs[job].start),
-                {.kind = Note::Kind::kJobStart, .job = job, .serial = serial_++}});
+  timers_.push({Instant(env.simulation.jobs[job].start),
+                {.kind = GpuEvent::Kind::kJobStart, .job = job, .serial = serial_++}});
 }
 
 void Gpu::handle_timeout(Instant now, Context& context) {
   while (next_timeout() <= now) {
-    const Note note = timers_.top().note;
+    const GpuEvent event = timers_.top().event;
     timers_.pop();
-    handle_note(now, note, context);
+    handle_event(now, event, context);
   }
 }
 
-void Gpu::handle_note(Instant now, const Note& note, Context& context) {
-  const ScaleUp& scale_up = context.world.simulation.scale_up;
-  Note next = note;
-  switch (note.kind) {
-    case Note::Kind::kTimeUp:
-      find_rank(note.job)->runner.finish(now, note.ticket);
+void Gpu::handle_event(Instant now, const GpuEvent& event, Context& context) {
+  const ScaleUp& scale_up = context.env.simulation.scale_up;
+  GpuEvent next = event;
+  switch (event.kind) {
+    case GpuEvent::Kind::kTimeUp:
+      find_rank(event.job)->runner.finish(now, event.ticket);
       [[fallthrough]];
-    case Note::Kind::kJobStart:
-      return serve(now, *find_rank(note.job), context);
-    case Note::Kind::kSignal:
-      return deliver(now, note.job, note.source, note.tag, context);
-    case Note::Kind::kCopyBegins:
+    case GpuEvent::Kind::kJobStart:
+      return serve(now, *find_rank(event.job), context);
+    case GpuEvent::Kind::kSignal:
+      return deliver(now, event.job, event.source, event.tag, context);
+    case GpuEvent::Kind::kCopyBegins:
       copying_in_until_ =
-          std::max(now, copying_in_until_) + serialization_time(note.size, scale_up.rate);
-      next.kind = Note::Kind::kCopyEnds;
-      return set_timer(copying_in_until_, next, context.tally);
-    case Note::Kind::kCopyEnds:
-      next.kind = Note::Kind::kCopyAcknowledged;
-      send_note(now + scale_up.delay, note.source, next, context);
-      return deliver(now, note.job, note.source, note.tag, context);
-    case Note::Kind::kCopyAcknowledged:
-      return finish_write(now, static_cast<std::uint32_t>(note.ticket.id), context);
+          std::max(now, copying_in_until_) + serialization_time(event.size, scale_up.rate);
+      next.kind = GpuEvent::Kind::kCopyEnds;
+      return set_timer(copying_in_until_, next, context.stats);
+    case GpuEvent::Kind::kCopyEnds:
+      next.kind = GpuEvent::Kind::kCopyAcknowledged;
+      send_event(now + scale_up.delay, event.source, next, context);
+      return deliver(now, event.job, event.source, event.tag, context);
+    case GpuEvent::Kind::kCopyAcknowledged:
+      return finish_write(now, static_cast<std::uint32_t>(event.ticket.id), context);
   }
 }
 
@@ -53,30 +53,31 @@ void Gpu::handle_completion(Instant now, const transport::Completion& completion
     return finish_write(now, static_cast<std::uint32_t>(completion.write_id), context);
   }
   if (completion.kind == Kind::kFailed) {
-    context.tally.last_failure = std::max(context.tally.last_failure, now);
+    context.stats.last_failure = std::max(context.stats.last_failure, now);
     return failed_peers_.push_back(peer);
   }
-  const Envelope envelope = Envelope::at(completion.immediate.address);
-  if (envelope.pieces > 1) {
+  const MessageHeader header = MessageHeader::at(completion.immediate.address);
+  if (header.pieces > 1) {
     const auto arrived = pieces_arrived_.try_emplace({peer, completion.immediate.address}).first;
-    if (++arrived->second < envelope.pieces) return;
+    if (++arrived->second < header.pieces) return;
     pieces_arrived_.erase(arrived);
   }
-  deliver(now, envelope.job, peer, completion.immediate.value, context);
+  deliver(now, header.job, peer, completion.immediate.value, context);
 }
 
-void Gpu::report_unfinished(const World& world, Tally& tally, const StallCauseSink& report) const {
+void Gpu::report_unfinished(const Environment& env, RunStats& stats,
+                            const StallCauseSink& report) const {
   for (std::uint32_t number = 0; number < messages_.size(); ++number) {
     const Message& message = messages_[number];
     if (message.open_writes == 0) continue;
-    tally.record({message.job, message.start, id_, message.to, message.size});
+    stats.record({message.job, message.start, id_, message.to, message.size});
     const bool failed = std::ranges::find(failed_peers_, message.to) != failed_peers_.end();
     report({failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow, message.job, id_,
             message.to, message.size, message.start});
   }
   for (const JobRank& rank : ranks_) {
-    tally.record_if_unfinished(rank.job, rank.runner);
-    report_waits(world.simulation, rank.job, rank.runner, report);
+    stats.record_if_unfinished(rank.job, rank.runner);
+    report_waits(env.simulation, rank.job, rank.runner, report);
   }
 }
 
@@ -86,42 +87,43 @@ Gpu::JobRank* Gpu::find_rank(int job) {
 }
 
 void Gpu::serve(Instant now, JobRank& rank, Context& context) {
-  const Simulation& simulation = context.world.simulation;
+  const Simulation& simulation = context.env.simulation;
   const Job& job = simulation.jobs[rank.job];
-  Tally& tally = context.tally;
-  tally.last_progress = std::max(tally.last_progress, now);
+  RunStats& stats = context.stats;
+  stats.last_progress = std::max(stats.last_progress, now);
   while (const std::optional<RankRunner::Request> request = rank.runner.poll(now)) {
-    const Note time_up{.kind = Note::Kind::kTimeUp, .job = rank.job, .ticket = request->ticket};
-    const auto post_trail = [&](workload::Rank to, workload::Tag tag) {
-      if (!request->trail || tag == workload::kNoTag) return;
-      context.trails.post({rank.job, rank.runner.rank(), to, tag}, request->trail);
+    const GpuEvent time_up{
+        .kind = GpuEvent::Kind::kTimeUp, .job = rank.job, .ticket = request->ticket};
+    const auto post_critical_path = [&](workload::Rank to, workload::Tag tag) {
+      if (!request->critical_path || tag == workload::kNoTag) return;
+      context.critical_paths.post({rank.job, rank.runner.rank(), to, tag}, request->critical_path);
     };
     if (const auto* send = std::get_if<workload::Send>(&request->action)) {
-      post_trail(send->to, send->tag);
+      post_critical_path(send->to, send->tag);
       start_message(now, rank.job, request->ticket, *send, context);
     } else if (const auto* signal = std::get_if<workload::Signal>(&request->action)) {
-      post_trail(signal->to, signal->tag);
-      send_note(now + simulation.trigger_delay, job.placement.gpu_of(signal->to),
-                {.kind = Note::Kind::kSignal, .job = rank.job, .tag = signal->tag}, context);
+      post_critical_path(signal->to, signal->tag);
+      send_event(now + simulation.trigger_delay, job.placement.gpu_of(signal->to),
+                 {.kind = GpuEvent::Kind::kSignal, .job = rank.job, .tag = signal->tag}, context);
     } else if (const auto* compute = std::get_if<workload::Compute>(&request->action)) {
-      set_timer(now + compute->duration, time_up, tally);
+      set_timer(now + compute->duration, time_up, stats);
     } else {
       set_timer(std::max(now, Instant(job.start) +
                                   std::get<workload::Timer>(request->action).after_start),
-                time_up, tally);
+                time_up, stats);
     }
   }
   if (!rank.runner.done() || std::exchange(rank.done, true)) return;
-  tally.record_done(now, rank.job, rank.runner);
+  stats.record_done(now, rank.job, rank.runner);
 }
 
 void Gpu::start_message(Instant now, int job, RankRunner::Ticket ticket, const workload::Send& send,
                         Context& context) {
-  const Simulation& simulation = context.world.simulation;
+  const Simulation& simulation = context.env.simulation;
   const std::uint32_t number = messages_.take();
   Message& message = messages_[number];
   message = {ticket, now, send.size, simulation.jobs[job].placement.gpu_of(send.to), job, 1};
-  ++context.tally.jobs[job].started_flows;
+  ++context.stats.jobs[job].started_flows;
 
   const ScaleUp& scale_up = simulation.scale_up;
   if (!scale_up.joins(id_, message.to)) {
@@ -130,13 +132,13 @@ void Gpu::start_message(Instant now, int job, RankRunner::Ticket ticket, const w
   }
   const Instant begins = std::max(now, copying_out_until_);
   copying_out_until_ = begins + serialization_time(send.size, scale_up.rate);
-  send_note(begins + scale_up.delay, message.to,
-            {.kind = Note::Kind::kCopyBegins,
-             .job = job,
-             .tag = send.tag,
-             .size = send.size,
-             .ticket = {number}},
-            context);
+  send_event(begins + scale_up.delay, message.to,
+             {.kind = GpuEvent::Kind::kCopyBegins,
+              .job = job,
+              .tag = send.tag,
+              .size = send.size,
+              .ticket = {number}},
+             context);
 }
 
 /// Splits a message evenly over the queue pairs, in whole packets, and returns how many writes it
@@ -148,7 +150,7 @@ int Gpu::post_writes(Instant now, std::uint32_t number, workload::Tag tag,
   const std::int64_t packets = simulation.sizes().packets_for(message.size);
   const auto pieces = static_cast<int>(
       std::min<std::int64_t>(simulation.queue_pairs_between(id_, message.to), packets));
-  const Envelope envelope{message.job, pieces, pieces > 1 ? split_messages_++ : 0};
+  const MessageHeader header{message.job, pieces, pieces > 1 ? split_messages_++ : 0};
   const collective::Slices slices(packets, pieces);
 
   const auto traffic_class = static_cast<std::uint8_t>(simulation.jobs[message.job].traffic_class);
@@ -163,7 +165,7 @@ int Gpu::post_writes(Instant now, std::uint32_t number, workload::Tag tag,
       left -= size;
       nic_.post(now, {message.to, traffic_class, queue_pair},
                 {.id = number,
-                 .address = envelope.address(),
+                 .address = header.address(),
                  .size = static_cast<std::uint32_t>(size),
                  .immediate = tag,
                  .has_immediate = left == 0 && tag != workload::kNoTag});
@@ -176,7 +178,7 @@ int Gpu::post_writes(Instant now, std::uint32_t number, workload::Tag tag,
 void Gpu::finish_write(Instant now, std::uint32_t number, Context& context) {
   Message& message = messages_[number];
   if (--message.open_writes > 0) return;
-  context.tally.record({message.job, message.start, id_, message.to, message.size, now});
+  context.stats.record({message.job, message.start, id_, message.to, message.size, now});
   messages_.give_back(number);
   JobRank& rank = *find_rank(message.job);
   rank.runner.finish(now, message.ticket);
@@ -187,28 +189,28 @@ void Gpu::deliver(Instant now, int job, NodeId from, workload::Tag tag, Context&
   JobRank* rank = find_rank(job);
   if (rank == nullptr || rank->done || tag == workload::kNoTag) return;
   RankRunner& runner = rank->runner;
-  const workload::Rank sender = *context.world.simulation.jobs[job].placement.rank_of(from);
+  const workload::Rank sender = *context.env.simulation.jobs[job].placement.rank_of(from);
   runner.deliver(now, sender, tag,
-                 runner.manner().keeps_trail
-                     ? context.trails.collect({job, sender, runner.rank(), tag})
+                 runner.manner().keeps_critical_path
+                     ? context.critical_paths.collect({job, sender, runner.rank(), tag})
                      : nullptr);
   serve(now, *rank, context);
 }
 
-void Gpu::set_timer(Instant at, Note note, Tally& tally) {
-  note.serial = serial_++;
-  timers_.push({at, note});
-  tally.last_progress = std::max(tally.last_progress, at);
+void Gpu::set_timer(Instant at, GpuEvent event, RunStats& stats) {
+  event.serial = serial_++;
+  timers_.push({at, event});
+  stats.last_progress = std::max(stats.last_progress, at);
 }
 
-void Gpu::send_note(Instant at, NodeId to, Note note, Context& context) {
-  note.source = id_;
-  note.serial = serial_++;
-  Arrival& arrival = context.outbox.post(context.world.region_of(to), at);
+void Gpu::send_event(Instant at, NodeId to, GpuEvent event, Context& context) {
+  event.source = id_;
+  event.serial = serial_++;
+  Arrival& arrival = context.outbox.post(context.env.region_of(to), at);
   arrival.node = to;
-  arrival.port = Arrival::kNotePort;
-  arrival.note = note;
-  context.tally.last_progress = std::max(context.tally.last_progress, at);
+  arrival.port = Arrival::kGpuEventPort;
+  arrival.event = event;
+  context.stats.last_progress = std::max(context.stats.last_progress, at);
 }
 
 }  // namespace sennit::sim::packet

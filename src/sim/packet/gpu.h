@@ -18,15 +18,16 @@ class Gpu {
  public:
   Gpu(NodeId id, transport::Nic& nic) : id_(id), nic_(nic) {}
 
-  void add_rank(const World& world, int job, RankRunner runner);
+  void add_rank(const Environment& env, int job, RankRunner runner);
 
   [[nodiscard]] Instant next_timeout() const { return timers_.empty() ? kNever : timers_.top().at; }
   void handle_timeout(Instant now, Context& context);
-  void handle_note(Instant now, const Note& note, Context& context);
+  void handle_event(Instant now, const GpuEvent& event, Context& context);
   void handle_completion(Instant now, const transport::Completion& completion, Context& context);
 
   /// For a run that ends early: records the open flows, and says what the ranks wait for.
-  void report_unfinished(const World& world, Tally& tally, const StallCauseSink& report) const;
+  void report_unfinished(const Environment& env, RunStats& stats,
+                         const StallCauseSink& report) const;
 
  private:
   struct JobRank {
@@ -46,9 +47,9 @@ class Gpu {
 
   struct Timer {
     Instant at;
-    Note note;
+    GpuEvent event;
     bool operator>(const Timer& other) const {
-      return std::tie(at, note.serial) > std::tie(other.at, other.note.serial);
+      return std::tie(at, event.serial) > std::tie(other.at, other.event.serial);
     }
   };
 
@@ -60,8 +61,8 @@ class Gpu {
                   const Simulation& simulation);
   void finish_write(Instant now, std::uint32_t number, Context& context);
   void deliver(Instant now, int job, NodeId from, workload::Tag tag, Context& context);
-  void set_timer(Instant at, Note note, Tally& tally);
-  void send_note(Instant at, NodeId to, Note note, Context& context);
+  void set_timer(Instant at, GpuEvent event, RunStats& stats);
+  void send_event(Instant at, NodeId to, GpuEvent event, Context& context);
 
   NodeId id_;
   transport::Nic& nic_;

@@ -2,21 +2,21 @@
 
 namespace sennit::sim::packet {
 
-Host::Host(const World& world, NodeId id)
+Host::Host(const Environment& env, NodeId id)
     : id_(id),
-      first_of_site_(id - id % world.gpus_per_site),
-      planes_(world.topology.planes()),
-      nic_(*world.protocol, id, planes_, world.classes),
+      first_of_site_(id - id % env.gpus_per_site),
+      planes_(env.topology.planes()),
+      nic_(*env.protocol, id, planes_, env.classes),
       gpu_(id, nic_) {
-  for (int plane = 0; plane < planes_; ++plane) wires_[plane] = Wire(world, {id, plane});
-  if (world.lossless == 0) return;
+  for (int plane = 0; plane < planes_; ++plane) wires_[plane] = Wire(env, {id, plane});
+  if (env.lossless == 0) return;
   pauses_ = std::make_unique<HostPauses>();
 }
 
 void Host::expect_storm() { next_event_ = next_pause_change_ = {}; }
 
-void Host::add_rank(const World& world, int job, RankRunner runner) {
-  gpu_.add_rank(world, job, std::move(runner));
+void Host::add_rank(const Environment& env, int job, RankRunner runner) {
+  gpu_.add_rank(env, job, std::move(runner));
   next_gpu_timeout_ = gpu_.next_timeout();
   next_event_ = std::min(next_event_, next_gpu_timeout_);
 }
@@ -24,23 +24,23 @@ void Host::add_rank(const World& world, int job, RankRunner runner) {
 void Host::handle_arrival(const Arrival& arrival, Context& context) {
   const Instant now = arrival.time;
   advance(now, context);
-  if (next_port_change_ <= now) look_at_ports(now, context.world);
-  if (arrival.is_note()) {
-    gpu_.handle_note(now, arrival.note, context);
+  if (next_port_change_ <= now) look_at_ports(now, context.env);
+  if (arrival.is_gpu_event()) {
+    gpu_.handle_event(now, arrival.event, context);
     next_gpu_timeout_ = gpu_.next_timeout();
   } else if (const auto* frame = std::get_if<transport::PauseFrame>(&arrival.packet.body)) {
     pauses_->handle_frame(now, arrival.port, *frame,
-                          context.world.links[wires_[arrival.port].kind()].pause);
+                          context.env.links[wires_[arrival.port].kind()].pause);
     update_pauses(now, context);
   } else if (nic_.handle_packet(now, arrival.packet)) {
-    Tally& tally = context.tally;
-    ++tally.counters.data_packets;
+    RunStats& stats = context.stats;
+    ++stats.counters.data_packets;
     const Bytes payload = std::get<transport::DataHeader>(arrival.packet.body).payload;
-    tally.delivered_bytes[arrival.packet.traffic_class] += payload;
-    if (arrival.packet.source - first_of_site_ >= context.world.gpus_per_site) {
-      tally.counters.inter_site_bytes += payload;
+    stats.delivered_bytes[arrival.packet.traffic_class] += payload;
+    if (arrival.packet.source - first_of_site_ >= context.env.gpus_per_site) {
+      stats.counters.inter_site_bytes += payload;
     }
-    tally.last_progress = std::max(tally.last_progress, now);
+    stats.last_progress = std::max(stats.last_progress, now);
   }
   settle(now, context);
 }
@@ -56,7 +56,7 @@ PortLoad Host::load_at(int plane) const {
 }
 
 void Host::step(Instant now, Context& context) {
-  if (next_port_change_ <= now) look_at_ports(now, context.world);
+  if (next_port_change_ <= now) look_at_ports(now, context.env);
   if (next_pause_change_ <= now) update_pauses(now, context);
   if (next_gpu_timeout_ <= now) {
     gpu_.handle_timeout(now, context);
@@ -66,13 +66,13 @@ void Host::step(Instant now, Context& context) {
   settle(now, context);
 }
 
-void Host::look_at_ports(Instant now, const World& world) {
+void Host::look_at_ports(Instant now, const Environment& env) {
   PlaneMask live = 0;
   next_port_change_ = kNever;
   for (int plane = 0; plane < planes_; ++plane) {
-    if (!world.faults.is_down(wires_[plane].faults(), now)) live |= plane_bit(plane);
+    if (!env.faults.is_down(wires_[plane].faults(), now)) live |= plane_bit(plane);
     next_port_change_ =
-        std::min(next_port_change_, world.faults.next_change(wires_[plane].faults(), now));
+        std::min(next_port_change_, env.faults.next_change(wires_[plane].faults(), now));
   }
   nic_.set_live_planes(now, live);
 }
@@ -104,7 +104,7 @@ inline Instant Host::transmit(Instant now, Context& context) {
     const std::optional<Packet> packet = nic_.poll_transmit(now, static_cast<PlaneMask>(free));
     if (!packet) break;
     const auto* header = std::get_if<transport::DataHeader>(&packet->body);
-    if (header != nullptr && header->resend) ++context.tally.counters.retransmits;
+    if (header != nullptr && header->resend) ++context.stats.counters.retransmits;
     wires_[packet->entropy.plane()].send(now, *packet, context);
     free ^= plane_bit(packet->entropy.plane());
   }

@@ -12,11 +12,11 @@ namespace sennit::sim::packet {
 /// the clock, and pulls a packet whenever a port is free.
 class Host {
  public:
-  Host(const World& world, NodeId id);
+  Host(const Environment& env, NodeId id);
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
 
-  void add_rank(const World& world, int job, RankRunner runner);
+  void add_rank(const Environment& env, int job, RankRunner runner);
 
   /// Before the run: a fault will make this NIC pause its peers, so it must keep time even if idle.
   void expect_storm();
@@ -36,7 +36,7 @@ class Host {
 
  private:
   void step(Instant now, Context& context);
-  void look_at_ports(Instant now, const World& world);
+  void look_at_ports(Instant now, const Environment& env);
   void update_pauses(Instant now, Context& context);
   void settle(Instant now, Context& context);
   Instant transmit(Instant now, Context& context);

@@ -4,9 +4,9 @@
 
 namespace sennit::sim::packet {
 
-Host& HostBlock::prepare(const World& world, NodeId gpu) {
+Host& HostBlock::prepare(const Environment& env, NodeId gpu) {
   next_events_[gpu - first_] = {};
-  return host_at(world, gpu - first_);
+  return host_at(env, gpu - first_);
 }
 
 Instant HostBlock::run(std::span<const Arrival* const> arrivals, Instant end, Context& context) {
@@ -18,7 +18,7 @@ Instant HostBlock::run(std::span<const Arrival* const> arrivals, Instant end, Co
   for (NodeId lane = 0; lane < kGpusPerRegion; ++lane) {
     const auto has_arrival = [&] { return entry != entries.end() && entry->lane() == lane; };
     if (next_events_[lane] < end || has_arrival()) {
-      Host& host = host_at(context.world, lane);
+      Host& host = host_at(context.env, lane);
       // A host is cold when its turn comes, and its first lines are read one after another.
       prefetch(hosts_[(lane + 1) % kGpusPerRegion].get());
       for (; has_arrival(); ++entry) host.handle_arrival(*entry->arrival, context);
@@ -47,9 +47,9 @@ void HostBlock::visit_gpus(const std::function<void(const Gpu&)>& visit) const {
   }
 }
 
-Host& HostBlock::host_at(const World& world, NodeId lane) {
+Host& HostBlock::host_at(const Environment& env, NodeId lane) {
   if (!hosts_[lane]) [[unlikely]] {
-    hosts_[lane] = std::make_unique<Host>(world, first_ + lane);
+    hosts_[lane] = std::make_unique<Host>(env, first_ + lane);
   }
   return *hosts_[lane];
 }

@@ -14,7 +14,7 @@ class HostBlock final : public Region {
   explicit HostBlock(NodeId first) : first_(first) { next_events_.fill(kNever); }
 
   /// Before the run, for a host that must act unprompted.
-  Host& prepare(const World& world, NodeId gpu);
+  Host& prepare(const Environment& env, NodeId gpu);
 
   Instant run(std::span<const Arrival* const> arrivals, Instant end, Context& context) override;
   void visit_ports(const std::function<void(const PortLoad&)>& visit) const override;
@@ -22,7 +22,7 @@ class HostBlock final : public Region {
   void visit_gpus(const std::function<void(const Gpu&)>& visit) const;
 
  private:
-  Host& host_at(const World& world, NodeId lane);
+  Host& host_at(const Environment& env, NodeId lane);
 
   NodeId first_;
   std::array<Instant, kGpusPerRegion> next_events_;

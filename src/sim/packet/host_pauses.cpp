@@ -14,7 +14,7 @@ void HostPauses::handle_frame(Instant now, int plane, const transport::PauseFram
 void HostPauses::update(Instant now, transport::Nic& nic, std::span<Wire> wires, Context& context) {
   next_timeout_ = kNever;
   paused_ = 0;
-  for (int traffic_class = 0; traffic_class < context.world.classes.count; ++traffic_class) {
+  for (int traffic_class = 0; traffic_class < context.env.classes.count; ++traffic_class) {
     PlaneMask paused = 0;
     for (int plane = 0; plane < std::ssize(wires); ++plane) {
       const Instant until = paused_until_[traffic_class][plane];
@@ -32,20 +32,20 @@ void HostPauses::update(Instant now, transport::Nic& nic, std::span<Wire> wires,
 
 /// Returns when the port next has a frame to send.
 Instant HostPauses::run_storm(Instant now, int plane, Wire& wire, Context& context) {
-  const World& world = context.world;
+  const Environment& env = context.env;
   bool is_stuck = false;
   Instant next = kNever;
-  for (const int index : world.faults.members(wire.faults())) {
-    const fabric::Fault& fault = world.faults.faults()[index];
+  for (const int index : env.faults.members(wire.faults())) {
+    const fabric::Fault& fault = env.faults.faults()[index];
     if (fault.kind != fabric::Fault::Kind::kPauseStorm || now >= fault.until) continue;
     is_stuck |= fault.is_active(now);
     next = std::min(next, fault.is_active(now) ? fault.until : fault.at);
   }
   if (is_stuck != has_plane(storming_, plane) || (is_stuck && refresh_at_[plane] <= now)) {
-    wire.send_pause(now, {world.lossless, is_stuck}, context);
+    wire.send_pause(now, {env.lossless, is_stuck}, context);
     storming_ = static_cast<PlaneMask>(is_stuck ? storming_ | plane_bit(plane)
                                                 : storming_ & ~plane_bit(plane));
-    refresh_at_[plane] = now + world.links[wire.kind()].pause_refresh();
+    refresh_at_[plane] = now + env.links[wire.kind()].pause_refresh();
   }
   return is_stuck ? std::min(next, refresh_at_[plane]) : next;
 }

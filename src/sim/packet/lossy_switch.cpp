@@ -2,14 +2,14 @@
 
 namespace sennit::sim::packet {
 
-LossySwitch::LossySwitch(const World& world, NodeId node)
-    : forwarder_(*world.topology.forwarder(node, world.simulation.routing.mode,
-                                           world.simulation.routing.seed)),
-      seed_(hash_of(seed_for(Stream::kQueues, world.simulation.seed), node)),
+LossySwitch::LossySwitch(const Environment& env, NodeId node)
+    : forwarder_(
+          *env.topology.forwarder(node, env.simulation.routing.mode, env.simulation.routing.seed)),
+      seed_(hash_of(seed_for(Stream::kQueues, env.simulation.seed), node)),
       node_(node) {
-  const int ports = world.topology.port_count(node);
+  const int ports = env.topology.port_count(node);
   ports_.reserve(ports);
-  for (int port = 0; port < ports; ++port) ports_.push_back({Wire(world, {node, port})});
+  for (int port = 0; port < ports; ++port) ports_.push_back({Wire(env, {node, port})});
 }
 
 Instant LossySwitch::run(std::span<const Arrival* const> arrivals, Instant end, Context& context) {
@@ -53,7 +53,7 @@ inline void LossySwitch::enqueue(Port& port, const Arrival& arrival, Context& co
   if (!std::exchange(port.in_backlog, true)) backlog_.push_back(&port);
   const Packet& packet = arrival.packet;
   if (packet.control) return enqueue_control(port, packet, context);
-  if (const LinkModel& link = context.world.links[port.wire.kind()];
+  if (const LinkModel& link = context.env.links[port.wire.kind()];
       port.data_bytes + packet.wire_size > link.queue_limit) [[unlikely]] {
     Packet* newest = port.data.empty() ? nullptr : &queues_.back(port.data);
     const std::uint64_t dice = dice_for(seed_ + arrival.port, &port - ports_.data(), arrival.time);
@@ -69,7 +69,7 @@ inline void LossySwitch::enqueue(Port& port, const Arrival& arrival, Context& co
 
 inline void LossySwitch::enqueue_control(Port& port, const Packet& packet, Context& context) {
   if (port.control_bytes + packet.wire_size >
-      kControlRoom * context.world.links[port.wire.kind()].queue_limit) {
+      kControlRoom * context.env.links[port.wire.kind()].queue_limit) {
     return count_drop(packet, context);
   }
   queues_.push(port.control, packet);
@@ -80,7 +80,7 @@ inline void LossySwitch::enqueue_control(Port& port, const Packet& packet, Conte
 inline void LossySwitch::send_queued(Port& port, Instant through, Context& context) {
   while (port.has_queue() && port.wire.free_at() <= through) {
     const Instant now = port.wire.free_at();
-    if (port.control_bytes != 0 && port.control_run.may_go_on(context.world)) {
+    if (port.control_bytes != 0 && port.control_run.may_go_on(context.env)) {
       const Packet& packet = queues_.front(port.control);
       port.control_bytes -= packet.wire_size;
       if (port.data_bytes != 0) port.control_run.add(packet);
@@ -91,8 +91,7 @@ inline void LossySwitch::send_queued(Port& port, Instant through, Context& conte
       port.data_bytes -= packet.wire_size;
       port.control_run.end();
       const auto dice = [&] { return dice_for(seed_, &port - ports_.data(), now); };
-      mark(packet, port.data_bytes, context.world.links[port.wire.kind()].markings[0], dice,
-           context);
+      mark(packet, port.data_bytes, context.env.links[port.wire.kind()].markings[0], dice, context);
       port.wire.send(now, packet, context);
       queues_.pop(port.data);
     }

@@ -12,7 +12,7 @@ namespace sennit::sim::packet {
 /// packets.
 class LossySwitch final : public Region {
  public:
-  LossySwitch(const World& world, NodeId node);
+  LossySwitch(const Environment& env, NodeId node);
 
   Instant run(std::span<const Arrival* const> arrivals, Instant end, Context& context) override;
   void visit_ports(const std::function<void(const PortLoad&)>& visit) const override;

@@ -4,14 +4,14 @@
 
 namespace sennit::sim::packet {
 
-NearSourceNotifier::NearSourceNotifier(const World& world, NodeId router) : world_(world) {
-  const fabric::Topology& topology = world.topology;
+NearSourceNotifier::NearSourceNotifier(const Environment& env, NodeId router) : env_(env) {
+  const fabric::Topology& topology = env.topology;
   for (int port = 0; port < topology.port_count(router); ++port) {
     const std::optional<fabric::Link> link = topology.link({router, port});
     link_kinds_.push_back(link && topology.link_kinds()[link->kind].between_sites ? link->kind
                                                                                   : -1);
   }
-  meters_.resize(link_kinds_.size() * world.classes.count);
+  meters_.resize(link_kinds_.size() * env.classes.count);
 }
 
 std::optional<Packet> NearSourceNotifier::notice_for(const Packet& packet, std::uint32_t port,
@@ -19,15 +19,14 @@ std::optional<Packet> NearSourceNotifier::notice_for(const Packet& packet, std::
   using transport::CongestionNotice;
   const int kind = link_kinds_[port];
   if (kind < 0 || !packet.carries_payload()) return std::nullopt;
-  const LinkModel& link = world_.links[kind];
-  Meter& meter = meters_[port * world_.classes.count + packet.traffic_class];
+  const LinkModel& link = env_.links[kind];
+  Meter& meter = meters_[port * env_.classes.count + packet.traffic_class];
   meter.arrived += packet.wire_size;
-  if (now - meter.since >= *world_.simulation.switches.notice_interval) {
+  if (now - meter.since >= *env_.simulation.switches.notice_interval) {
     // What left is what came and did not stay, but for what a full queue turned away.
-    const Bytes most = bytes_in(now - meter.since, world_.topology.link_kinds()[kind].rate);
-    const Bytes departed =
-        std::clamp<Bytes>(meter.arrived - (queued - meter.queued_before), world_.full_packet,
-                          std::max(most, world_.full_packet));
+    const Bytes most = bytes_in(now - meter.since, env_.topology.link_kinds()[kind].rate);
+    const Bytes departed = std::clamp<Bytes>(meter.arrived - (queued - meter.queued_before),
+                                             env_.full_packet, std::max(most, env_.full_packet));
     meter.overload = static_cast<double>(meter.arrived) / static_cast<double>(departed);
     meter.since = now;
     meter.arrived = 0;
@@ -47,7 +46,7 @@ std::optional<Packet> NearSourceNotifier::notice_for(const Packet& packet, std::
   return Packet{.source = packet.destination,
                 .destination = packet.source,
                 .entropy = packet.entropy,
-                .wire_size = static_cast<std::uint16_t>(world_.simulation.sizes().control),
+                .wire_size = static_cast<std::uint16_t>(env_.simulation.sizes().control),
                 .queue_pair = packet.queue_pair,
                 .traffic_class = packet.traffic_class,
                 .control = true,

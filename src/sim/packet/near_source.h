@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "sim/packet/world.h"
+#include "sim/packet/environment.h"
 
 namespace sennit::sim::packet {
 
@@ -13,7 +13,7 @@ namespace sennit::sim::packet {
 /// growing. The queue's length alone would go on cutting senders that have already slowed.
 class NearSourceNotifier {
  public:
-  NearSourceNotifier(const World& world, NodeId router);
+  NearSourceNotifier(const Environment& env, NodeId router);
 
   /// `packet` has come to a busy port, and `queued` bytes of its class wait there.
   std::optional<Packet> notice_for(const Packet& packet, std::uint32_t port, Bytes queued,
@@ -29,7 +29,7 @@ class NearSourceNotifier {
     std::unordered_set<std::uint64_t> told;  // Connections, in this one.
   };
 
-  const World& world_;
+  const Environment& env_;
   std::vector<int> link_kinds_;  // By port; -1 unless it is a long-haul one.
   std::vector<Meter> meters_;
 };

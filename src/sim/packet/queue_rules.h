@@ -12,7 +12,7 @@ namespace sennit::sim::packet {
 /// packet: in a large incast, trimmed headers alone can fill a link for ever.
 class ControlRun {
  public:
-  [[nodiscard]] bool may_go_on(const World& world) const { return bytes_ < world.full_packet; }
+  [[nodiscard]] bool may_go_on(const Environment& env) const { return bytes_ < env.full_packet; }
   void add(const Packet& packet) { bytes_ += packet.wire_size; }
   void end() { bytes_ = 0; }
 
@@ -30,7 +30,7 @@ inline std::uint64_t dice_for(std::uint64_t switch_seed, std::size_t port, Insta
 }
 
 inline void count_drop(const Packet& packet, Context& context) {
-  if (counts_as_drop(packet)) ++context.tally.counters.drops;
+  if (counts_as_drop(packet)) ++context.stats.counters.drops;
 }
 
 /// Marks a data packet as it leaves, by what is queued behind it.
@@ -41,7 +41,7 @@ void mark(Packet& packet, Bytes queued, const fabric::Marking& marking, Dice dic
   packet.marked = queued > marking.max ||
                   to_unit_interval(dice()) * static_cast<double>(marking.max - marking.min) <
                       marking.probability * static_cast<double>(queued - marking.min);
-  if (packet.marked) ++context.tally.counters.ecn_marks;
+  if (packet.marked) ++context.stats.counters.ecn_marks;
 }
 
 /// Trims or drops a packet that meets a full queue, and returns the header that is left, if any.
@@ -49,7 +49,7 @@ void mark(Packet& packet, Bytes queued, const fabric::Marking& marking, Dice dic
 /// the link would always win its last place.
 inline std::optional<Packet> overflow(Packet victim, Packet* newest, std::uint64_t dice,
                                       const LinkModel& link, Context& context) {
-  const Simulation& simulation = context.world.simulation;
+  const Simulation& simulation = context.env.simulation;
   const bool trims = simulation.switches.trim;
   if (newest != nullptr && newest->wire_size == victim.wire_size && (dice & 1) != 0) {
     std::swap(*newest, victim);
@@ -58,7 +58,7 @@ inline std::optional<Packet> overflow(Packet victim, Packet* newest, std::uint64
     count_drop(victim, context);
     return std::nullopt;
   }
-  ++context.tally.counters.trims;
+  ++context.stats.counters.trims;
   victim.wire_size =
       static_cast<std::uint16_t>(std::min<Bytes>(victim.wire_size, simulation.sizes().control));
   victim.control = true;

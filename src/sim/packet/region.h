@@ -4,20 +4,20 @@
 #include <set>
 #include <span>
 
-#include "sim/exec/tally.h"
+#include "sim/exec/run_stats.h"
+#include "sim/packet/critical_path_relay.h"
+#include "sim/packet/environment.h"
 #include "sim/packet/lane_sorter.h"
 #include "sim/packet/outbox.h"
-#include "sim/packet/trail_post.h"
-#include "sim/packet/world.h"
 
 namespace sennit::sim::packet {
 
 /// What a region needs from the thread that runs it.
 struct Context {
-  const World& world;
-  TrailPost& trails;
+  const Environment& env;
+  CriticalPathRelay& critical_paths;
   Outbox outbox;
-  Tally tally;
+  RunStats stats;
   LaneSorter sorter;
 };
 
@@ -38,7 +38,7 @@ struct PausedQueue {
 };
 
 /// A part of the network that keeps its own time. It affects others only by posting arrivals, each
-/// at least World::lookahead ahead.
+/// at least Environment::lookahead ahead.
 class Region {
  public:
   virtual ~Region() = default;

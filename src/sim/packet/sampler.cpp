@@ -24,10 +24,10 @@ void keep_greatest(std::vector<Entry>& entries, std::size_t most, Score score) {
 
 }  // namespace
 
-Sampler::Sampler(const Network& network)
-    : network_(network),
-      window_(network.world().lookahead),
-      throughput_(network.world().simulation.switches.classes.size(), window_),
+Sampler::Sampler(const Regions& regions)
+    : regions_(regions),
+      window_(regions.env().lookahead),
+      throughput_(regions.env().simulation.switches.classes.size(), window_),
       drops_(window_),
       trims_(window_) {}
 
@@ -43,11 +43,11 @@ void Sampler::count_window() {
   const Instant end = last_window_ + window_;
   std::array<Bytes, transport::kMaxClasses> bytes{};
   Counters counters;
-  for (const std::unique_ptr<Context>& context : network_.contexts()) {
-    std::ranges::transform(bytes, context->tally.delivered_bytes, bytes.begin(), std::plus<>());
-    counters += context->tally.counters;
+  for (const std::unique_ptr<Context>& context : regions_.contexts()) {
+    std::ranges::transform(bytes, context->stats.delivered_bytes, bytes.begin(), std::plus<>());
+    counters += context->stats.counters;
   }
-  for (int index = 0; index < network_.world().classes.count; ++index) {
+  for (int index = 0; index < regions_.env().classes.count; ++index) {
     throughput_.add(index, last_window_, end,
                     static_cast<double>(bytes[index] - counted_bytes_[index]));
   }
@@ -64,8 +64,8 @@ void Sampler::read_ports(Instant now) {
     watch.series.add(last_read_, now, amount);
     watch.total += amount;
   };
-  for (auto& [port, watch] : queues_) add(watch, static_cast<double>(network_.load_at(port).queue));
-  for (auto& [port, watch] : pauses_) add(watch, network_.load_at(port).is_paused ? 1 : 0);
+  for (auto& [port, watch] : queues_) add(watch, static_cast<double>(regions_.load_at(port).queue));
+  for (auto& [port, watch] : pauses_) add(watch, regions_.load_at(port).is_paused ? 1 : 0);
   last_read_ = now;
 }
 
@@ -80,7 +80,7 @@ void Sampler::find_busy_ports(Instant now) {
     if (found.size() < 64 * kMaxPortsAdopted) return;
     keep_greatest(found, kMaxPortsAdopted, &PortLoad::queue);
   };
-  network_.visit_ports([&](const PortLoad& load) {
+  regions_.visit_ports([&](const PortLoad& load) {
     ++ports;
     if (load.queue > 0 && !queues_.contains(load.port)) consider(queued, load);
     if (load.is_paused && !pauses_.contains(load.port)) consider(paused, load);
@@ -118,7 +118,7 @@ std::vector<PortHistory> Sampler::histories(const Watches& watches, Instant end,
   }
   keep_greatest(hottest, kMaxPortsShown, [](const auto* entry) { return entry->second.total; });
 
-  const fabric::Topology& topology = network_.world().topology;
+  const fabric::Topology& topology = regions_.env().topology;
   std::vector<PortHistory> shown;
   for (const auto* entry : hottest) {
     const auto& [port, watch] = *entry;
@@ -145,8 +145,8 @@ Samples Sampler::finish(Duration time) {
   samples.trims = trims_.until(end, samples.bin);
   samples.queues = histories(queues_, end, samples.bin);
   samples.pauses = histories(pauses_, end, samples.bin);
-  samples.fabric = fold_fabric(network_.world().simulation, time, [&](fabric::PortId port) {
-    return static_cast<double>(network_.load_at(port).bytes);
+  samples.fabric = fold_fabric(regions_.env().simulation, time, [&](fabric::PortId port) {
+    return static_cast<double>(regions_.load_at(port).bytes);
   });
   return samples;
 }

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sim/packet/network.h"
+#include "sim/packet/regions.h"
 #include "sim/sampling/throughput.h"
 
 namespace sennit::sim::packet {
@@ -11,7 +11,7 @@ namespace sennit::sim::packet {
 /// for it, and it sees the same on any number of threads.
 class Sampler {
  public:
-  explicit Sampler(const Network& network);
+  explicit Sampler(const Regions& regions);
 
   /// Everything before `now` has run, and nothing since the last call but the window that it named.
   void look(Instant now);
@@ -34,7 +34,7 @@ class Sampler {
   [[nodiscard]] std::vector<PortHistory> histories(const Watches& watches, Instant end,
                                                    Duration bin) const;
 
-  const Network& network_;
+  const Regions& regions_;
   Duration window_;
   Throughput throughput_;
   Series drops_;

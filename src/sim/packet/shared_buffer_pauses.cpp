@@ -14,7 +14,7 @@ void SharedBufferSwitch::send_pause(std::uint32_t index, int traffic_class, bool
   wire.send_pause(now, {class_bit(traffic_class), xoff}, context);
   if (!xoff) return;
   Instant& refresh_at = lane_at(index, traffic_class).refresh_at;
-  refresh_at = now + context.world.links[wire.kind()].pause_refresh();
+  refresh_at = now + context.env.links[wire.kind()].pause_refresh();
   set_alarm(index, refresh_at);
 }
 
@@ -26,7 +26,7 @@ void SharedBufferSwitch::handle_pause(const Arrival& arrival, const transport::P
     const ClassMask bit = class_bit(traffic_class);
     if ((frame.classes & bit) == 0) continue;
     Lane& lane = lane_at(arrival.port, traffic_class);
-    lane.paused_until = frame.xoff ? now + context.world.links[port.wire.kind()].pause : now;
+    lane.paused_until = frame.xoff ? now + context.env.links[port.wire.kind()].pause : now;
     if (!frame.xoff) continue;
     lane.last_xoff_received = now;
     if ((port.stormed & bit) != 0 || (port.paused & bit) != 0) continue;
@@ -59,18 +59,18 @@ void SharedBufferSwitch::run_timers(std::uint32_t index, Instant now, Context& c
 Instant SharedBufferSwitch::run_watchdog(std::uint32_t index, int traffic_class, Instant now,
                                          Context& context) {
   using Scope = fabric::Watchdog::Scope;
-  const fabric::Watchdog& watchdog = context.world.simulation.switches.watchdog;
+  const fabric::Watchdog& watchdog = context.env.simulation.switches.watchdog;
   Port& port = ports_[index];
   const bool is_watched =
       watchdog.scope == Scope::kAllPorts ||
-      (watchdog.scope == Scope::kGpuPorts && context.world.links[port.wire.kind()].to_gpu);
+      (watchdog.scope == Scope::kGpuPorts && context.env.links[port.wire.kind()].to_gpu);
   const ClassMask bit = class_bit(traffic_class);
   const Lane& lane = lane_at(index, traffic_class);
   if (is_watched && (port.paused & bit) != 0) {
     if (const Instant trips_at = lane.paused_since + watchdog.detection; trips_at > now) {
       return trips_at;
     }
-    ++context.tally.counters.watchdog_trips;
+    ++context.stats.counters.watchdog_trips;
     port.paused ^= bit;
     port.stormed |= bit;
     while (!lane.queue.empty()) {
@@ -92,13 +92,13 @@ Instant SharedBufferSwitch::run_watchdog(std::uint32_t index, int traffic_class,
 void SharedBufferSwitch::drop_in_storm(const Port& port, const Packet& packet, Instant now,
                                        Context& context) {
   count_drop(packet, context);
-  const fabric::FaultTimetable& timetable = context.world.faults;
+  const fabric::FaultTimetable& timetable = context.env.faults;
   const std::span<const int> faults = timetable.members(port.wire.faults());
   const auto storm = std::find_if(faults.rbegin(), faults.rend(), [&](int index) {
     return timetable.faults()[index].kind == fabric::Fault::Kind::kPauseStorm &&
            timetable.faults()[index].at <= now;
   });
-  if (storm != faults.rend() && counts_as_drop(packet)) ++context.tally.faults[*storm].packets_lost;
+  if (storm != faults.rend() && counts_as_drop(packet)) ++context.stats.faults[*storm].packets_lost;
 }
 
 /// An alarm that moves later is left to ring early.

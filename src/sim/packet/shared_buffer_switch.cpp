@@ -12,42 +12,42 @@ constexpr double kBorderAlpha = 8;
 
 constexpr std::size_t kMaxTimeSlices = 4096;
 
-Bytes pool_of(const World& world, NodeId node) {
-  const fabric::SwitchConfig& config = world.simulation.switches;
+Bytes pool_of(const Environment& env, NodeId node) {
+  const fabric::SwitchConfig& config = env.simulation.switches;
   // At a border router, each lossy queue has only its own limit.
-  if (!config.buffer || world.topology.is_border(node)) return kEndlessPool;
-  return *config.buffer - config.set_aside(world.topology, node);
+  if (!config.buffer || env.topology.is_border(node)) return kEndlessPool;
+  return *config.buffer - config.set_aside(env.topology, node);
 }
 
 }  // namespace
 
-SharedBufferSwitch::SharedBufferSwitch(const World& world, NodeId node)
-    : policy_(world.classes),
-      lossless_(world.lossless),
-      router_(world.topology, world.faults, node, world.simulation.routing),
-      buffer_(world.simulation.switches, pool_of(world, node)),
-      ports_(world.topology.port_count(node)),
+SharedBufferSwitch::SharedBufferSwitch(const Environment& env, NodeId node)
+    : policy_(env.classes),
+      lossless_(env.lossless),
+      router_(env.topology, env.faults, node, env.simulation.routing),
+      buffer_(env.simulation.switches, pool_of(env, node)),
+      ports_(env.topology.port_count(node)),
       lanes_(ports_.size() * policy_.count),
-      seed_(hash_of(seed_for(Stream::kQueues, world.simulation.seed), node)),
+      seed_(hash_of(seed_for(Stream::kQueues, env.simulation.seed), node)),
       node_(node) {
-  const fabric::SwitchConfig& config = world.simulation.switches;
+  const fabric::SwitchConfig& config = env.simulation.switches;
   for (int index = 0; index < std::ssize(ports_); ++index) {
-    ports_[index].wire = Wire(world, {node, index});
+    ports_[index].wire = Wire(env, {node, index});
     ports_[index].lossless_pool = &buffer_;
     if (lossless_ != 0) {
       ports_[index].headroom =
-          config.headroom.value_or(config.needed_headroom(world.topology, {node, index}));
+          config.headroom.value_or(config.needed_headroom(env.topology, {node, index}));
     }
   }
-  if (!world.topology.is_border(node)) return;
-  if (lossless_ != 0) carve_border_buffers(world);
-  if (config.notice_interval) notifier_ = std::make_unique<NearSourceNotifier>(world, node);
+  if (!env.topology.is_border(node)) return;
+  if (lossless_ != 0) carve_border_buffers(env);
+  if (config.notice_interval) notifier_ = std::make_unique<NearSourceNotifier>(env, node);
 }
 
 /// What comes in over a long-haul port has that port's buffer, with a fixed XOFF threshold. What
 /// waits to go out shares the buffers of them all.
-void SharedBufferSwitch::carve_border_buffers(const World& world) {
-  const fabric::SwitchConfig& config = world.simulation.switches;
+void SharedBufferSwitch::carve_border_buffers(const Environment& env) {
+  const fabric::SwitchConfig& config = env.simulation.switches;
   const int classes = config.lossless_classes();
   std::vector<Port*> trunks;
   Bytes outgoing = 0;
@@ -71,9 +71,9 @@ Instant SharedBufferSwitch::run(std::span<const Arrival* const> arrivals, Instan
                                 Context& context) {
   // Slices of the window serve as the sorter's lanes, which leaves everything in order of time.
   const std::size_t slices = std::min(arrivals.size(), kMaxTimeSlices);
-  const Instant start = end - context.world.lookahead;
+  const Instant start = end - context.env.lookahead;
   const std::uint64_t slices_per_tick =
-      (std::uint64_t{slices} << 32) / context.world.lookahead.count();
+      (std::uint64_t{slices} << 32) / context.env.lookahead.count();
   const auto slice_of = [=](const Arrival& arrival) {
     return (arrival.time - start).count() * slices_per_tick >> 32;
   };
@@ -181,10 +181,10 @@ inline void SharedBufferSwitch::store(std::uint32_t egress, const Arrival& arriv
         ingress.lossless_pool->admit_lossless(account, packet.wire_size, ingress.headroom);
     if (send_xoff) send_pause(arrival.port, packet.traffic_class, true, arrival.time, context);
     if (!stored) {
-      ++context.tally.counters.headroom_overflows;
+      ++context.stats.counters.headroom_overflows;
       return count_drop(packet, context);
     }
-  } else if (const LinkModel& link = context.world.links[port.wire.kind()];
+  } else if (const LinkModel& link = context.env.links[port.wire.kind()];
              lane.queued_bytes + packet.wire_size > link.queue_limit ||
              !buffer_.admit_lossy(lane.queued_bytes, packet.wire_size)) {
     Packet* newest = lane.queue.empty() ? nullptr : &queues_.back(lane.queue).packet;
@@ -202,7 +202,7 @@ inline void SharedBufferSwitch::store(std::uint32_t egress, const Arrival& arriv
 
 inline void SharedBufferSwitch::store_control(Port& port, const Packet& packet, Context& context) {
   if (port.control_bytes + packet.wire_size >
-      kControlRoom * context.world.links[port.wire.kind()].queue_limit) {
+      kControlRoom * context.env.links[port.wire.kind()].queue_limit) {
     return count_drop(packet, context);
   }
   queues_.push(port.control, {packet, 0});
@@ -223,7 +223,7 @@ inline void SharedBufferSwitch::depart(std::uint32_t index, Instant now, Context
   // Since the booking, a pause frame may have taken the wire, or a pause may have come.
   if (port.wire.free_at() > now) return await_port(index, now);
   const ClassMask eligible = port.eligible();
-  if (port.control_bytes != 0 && (eligible == 0 || port.control_run.may_go_on(context.world))) {
+  if (port.control_bytes != 0 && (eligible == 0 || port.control_run.may_go_on(context.env))) {
     const Packet& packet = queues_.front(port.control).packet;
     port.control_bytes -= packet.wire_size;
     if (eligible != 0) port.control_run.add(packet);
@@ -234,7 +234,7 @@ inline void SharedBufferSwitch::depart(std::uint32_t index, Instant now, Context
     Packet packet = take(index, traffic_class, now, context);
     port.arbiter.charge(policy_, traffic_class, packet.wire_size);
     port.control_run.end();
-    const fabric::Marking& marking = context.world.links[port.wire.kind()].markings[traffic_class];
+    const fabric::Marking& marking = context.env.links[port.wire.kind()].markings[traffic_class];
     mark(
         packet, lane_at(index, traffic_class).queued_bytes, marking,
         [&] { return dice_for(seed_, index, now); }, context);

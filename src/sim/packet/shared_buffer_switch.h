@@ -18,7 +18,7 @@ namespace sennit::sim::packet {
 /// as a border router.
 class SharedBufferSwitch final : public Region {
  public:
-  SharedBufferSwitch(const World& world, NodeId node);
+  SharedBufferSwitch(const Environment& env, NodeId node);
 
   Instant run(std::span<const Arrival* const> arrivals, Instant end, Context& context) override;
   void visit_ports(const std::function<void(const PortLoad&)>& visit) const override;
@@ -75,7 +75,7 @@ class SharedBufferSwitch final : public Region {
   void advance(Instant through, Context& context);
 
   // As a border router.
-  void carve_border_buffers(const World& world);
+  void carve_border_buffers(const Environment& env);
   void notify_sender(std::uint32_t egress, const Arrival& arrival, Context& context);
 
   // Packets.

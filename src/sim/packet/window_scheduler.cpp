@@ -16,17 +16,17 @@ constexpr std::int64_t kWorkPerRegion = 4;
 
 }  // namespace
 
-WindowScheduler::WindowScheduler(Network& network, int threads, std::int64_t least_shared_work)
-    : network_(network),
-      window_length_(network.world().lookahead),
+WindowScheduler::WindowScheduler(Regions& regions, int threads, std::int64_t least_shared_work)
+    : regions_(regions),
+      window_length_(regions.env().lookahead),
       least_shared_work_(least_shared_work),
-      last_work_(network.world().gpus),
+      last_work_(regions.env().gpus),
       workers_(threads),
-      regions_(network.region_count()),
-      due_bitmap_(ceil_div(network.region_count(), 64)),
+      states_(regions.region_count()),
+      due_bitmap_(ceil_div(regions.region_count(), 64)),
       team_(threads) {
-  for (Worker& worker : workers_) worker.context = &network.add_context(window_length_);
-  for (RegionId block = 0; block < network.world().gpu_regions; ++block) {
+  for (Worker& worker : workers_) worker.context = &regions.add_context(window_length_);
+  for (RegionId block = 0; block < regions.env().gpu_regions; ++block) {
     workers_[0].context->outbox.wake(block, {});
   }
 }
@@ -87,7 +87,7 @@ void WindowScheduler::hold(const Arrival& arrival, RegionState& state) const {
 }
 
 void WindowScheduler::run_region(RegionId region, Instant end, Worker& worker) {
-  RegionState& state = regions_[region];
+  RegionState& state = states_[region];
   worker.arrivals.clear();
   const Instant start(window_length_ * window_);
   const auto take = [&](const Arrival& arrival) {
@@ -107,7 +107,7 @@ void WindowScheduler::run_region(RegionId region, Instant end, Worker& worker) {
   }
 
   Context& context = *worker.context;
-  Instant next = network_.region(region).run(worker.arrivals, end, context);
+  Instant next = regions_.region(region).run(worker.arrivals, end, context);
   context.outbox.recycle(worker.chunks);
   worker.work += std::ssize(worker.arrivals) + kWorkPerRegion;
 

@@ -18,7 +18,7 @@ class WindowScheduler final : public Scheduler {
   /// A window with less to do than this costs more to share between threads than it saves.
   static constexpr std::int64_t kMinSharedWork = 1000;
 
-  WindowScheduler(Network& network, int threads, std::int64_t least_shared_work = kMinSharedWork);
+  WindowScheduler(Regions& regions, int threads, std::int64_t least_shared_work = kMinSharedWork);
 
   [[nodiscard]] Instant next_event() const override;
   void run_until(Instant end) override;
@@ -48,13 +48,13 @@ class WindowScheduler final : public Scheduler {
   void hold(const Arrival& arrival, RegionState& state) const;
   void run_region(RegionId region, Instant end, Worker& worker);
 
-  Network& network_;
+  Regions& regions_;
   Duration window_length_;
   std::int64_t least_shared_work_;
   std::int64_t window_ = 0;
   std::int64_t last_work_;
   std::vector<Worker> workers_;
-  std::vector<RegionState> regions_;
+  std::vector<RegionState> states_;
   std::vector<std::uint64_t> due_bitmap_;
   std::vector<RegionId> due_;
   ThreadTeam team_;

@@ -6,52 +6,52 @@ namespace {
 using fabric::Fault;
 
 void count_loss(const Packet& packet, Instant sent, Instant outage, int fault, Context& context) {
-  Tally& tally = context.tally;
+  RunStats& stats = context.stats;
   if (!counts_as_drop(packet)) return;
-  ++tally.counters.drops;
-  ++tally.faults[fault].packets_lost;
+  ++stats.counters.drops;
+  ++stats.faults[fault].packets_lost;
   if (!packet.is<transport::DataHeader>()) return;
   const Instant lost = std::max(sent, outage);
-  tally.last_loss = std::max(tally.last_loss, lost);
-  const Fault& cause = context.world.faults.faults()[fault];
+  stats.last_loss = std::max(stats.last_loss, lost);
+  const Fault& cause = context.env.faults.faults()[fault];
   if (!cause.loses_everything()) return;  // Nothing avoids random loss.
-  tally.faults[fault].expose(
+  stats.faults[fault].expose(
       hash_of(packet.source, packet.destination, outage.time_since_epoch().count()),
       {lost - outage, lost - outage});
 }
 
 }  // namespace
 
-Wire::Wire(const World& world, fabric::PortId from) : faults_(world.faults.set_at(from)) {
-  const std::optional<fabric::Link> link = world.topology.link(from);
+Wire::Wire(const Environment& env, fabric::PortId from) : faults_(env.faults.set_at(from)) {
+  const std::optional<fabric::Link> link = env.topology.link(from);
   if (!link) return;
   far_node_ = link->far.node;
-  far_region_ = world.region_of(far_node_);
+  far_region_ = env.region_of(far_node_);
   far_port_ = static_cast<std::uint16_t>(link->far.port);
   kind_ = static_cast<std::uint16_t>(link->kind);
 }
 
 void Wire::send_pause(Instant now, transport::PauseFrame frame, Context& context) {
-  if (frame.xoff) ++context.tally.counters.pfc_pauses;
+  if (frame.xoff) ++context.stats.counters.pfc_pauses;
   send(std::max(now, free_at_),
        {.wire_size = transport::PauseFrame::kWireSize, .control = true, .body = frame}, context);
 }
 
 bool Wire::survives_faults(Instant start, const Packet& packet, Context& context) {
-  const World& world = context.world;
-  const std::span<const Fault> faults = world.faults.faults();
-  const std::span<const int> members = world.faults.members(faults_);
+  const Environment& env = context.env;
+  const std::span<const Fault> faults = env.faults.faults();
+  const std::span<const int> members = env.faults.members(faults_);
   for (const int index : members) {
     if (faults[index].kind != Fault::Kind::kSlow || !faults[index].is_active(start)) continue;
     free_at_ = std::max(free_at_, start + serialization_time(packet.wire_size, faults[index].rate));
   }
 
-  const Instant last_bit_lands = free_at_ + world.topology.link_kinds()[kind_].delay;
+  const Instant last_bit_lands = free_at_ + env.topology.link_kinds()[kind_].delay;
   for (const int index : members) {
     const Fault& fault = faults[index];
     Instant outage = fault.outage_from(start);
     if (fault.kind == Fault::Kind::kLoss && fault.is_active(start)) {
-      const std::uint64_t dice = hash_of(seed_for(Stream::kLoss, world.simulation.seed), index,
+      const std::uint64_t dice = hash_of(seed_for(Stream::kLoss, env.simulation.seed), index,
                                          far_node_, far_port_, start.time_since_epoch().count());
       if (to_unit_interval(dice) < fault.probability) outage = fault.at;
     }
@@ -63,7 +63,7 @@ bool Wire::survives_faults(Instant start, const Packet& packet, Context& context
 
   for (const int index : members) {
     if (start < faults[index].until || !packet.carries_payload()) continue;
-    Instant& first_reuse = context.tally.faults[index].first_reuse;
+    Instant& first_reuse = context.stats.faults[index].first_reuse;
     first_reuse = std::min(first_reuse, start);
   }
   return true;

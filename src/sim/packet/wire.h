@@ -8,7 +8,7 @@ namespace sennit::sim::packet {
 class Wire {
  public:
   Wire() = default;
-  Wire(const World& world, fabric::PortId from);
+  Wire(const Environment& env, fabric::PortId from);
 
   [[nodiscard]] Instant free_at() const { return free_at_; }
   [[nodiscard]] int kind() const { return kind_; }
@@ -19,7 +19,7 @@ class Wire {
 
   /// `start` is no earlier than free_at(). One event a hop: the arrival is posted at once.
   void send(Instant start, const Packet& packet, Context& context) {
-    const LinkModel& link = context.world.links[kind_];
+    const LinkModel& link = context.env.links[kind_];
     bytes_sent_ += packet.wire_size;
     free_at_ = start + link.time_for(packet.wire_size);
     if (faults_ != fabric::FaultTimetable::kHealthy && !survives_faults(start, packet, context)) {

@@ -8,7 +8,7 @@ namespace sennit::sim::packet {
 
 /// Simulated writes go to no real memory, so the top bits of their address say what they are part
 /// of.
-struct Envelope {
+struct MessageHeader {
   int job = 0;
   int pieces = 1;            // A message is split over queue pairs, and is delivered when all are.
   std::uint32_t serial = 0;  // Tells the pieces of one message from those of the sender's next.
@@ -18,7 +18,7 @@ struct Envelope {
            transport::kLargestWrite;
   }
 
-  static Envelope at(std::uint64_t address) {
+  static MessageHeader at(std::uint64_t address) {
     const std::uint64_t fields = address / transport::kLargestWrite;
     return {static_cast<int>(fields % kMaxJobs),
             static_cast<int>(fields / kMaxJobs % kMaxQueuePairs) + 1,

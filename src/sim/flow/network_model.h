@@ -4,23 +4,23 @@
 #include <span>
 #include <vector>
 
-#include "sim/exec/tally.h"
+#include "sim/exec/run_stats.h"
 
 namespace sennit::sim::flow {
 
 using fabric::NodeId;
 
-struct Stream {
+struct Flow {
   NodeId from;
   NodeId to;
   Bytes size;
 };
 
-/// Streams that move in step: one message, or a wave of a collective.
+/// Flows that move in step: one message, or a wave of a collective.
 struct Load {
-  std::span<const Stream> streams;  // A wave's last as long as the run.
+  std::span<const Flow> flows;  // A wave's last as long as the run.
   int job = 0;
-  int wave = -1;   // Waves count from 0, and one number always means the same streams.
+  int wave = -1;   // Waves count from 0, and one number always means the same flows.
   int bursts = 1;  // Into how many its senders cut it, each of which waits for the one before.
 };
 
@@ -34,9 +34,9 @@ struct Drained {
 };
 
 /// A fabric, as far as it decides how long bytes take to get in. Latency is the caller's to add.
-class Carrier {
+class NetworkModel {
  public:
-  virtual ~Carrier() = default;
+  virtual ~NetworkModel() = default;
 
   virtual void start(Instant now, LoadId id, const Load& load) = 0;
 
@@ -50,14 +50,14 @@ class Carrier {
   /// Whether a load's connection has run out of retries.
   [[nodiscard]] virtual bool has_failed(LoadId /*id*/) const { return false; }
 
-  /// Of a wave that is held up: a stream that cannot get through, if there is one.
-  virtual std::optional<Stream> stuck_stream(LoadId /*id*/) { return std::nullopt; }
+  /// Of a wave that is held up: a flow that cannot get through, if there is one.
+  virtual std::optional<Flow> stuck_flow(LoadId /*id*/) { return std::nullopt; }
 
   /// After report(): the bytes that a wired port has sent.
   [[nodiscard]] virtual double sent_by(fabric::PortId /*port*/) const { return 0; }
 
   /// At the end of the run, at `result.time`.
-  virtual void report(Tally& /*tally*/, Result& /*result*/) {}
+  virtual void report(RunStats& /*stats*/, Result& /*result*/) {}
 };
 
 }  // namespace sennit::sim::flow

@@ -32,8 +32,8 @@ struct LinkModel {
 };
 
 /// What every node may read during a run, and none may change.
-struct World {
-  explicit World(const Simulation& described);
+struct Environment {
+  explicit Environment(const Simulation& described);
 
   [[nodiscard]] RegionId region_of(NodeId node) const {
     return node < gpus ? node / kGpusPerRegion : node - gpus + gpu_regions;

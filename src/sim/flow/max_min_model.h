@@ -6,28 +6,28 @@
 namespace sennit::sim::flow {
 
 /// A packet fabric in which each load is a fluid at its max-min fair rate.
-class FluidCarrier final : public Carrier {
+class MaxMinModel final : public NetworkModel {
  public:
   /// `throughput` may be null.
-  FluidCarrier(const Simulation& simulation, Throughput* throughput);
+  MaxMinModel(const Simulation& simulation, Throughput* throughput);
 
   void start(Instant now, LoadId id, const Load& load) override;
   Instant next_event(Instant now) override;
   void advance(Instant now, std::vector<Drained>& drained) override;
   [[nodiscard]] bool is_moving() const override { return flowing_ > 0; }
   [[nodiscard]] bool has_failed(LoadId id) const override {
-    return transfers_[id].state == State::kFailed;
+    return loads_[id].state == State::kFailed;
   }
-  std::optional<Stream> stuck_stream(LoadId id) override;
-  void report(Tally& tally, Result& result) override;
+  std::optional<Flow> stuck_flow(LoadId id) override;
+  void report(RunStats& stats, Result& result) override;
   [[nodiscard]] double sent_by(fabric::PortId port) const override { return links_.sent_by(port); }
 
  private:
   enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kFailed };
 
-  struct Transfer {
+  struct ActiveLoad {
     Load load;
-    Stream message{};  // The one stream of a load that is no wave.
+    Flow message{};  // The one flow of a load that is no wave.
     std::shared_ptr<Path> path;
     State state = State::kAbsent;
     int retries = 0;
@@ -45,7 +45,7 @@ class FluidCarrier final : public Carrier {
     Instant not_before;
   };
 
-  /// A flowing transfer's end, or a cut one's next retry.
+  /// A flowing load's end, or a cut one's next retry.
   struct Alarm {
     Instant at;
     LoadId load;
@@ -55,27 +55,27 @@ class FluidCarrier final : public Carrier {
     }
   };
 
-  std::shared_ptr<Path> path_of(Instant now, const Transfer& transfer);
-  double achieved_rate(const Transfer& transfer);
+  std::shared_ptr<Path> path_of(Instant now, const ActiveLoad& active);
+  double achieved_rate(const ActiveLoad& active);
   void launch(Instant now, LoadId id);
   void wait_for_retry(Instant now, LoadId id);
   /// Of what it has moved since it was last updated.
-  void sample(Instant now, const Transfer& transfer);
-  void withdraw(Instant now, Transfer& transfer);
+  void sample(Instant now, const ActiveLoad& active);
+  void withdraw(Instant now, ActiveLoad& active);
   void finish(Instant now, LoadId id, std::vector<Drained>& drained);
   void follow_faults(Instant now);
   void set_alarm(Instant at, LoadId id);
   [[nodiscard]] bool is_current(const Alarm& alarm) const {
-    return transfers_[alarm.load].version == alarm.version;
+    return loads_[alarm.load].version == alarm.version;
   }
 
   const Simulation& simulation_;
   Throughput* throughput_;
   Links links_;
-  LinkFaults damage_;
+  LinkFaults link_faults_;
   Paths paths_;
   Recovery recovery_;
-  std::vector<Transfer> transfers_;  // By load.
+  std::vector<ActiveLoad> loads_;  // By load.
   std::vector<LoadId> load_of_fluid_;
   std::vector<double> wave_sizes_;
   std::vector<std::optional<double>> wave_payloads_;  // Across the fabric. Only for samples.

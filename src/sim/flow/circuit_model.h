@@ -2,23 +2,23 @@
 
 #include <queue>
 
-#include "sim/flow/carrier.h"
 #include "sim/flow/circuit_switches.h"
+#include "sim/flow/network_model.h"
 #include "sim/sampling/throughput.h"
 
 namespace sennit::sim::flow {
 
 /// An optical fabric. Whenever its switches fall idle, all that waits is scheduled as one round.
-class CircuitCarrier final : public Carrier {
+class CircuitModel final : public NetworkModel {
  public:
   /// `throughput` may be null.
-  CircuitCarrier(const Simulation& simulation, Throughput* throughput);
+  CircuitModel(const Simulation& simulation, Throughput* throughput);
 
   void start(Instant now, LoadId id, const Load& load) override;
   Instant next_event(Instant now) override;
   void advance(Instant now, std::vector<Drained>& drained) override;
   [[nodiscard]] bool is_moving() const override { return !is_dark_ || !ends_.empty(); }
-  void report(Tally& tally, Result& result) override;
+  void report(RunStats& stats, Result& result) override;
   [[nodiscard]] double sent_by(fabric::PortId port) const override;
 
  private:

@@ -10,19 +10,19 @@
 namespace sennit::sim::packet {
 
 /// All the state of a run: hosts first, in blocks, and then a region for each switch.
-class Network {
+class Regions {
  public:
   /// `simulation` outlives the network.
-  Network(const Simulation& simulation, const RunOptions& options);
+  Regions(const Simulation& simulation, const RunOptions& options);
 
-  [[nodiscard]] const World& world() const { return world_; }
+  [[nodiscard]] const Environment& env() const { return env_; }
   [[nodiscard]] int region_count() const { return static_cast<int>(regions_.size()); }
 
   /// A switch is made when a packet first reaches it. Threads may ask for different regions at
   /// once.
   Region& region(RegionId id) {
     if (!regions_[id]) [[unlikely]] {
-      regions_[id] = make_switch(id - world_.gpu_regions + world_.gpus);
+      regions_[id] = make_switch(id - env_.gpu_regions + env_.gpus);
     }
     return *regions_[id];
   }
@@ -46,9 +46,9 @@ class Network {
  private:
   [[nodiscard]] std::unique_ptr<Region> make_switch(NodeId node) const;
 
-  World world_;
+  Environment env_;
   bool keep_flows_;
-  TrailPost trails_;
+  CriticalPathRelay critical_paths_;
   ChunkPool chunks_;
   std::vector<std::unique_ptr<Context>> contexts_;
   std::vector<std::unique_ptr<Region>> regions_;

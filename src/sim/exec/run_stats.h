@@ -14,7 +14,7 @@ namespace sennit::sim {
 
 /// What one thread has seen of a run. Tallies merge by sums, extremes and sorting, so the outcome
 /// does not depend on which thread saw what.
-struct Tally {
+struct RunStats {
   struct OfJob {
     std::int64_t started_flows = 0;
     std::vector<Duration> flow_times;
@@ -23,10 +23,10 @@ struct Tally {
     Instant last_rank_done{};
     int ranks_done = 0;
     workload::Rank last_rank = -1;  // The highest of those that were done last,
-    Trail trail;                    // and what led to that.
+    CriticalPath critical_path;     // and what led to that.
     std::vector<Span> spans;
 
-    void keep_if_last(Instant done, workload::Rank rank, const Trail& cause);
+    void keep_if_last(Instant done, workload::Rank rank, const CriticalPath& cause);
   };
 
   /// When an outage took a connection's first and last data packets, counted from its own start.
@@ -49,7 +49,7 @@ struct Tally {
     }
   };
 
-  Tally(const Simulation& simulation, bool keep)
+  RunStats(const Simulation& simulation, bool keep)
       : jobs(simulation.jobs.size()), faults(simulation.faults.size()), keep_flows(keep) {}
 
   void record(const FlowRecord& flow);
@@ -58,7 +58,7 @@ struct Tally {
   void record_done(Instant now, int job, const RankRunner& runner);
   /// For any rank of a run that ends early.
   void record_if_unfinished(int job, const RankRunner& runner);
-  void merge(Tally&& other);
+  void merge(RunStats&& other);
 
   /// The time at which a run counts as having ended.
   [[nodiscard]] Duration end_of(Status status, Instant limit) const;

@@ -1,4 +1,4 @@
-#include "sim/exec/tally.h"
+#include "sim/exec/run_stats.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ void append(std::vector<T>& to, std::vector<T>&& from) {
 
 }  // namespace
 
-void Tally::record(const FlowRecord& flow) {
+void RunStats::record(const FlowRecord& flow) {
   if (keep_flows) flows.push_back(flow);
   if (!flow.end) return;
   const Duration time = *flow.end - flow.start;
@@ -24,7 +24,7 @@ void Tally::record(const FlowRecord& flow) {
                          flow.start.time_since_epoch().count(), time.count());
 }
 
-void Tally::record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes) {
+void RunStats::record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes) {
   // An all-to-all has a flow for each pair, and a step may have thousands of them.
   constexpr std::int64_t kMaxListed = 64;
   const std::int64_t listed = std::min(count, kMaxListed);
@@ -37,26 +37,26 @@ void Tally::record_alike(const FlowRecord& first, std::int64_t count, Bytes byte
                          first.start.time_since_epoch().count(), time.count());
 }
 
-void Tally::record_done(Instant now, int job, const RankRunner& runner) {
+void RunStats::record_done(Instant now, int job, const RankRunner& runner) {
   ++ranks_done;
   ++jobs[job].ranks_done;
-  jobs[job].keep_if_last(now, runner.rank(), runner.trail());
+  jobs[job].keep_if_last(now, runner.rank(), runner.critical_path());
   jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
 }
 
-void Tally::record_if_unfinished(int job, const RankRunner& runner) {
+void RunStats::record_if_unfinished(int job, const RankRunner& runner) {
   if (runner.done()) return;
   jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
 }
 
-void Tally::OfJob::keep_if_last(Instant done, workload::Rank rank, const Trail& cause) {
+void RunStats::OfJob::keep_if_last(Instant done, workload::Rank rank, const CriticalPath& cause) {
   if (std::tie(done, rank) <= std::tie(last_rank_done, last_rank)) return;
   last_rank_done = done;
   last_rank = rank;
-  trail = cause;
+  critical_path = cause;
 }
 
-Duration Tally::end_of(Status status, Instant limit) const {
+Duration RunStats::end_of(Status status, Instant limit) const {
   if (status == Status::kTimeLimit) return limit.time_since_epoch();
   Instant end =
       status == Status::kStalled ? std::max({last_progress, last_failure, last_loss}) : Instant{};
@@ -64,7 +64,7 @@ Duration Tally::end_of(Status status, Instant limit) const {
   return end.time_since_epoch();
 }
 
-void Tally::merge(Tally&& other) {
+void RunStats::merge(RunStats&& other) {
   counters += other.counters;
   std::ranges::transform(delivered_bytes, other.delivered_bytes, delivered_bytes.begin(),
                          std::plus<>());
@@ -80,7 +80,7 @@ void Tally::merge(Tally&& other) {
     job.started_flows += seen.started_flows;
     job.finished_bytes += seen.finished_bytes;
     job.unlisted_flows += seen.unlisted_flows;
-    job.keep_if_last(seen.last_rank_done, seen.last_rank, seen.trail);
+    job.keep_if_last(seen.last_rank_done, seen.last_rank, seen.critical_path);
     append(job.spans, std::move(seen.spans));
     job.ranks_done += seen.ranks_done;
     append(job.flow_times, std::move(seen.flow_times));

@@ -9,25 +9,25 @@
 namespace sennit::sim::packet {
 
 /// Carries the trails of messages, which packets have no room for. Any thread may call it.
-class TrailPost {
+class CriticalPathRelay {
  public:
   /// The job, the sender's and the receiver's rank, and the tag.
   using Address = std::tuple<int, workload::Rank, workload::Rank, workload::Tag>;
 
-  void post(const Address& address, Trail trail) {
+  void post(const Address& address, CriticalPath critical_path) {
     const std::scoped_lock lock(mutex_);
-    trails_.emplace(address, std::move(trail));
+    critical_paths_.emplace(address, std::move(critical_path));
   }
 
   /// The oldest.
-  Trail collect(const Address& address) {
+  CriticalPath collect(const Address& address) {
     const std::scoped_lock lock(mutex_);
-    return std::move(trails_.extract(trails_.lower_bound(address)).mapped());
+    return std::move(critical_paths_.extract(critical_paths_.lower_bound(address)).mapped());
   }
 
  private:
   std::mutex mutex_;
-  std::multimap<Address, Trail> trails_;
+  std::multimap<Address, CriticalPath> critical_paths_;
 };
 
 }  // namespace sennit::sim::packet

@@ -1,11 +1,11 @@
-#include "sim/flow/circuit_carrier.h"
+#include "sim/flow/circuit_model.h"
 
 #include <algorithm>
 #include <numeric>
 
 namespace sennit::sim::flow {
 
-CircuitCarrier::CircuitCarrier(const Simulation& simulation, Throughput* throughput)
+CircuitModel::CircuitModel(const Simulation& simulation, Throughput* throughput)
     : simulation_(simulation),
       throughput_(throughput),
       link_rate_(simulation.topology->kind_of({0, 0}).rate),
@@ -15,10 +15,10 @@ CircuitCarrier::CircuitCarrier(const Simulation& simulation, Throughput* through
       received_(sent_.size()),
       copies_end_(2 * sent_.size()) {}
 
-void CircuitCarrier::start(Instant now, LoadId id, const Load& load) {
+void CircuitModel::start(Instant now, LoadId id, const Load& load) {
   loads_.resize(std::max<std::size_t>(loads_.size(), id + 1));
   Progress& progress = loads_[id] = {.end = now};
-  for (const auto [from, to, size] : load.streams) {
+  for (const auto [from, to, size] : load.flows) {
     if (!simulation_.scale_up.joins(from, to)) {
       const Bytes on_wire = std::max<Bytes>(simulation_.sizes().on_wire(size), 1);
       const Duration time = serialization_time(on_wire, link_rate_);
@@ -38,12 +38,12 @@ void CircuitCarrier::start(Instant now, LoadId id, const Load& load) {
   if (progress.pieces == 0) ends_.emplace(progress.end, id);
 }
 
-Instant CircuitCarrier::next_event(Instant now) {
+Instant CircuitModel::next_event(Instant now) {
   if (round_end_ == kNever && !waiting_.empty()) begin_round(now);
   return std::min(round_end_, ends_.empty() ? kNever : ends_.top().first);
 }
 
-void CircuitCarrier::advance(Instant now, std::vector<Drained>& drained) {
+void CircuitModel::advance(Instant now, std::vector<Drained>& drained) {
   for (; !ends_.empty() && ends_.top().first <= now; ends_.pop()) {
     drained.push_back({ends_.top().second, loads_[ends_.top().second].last_port});
   }
@@ -51,7 +51,7 @@ void CircuitCarrier::advance(Instant now, std::vector<Drained>& drained) {
 }
 
 /// A round lasts until all its demand is met, but for what a switch that dies leaves undone.
-void CircuitCarrier::begin_round(Instant now) {
+void CircuitModel::begin_round(Instant now) {
   std::vector<LiveSwitch> live;
   for (int index = 0; index < simulation_.topology->planes(); ++index) {
     const fabric::FaultTimetable::SetId faults = faults_.set_at({0, index});
@@ -115,8 +115,7 @@ void CircuitCarrier::begin_round(Instant now) {
   round_end_ = std::min(last, interruption);
 }
 
-void CircuitCarrier::sample(const Piece& piece, const Service& service, Instant start,
-                            Instant end) {
+void CircuitModel::sample(const Piece& piece, const Service& service, Instant start, Instant end) {
   if (simulation_.time_limit) end = std::min(end, Instant(*simulation_.time_limit));
   for (const auto& [opens, closes] : service.spells) {
     const Instant from = std::max(opens, start);
@@ -128,27 +127,27 @@ void CircuitCarrier::sample(const Piece& piece, const Service& service, Instant 
 }
 
 /// The mean over the switches.
-double CircuitCarrier::sent_by(fabric::PortId port) const {
+double CircuitModel::sent_by(fabric::PortId port) const {
   const fabric::Topology& topology = *simulation_.topology;
   const Duration busy =
       topology.is_gpu(port.node) ? sent_[port.node] : received_[topology.link(port)->far.node];
   return to_seconds(busy) * link_rate_.bytes_per_second() / topology.planes();
 }
 
-void CircuitCarrier::end_round(Instant now) {
+void CircuitModel::end_round(Instant now) {
   switches_.end(now);
   round_end_ = kNever;
   is_dark_ = false;
 }
 
-Instant CircuitCarrier::next_fault_change(Instant now) const {
+Instant CircuitModel::next_fault_change(Instant now) const {
   Instant next = kNever;
   for (const fabric::Fault& fault : simulation_.faults)
     next = std::min(next, fault.next_change(now));
   return next;
 }
 
-void CircuitCarrier::report(Tally& /*tally*/, Result& result) {
+void CircuitModel::report(RunStats& /*stats*/, Result& result) {
   end_round(Instant(result.time));
   result.circuits = switches_.use();
 

@@ -1,4 +1,4 @@
-#include "sim/packet/network.h"
+#include "sim/packet/regions.h"
 
 #include <algorithm>
 
@@ -7,17 +7,17 @@
 
 namespace sennit::sim::packet {
 
-Network::Network(const Simulation& simulation, const RunOptions& options)
-    : world_(simulation),
+Regions::Regions(const Simulation& simulation, const RunOptions& options)
+    : env_(simulation),
       keep_flows_(options.keep_flows),
-      regions_(world_.gpu_regions + world_.topology.node_count() - world_.gpus) {
-  for (RegionId id = 0; id < world_.gpu_regions; ++id) {
+      regions_(env_.gpu_regions + env_.topology.node_count() - env_.gpus) {
+  for (RegionId id = 0; id < env_.gpu_regions; ++id) {
     auto block = std::make_unique<HostBlock>(id * kGpusPerRegion);
     host_blocks_.push_back(block.get());
     regions_[id] = std::move(block);
   }
   const auto prepare = [&](NodeId gpu) -> Host& {
-    return host_blocks_[world_.region_of(gpu)]->prepare(world_, gpu);
+    return host_blocks_[env_.region_of(gpu)]->prepare(env_, gpu);
   };
   for (const fabric::Fault& fault : simulation.faults) {
     if (fault.kind != fabric::Fault::Kind::kPauseStorm) continue;
@@ -31,23 +31,23 @@ Network::Network(const Simulation& simulation, const RunOptions& options)
       if (!program) continue;
       const NodeId gpu = job.placement.gpu_of(rank);
       prepare(gpu).add_rank(
-          world_, index,
+          env_, index,
           RankRunner(rank, std::move(program), manner_for(simulation, options, index, rank)));
       ++busy;
     }
   }
 }
 
-Context& Network::add_context(Duration window) {
-  return *contexts_.emplace_back(
-      std::make_unique<Context>(Context{world_, trails_, Outbox(chunks_, region_count(), window),
-                                        Tally(world_.simulation, keep_flows_)}));
+Context& Regions::add_context(Duration window) {
+  return *contexts_.emplace_back(std::make_unique<Context>(
+      Context{env_, critical_paths_, Outbox(chunks_, region_count(), window),
+              RunStats(env_.simulation, keep_flows_)}));
 }
 
-std::vector<LinkLoad> Network::hottest_links(Duration time) const {
+std::vector<LinkLoad> Regions::hottest_links(Duration time) const {
   const auto busy_seconds = [&](const PortLoad& load) {
     return static_cast<double>(load.bytes) /
-           world_.topology.link_kinds()[load.link_kind].rate.bytes_per_second();
+           env_.topology.link_kinds()[load.link_kind].rate.bytes_per_second();
   };
   std::vector<PortLoad> hottest;
   const auto consider = [&](const PortLoad& load) {
@@ -62,7 +62,7 @@ std::vector<LinkLoad> Network::hottest_links(Duration time) const {
   };
   visit_ports(consider);
 
-  const fabric::Topology& topology = world_.topology;
+  const fabric::Topology& topology = env_.topology;
   std::vector<LinkLoad> links;
   links.reserve(hottest.size());
   for (const PortLoad& load : hottest) {
@@ -74,37 +74,37 @@ std::vector<LinkLoad> Network::hottest_links(Duration time) const {
   return links;
 }
 
-PortLoad Network::load_at(fabric::PortId port) const {
-  const std::unique_ptr<Region>& region = regions_[world_.region_of(port.node)];
+PortLoad Regions::load_at(fabric::PortId port) const {
+  const std::unique_ptr<Region>& region = regions_[env_.region_of(port.node)];
   return region ? region->load_at(port) : PortLoad{port};
 }
 
-void Network::visit_ports(const std::function<void(const PortLoad&)>& visit) const {
+void Regions::visit_ports(const std::function<void(const PortLoad&)>& visit) const {
   for (const std::unique_ptr<Region>& region : regions_) {
     if (region) region->visit_ports(visit);
   }
 }
 
-void Network::visit_paused_queues(const std::function<void(PausedQueue)>& visit) const {
+void Regions::visit_paused_queues(const std::function<void(PausedQueue)>& visit) const {
   for (const std::unique_ptr<Region>& region : regions_) {
     if (region) region->visit_paused_queues(visit);
   }
 }
 
-void Network::visit_gpus(const std::function<void(const Gpu&)>& visit) const {
+void Regions::visit_gpus(const std::function<void(const Gpu&)>& visit) const {
   for (const HostBlock* block : host_blocks_) block->visit_gpus(visit);
 }
 
-std::unique_ptr<Region> Network::make_switch(NodeId node) const {
-  const Simulation& simulation = world_.simulation;
+std::unique_ptr<Region> Regions::make_switch(NodeId node) const {
+  const Simulation& simulation = env_.simulation;
   const bool has_fixed_routes = !simulation.routing.reconvergence &&
-                                world_.topology.forwarder(node, simulation.routing.mode, 0);
+                                env_.topology.forwarder(node, simulation.routing.mode, 0);
   const bool shares_nothing =
-      world_.classes.count == 1 && world_.lossless == 0 && !simulation.switches.buffer;
-  if (has_fixed_routes && shares_nothing && !world_.topology.is_border(node)) {
-    return std::make_unique<LossySwitch>(world_, node);
+      env_.classes.count == 1 && env_.lossless == 0 && !simulation.switches.buffer;
+  if (has_fixed_routes && shares_nothing && !env_.topology.is_border(node)) {
+    return std::make_unique<LossySwitch>(env_, node);
   }
-  return std::make_unique<SharedBufferSwitch>(world_, node);
+  return std::make_unique<SharedBufferSwitch>(env_, node);
 }
 
 }  // namespace sennit::sim::packet

@@ -1,4 +1,4 @@
-#include "sim/packet/world.h"
+#include "sim/packet/environment.h"
 
 #include "sim/packet/lane_sorter.h"
 #include "transport/mrc/connection.h"
@@ -76,7 +76,7 @@ transport::ClassPolicy policy_of(const std::vector<fabric::TrafficClass>& classe
 
 }  // namespace
 
-World::World(const Simulation& described)
+Environment::Environment(const Simulation& described)
     : simulation(described),
       topology(*described.topology),
       gpus(topology.gpu_count()),
