@@ -46,13 +46,14 @@ scenario::Document read_document(const std::string& source, bool is_path,
 
 /// Returns the command line's JSON, and the flows.
 py::tuple simulate(const std::string& source, bool is_path,
-                   const std::vector<std::string>& settings, int threads, bool keep_flows) {
+                   const std::vector<std::string>& settings, int threads, bool keep_flows,
+                   bool allow_plugins) {
   std::string json;
   std::vector<FlowRow> flows;
   {
     const py::gil_scoped_release released;
-    const scenario::Scenario scenario =
-        scenario::read_scenario(read_document(source, is_path, settings));
+    const scenario::Scenario scenario = scenario::read_scenario(
+        read_document(source, is_path, settings).allowing_plugins(allow_plugins));
     auto next_look = std::chrono::steady_clock::now() + kSignalInterval;
     const auto on_progress = [&](const sim::Progress&) {
       if (std::chrono::steady_clock::now() < next_look) return;

@@ -8,7 +8,13 @@ def address_of(array: object, /) -> int: ...
 def usual_threads() -> int: ...
 def suggest(unknown: str, choices: Sequence[str], /) -> str: ...
 def simulate(
-    source: bytes, is_path: bool, settings: Sequence[bytes], threads: int, keep_flows: bool, /
+    source: bytes,
+    is_path: bool,
+    settings: Sequence[bytes],
+    threads: int,
+    keep_flows: bool,
+    allow_plugins: bool,
+    /,
 ) -> tuple[str, bytearray]: ...
 def plan_optical(
     matrix: int,

@@ -49,12 +49,14 @@ def run(
     *,
     threads: int | None = None,
     flows: bool = False,
+    allow_plugins: bool = False,
 ) -> Result:
     """Simulates a scenario: a TOML file, or a dict of the same shape.
 
     `settings` are those of `--set`, as `{"job.0.size": "4MB"}`. Paths in a dict start from the
     working folder. Other threads run meanwhile, and Ctrl-C stops it. A run that stalls or passes
     its time limit still returns, with a warning and a `status` that says so.
+    `allow_plugins` agrees to run the code of the plug-ins that the scenario names.
     """
     if threads is None:
         threads = _native.usual_threads()
@@ -76,6 +78,7 @@ def run(
         [os.fsencode(f"{key}={_toml(value, (key,))}") for key, value in (settings or {}).items()],
         whole_number("threads", threads, 1, _native.most_threads),
         flows,
+        allow_plugins,
     )
     result = Result(json.loads(text))
     if flows:

@@ -40,7 +40,8 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
   std::vector<std::string> files{arguments.first.path};
   files.insert(files.end(), arguments.others.begin(), arguments.others.end());
   study::Comparison comparison = study::prepare_comparison(
-      files, {arguments.grid.varied, arguments.grid.zip, arguments.first.settings});
+      files, {arguments.grid.varied, arguments.grid.zip, arguments.first.settings},
+      arguments.first.allow_plugins);
   std::vector<std::filesystem::path> inputs;
   for (const study::Design& design : comparison.designs) {
     std::ranges::copy(design.scenario.findings.inputs, std::back_inserter(inputs));

@@ -26,7 +26,7 @@ struct DciArguments {
     return gpus > 0 || megawatts || nic_rate || oversubscription || port_rate || distance || fibre;
   }
   [[nodiscard]] bool steers_a_search() const {
-    return efficiency || !settings.empty() || threads > 0;
+    return efficiency || !settings.empty() || allow_plugins || threads > 0;
   }
 
   // To size by arithmetic.
@@ -41,6 +41,7 @@ struct DciArguments {
   // To search by simulation.
   Flag scenario;
   std::vector<std::string> settings;
+  bool allow_plugins = false;
   Flag efficiency;
   std::int64_t threads = 0;
 
@@ -145,7 +146,8 @@ ExitStatus size_by_simulation(const DciArguments& arguments) {
         "--set, as in --set sites.distance=500km");
   }
   study::PortSearch search = study::prepare_port_search(
-      scenario::Document::load(*arguments.scenario, arguments.settings),
+      scenario::Document::load(*arguments.scenario, arguments.settings)
+          .allowing_plugins(arguments.allow_plugins),
       parse_flag("--efficiency", arguments.efficiency.value_or("0.95"), number_within(0.001, 1)),
       scenario::read_optics(arguments.optics));
   DciOutputs outputs(arguments, search.assumed, search.scenario.findings.inputs);
@@ -183,6 +185,7 @@ void add_plan_dci(Command plan) {
                  "The share of one site's throughput to keep. Default: 0.95");
   command.option("--set", arguments->settings,
                  "KEY=VALUE: replace a setting, as in sites.distance=500km");
+  add_plugins_flag(command, arguments->allow_plugins);
   add_threads_option(command, arguments->threads);
   command.option("--gpus", arguments->gpus, 1, std::llround(kMaxSiteGpus), "In one site");
   command.option("--megawatts", arguments->megawatts, "Of one site, in place of --gpus");

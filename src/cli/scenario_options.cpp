@@ -12,7 +12,7 @@ scenario::Document ScenarioOptions::load() const {
     throw InputError(
         fmt::format("{0} is no file; make one with `sennit example {0} > {0}.toml`", path));
   }
-  return scenario::Document::load(path, settings);
+  return scenario::Document::load(path, settings).allowing_plugins(allow_plugins);
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {

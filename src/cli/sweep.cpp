@@ -103,7 +103,8 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
   }
   const study::Shard shard = arguments.shard ? parse_shard(*arguments.shard) : study::Shard{};
   study::SweepPlan plan(arguments.scenario.path,
-                        {arguments.grid.varied, arguments.grid.zip, arguments.scenario.settings});
+                        {arguments.grid.varied, arguments.grid.zip, arguments.scenario.settings},
+                        arguments.scenario.allow_plugins);
   const std::unique_ptr<study::Ranks> ranks = study::join_ranks(arguments.shard.has_value());
   const int cores = cores_for_sweep(arguments, ranks.get());
   if (ranks && ranks->rank() != 0) {

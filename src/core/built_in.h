@@ -21,3 +21,6 @@ void add_built_in(Registry& registry);
 namespace sennit::training {
 void add_built_in(Registry& registry);
 }
+namespace sennit::scenario {
+void add_built_in(Registry& registry);
+}

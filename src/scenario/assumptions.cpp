@@ -6,52 +6,87 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kPricesKeys = words(
-    {"switch", "circuit_port", "optic", "coherent_optic", "nic", "gpu", "years", "usd_per_kwh"});
-constexpr auto kPriceKeys = words({"usd", "watts"});
-constexpr decltype(Prices::items) kUsualPrices{
-    {{50'000, 1000}, {400, 1}, {1000, 15}, {10'000, 28}, {2000, 50}, {35'000, 1200}}};
+template <int Usd, int Watts>
+constexpr std::array kPriceKeys = {
+    Key{"usd", Key::Number{0, 1e9, Usd}, "The price of one."},
+    Key{"watts", Key::Number{0, 1e6, Watts}, "The power that one draws."},
+};
 
-constexpr auto kFailuresKeys =
-    words({"gpu", "link", "flap", "optic", "switch", "days", "checkpoint_time",
-           "checkpoint_interval", "restart_time", "spare_gpus", "samples"});
-constexpr auto kFailureRateKeys = words({"per_year", "repair"});
-constexpr decltype(Failures::rates) kUsualFailureRates{
-    {{0.16, 24h}, {0.0068, 4h}, {0.05, 5s}, {0.004, 4h}, {0.0061, 4h}}};
+constexpr std::array kPricesKeys = {
+    Key{"switch", table_of(kPriceKeys<50'000, 1000>),
+        "A packet switch of 51.2 Tb/s. Others cost in proportion."},
+    Key{"circuit_port", table_of(kPriceKeys<400, 1>), "One port of a circuit switch."},
+    Key{"optic", table_of(kPriceKeys<1000, 15>), "An 800G module."},
+    Key{"coherent_optic", table_of(kPriceKeys<10'000, 28>),
+        "A coherent module for a long-haul link."},
+    Key{"nic", table_of(kPriceKeys<2000, 50>), "A NIC of 800 Gb/s. Others cost in proportion."},
+    Key{"gpu", table_of(kPriceKeys<35'000, 1200>), "A GPU, with its share of the host."},
+    Key{"years", Key::Number{0.01, 100, 5}, "The time over which a purchase is written off."},
+    Key{"usd_per_kwh", Key::Number{0, 100, 0.1}, "The price of power."},
+};
+
+constexpr std::array<Key, 2> failure_keys(double per_year, Duration repair) {
+  return {Key{"per_year", Key::Number{0, 1e6, per_year}, "How often one part fails."},
+          Key{"repair", Key::Time{1us, repair}, "How long it is then out."}};
+}
+
+constexpr std::array kFailureKeys = {failure_keys(0.16, 24h), failure_keys(0.0068, 4h),
+                                     failure_keys(0.05, 5s), failure_keys(0.004, 4h),
+                                     failure_keys(0.0061, 4h)};
+
+constexpr std::array kFailuresKeys = {
+    Key{"gpu", table_of(kFailureKeys[Failures::kGpu]), "A GPU, its host or its software stops."},
+    Key{"link", table_of(kFailureKeys[Failures::kLink]), "A link goes down."},
+    Key{"flap", table_of(kFailureKeys[Failures::kFlap]), "A link goes down for a moment."},
+    Key{"optic", table_of(kFailureKeys[Failures::kOptic]),
+        "A module dies, with every link that it carries."},
+    Key{"switch", table_of(kFailureKeys[Failures::kSwitch]), "A switch dies."},
+    Key{"days", Key::Number{0.01, 3650, 30}, "The period that is studied."},
+    Key{"checkpoint_time", Key::Time{1ms, 30s}, "How long training pauses to write a checkpoint."},
+    Key{"checkpoint_interval", Key::Time{1ms}, "The training time between checkpoints."}
+        .or_word("auto")
+        .by_default("the best"),
+    Key{"restart_time", Key::Time{0s, 10min}, "The time from a crash until training goes on."},
+    Key{"spare_gpus", Key::Integer{0, fabric::kMaxGpus}, "GPUs that stand by to replace lost ones."}
+        .or_word("auto")
+        .by_default("a share of the job's"),
+    Key{"samples", Key::Integer{1, 100, 1}, "The places at which each kind of fault is simulated."},
+};
 
 }  // namespace
 
+Keys prices_keys() { return kPricesKeys; }
+Keys failures_keys() { return kFailuresKeys; }
+
 Prices read_prices(Section& root) {
-  Section section = root.section("prices", kPricesKeys);
+  Section& section = root.table("prices");
   Prices prices;
   for (std::size_t item = 0; item < prices.items.size(); ++item) {
-    Section price = section.section(Prices::kItemNames[item], kPriceKeys);
-    prices.items[item] = {price.number("usd", {0, 1e9}, kUsualPrices[item].usd),
-                          price.number("watts", {0, 1e6}, kUsualPrices[item].watts)};
+    Section& price = section.table(Prices::kItemNames[item]);
+    prices.items[item] = {price.number("usd"), price.number("watts")};
   }
-  prices.years = section.number("years", {0.01, 100}, 5);
-  prices.usd_per_kwh = section.number("usd_per_kwh", {0, 100}, 0.1);
+  prices.years = section.number("years");
+  prices.usd_per_kwh = section.number("usd_per_kwh");
   return prices;
 }
 
 Failures read_failures(Section& root) {
-  Section section = root.section("failures", kFailuresKeys);
+  Section& section = root.table("failures");
   Failures failures;
   for (std::size_t kind = 0; kind < failures.rates.size(); ++kind) {
-    Section rate = section.section(Failures::kKindNames[kind], kFailureRateKeys);
-    failures.rates[kind] = {rate.number("per_year", {0, 1e6}, kUsualFailureRates[kind].per_year),
-                            rate.duration("repair", 1us, kUsualFailureRates[kind].repair)};
+    Section& rate = section.table(Failures::kKindNames[kind]);
+    failures.rates[kind] = {rate.number("per_year"), rate.duration("repair")};
   }
-  failures.days = section.number("days", {0.01, 3650}, 30);
-  failures.checkpoint_time = section.duration("checkpoint_time", 1ms, 30s);
+  failures.days = section.number("days");
+  failures.checkpoint_time = section.duration("checkpoint_time");
   if (!section.is_auto("checkpoint_interval")) {
-    failures.checkpoint_interval = section.duration("checkpoint_interval", 1ms);
+    failures.checkpoint_interval = section.duration("checkpoint_interval");
   }
-  failures.restart_time = section.duration("restart_time", 0s, 10min);
+  failures.restart_time = section.duration("restart_time");
   if (!section.is_auto("spare_gpus")) {
-    failures.spare_gpus = section.integer("spare_gpus", {0, fabric::kMaxGpus});
+    failures.spare_gpus = section.integer("spare_gpus");
   }
-  failures.samples = section.integer("samples", {1, 100}, 1);
+  failures.samples = section.integer("samples");
   return failures;
 }
 

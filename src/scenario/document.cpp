@@ -148,6 +148,8 @@ Document Document::of(Value root, const fs::path& folder, std::span<const std::s
   document.root = with_includes(std::move(root), 0, document.inputs);
   for (const std::string& setting : settings) {
     if (!sets_includes(setting)) apply_setting(document.root, setting, folder);
+    // Setting one item of the list would leave the others as a file named them.
+    if (trim(setting.substr(0, setting.find('='))) == "plugins") document.may_load_plugins = true;
   }
   return document;
 }

@@ -24,11 +24,18 @@ struct Document {
   static Document of(Value root, const std::filesystem::path& folder,
                      std::span<const std::string> settings = {});
 
+  [[nodiscard]] Document allowing_plugins(bool has_consent) && {
+    may_load_plugins |= has_consent;
+    return std::move(*this);
+  }
+
   /// A dotted key with its items of lists by number: "job.train.size" may be "job.0.size".
   [[nodiscard]] std::string numbered(std::string_view key) const;
 
   Value root;
   std::vector<std::filesystem::path> inputs;
+  /// Whether the user has agreed to run the code that `plugins` names. Setting that key agrees.
+  bool may_load_plugins = false;
 };
 
 /// Where a path that `value` holds leads.

@@ -2,12 +2,14 @@
 
 #include <memory>
 
+#include "core/built_in.h"
 #include "core/random.h"
+#include "scenario/keys.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
 #include "workload/library.h"
 
-// The readers of those kinds of job that have a file of their own.
+// What the readers of each kind of job share.
 namespace sennit::scenario {
 
 using WorkloadPointer = std::shared_ptr<const workload::Workload>;
@@ -26,15 +28,30 @@ struct JobSetting {
   [[nodiscard]] bool is_in_one_site() const;
 };
 
+/// A kind of job, as a component.
+struct JobKind {
+  static constexpr std::string_view kKind = "job";
+
+  std::string_view name;
+  std::string_view help;
+  Keys keys;
+  WorkloadPointer (*read)(Section& job, const JobSetting& setting);
+};
+
+inline constexpr std::array kCollectiveLibraryKeys = {
+    Key{"algorithm", Key::Component{"algorithm", "auto"},
+        "How the job's collectives run: for training, those of gradients and parameters, and for "
+        "inference, the all-reduces."}
+        .or_word("auto"),
+    Key{"precision", Key::Choice{workload::kPrecisionNames, "native"},
+        "On the wire, `fp8` sends a byte for each value and a scale for each 128. "
+        "`fp8-between-sites` does so on the long link alone."},
+};
+
 /// `precision`, for any kind of job that has collectives.
 workload::Precision read_precision(Section& job, const JobSetting& setting);
 
 /// Where ASTRA-sim's examples or STAGE leave the process groups of a Chakra trace.
 std::vector<std::filesystem::path> usual_side_files(const std::filesystem::path& first_file);
-
-WorkloadPointer read_collective(Section& job, const JobSetting& setting);
-WorkloadPointer read_trace(Section& job, const JobSetting& setting);
-WorkloadPointer read_training(Section& job, const JobSetting& setting);
-WorkloadPointer read_inference(Section& job, const JobSetting& setting);
 
 }  // namespace sennit::scenario

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "scenario/job_readers.h"
+#include "scenario/keys.h"
+#include "scenario/scenario.h"
 #include "workload/traces/chakra_file.h"
 
 namespace sennit::scenario {
@@ -35,10 +37,24 @@ void add_named_files(const Value& value, std::string_view key, Paths& paths) {
   }
 }
 
+void add_file_keys(Keys keys, const Registry& registry, std::set<std::string_view>& names) {
+  for (const OfferedKey& offered : offered_keys(keys, registry)) {
+    const Key& key = *offered.key;
+    if (std::holds_alternative<Key::File>(key.type) || key.takes_text) names.insert(key.name);
+    if (const auto* table = std::get_if<Key::Table>(&key.type))
+      add_file_keys(keys_of(*table), registry, names);
+  }
+}
+
 }  // namespace
 
 bool names_files(std::string_view key) {
-  return key == "file" || key == "groups" || key == "model" || key == "sonic";
+  static const std::set<std::string_view> names = [] {
+    std::set<std::string_view> found;
+    add_file_keys(scenario_keys(), built_in_components(), found);
+    return found;
+  }();
+  return names.contains(key);
 }
 
 Paths files_named_by(const Document& document) {

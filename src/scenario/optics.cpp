@@ -9,9 +9,25 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kOpticsKeys = words({"format", "gpus_per_megawatt", "band_ghz", "amplifier_span",
-                                    "longest_span", "buffer_rtts", "optic"});
-constexpr auto kOpticKeys = words({"name", "rate", "reach", "watts", "grid_ghz"});
+constexpr Key::Length kSpan{fabric::kLongestFibreMetres};
+
+constexpr std::array kOpticKeys = {
+    Key{"name", Key::Text{}, "What the answer calls it."},
+    Key{"rate", Key::Rate{}, "The rate of one module."},
+    Key{"reach", kSpan, "How far it reaches with amplifiers."},
+    Key{"watts", Key::Number{0, 1e4}, "The power that it draws."},
+    Key{"grid_ghz", Key::Number{1, 1e5}, "The spectrum that it takes."},
+};
+
+constexpr std::array kOpticsKeys = {
+    Key{"format", Key::Integer{1, 1}, "The version of this file's format."},
+    Key{"gpus_per_megawatt", Key::Number{1, 1e6}, "It turns a site's power into GPUs."},
+    Key{"band_ghz", Key::Number{1, 1e5}, "The spectrum that one fibre pair carries."},
+    Key{"amplifier_span", kSpan, "The distance between amplifiers."},
+    Key{"longest_span", kSpan, "The longest route that needs no amplifier."},
+    Key{"buffer_rtts", Key::Number{0, 100}, "A port's buffer, in round trips."},
+    Key{"optic", table_of(kOpticKeys), "The coherent modules to choose from."}.list(),
+};
 
 constexpr std::string_view kUsualOptics =
     R"(# What `sennit plan dci` assumes. Edit a copy, and pass it with --optics.
@@ -33,7 +49,7 @@ optic = [
 )";
 
 double read_span(Section& section, std::string_view key) {
-  const double metres = section.metres(key, fabric::kLongestFibreMetres);
+  const double metres = section.metres(key);
   if (metres < 1000) section.refuse(key, "is too small; write \"1km\" or more");
   return metres;
 }
@@ -48,19 +64,20 @@ Optics read_optics(const std::optional<std::filesystem::path>& file) {
   for (const auto& [key, value] : *stated.root.as<Value::Table>()) table[key] = value;
   Value resolved;
   Findings findings;
-  Section root(table, "", kOpticsKeys, resolved, findings);
-  root.integer("format", {1, 1});
-  Optics optics{.gpus_per_megawatt = root.number("gpus_per_megawatt", {1, 1e6}),
-                .band_ghz = root.number("band_ghz", {1, 1e5}),
+  const Registry no_components;
+  Section root(table, "", kOpticsKeys, no_components, resolved, findings);
+  root.integer("format");
+  Optics optics{.gpus_per_megawatt = root.number("gpus_per_megawatt"),
+                .band_ghz = root.number("band_ghz"),
                 .amplifier_span_metres = read_span(root, "amplifier_span"),
                 .longest_span_metres = read_span(root, "longest_span"),
-                .buffer_rtts = root.number("buffer_rtts", {0, 100}),
+                .buffer_rtts = root.number("buffer_rtts"),
                 .inputs = stated.inputs};
   std::set<std::string> names;
-  for (Section& section : root.sections("optic", kOpticKeys)) {
+  for (Section& section : root.tables("optic")) {
     optics.modules.push_back({section.unique_name({}, names), section.rate("rate"),
-                              read_span(section, "reach"), section.number("watts", {0, 1e4}),
-                              section.number("grid_ghz", {1, 1e5})});
+                              read_span(section, "reach"), section.number("watts"),
+                              section.number("grid_ghz")});
     if (const Optic& added = optics.modules.back(); added.grid_ghz > optics.band_ghz) {
       root.refuse("band_ghz", fmt::format("is too narrow for {}, whose grid_ghz is {}", added.name,
                                           added.grid_ghz));

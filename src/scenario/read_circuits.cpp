@@ -5,16 +5,10 @@
 #include <fmt/core.h>
 
 #include "fabric/clos.h"
-#include "optical/names.h"
 #include "optical/validate.h"
 
 namespace sennit::scenario {
 namespace {
-
-constexpr int kMaxCircuitSwitches = 64;
-
-/// A run may need hundreds of schedules, and this is about 50 ms for each.
-constexpr int kUsualEffort = 10;
 
 bool takes_whole_switches(const fabric::Fault& fault, const fabric::Topology& topology) {
   return fault.takes_link_down() && !topology.is_gpu(fault.ports.front().node) &&
@@ -25,21 +19,19 @@ bool takes_whole_switches(const fabric::Fault& fault, const fabric::Topology& to
 }  // namespace
 
 void read_circuit_fabric(Section& fabric, sim::Simulation& simulation) {
-  const int gpus = fabric.integer("gpus", {1, optical::kMaxPorts});
-  const int switches = fabric.integer("switches", {1, kMaxCircuitSwitches}, 4);
-  const fabric::Tier tier{.children = gpus,
-                          .rate = fabric.rate("link_rate"),
-                          .delay = fabric.duration("link_delay", 1ns, 1us)};
+  const int gpus = fabric.integer("gpus", {.max = optical::kMaxPorts});
+  const int switches = fabric.integer("switches");
+  const fabric::Tier tier{
+      .children = gpus, .rate = fabric.rate("link_rate"), .delay = fabric.duration("link_delay")};
   simulation.topology = std::make_shared<fabric::Clos>(
       fabric::ClosShape{.gpus = gpus, .planes = switches, .tiers = {tier}, .circuits = true});
 
   sim::Circuits& circuits = simulation.circuits.emplace();
-  circuits.reconfiguration = fabric.duration("reconfiguration", 0s, 10us);
-  circuits.scheduler.algorithm =
-      static_cast<optical::Algorithm>(fabric.choice("scheduler", optical::kAlgorithmNames, "best"));
+  circuits.reconfiguration = fabric.duration("reconfiguration");
+  circuits.scheduler.algorithm = static_cast<optical::Algorithm>(fabric.choice("scheduler"));
   circuits.scheduler.seed = simulation.seed;
   if (circuits.scheduler.algorithm == optical::Algorithm::kBest) {
-    circuits.scheduler.effort = fabric.integer("effort", {0, optical::kMaxEffort}, kUsualEffort);
+    circuits.scheduler.effort = fabric.integer("effort");
   } else if (fabric.has("effort")) {
     fabric.refuse("effort", R"(is for scheduler = "best" alone; remove it)");
   }

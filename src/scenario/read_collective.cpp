@@ -18,7 +18,7 @@ void read_wire_precision(Section& job, const JobSetting& setting, workload::Requ
     if (job.has("type")) job.refuse("type", "matters only to FP8; remove it, or set a precision");
     return;
   }
-  request.element_size = kValueSizes[job.choice("type", kValueTypes, "bf16")];
+  request.element_size = kValueSizes[job.choice("type")];
   if (request.precision != workload::Precision::kFp8BetweenSites) return;
   if (!setting.is_in_one_site() &&
       std::ranges::count(workload::algorithms_for(request.operation), "hierarchical") == 0) {
@@ -26,30 +26,34 @@ void read_wire_precision(Section& job, const JobSetting& setting, workload::Requ
   }
 }
 
-}  // namespace
-
-workload::Precision read_precision(Section& job, const JobSetting& setting) {
-  const auto precision = static_cast<workload::Precision>(
-      job.choice("precision", workload::kPrecisionNames, "native"));
-  if (precision == workload::Precision::kFp8BetweenSites && setting.is_in_one_site()) {
-    job.warn("precision", "is not applied: the job is in one site");
-  }
-  return precision;
-}
-
-WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
-  std::vector<std::string_view> names(collective::kOperations.size());
+constexpr auto kOperationNames = [] {
+  std::array<std::string_view, collective::kOperations.size()> names;
   std::ranges::transform(collective::kOperations, names.begin(),
                          [](auto operation) { return name(operation); });
-  workload::Request request{collective::kOperations[job.choice("op", names, "all-reduce")],
-                            job.size("size", {1, workload::kLargestFlow})};
+  return names;
+}();
+
+constexpr auto kCollectiveKeys = concat(
+    std::array{
+        Key{"op", Key::Choice{kOperationNames, "all-reduce"}, "The operation."},
+        Key{"size", Key::Size{1, workload::kLargestFlow},
+            "The whole array, as nccl-tests counts it."},
+        Key{"type", Key::Choice{kValueTypes, "bf16"}, "The type that FP8 replaces."},
+        Key{"skew", Key::Number{1, fabric::kMaxGpus, 1},
+            "For all-to-all, what the busiest rank receives, over the mean. The rest follow Zipf's "
+            "law."},
+    },
+    kCollectiveLibraryKeys);
+
+WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
+  workload::Request request{collective::kOperations[job.choice("op")], job.size("size")};
   read_wire_precision(job, setting, request);
-  names = workload::algorithms_for(request.operation);
-  request.algorithm = names[job.choice("algorithm", names, "auto")];
+  const std::vector<std::string_view> names = workload::algorithms_for(request.operation);
+  request.algorithm = names[job.choice_among("algorithm", names, "auto")];
 
   std::vector<double> loads;
   if (request.operation == collective::Operation::kAllToAll) {
-    const double skew = job.number("skew", {1, static_cast<double>(setting.ranks)}, 1);
+    const double skew = job.number("skew", {.max = setting.ranks});
     if (skew > 1) loads = workload::skewed_loads(setting.ranks, skew, setting.seed());
   } else if (job.has("skew")) {
     job.refuse("skew", R"(applies only to op = "all-to-all"; remove it)");
@@ -66,4 +70,19 @@ WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
   }
 }
 
+constexpr JobKind kCollectiveJob{"collective", "One collective, as a library runs it.",
+                                 kCollectiveKeys, read_collective};
+
+}  // namespace
+
+workload::Precision read_precision(Section& job, const JobSetting& setting) {
+  const auto precision = static_cast<workload::Precision>(job.choice("precision"));
+  if (precision == workload::Precision::kFp8BetweenSites && setting.is_in_one_site()) {
+    job.warn("precision", "is not applied: the job is in one site");
+  }
+  return precision;
+}
+
 }  // namespace sennit::scenario
+
+SENNIT_BUILT_IN(collective_job) { registry.add(sennit::scenario::kCollectiveJob); }

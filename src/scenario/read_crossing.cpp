@@ -10,8 +10,6 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kCrossings = words({"data", "pipeline"});
-
 /// The job's GPUs in each of its sites, in the order of their ranks.
 std::vector<std::vector<fabric::NodeId>> gpus_by_site(const JobSetting& setting) {
   std::map<int, std::vector<fabric::NodeId>> sites;
@@ -52,7 +50,7 @@ void read_crossing(Section& job, const JobSetting& setting, const training::Grid
   const bool is_chosen = !job.is_auto("across_sites");
   if (is_chosen && count == 1) job.warn("across_sites", "is not applied: the job is in one site");
   const bool data_crosses =
-      is_chosen ? job.choice("across_sites", kCrossings) == 0 : grid.dp % count == 0;
+      is_chosen ? kCrossings[job.choice("across_sites")] == "data" : grid.dp % count == 0;
   if (!is_even || (data_crosses ? grid.dp : grid.pp) % count != 0) {
     const std::string problem =
         is_even ? fmt::format("cannot split dp = {} or pp = {} evenly over {} sites as asked",

@@ -5,18 +5,40 @@
 #include <fmt/core.h>
 
 #include "core/strings.h"
+#include "scenario/read_model.h"
 #include "scenario/readers.h"
 
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kEfficiencyKeys = words({"matmul", "fp8_matmul", "attention", "memory", "kernel"});
+constexpr Key::Number kShareOfPeak{0.05, 1};
+constexpr std::string_view kByGpu = "that of `node.gpu`";
+
+constexpr std::array kEfficiencyKeys = {
+    Key{"matmul", kShareOfPeak, "The share of the peak that a large matrix product reaches."}
+        .by_default(kByGpu),
+    Key{"fp8_matmul", kShareOfPeak, "The same, of the FP8 peak."}.by_default(kByGpu),
+    Key{"attention", kShareOfPeak, "The same for fused attention."}.by_default(kByGpu),
+    Key{"memory", kShareOfPeak, "The share of `memory_rate` that a memory-bound kernel reaches."}
+        .by_default(kByGpu),
+    Key{"kernel", Key::Time{.max = 10ms}, "The fixed cost of each kernel."}.by_default(kByGpu),
+};
 constexpr auto kDtypes = words({"bf16", "fp16", "fp8"});
 
 /// Simulated time has room for a hundred days, so this leaves some for inefficiency.
 constexpr double kMaxSecondsAtPeak = 86'400;
 
 }  // namespace
+
+std::array<Key, 5> deployment_keys() {
+  return concat(
+      std::array{model_key(),
+                 Key{"dtype", Key::Choice{kDtypes, "bf16"},
+                     "The type of the layers' matrix products. `fp16` costs the same as `bf16`."},
+                 Key{"efficiency", table_of(kEfficiencyKeys),
+                     "How near kernels come to the GPU's peaks."}},
+      kCollectiveLibraryKeys);
+}
 
 void require_divisor(const Section& job, std::string_view key, std::int64_t degree,
                      std::int64_t whole, std::string_view what) {
@@ -36,28 +58,25 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
              "has no [node], so its GPUs are taken for lone H100s, with all their traffic on the "
              R"(fabric; add [node] with gpus = 8 and gpu = "h100")");
   }
-  deployment.fp8 = kDtypes[job.choice("dtype", kDtypes, "bf16")] == "fp8";
+  deployment.fp8 = kDtypes[job.choice("dtype")] == "fp8";
   if (deployment.fp8 && deployment.node.fp8_flops == 0) {
     job.refuse("dtype", fmt::format(R"(needs FP8 units, which {} lacks; write "bf16")",
                                     deployment.node.gpu));
   }
-  Section section = job.section("efficiency", kEfficiencyKeys);
+  Section& section = job.table("efficiency");
   const training::Efficiency usual = training::usual_efficiency(deployment.node.gpu);
-  constexpr Bounds<double> kShare{0.05, 1};
-  deployment.efficiency = {section.number("matmul", kShare, usual.matmul),
-                           section.number("fp8_matmul", kShare, usual.fp8_matmul),
-                           section.number("attention", kShare, usual.attention),
-                           section.number("memory", kShare, usual.memory),
-                           section.duration("kernel", 0s, usual.kernel)};
-  if (deployment.efficiency.kernel > 10ms) {
-    section.refuse("kernel", R"(is too large; write "10ms" or less)");
-  }
+
+  deployment.efficiency = {section.number("matmul", {.fallback = usual.matmul}),
+                           section.number("fp8_matmul", {.fallback = usual.fp8_matmul}),
+                           section.number("attention", {.fallback = usual.attention}),
+                           section.number("memory", {.fallback = usual.memory}),
+                           section.duration("kernel", {.fallback = usual.kernel})};
 }
 
 void read_steering(Section& job, const JobSetting& setting, collective::Operation operation,
                    training::Deployment& deployment) {
   const std::vector<std::string_view> algorithms = workload::algorithms_for(operation);
-  deployment.algorithm = algorithms[job.choice("algorithm", algorithms, "auto")];
+  deployment.algorithm = algorithms[job.choice_among("algorithm", algorithms, "auto")];
   if (const std::string precision = lower_case(job.text("precision", "native"));
       precision == "bf16" || precision == "fp16") {
     job.refuse(

@@ -7,9 +7,10 @@
 // What the readers of training and of inference share.
 namespace sennit::scenario {
 
-namespace training = training;
-
 constexpr int kMaxTokens = 1 << 24;  // Of a sequence, and sequences of a batch.
+
+/// The keys that both kinds of job have.
+std::array<Key, 5> deployment_keys();
 
 /// Refuses `key` unless `degree` divides `whole`, which `what` describes.
 void require_divisor(const Section& job, std::string_view key, std::int64_t degree,

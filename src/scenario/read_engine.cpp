@@ -13,50 +13,65 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kEngineNames = words({"packet", "flow", "auto"});
-
 /// The packet engine takes about ten seconds of one core over this many.
 constexpr double kMaxPacketsUnasked = 25e6;
 
 constexpr double kHeavyLoss = 0.05;
 
-constexpr auto kPacketClassKeys =
-    words({"lossless", "ecn_min", "ecn_max", "ecn_probability", "queue"});
-
-constexpr auto kPacketSitesKeys =
-    words({"headroom", "ecn_min_rtts", "ecn_max_rtts", "ecn_probability"});
-
-/// These shape how a flow reaches its fair share, which the flow engine takes as reached.
-constexpr auto kTransientKeys = words({"cc", "paths"});
-
-std::optional<std::string_view> first_present(const Value* table, Keys keys) {
-  if (table == nullptr) return std::nullopt;
-  const auto found = std::ranges::find_if(keys, [&](auto key) { return table->find(key); });
-  return found == keys.end() ? std::nullopt : std::optional(*found);
+/// Calls `visit` with the path, the row and the value of each key that is present, table by table.
+template <class Visit>
+void visit_settings(const Value& value, const std::string& path, Keys keys,
+                    const Registry& registry, const Visit& visit) {
+  if (const auto* items = value.as<Value::Array>()) {
+    for (std::size_t index = 0; index < items->size(); ++index) {
+      visit_settings((*items)[index], fmt::format("{}{}.", path, index), keys, registry, visit);
+    }
+  }
+  if (value.as<Value::Table>() == nullptr) return;
+  const std::vector<OfferedKey> offered = offered_keys(keys, registry);
+  for (const auto& [name, member] : *value.as<Value::Table>()) {
+    const auto row =
+        std::ranges::find(offered, name, [](const OfferedKey& of) { return of.key->name; });
+    if (row == offered.end()) continue;
+    visit(path + name, *row->key, member);
+    if (const auto* table = std::get_if<Key::Table>(&row->key->type)) {
+      visit_settings(member, path + name + '.', keys_of(*table), registry, visit);
+    }
+  }
 }
 
-/// The first setting that asks something of queues, by its path.
-std::optional<std::string> packet_question(const Value& root, const sim::Simulation& simulation) {
+/// A setting that the flow engine does not honour.
+struct PacketSetting {
+  std::string path;
+  const Value* value;
+  bool is_transient;
+};
+
+std::vector<PacketSetting> packet_settings(const Value& root, const Registry& registry,
+                                           const sim::Simulation& simulation) {
+  std::vector<PacketSetting> found;
+  visit_settings(root, "", scenario_keys(), registry,
+                 [&](const std::string& path, const Key& key, const Value& value) {
+                   using enum Key::Engines;
+                   // With one site, no key of [sites] applies on either engine.
+                   if (simulation.topology->site_count() == 1 && path.starts_with("sites.")) return;
+                   const bool is_on = value.as<bool>() != nullptr && *value.as<bool>();
+                   if (key.engines == kPacket || key.engines == kPacketTransient ||
+                       (key.engines == kPacketIfOn && is_on)) {
+                     found.push_back({path, &value, key.engines == kPacketTransient});
+                   }
+                 });
+  return found;
+}
+
+/// The first thing that asks something of queues.
+std::optional<std::string> packet_question(std::span<const PacketSetting> settings,
+                                           const sim::Simulation& simulation) {
   for (const fabric::Fault& fault : simulation.faults) {
     if (fault.kind == fabric::Fault::Kind::kPauseStorm) return "a pause storm";
   }
-  if (const Value* switches = root.find("switch")) {
-    for (const auto& [key, value] : *switches->as<Value::Table>()) {
-      if (key != "reconvergence") return "switch." + key;
-    }
-  }
-  if (const Value* classes = root.find("class")) {
-    for (const Value& traffic_class : *classes->as<Value::Array>()) {
-      if (const auto key = first_present(&traffic_class, kPacketClassKeys)) {
-        return fmt::format("a class's {}", *key);
-      }
-    }
-  }
-  if (simulation.switches.notice_interval) return "sites.near_source";
-  const Value* sites = simulation.long_haul.empty() ? nullptr : root.find("sites");
-  if (const auto key = first_present(sites, kPacketSitesKeys)) return fmt::format("sites.{}", *key);
-  if (first_present(root.find("transport"), words({"dcqcn"}))) return "transport.dcqcn";
-  return std::nullopt;
+  const auto first = std::ranges::find(settings, false, &PacketSetting::is_transient);
+  return first == settings.end() ? std::nullopt : std::optional(first->path);
 }
 
 bool is_modelled_controller(const Value& value, const sim::Simulation& simulation) {
@@ -81,16 +96,19 @@ void warn_of_shallow_border(const Value& root, Scenario& scenario) {
   }
 }
 
-void warn_of_flow_limits(const Value& root, Scenario& scenario) {
+void warn_of_flow_limits(const Value& root, std::vector<PacketSetting> transients,
+                         Scenario& scenario) {
   warn_of_shallow_border(root, scenario);
   const Value* transport = root.find("transport");
-  for (const std::string_view key : kTransientKeys) {
-    const Value* value = transport != nullptr ? transport->find(key) : nullptr;
-    if (value == nullptr || is_modelled_controller(*value, scenario.simulation)) continue;
+  if (const Value* cc = transport != nullptr ? transport->find("cc") : nullptr;
+      cc != nullptr && !is_modelled_controller(*cc, scenario.simulation)) {
+    transients.insert(transients.begin(), {"transport.cc", cc, true});
+  }
+  for (const PacketSetting& setting : transients) {
     scenario.findings.warnings.push_back(
-        fmt::format("{}: transport.{} = {} is not applied: the flow engine models the usual "
+        fmt::format("{}: {} = {} is not applied: the flow engine models the usual "
                     "behaviour alone; write engine = \"packet\" to see its effect",
-                    to_string(value->location()), key, value->brief()));
+                    to_string(setting.value->location()), setting.path, setting.value->brief()));
   }
   for (const fabric::Fault& fault : scenario.simulation.faults) {
     if (fault.probability < kHeavyLoss || fault.probability == 1) continue;
@@ -108,26 +126,26 @@ void warn_of_flow_limits(const Value& root, Scenario& scenario) {
   }
 }
 
-/// The resolved scenario must run again as it is, and would be refused for these.
-void forget_packet_defaults(Scenario& scenario) {
-  const auto erase_if = [](Value& table, const auto& is_unwanted) {
-    std::erase_if(*table.as<Value::Table>(),
-                  [&](const Value::Member& member) { return is_unwanted(member.key); });
-  };
+void erase_values(Value& value, const std::set<const Value*>& unwanted) {
+  if (auto* items = value.as<Value::Array>()) {
+    for (Value& item : *items) erase_values(item, unwanted);
+  } else if (auto* members = value.as<Value::Table>()) {
+    members->remove_if(
+        [&](const Value::Member& member) { return unwanted.contains(&member.value); });
+    for (Value::Member& member : *members) erase_values(member.value, unwanted);
+  }
+}
+
+/// The resolved scenario must run again as it is, and the flow engine would refuse these defaults.
+void forget_packet_defaults(const Registry& registry, Scenario& scenario) {
   Value& resolved = scenario.resolved;
-  erase_if(resolved["switch"], [](std::string_view key) { return key != "reconvergence"; });
-  erase_if(resolved["transport"],
-           [](std::string_view key) { return key == "dcqcn" || key == "paths"; });
-  for (Value& traffic_class : *resolved["class"].as<Value::Array>()) {
-    erase_if(traffic_class,
-             [](std::string_view key) { return std::ranges::count(kPacketClassKeys, key) > 0; });
+  std::set<const Value*> unwanted;
+  for (const PacketSetting& setting : packet_settings(resolved, registry, scenario.simulation)) {
+    unwanted.insert(setting.value);
   }
-  if (!scenario.simulation.long_haul.empty()) {
-    erase_if(resolved["sites"],
-             [](std::string_view key) { return std::ranges::count(kPacketSitesKeys, key) > 0; });
-  }
-  if (!scenario.simulation.circuits) return;
-  erase_if(resolved, [](std::string_view key) { return key == "switch" || key == "class"; });
+  if (scenario.simulation.circuits)
+    unwanted.insert({resolved.find("switch"), resolved.find("class")});
+  erase_values(resolved, unwanted);
 }
 
 void require_room(const Section& root, const sim::Simulation& simulation) {
@@ -180,10 +198,11 @@ void choose_engine(const std::optional<std::string>& question, sim::Simulation& 
 
 void read_engine(Section& root, const Value& written, Scenario& scenario) {
   sim::Simulation& simulation = scenario.simulation;
-  const std::optional<std::string> question = packet_question(written, simulation);
+  const std::vector<PacketSetting> settings = packet_settings(written, root.registry(), simulation);
+  const std::optional<std::string> question = packet_question(settings, simulation);
   scenario.engines.flow = !question;
 
-  const std::size_t choice = root.choice("engine", kEngineNames, "auto");
+  const std::size_t choice = root.choice("engine");
   if (simulation.circuits) {
     check_circuit_scenario(root, simulation);
     if (kEngineNames[choice] == "packet") {
@@ -203,8 +222,8 @@ void read_engine(Section& root, const Value& written, Scenario& scenario) {
                                         "that, or write engine = \"packet\"",
                                         *question));
     }
-    warn_of_flow_limits(written, scenario);
-    forget_packet_defaults(scenario);
+    warn_of_flow_limits(written, settings, scenario);
+    forget_packet_defaults(root.registry(), scenario);
   }
   require_room(root, simulation);
 }

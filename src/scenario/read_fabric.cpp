@@ -1,5 +1,4 @@
-#include <algorithm>
-#include <cmath>
+
 
 #include <fmt/core.h>
 
@@ -7,6 +6,8 @@
 #include "fabric/htsim_topology.h"
 #include "fabric/ns3_topology.h"
 #include "io/word_file.h"
+#include "optical/names.h"
+#include "optical/validate.h"
 #include "scenario/read_circuits.h"
 #include "scenario/read_node.h"
 #include "scenario/read_sites.h"
@@ -15,29 +16,63 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kFabricKeys = words({"gpus", "planes", "tiers", "radix", "link_rate", "link_delay",
-                                    "switch_delay", "oversubscription", "rails", "file", "kind",
-                                    "switches", "reconfiguration", "scheduler", "effort"});
+constexpr auto kFabricKinds = words({"packet", "optical"});
+constexpr auto kFlowOnly = Key::Engines::kFlow;
+
+constexpr std::array kFabricKeys = {
+    Key{"gpus", Key::Integer{1, fabric::kMaxGpus}, "The GPUs of all sites together."},
+    Key{"planes", Key::Integer{1, kMaxPlanes, 1}, "Independent networks, each a folded Clos."},
+    Key{"tiers", Key::Integer{1, fabric::kMaxTiers},
+        "They are named `leaf`, `spine`, `core` and `supercore`."}
+        .by_default("the fewest that fit"),
+    Key{"radix", Key::Integer{2, fabric::kMaxPorts},
+        "The ports of a switch, or a list with one for each tier."}
+        .or_list(),
+    Key{"link_rate", Key::Rate{}, "The rate of one link, each way."},
+    Key{"link_delay", Key::Time{1ns, 1us}, "The propagation delay of one link."},
+    Key{"switch_delay", Key::Time{0s, 0s},
+        "What a switch adds to storing and forwarding a packet."},
+    Key{"oversubscription", Key::Number{1, fabric::kMaxPorts, 1},
+        "Downlinks over uplinks at the leaves, or a list with one for each tier. Radix 16 at 3 is "
+        "12 down and 4 up."}
+        .or_list(),
+    Key{"rails", Key::Flag{false},
+        "Gives each GPU of a node its own leaf. Otherwise GPUs fill leaves in order."},
+    Key{"file", Key::File{}, "An htsim or ns-3 topology, in place of the keys above."}.by_default(
+        "none"),
+    Key{"kind", Key::Choice{kFabricKinds, "packet"},
+        "An optical fabric has circuit switches, and takes `gpus`, `link_rate`, `link_delay` and "
+        "the keys below."},
+    Key{"switches", Key::Integer{1, 64, 4},
+        "Parallel circuit switches, each with a port for every GPU."}
+        .only(kFlowOnly),
+    Key{"reconfiguration", Key::Time{0s, 10us},
+        "How long a circuit switch is dark while it changes its circuits."}
+        .only(kFlowOnly),
+    Key{"scheduler", Key::Choice{optical::kAlgorithmNames, "best"},
+        "The algorithm that turns demands into circuits."}
+        .only(kFlowOnly),
+    // A run may need hundreds of schedules, and the default is about 50 ms for each.
+    Key{"effort", Key::Integer{0, optical::kMaxEffort, 10},
+        "The most that `best` searches for each schedule, in millions of steps."}
+        .only(kFlowOnly),
+};
 
 fabric::ClosShape read_clos(Section& section, int gpus_in_node, int sites) {
-  fabric::ClosDesign design{.gpus = section.integer("gpus", {1, fabric::kMaxGpus}),
-                            .planes = section.integer("planes", {1, kMaxPlanes}, 1)};
+  fabric::ClosDesign design{.gpus = section.integer("gpus"), .planes = section.integer("planes")};
   if (sites > 1 && design.gpus % (sites * gpus_in_node) != 0) {
     section.refuse(
         "gpus", fmt::format("does not split evenly over {} sites{}; write a multiple of {}", sites,
                             gpus_in_node > 1 ? " in whole nodes" : "", sites * gpus_in_node));
   }
   design.gpus /= sites;
-  if (section.has("tiers")) design.tiers = section.integer("tiers", {1, fabric::kMaxTiers});
-  for (const double radix : section.numbers("radix", {2, fabric::kMaxPorts})) {
-    if (radix != std::floor(radix)) section.refuse("radix", "counts ports, so write whole numbers");
-    design.radix.push_back(static_cast<int>(radix));
-  }
+  if (section.has("tiers")) design.tiers = section.integer("tiers");
+  design.radix = section.integers("radix");
   design.link_rate = section.rate("link_rate");
-  design.link_delay = section.duration("link_delay", 1ns, 1us);
-  design.switch_delay = section.duration("switch_delay", 0s, 0s);
-  design.oversubscription = section.numbers("oversubscription", {1, fabric::kMaxPorts}, 1);
-  if (section.flag("rails", false)) {
+  design.link_delay = section.duration("link_delay");
+  design.switch_delay = section.duration("switch_delay");
+  design.oversubscription = section.numbers("oversubscription");
+  if (section.flag("rails")) {
     if (gpus_in_node == 1) {
       section.refuse("rails", "needs nodes of several GPUs; add [node] with gpus = 8");
     }
@@ -70,19 +105,19 @@ std::shared_ptr<const fabric::Topology> read_topology_file(Section& section,
 
 }  // namespace
 
-bool is_fabric_key(std::string_view key) { return std::ranges::count(kFabricKeys, key) > 0; }
+Keys fabric_keys() { return kFabricKeys; }
 
 void read_fabric(Section& root, sim::Simulation& simulation) {
   if (!root.has("fabric")) {
     root.refuse("fabric", "is missing; add a [fabric] table with gpus, radix and link_rate");
   }
-  Section section = root.section("fabric", kFabricKeys);
+  Section& section = root.table("fabric");
   read_node(root, simulation);
   const int sites = read_site_count(root);
   if (sites > 1 && section.has("file")) {
     section.refuse("file", "describes one whole fabric; remove it or [sites]");
   }
-  if (section.choice("kind", words({"packet", "optical"}), "packet") == 1) {
+  if (kFabricKinds[section.choice("kind")] == "optical") {
     if (sites > 1) section.refuse("kind", "has no border routers; remove it or [sites]");
     read_circuit_fabric(section, simulation);
   } else if (section.has("file")) {

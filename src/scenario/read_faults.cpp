@@ -10,8 +10,18 @@ namespace {
 
 using fabric::Fault;
 
-constexpr auto kFaultKeys =
-    words({"kind", "target", "at", "until", "probability", "rate", "period", "down_for"});
+constexpr std::array kFaultKeys = {
+    Key{"kind", Key::Choice{fabric::kFaultKindNames},
+        "What goes wrong. Only packets can answer a pause storm."},
+    Key{"target", Key::Text{}, "A GPU, a plane, a switch or a port, such as `plane0/leaf3/up7`."},
+    Key{"at", Key::Time{0s, 0s}, "When it begins."},
+    Key{"until", Key::Time{}, "When it is repaired."}.by_default("never"),
+    Key{"probability", Key::Number{0, 1}, "For `loss`, the chance that each packet is lost."},
+    Key{"rate", Key::Rate{}, "For `slow`, the rate that each link is left with."},
+    Key{"period", Key::Time{1us, 1ms}, "For `flap`, the time from one outage's start to the next."},
+    Key{"down_for", Key::Time{1ns}, "For `flap`, the length of each outage."}.by_default(
+        "half of `period`"),
+};
 
 void read_slowdown(Section& section, const fabric::Topology& topology, Fault& fault) {
   fault.rate = section.rate("rate");
@@ -37,25 +47,25 @@ void check_storm(const Section& section, const sim::Simulation& simulation, cons
 
 Fault read_fault(Section& section, const sim::Simulation& simulation) {
   const fabric::Topology& topology = *simulation.topology;
-  Fault fault{.kind = static_cast<Fault::Kind>(section.choice("kind", fabric::kFaultKindNames)),
+  Fault fault{.kind = static_cast<Fault::Kind>(section.choice("kind")),
               .target = section.text("target")};
   try {
     fault.ports = topology.resolve(fault.target);
   } catch (const InputError& error) {
     section.refuse("target", error.what());
   }
-  fault.at = Instant(section.duration("at", 0s, 0s));
-  if (section.has("until")) fault.until = Instant(section.duration("until", 0s));
+  fault.at = Instant(section.duration("at"));
+  if (section.has("until")) fault.until = Instant(section.duration("until"));
   if (fault.until <= fault.at) {
     section.refuse("until", "is not after at; write a later time, or leave it out");
   }
 
-  if (fault.kind == Fault::Kind::kLoss) fault.probability = section.number("probability", {0, 1});
+  if (fault.kind == Fault::Kind::kLoss) fault.probability = section.number("probability");
   if (fault.kind == Fault::Kind::kSlow) read_slowdown(section, topology, fault);
   if (fault.kind == Fault::Kind::kPauseStorm) check_storm(section, simulation, fault);
   if (fault.kind == Fault::Kind::kFlap) {
-    fault.period = section.duration("period", 1us, 1ms);
-    fault.down_for = section.duration("down_for", 1ns, fault.period / 2);
+    fault.period = section.duration("period");
+    fault.down_for = section.duration("down_for", {.fallback = fault.period / 2});
     if (fault.down_for >= fault.period) {
       section.refuse("down_for", "leaves the link no time up; write less than period");
     }
@@ -66,10 +76,12 @@ Fault read_fault(Section& section, const sim::Simulation& simulation) {
 
 }  // namespace
 
+Keys fault_keys() { return kFaultKeys; }
+
 void read_faults(Section& root, sim::Simulation& simulation) {
   // The scenario's own come first, so that they keep their numbers in the result.
   const std::vector<Fault> of_fabric = std::exchange(simulation.faults, {});
-  for (Section& section : root.sections("fault", kFaultKeys)) {
+  for (Section& section : root.tables("fault")) {
     simulation.faults.push_back(read_fault(section, simulation));
   }
   simulation.faults.insert(simulation.faults.end(), of_fabric.begin(), of_fabric.end());

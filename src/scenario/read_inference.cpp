@@ -7,16 +7,28 @@
 
 namespace sennit::scenario {
 
+namespace {
+
+constexpr std::array kInferenceKeys = {
+    Key{"tp", Key::Integer{1, fabric::kMaxGpus},
+        "Tensor parallelism. The job's other GPUs are replicas."}
+        .by_default("a node's GPUs"),
+    Key{"batch", Key::Integer{1, 65'536, 1}, "The sequences that each replica serves at once."},
+    Key{"prompt", Key::Integer{1, kMaxTokens}, "The tokens of each prompt."},
+    Key{"output", Key::Integer{1, 1'000'000, 128},
+        "The tokens decoded for each. Every one is costed at the mean context."},
+};
+
 WorkloadPointer read_inference(Section& job, const JobSetting& setting) {
   training::InferenceSetup setup{{.model = read_model(job), .software = {.fused_attention = true}}};
   const int in_node = std::gcd(setting.ranks, setting.simulation.scale_up.gpus);
-  const int tp = job.integer("tp", {1, fabric::kMaxGpus}, std::gcd(in_node, setup.model.heads));
+  const int tp = job.integer("tp", {.fallback = std::gcd(in_node, setup.model.heads)});
   require_divisor(job, "tp", tp, setting.ranks, "the job's " + format_count(setting.ranks, "GPU"));
   check_heads(job, setup.model, tp);
   setup.grid = {.tp = tp, .dp = setting.ranks / tp, .expert_tp = tp};
-  setup.batch = job.integer("batch", {1, 65'536}, 1);
-  setup.prompt = job.integer("prompt", {1, kMaxTokens});
-  setup.output = job.integer("output", {1, 1'000'000}, 128);
+  setup.batch = job.integer("batch");
+  setup.prompt = job.integer("prompt");
+  setup.output = job.integer("output");
   read_gpu(job, setting.simulation, setup);
   read_steering(job, setting, collective::Operation::kAllReduce, setup);
   const int tokens = setup.prompt + setup.output;
@@ -27,4 +39,13 @@ WorkloadPointer read_inference(Section& job, const JobSetting& setting) {
   return make_job<training::InferenceJob>(job, setting, setup);
 }
 
+}  // namespace
 }  // namespace sennit::scenario
+
+SENNIT_BUILT_IN(inference_job) {
+  using namespace sennit::scenario;
+  static const auto keys = concat(kInferenceKeys, deployment_keys());
+  static const JobKind kind{"inference", "The prefill and decoding of one served batch.", keys,
+                            read_inference};
+  registry.add(kind);
+}

@@ -16,56 +16,88 @@ namespace {
 using training::kLargestDimension;
 using training::Model;
 
-constexpr auto kModelKeys =
-    words({"layers", "hidden", "heads", "kv_heads", "head_dim", "ffn", "vocabulary", "gated",
-           "tied", "prediction_layers", "experts", "latent"});
-constexpr auto kExpertKeys =
-    words({"count", "top_k", "ffn", "shared_ffn", "top_groups", "dense_layers"});
-constexpr auto kLatentKeys = words({"query_rank", "kv_rank", "rope_dim", "value_dim"});
-constexpr Bounds<int> kDimension{1, kLargestDimension};
-constexpr Bounds<int> kDimensionOrNone{0, kLargestDimension};
+constexpr Key::Integer kDimension{1, kLargestDimension};
+constexpr Key::Integer kDimensionOrNone{0, kLargestDimension, 0};
+
+constexpr std::array kExpertKeys = {
+    Key{"count", Key::Integer{2, kLargestDimension}, "The routed experts of a layer."},
+    Key{"top_k", kDimension, "How many of them a token visits."},
+    Key{"ffn", kDimension, "The inner width of one expert."}.by_default("the model's `ffn`"),
+    Key{"shared_ffn", kDimensionOrNone, "The inner width of the shared experts together."},
+    Key{"top_groups", kDimensionOrNone,
+        "The most groups of experts that a token visits, or 0 for any."},
+    Key{"dense_layers", Key::Integer{0, training::kMaxLayers - 1, 0},
+        "How many of the first layers have no experts."},
+};
+
+constexpr std::array kLatentKeys = {
+    Key{"query_rank", kDimensionOrNone, "The rank of the queries' projection, or 0 for none."},
+    Key{"kv_rank", kDimension, "The rank of the keys' and values' projection."},
+    Key{"rope_dim", Key::Integer{0, kLargestDimension},
+        "The part of `head_dim` that carries positions."},
+    Key{"value_dim", kDimension, "The width of one head's values."},
+};
+
+constexpr std::array kModelKeys = {
+    Key{"layers", Key::Integer{1, training::kMaxLayers}, "The transformer's layers."},
+    Key{"hidden", kDimension, "The width of the residual stream."},
+    Key{"heads", kDimension, "The attention heads."},
+    Key{"kv_heads", kDimension, "The key-value heads, for grouped-query attention."}.by_default(
+        "`heads`"),
+    Key{"head_dim", kDimension, "The width of one head."}.by_default("`hidden / heads`"),
+    Key{"ffn", kDimension, "The inner width of the MLP. A gated one must state it."}.by_default(
+        "`4 x hidden`"),
+    Key{"vocabulary", kDimension, "The number of tokens."},
+    Key{"gated", Key::Flag{true}, "A gated MLP has three matrices."},
+    Key{"tied", Key::Flag{false}, "The output layer is the embedding."},
+    Key{"prediction_layers", Key::Integer{0, 64, 0},
+        "Layers for multi-token prediction, which run on the last stage."},
+    Key{"experts", table_of(kExpertKeys), "A mixture of experts in place of the MLP."},
+    Key{"latent", table_of(kLatentKeys), "Multi-head latent attention."},
+};
+
 constexpr double kMaxParameters = 1e14;
 
-training::Experts read_experts(Section section, const Model& model) {
-  training::Experts experts{.count = section.integer("count", {2, kLargestDimension})};
-  experts.top_k = section.integer("top_k", {1, experts.count});
-  experts.ffn = section.integer("ffn", kDimension, model.ffn);
-  experts.shared_ffn = section.integer("shared_ffn", kDimensionOrNone, 0);
-  experts.top_groups = section.integer("top_groups", {0, experts.count}, 0);
-  experts.dense_layers.resize(section.integer("dense_layers", {0, model.layers - 1}, 0));
+training::Experts read_experts(Section& section, const Model& model) {
+  training::Experts experts{.count = section.integer("count")};
+  experts.top_k = section.integer("top_k", {.max = experts.count});
+  experts.ffn = section.integer("ffn", {.fallback = model.ffn});
+  experts.shared_ffn = section.integer("shared_ffn");
+  experts.top_groups = section.integer("top_groups", {.max = experts.count});
+  experts.dense_layers.resize(section.integer("dense_layers", {.max = model.layers - 1}));
   std::iota(experts.dense_layers.begin(), experts.dense_layers.end(), 0);
   return experts;
 }
 
-Model read_dimensions(Section section) {
+Model read_dimensions(Section& section) {
   Model model{.name = "model",
-              .layers = section.integer("layers", {1, training::kMaxLayers}),
-              .hidden = section.integer("hidden", kDimension),
-              .heads = section.integer("heads", kDimension)};
+              .layers = section.integer("layers"),
+              .hidden = section.integer("hidden"),
+              .heads = section.integer("heads")};
   model.kv_heads = model.heads;
-  if (!section.has("latent")) model.kv_heads = section.integer("kv_heads", kDimension, model.heads);
+  if (!section.has("latent"))
+    model.kv_heads = section.integer("kv_heads", {.fallback = model.heads});
   if (model.heads % model.kv_heads != 0) {
     section.refuse("kv_heads", fmt::format("does not divide the {} heads", model.heads));
   }
   if (!section.has("head_dim") && model.hidden % model.heads != 0) {
     section.refuse("heads", fmt::format("does not divide hidden = {}; add head_dim", model.hidden));
   }
-  model.head_dim = section.integer("head_dim", kDimension, model.hidden / model.heads);
-  model.gated = section.flag("gated", true);
-  model.ffn = section.integer("ffn", kDimension,
-                              model.gated ? std::nullopt : std::optional(4 * model.hidden));
-  model.vocabulary = section.integer("vocabulary", kDimension);
-  model.tied = section.flag("tied", false);
-  model.prediction_layers = section.integer("prediction_layers", {0, 64}, 0);
+  model.head_dim = section.integer("head_dim", {.fallback = model.hidden / model.heads});
+  model.gated = section.flag("gated");
+  model.ffn = section.integer(
+      "ffn", {.fallback = model.gated ? std::nullopt : std::optional(4 * model.hidden)});
+  model.vocabulary = section.integer("vocabulary");
+  model.tied = section.flag("tied");
+  model.prediction_layers = section.integer("prediction_layers");
   if (section.has("experts")) {
-    model.experts = read_experts(section.section("experts", kExpertKeys), model);
+    model.experts = read_experts(section.table("experts"), model);
   }
   if (section.has("latent")) {
-    Section latent = section.section("latent", kLatentKeys);
-    model.latent = {latent.integer("query_rank", kDimensionOrNone, 0),
-                    latent.integer("kv_rank", kDimension),
-                    latent.integer("rope_dim", {0, model.head_dim - 1}),
-                    latent.integer("value_dim", kDimension)};
+    Section& latent = section.table("latent");
+    model.latent = {latent.integer("query_rank"), latent.integer("kv_rank"),
+                    latent.integer("rope_dim", {.max = model.head_dim - 1}),
+                    latent.integer("value_dim")};
   }
   section.refuse_unread("to latent attention");
   return model;
@@ -84,19 +116,24 @@ Model read_named_model(Section& job) {
   std::error_code unreadable;
   const bool is_path = name.find('/') != name.npos && exists(job.location_of("model"), unreadable);
   if (!is_path && !name.ends_with(".json")) {
-    std::vector<std::string_view> names(known.size());
-    std::ranges::transform(known, names.begin(), &Model::name);
     job.refuse("model", fmt::format("is neither a .json file nor a built-in model; {}",
-                                    suggest(name, names)));
+                                    suggest(name, names_of(known, &Model::name))));
   }
   return training::read_config(parse_json(job.file("model")), job.findings().warnings);
 }
 
 }  // namespace
 
+Key model_key() {
+  return Key{"model", table_of(kModelKeys),
+             "The name of a built-in model, the path of a Hugging Face `config.json`, or a table "
+             "of dimensions."}
+      .or_text();
+}
+
 Model read_model(Section& job) {
-  Model model = job.has_table("model") ? read_dimensions(job.section("model", kModelKeys))
-                                       : read_named_model(job);
+  Model model =
+      job.has_table("model") ? read_dimensions(job.table("model")) : read_named_model(job);
   if (model.parameters() > kMaxParameters) {
     job.refuse("model", fmt::format("has {:.3g} parameters, and the limit is {:g}; check its sizes",
                                     model.parameters(), kMaxParameters));

@@ -5,7 +5,8 @@
 
 namespace sennit::scenario {
 
-/// A job's `model`: a built-in name, a config.json, or a table of dimensions.
+Key model_key();
+
 training::Model read_model(Section& job);
 
 }  // namespace sennit::scenario

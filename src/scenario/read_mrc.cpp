@@ -12,16 +12,14 @@ namespace {
 
 namespace mrc = transport::mrc;
 
-constexpr int kMaxPaths = 4096;
-
 /// Between sites, the sequence ranges cover this many round trips by default: one for the path,
 /// and the rest for its queue and for a loss to be mended while the sender goes on.
 constexpr double kRangeRtts = 2.5;
 
 fabric::Forwarding read_forwarding(Section& section, const fabric::Topology& topology) {
   const bool has_srv6 = fits_srv6(topology);
-  const auto mode = static_cast<fabric::Forwarding>(
-      section.choice("forwarding", words({"srv6", "ecmp"}), has_srv6 ? "srv6" : "ecmp"));
+  const auto mode =
+      static_cast<fabric::Forwarding>(section.choice("forwarding", has_srv6 ? "srv6" : "ecmp"));
   if (mode == fabric::Forwarding::kSrv6 && !has_srv6) {
     section.refuse("forwarding",
                    "needs a Clos whose switches 16 bits can name; write forwarding = \"ecmp\"");
@@ -29,9 +27,9 @@ fabric::Forwarding read_forwarding(Section& section, const fabric::Topology& top
   return mode;
 }
 
-void read_mrc_timers(Section& section, Derived derived, mrc::Config& config) {
+void read_mrc_timers(Section& section, PerPath derived, mrc::Config& config) {
   config.timeout = derived.duration("timeout", config.base_rtt + config.sack_delay, config.timeout);
-  const int retries = section.integer("retries", {0, 31}, config.retries());
+  const int retries = section.integer("retries", {.fallback = config.retries()});
   config.steady_retries = std::min(retries, config.steady_retries);
   config.doubling_retries = retries - config.steady_retries;
   if (config.timeout > 1min) section.refuse("timeout", "is too large; write \"60s\" or less");
@@ -45,7 +43,7 @@ void read_mrc_timers(Section& section, Derived derived, mrc::Config& config) {
 sim::LongHaulTransport fit_mrc(Section& section, const sim::Simulation& simulation,
                                const Crossing& crossing, mrc::Config config) {
   const fabric::Topology& topology = *simulation.topology;
-  Derived derived(section, topology);
+  PerPath derived(section, topology);
   mrc::LongHaul long_haul{config.base_rtt, config.nic_rate, crossing.marking_queue,
                           notice_gap(simulation.switches)};
   config.base_rtt = crossing.span.base_rtt;
@@ -60,12 +58,10 @@ sim::LongHaulTransport fit_mrc(Section& section, const sim::Simulation& simulati
   read_mrc_timers(section, derived, config);
 
   const Bytes held = bytes_in(config.base_rtt, config.nic_rate) / config.sizes.full_packet();
-  config.psn_range =
-      derived.integer("psn_range", {128, mrc::kLargestPsnRange}, mrc::kLargestPsnRange);
+  config.psn_range = derived.integer("psn_range", mrc::kLargestPsnRange);
   const double wanted = std::ceil(kRangeRtts * static_cast<double>(held) / config.psn_range);
-  long_haul.queue_pairs =
-      derived.integer("queue_pairs", {1, sim::kMaxQueuePairs},
-                      static_cast<int>(std::clamp<double>(wanted, 1, sim::kMaxQueuePairs)));
+  long_haul.queue_pairs = derived.integer(
+      "queue_pairs", static_cast<int>(std::clamp<double>(wanted, 1, sim::kMaxQueuePairs)));
   config.long_haul = long_haul;
   return {config, long_haul.queue_pairs};
 }
@@ -96,9 +92,9 @@ void read_mrc(Section& root, Section& section, sim::Simulation& simulation) {
   config.controller = static_cast<mrc::Controller>(controller);
   config.sizes = read_sizes(section, mrc::kPacketSizes);
   config.planes = topology.planes();
-  config.paths = section.integer("paths", {config.planes, kMaxPaths}, config.paths);
-  Derived derived(section, topology);
-  simulation.queue_pairs = derived.integer("queue_pairs", {1, sim::kMaxQueuePairs}, 1);
+  config.paths = section.integer("paths", {.min = config.planes, .fallback = config.paths});
+  PerPath derived(section, topology);
+  simulation.queue_pairs = derived.integer("queue_pairs", 1);
   simulation.routing.mode = read_forwarding(section, topology);
   simulation.transport_name = fmt::format("MRC with cc = {}", kMrcControllers[controller]);
 
@@ -119,7 +115,7 @@ void read_mrc(Section& root, Section& section, sim::Simulation& simulation) {
   config.derive_timers(worst_queueing(simulation.switches, span));
   read_mrc_timers(section, derived, config);
 
-  config.psn_range = derived.integer("psn_range", {128, mrc::kLargestPsnRange}, config.psn_range);
+  config.psn_range = derived.integer("psn_range", config.psn_range);
   fit_to_sites(simulation, [&](const Crossing& crossing) {
     return fit_mrc(section, simulation, crossing, config);
   });

@@ -1,7 +1,5 @@
 #include "scenario/read_node.h"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "scenario/readers.h"
@@ -9,44 +7,78 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kNodeKeys =
-    words({"gpus", "gpu", "tflops", "fp8_tflops", "memory", "memory_rate", "scale_up_rate",
-           "scale_up_delay", "mesh", "scale_up_efficiency", "switch_efficiency", "dda",
-           "collective_limit", "launch", "scale_up_step", "fabric_step"});
-
 constexpr int kMaxGpusInNode = 1024;
 constexpr double kTera = 1e12;
 
 }  // namespace
 
+Keys node_keys() {
+  constexpr std::string_view kPreset = "that of `gpu`";
+  static const std::vector<std::string_view> gpus =
+      names_of(workload::known_nodes(), &workload::Node::gpu);
+  static const std::array keys = {
+      Key{"gpus", Key::Integer{1, kMaxGpusInNode}, "The GPUs of one node."}.by_default(kPreset),
+      Key{"gpu", Key::Choice{gpus, "h100"},
+          "A kind of node, which gives the other keys their defaults."},
+      Key{"tflops", Key::Number{1e-3, 1e9}, "The dense BF16 peak of one GPU."}.by_default(kPreset),
+      Key{"fp8_tflops", Key::Number{0, 1e9}, "The dense FP8 peak, or 0 without FP8 units."}
+          .by_default(kPreset),
+      Key{"memory", Key::Size{1_MiB}, "The HBM of one GPU."}.by_default(kPreset),
+      Key{"memory_rate", Key::Rate{}, "The bandwidth of that HBM."}.by_default(kPreset),
+      Key{"scale_up_rate", Key::Rate{}, "One GPU's NVLink or Infinity Fabric, each way."}
+          .by_default(kPreset),
+      Key{"scale_up_delay", Key::Time{1ns}, "The latency from GPU to GPU in a node."}.by_default(
+          kPreset),
+      Key{"mesh", Key::Flag{},
+          "The scale-up rate is that of one link to each peer, so a smaller group has less."}
+          .by_default(kPreset),
+      Key{"scale_up_efficiency", Key::Number{1e-3, 1},
+          "The share of `scale_up_rate` that a collective's payload gets."}
+          .by_default(kPreset),
+      Key{"switch_efficiency", Key::Number{0, 1},
+          "The same while the node's switches reduce (NVLS), or 0 if they cannot."}
+          .by_default(kPreset),
+      Key{"dda", Key::Flag{}, "Whether `algorithm = \"auto\"` may use Direct Data Access."}
+          .by_default(kPreset),
+      Key{"collective_limit", Key::Rate{},
+          "The most that one ring or tree collective moves between a node and the fabric."}
+          .or_word("none")
+          .by_default(kPreset),
+      Key{"launch", Key::Time{}, "What each collective takes to start."}.by_default(kPreset),
+      Key{"scale_up_step", Key::Time{},
+          "What software adds to each step of a collective inside a node."}
+          .by_default(kPreset),
+      Key{"fabric_step", Key::Time{}, "What software adds to each step between nodes."}.by_default(
+          kPreset),
+  };
+  return keys;
+}
+
 void read_node(Section& root, sim::Simulation& simulation) {
   if (!root.has("node")) return;
-  Section section = root.section("node", kNodeKeys);
-  const std::span<const workload::Node> known = workload::known_nodes();
-  std::vector<std::string_view> names(known.size());
-  std::ranges::transform(known, names.begin(), &workload::Node::gpu);
-
-  workload::Node node = known[section.choice("gpu", names, "h100")];
-  node.gpus = section.integer("gpus", {1, kMaxGpusInNode}, node.gpus);
-  node.flops = section.number("tflops", {1e-3, 1e9}, node.flops / kTera) * kTera;
-  node.fp8_flops = section.number("fp8_tflops", {0, 1e9}, node.fp8_flops / kTera) * kTera;
-  node.memory = section.size("memory", {1_MiB, 1024 * 1024_GiB}, node.memory);
+  Section& section = root.table("node");
+  workload::Node node = workload::known_nodes()[section.choice("gpu")];
+  node.gpus = section.integer("gpus", {.fallback = node.gpus});
+  node.flops = section.number("tflops", {.fallback = node.flops / kTera}) * kTera;
+  node.fp8_flops = section.number("fp8_tflops", {.fallback = node.fp8_flops / kTera}) * kTera;
+  node.memory = section.size("memory", {.fallback = node.memory});
   node.memory_rate = section.rate("memory_rate", node.memory_rate);
   node.scale_up_rate = section.rate("scale_up_rate", node.scale_up_rate);
-  node.scale_up_delay = section.duration("scale_up_delay", 1ns, node.scale_up_delay);
+  node.scale_up_delay = section.duration("scale_up_delay", {.fallback = node.scale_up_delay});
   node.mesh = section.flag("mesh", node.mesh);
   node.scale_up_efficiency =
-      section.number("scale_up_efficiency", {1e-3, 1}, node.scale_up_efficiency);
-  node.switch_efficiency = section.number("switch_efficiency", {0, 1}, node.switch_efficiency);
+      section.number("scale_up_efficiency", {.fallback = node.scale_up_efficiency});
+  node.switch_efficiency =
+      section.number("switch_efficiency", {.fallback = node.switch_efficiency});
   node.dda = section.flag("dda", node.dda);
-  if (section.says("collective_limit", "none", !node.collective_limit)) {
+  if (section.says_word("collective_limit", !node.collective_limit)) {
     node.collective_limit.reset();
   } else {
     node.collective_limit = section.rate("collective_limit", node.collective_limit);
   }
-  node.launch = section.duration("launch", 0s, node.launch);
-  node.scale_up_step = section.duration("scale_up_step", 0s, node.scale_up_step);
-  node.fabric_step = section.duration("fabric_step", 0s, node.fabric_step);
+  node.launch = section.duration("launch", {.fallback = node.launch});
+  node.scale_up_step = section.duration("scale_up_step", {.fallback = node.scale_up_step});
+  node.fabric_step = section.duration("fabric_step", {.fallback = node.fabric_step});
 
   simulation.node = node;
   simulation.scale_up = {node.gpus, node.scale_up_rate, node.scale_up_delay};
@@ -55,9 +87,9 @@ void read_node(Section& root, sim::Simulation& simulation) {
 void check_whole_nodes(Section& root, const sim::Simulation& simulation) {
   const int gpus = simulation.topology->gpu_count();
   if (gpus % simulation.scale_up.gpus == 0) return;
-  root.section("node", kNodeKeys)
-      .refuse("gpus", fmt::format("does not divide the fabric's {} GPUs into whole nodes of {}",
-                                  gpus, simulation.scale_up.gpus));
+  root.table("node").refuse(
+      "gpus", fmt::format("does not divide the fabric's {} GPUs into whole nodes of {}", gpus,
+                          simulation.scale_up.gpus));
 }
 
 }  // namespace sennit::scenario

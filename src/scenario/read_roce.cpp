@@ -8,20 +8,16 @@ namespace {
 
 namespace roce = transport::roce;
 
-constexpr auto kDcqcnKeys = words({"g", "alpha_period", "cut_period", "cnp_interval", "least_kept",
-                                   "clamp_target", "min_rate", "rate_timer", "byte_counter",
-                                   "fast_recovery_steps", "additive_step", "hyper_step"});
-
 constexpr Duration kLongestRoceTimeout = 4096ns * (1 << 24);
 
-roce::DcqcnConfig read_dcqcn(Section section, const fabric::Topology& topology,
+roce::DcqcnConfig read_dcqcn(Section& section, const fabric::Topology& topology,
                              const roce::DcqcnConfig& preset) {
-  Derived derived(section, topology);
+  PerPath derived(section, topology);
   return {.cnp_interval = derived.duration("cnp_interval", 0s, preset.cnp_interval),
-          .g = derived.number("g", {0, 1}, preset.g),
+          .g = derived.number("g", preset.g),
           .alpha_period = derived.duration("alpha_period", 100ns, preset.alpha_period),
           .cut_period = derived.duration("cut_period", 0s, preset.cut_period),
-          .least_kept = derived.number("least_kept", {0, 1}, preset.least_kept),
+          .least_kept = derived.number("least_kept", preset.least_kept),
           .clamp_target = derived.is_left_open("clamp_target")
                               ? preset.clamp_target
                               : section.flag("clamp_target", preset.clamp_target),
@@ -29,9 +25,9 @@ roce::DcqcnConfig read_dcqcn(Section section, const fabric::Topology& topology,
           .rate_timer = derived.duration("rate_timer", 1us, preset.rate_timer),
           .byte_counter = derived.is_left_open("byte_counter")
                               ? preset.byte_counter
-                              : section.size("byte_counter", {0, 1024_GiB}, preset.byte_counter),
+                              : section.size("byte_counter", {.fallback = preset.byte_counter}),
           .fast_recovery_steps =
-              section.integer("fast_recovery_steps", {0, 1000}, preset.fast_recovery_steps),
+              section.integer("fast_recovery_steps", {.fallback = preset.fast_recovery_steps}),
           .additive_step = derived.rate("additive_step", preset.additive_step),
           .hyper_step = derived.rate("hyper_step", preset.hyper_step)};
 }
@@ -41,7 +37,7 @@ void read_roce_timeout(Section& section, const fabric::Topology& topology, const
   // Timeouts are 4.096 us times a power of two. Well-tuned clusters use milliseconds.
   const Duration longest_wait = 2 * span.base_rtt + queueing;
   for (config.timeout = 4096ns * 1024; config.timeout < longest_wait;) config.timeout *= 2;
-  config.timeout = Derived(section, topology)
+  config.timeout = PerPath(section, topology)
                        .duration("timeout", span.base_rtt + config.ack_delay, config.timeout);
   if (config.timeout > kLongestRoceTimeout) {
     section.refuse("timeout", "is too large; write \"60s\" or less");
@@ -68,7 +64,7 @@ void read_roce(Section& root, Section& section, sim::Simulation& simulation) {
   const std::size_t controller = read_controller(section, kRoceControllers, kMrcControllers);
   config.sizes = read_sizes(section, roce::kPacketSizes);
   config.planes = topology.planes();
-  simulation.queue_pairs = section.integer("queue_pairs", {1, sim::kMaxQueuePairs}, config.planes);
+  simulation.queue_pairs = section.integer("queue_pairs", {.fallback = config.planes});
   if (simulation.queue_pairs % config.planes != 0) {
     section.warn("queue_pairs", fmt::format("does not load the {} planes evenly", config.planes));
   }
@@ -77,8 +73,8 @@ void read_roce(Section& root, Section& section, sim::Simulation& simulation) {
 
   const Span span(topology, topology.longest_route_in_site(), config.sizes);
   const auto [preset, marking] = roce_preset(controller, span.port);
-  if (preset) config.dcqcn = read_dcqcn(section.section("dcqcn", kDcqcnKeys), topology, *preset);
-  section.warn_of_unread(words({"dcqcn"}), "is not applied: cc is \"none\"");
+  if (preset) config.dcqcn = read_dcqcn(section.table("dcqcn"), topology, *preset);
+  section.warn_of_unread({"dcqcn"}, "is not applied: cc is \"none\"");
   read_switches(root,
                 {true, config.sizes.full_packet(), bytes_in(span.base_rtt, span.port), marking,
                  preset.has_value()},
@@ -86,11 +82,11 @@ void read_roce(Section& root, Section& section, sim::Simulation& simulation) {
 
   config.ack_delay = span.base_rtt;
   read_roce_timeout(section, topology, span, worst_queueing(simulation.switches, span), config);
-  config.retries = section.integer("retries", {0, 7}, config.retries);
+  config.retries = section.integer("retries", {.max = 7, .fallback = config.retries});
   fit_to_sites(simulation, [&](const Crossing& crossing) {
     roce::Config fitted = config;
     if (preset) {
-      fitted.dcqcn = read_dcqcn(section.section("dcqcn", kDcqcnKeys), topology,
+      fitted.dcqcn = read_dcqcn(section.table("dcqcn"), topology,
                                 preset->stretched_to(crossing.span.base_rtt, span.port));
       fitted.dcqcn->notice_gap = notice_gap(simulation.switches);
     }

@@ -13,40 +13,93 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kSitesKeys =
-    words({"count", "distance", "fibre", "pair", "ports", "port_rate", "routers", "trunk_rate",
-           "buffer", "headroom", "ecn_min_rtts", "ecn_max_rtts", "ecn_probability", "near_source"});
-constexpr auto kPairKeys = words({"between", "distance", "fibre"});
+constexpr std::array kPairKeys = {
+    Key{"between", Key::Integer{0, fabric::kMaxSites - 1}, "The numbers of two sites, as `[0, 2]`."}
+        .list(),
+    Key{"distance", Key::Length{fabric::kLongestFibreMetres}, "The length of their fibre."}
+        .by_default("`sites.distance`"),
+    Key{"fibre", Key::Choice{fabric::kFibreNames}, "Its kind."}.by_default("`sites.fibre`"),
+};
+
+constexpr std::array kSitesKeys = {
+    Key{"count", Key::Integer{1, fabric::kMaxSites, 2},
+        "At 1 the fabric is one site, for comparisons."},
+    Key{"distance", Key::Length{fabric::kLongestFibreMetres},
+        "The fibre's length, which is more than the map's."},
+    Key{"fibre", Key::Choice{fabric::kFibreNames, "standard"},
+        "Standard fibre takes 5 us a kilometre, and hollow-core 3.3."},
+    Key{"pair", table_of(kPairKeys), "Pairs of sites whose route differs from the others'."}.list(),
+    Key{"ports", Key::Integer{1, fabric::kMaxLongHaulPorts, 1},
+        "The long-haul links between each two sites."},
+    Key{"port_rate", Key::Rate{800_Gbps}, "The rate of one of those links."},
+    Key{"routers", Key::Integer{1, fabric::kMaxPorts}, "The border routers in each site."}
+        .or_word("auto")
+        .by_default("one for 64 ports"),
+    Key{"trunk_rate", Key::Rate{},
+        "The links from the top tier to the routers. They are fast by default, so that the queue "
+        "forms in a router's deep buffer."}
+        .or_word("auto")
+        .by_default("8 times the long-haul rate in all, or what the top tier can offer"),
+    Key{"buffer", Key::Size{0, kLargestBuffer},
+        "The buffer of one long-haul port, each way. Classes get equal parts."}
+        .or_word("auto")
+        .by_default("2.5 round trips a class"),
+    Key{"headroom", Key::Size{0, kLargestBuffer},
+        "The part of a lossless class's buffer above XOFF."}
+        .or_word("auto")
+        .by_default("one round trip, or what the buffer has")
+        .packets_only(),
+    Key{"ecn_min_rtts", Key::Number{0, 1000},
+        "Where marking begins, in round trips of the port's own link. The default shrinks to fit a "
+        "shallow buffer."}
+        .or_word("auto")
+        .by_default("0.2 under MRC, 0.75 under RoCE")
+        .packets_only(),
+    Key{"ecn_max_rtts", Key::Number{0, 1000},
+        "Beyond this many round trips of queue, every packet is marked."}
+        .or_word("auto")
+        .by_default("0.8 under MRC, 1.5 under RoCE")
+        .packets_only(),
+    Key{"ecn_probability", Key::Number{0, 1, 1}, "The chance of a mark at `ecn_max_rtts`."}
+        .packets_only(),
+    Key{"near_source", Key::Flag{false},
+        "A border router tells senders of congestion itself, without waiting for the far site."}
+        .only(Key::Engines::kPacketIfOn),
+};
+
+struct Ramp {
+  double min;
+  double max;
+};
 
 /// In a link's round trips. RoCE's and the buffer are what HPE ran on real links of 50 to 500 km,
 /// and MRC's are Ultra Ethernet's.
 constexpr double kUsualBufferRtts = 2.5;
-constexpr Bounds<double> kRoceRamp{0.75, 1.5};
-constexpr Bounds<double> kMrcRamp{0.2, 0.8};
+constexpr Ramp kRoceRamp{0.75, 1.5};
+constexpr Ramp kMrcRamp{0.2, 0.8};
 
 /// A router measures a port's load over at least this many packets.
 constexpr int kMinMeteredPackets = 32;
 
-fabric::Fibre read_fibre(Section& section, fabric::Fibre usual) {
-  return static_cast<fabric::Fibre>(section.choice("fibre", fabric::kFibreNames, name(usual)));
+fabric::Fibre read_fibre(Section& section, std::optional<std::string_view> usual = {}) {
+  return static_cast<fabric::Fibre>(section.choice("fibre", usual));
 }
 
 std::pair<int, int> read_ends(Section& pair, int count) {
   if (!pair.has("between")) pair.refuse("between", "is missing; add between = [0, 1]");
-  const std::vector<double> ends = pair.numbers("between", {0, count - 1.0});
-  if (ends.size() != 2 || ends[0] == ends[1] ||
-      std::ranges::any_of(ends, [](double end) { return end != std::floor(end); })) {
+  const std::vector<int> ends = pair.integers("between", {.max = count - 1});
+  if (ends.size() != 2 || ends[0] == ends[1]) {
     pair.refuse("between", "does not name two sites; write their numbers, as [0, 1]");
   }
-  return {static_cast<int>(ends[0]), static_cast<int>(ends[1])};
+  return {ends[0], ends[1]};
 }
 
 std::vector<fabric::FibreRoute> read_routes(Section& section, int count) {
-  std::vector<Section> pairs = section.sections("pair", kPairKeys);
-  const fabric::Fibre fibre = read_fibre(section, fabric::Fibre::kStandard);
+  std::vector<Section> pairs = section.tables("pair");
+  const fabric::Fibre fibre = read_fibre(section);
   std::optional<double> metres;
   if (section.has("distance") || std::ssize(pairs) < count * (count - 1) / 2) {
-    metres = section.metres("distance", fabric::kLongestFibreMetres);
+    metres = section.metres("distance");
   }
   std::vector<fabric::FibreRoute> routes(count * count, {metres.value_or(0), fibre});
   std::set<std::pair<int, int>> stated;
@@ -55,8 +108,8 @@ std::vector<fabric::FibreRoute> read_routes(Section& section, int count) {
     if (!stated.insert(std::minmax(one, other)).second) {
       pair.refuse("between", "is an earlier pair's too; state each pair once");
     }
-    routes[one * count + other] = routes[other * count + one] = {
-        pair.metres("distance", fabric::kLongestFibreMetres, metres), read_fibre(pair, fibre)};
+    routes[one * count + other] = routes[other * count + one] = {pair.metres("distance", metres),
+                                                                 read_fibre(pair, name(fibre))};
   }
   return routes;
 }
@@ -64,7 +117,7 @@ std::vector<fabric::FibreRoute> read_routes(Section& section, int count) {
 class BorderReader {
  public:
   BorderReader(Section& root, const SwitchHabits& habits, sim::Simulation& simulation)
-      : section_(root.section("sites", kSitesKeys)),
+      : section_(root.table("sites")),
         habits_(habits),
         topology_(*simulation.topology),
         config_(simulation.switches) {}
@@ -74,8 +127,8 @@ class BorderReader {
     for (int kind = 0; kind < std::ssize(kinds); ++kind) {
       if (kinds[kind].between_sites) config_.long_haul[kind] = read_port(kinds[kind]);
     }
-    section_.warn_of_unread(words({"headroom"}), "is not applied: no class is lossless");
-    section_.warn_of_unread(words({"ecn_min_rtts", "ecn_max_rtts", "ecn_probability"}),
+    section_.warn_of_unread({"headroom"}, "is not applied: no class is lossless");
+    section_.warn_of_unread({"ecn_min_rtts", "ecn_max_rtts", "ecn_probability"},
                             "is not applied: cc is \"none\"");
     if (shortfall_ > 0) {
       section_.warn(section_.has("headroom") ? "headroom" : "buffer",
@@ -88,7 +141,7 @@ class BorderReader {
                     "is more than a long-haul port can queue, so it marks nothing; lower it, or "
                     "raise sites.buffer");
     }
-    if (!section_.flag("near_source", false)) return;
+    if (!section_.flag("near_source")) return;
     if (!habits_.heeds_notices) {
       section_.refuse("near_source",
                       "needs a controller that heeds it; set transport.cc to \"nscc\" or a DCQCN");
@@ -114,11 +167,11 @@ class BorderReader {
     port.buffer = section_.is_auto("buffer")
                       ? std::clamp(static_cast<Bytes>(kUsualBufferRtts * bdp), needed + least,
                                    std::max(needed + least, kLargestBuffer))
-                      : section_.size("buffer", {least * classes, kLargestBuffer}) / classes;
+                      : section_.size("buffer", {.min = least * classes}) / classes;
     if (config_.lossless_classes() > 0) {
       const Bytes most = port.buffer - least;
-      port.headroom = section_.is_auto("headroom") ? std::min(needed, most)
-                                                   : section_.size("headroom", {0, kLargestBuffer});
+      port.headroom =
+          section_.is_auto("headroom") ? std::min(needed, most) : section_.size("headroom");
       if (port.headroom > most) {
         section_.refuse("headroom", fmt::format("leaves no room below XOFF; write \"{}\" or less, "
                                                 "or raise sites.buffer",
@@ -136,20 +189,21 @@ class BorderReader {
   fabric::Marking read_marking(double bdp, double buffer) {
     if (habits_.marking && habits_.marking->min == kLargestBuffer) return *habits_.marking;
     // The usual ramp shrinks with a buffer that is too shallow for it.
-    const Bounds<double> ramp = habits_.is_roce ? kRoceRamp : kMrcRamp;
+    const Ramp ramp = habits_.is_roce ? kRoceRamp : kMrcRamp;
     const double fit = std::min(buffer / bdp / (habits_.is_roce ? kUsualBufferRtts : 1), 1.0);
-    const auto stated = [&](std::string_view key, double most) {
-      return section_.is_auto(key) ? std::nullopt : std::optional(section_.number(key, {0, most}));
+    const auto stated = [&](std::string_view key, std::optional<double> limit) {
+      return section_.is_auto(key) ? std::nullopt
+                                   : std::optional(section_.number(key, {.max = limit}));
     };
-    const std::optional<double> max = stated("ecn_max_rtts", 1000);
-    const double min = stated("ecn_min_rtts", max.value_or(1000))
-                           .value_or(std::min(ramp.least * fit, max.value_or(1000)));
+    const std::optional<double> max = stated("ecn_max_rtts", std::nullopt);
+    const double min =
+        stated("ecn_min_rtts", max).value_or(std::min(ramp.min * fit, max.value_or(ramp.min)));
     return {std::llround(min * bdp),
-            std::llround(max.value_or(std::max(ramp.most * fit, min)) * bdp),
-            section_.number("ecn_probability", {0, 1}, 1)};
+            std::llround(max.value_or(std::max(ramp.max * fit, min)) * bdp),
+            section_.number("ecn_probability")};
   }
 
-  Section section_;
+  Section& section_;
   const SwitchHabits& habits_;
   const fabric::Topology& topology_;
   fabric::SwitchConfig& config_;
@@ -159,21 +213,23 @@ class BorderReader {
 
 }  // namespace
 
+Keys sites_keys() { return kSitesKeys; }
+
 int read_site_count(Section& root) {
   if (!root.has("sites")) return 1;
-  return root.section("sites", kSitesKeys).integer("count", {1, fabric::kMaxSites}, 2);
+  return root.table("sites").integer("count");
 }
 
 std::shared_ptr<const fabric::Topology> read_sites(Section& root, fabric::ClosShape site) {
   const int count = read_site_count(root);
   if (count == 1) return std::make_shared<fabric::Clos>(std::move(site));
-  Section section = root.section("sites", kSitesKeys);
+  Section& section = root.table("sites");
   fabric::SitesDesign design{.count = count,
-                             .ports = section.integer("ports", {1, fabric::kMaxLongHaulPorts}, 1),
-                             .port_rate = section.rate("port_rate", 800_Gbps),
+                             .ports = section.integer("ports"),
+                             .port_rate = section.rate("port_rate"),
                              .routes = read_routes(section, count)};
   if (!section.is_auto("routers")) {
-    design.routers = section.integer("routers", {1, fabric::kMaxPorts});
+    design.routers = section.integer("routers");
   }
   if (!section.is_auto("trunk_rate")) design.trunk_rate = section.rate("trunk_rate");
   try {
@@ -187,7 +243,7 @@ void read_borders(Section& root, const SwitchHabits& habits, sim::Simulation& si
   if (simulation.topology->site_count() > 1) {
     BorderReader(root, habits, simulation).read();
   } else if (root.has("sites")) {
-    root.section("sites", kSitesKeys).warn("count", "is one site, so no other key there applies");
+    root.table("sites").warn("count", "is one site, so no other key there applies");
   }
 }
 

@@ -13,28 +13,104 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kSwitchKeys =
-    words({"buffer", "alpha", "trim", "queue_limit", "last_hop_queue_limit", "ecn_min", "ecn_max",
-           "ecn_probability", "ecn_last_hop", "pfc", "headroom", "resume_offset", "watchdog",
-           "watchdog_detection", "watchdog_restoration", "reconvergence", "sonic"});
-constexpr auto kPfcKeys =
-    words({"headroom", "resume_offset", "watchdog", "watchdog_detection", "watchdog_restoration"});
-constexpr auto kClassKeys = words(
-    {"name", "weight", "strict", "lossless", "ecn_min", "ecn_max", "ecn_probability", "queue"});
 constexpr auto kWatchdogScopes = words({"off", "gpu-ports", "all-ports"});
 
 constexpr Bytes kLargestQueue = 1_GiB;
 constexpr Bytes kUsualBuffer = 32_MiB;
 constexpr double kUsualAlpha = 1.0 / 8;
 constexpr Duration kUsualWatchdog = 200ms;
-constexpr Duration kUsualReconvergence = 50ms;
+
+constexpr std::array<Key, 3> marking_keys(std::string_view usual) {
+  return {
+      Key{"ecn_min", Key::Size{0, kLargestBuffer}, "The queue at which ECN marking begins (Kmin)."}
+          .by_default(usual)
+          .packets_only(),
+      Key{"ecn_max", Key::Size{0, kLargestBuffer},
+          "The queue beyond which every packet is marked (Kmax)."}
+          .by_default(usual)
+          .packets_only(),
+      Key{"ecn_probability", Key::Number{0, 1}, "The chance of a mark at `ecn_max` (Pmax)."}
+          .by_default(usual)
+          .packets_only(),
+  };
+}
+
+constexpr std::array kQueueKeys = {
+    Key{"buffer", Key::Size{0, kLargestBuffer},
+        "The shared buffer of a whole switch. Without trimming it replaces the default "
+        "`queue_limit`."}
+        .by_default("under RoCE or PFC, 32MiB or twice what headroom takes; otherwise unlimited")
+        .packets_only(),
+    Key{"alpha", Key::Number{1.0 / 256, 128},
+        "The dynamic threshold: a queue may hold this many times the free buffer."}
+        .by_default("0.125 under RoCE or PFC, and otherwise 1")
+        .packets_only(),
+    Key{"trim", Key::Flag{true},
+        "A full queue forwards a packet's header and drops its payload. Only MRC understands that."}
+        .packets_only(),
+    Key{"queue_limit", Key::Size{0, kLargestQueue}, "The most that a lossy queue holds."}
+        .by_default("1 BDP of one port, or 3 without trimming")
+        .packets_only(),
+    Key{"last_hop_queue_limit", Key::Size{0, kLargestQueue},
+        "The same for a port that leads to a GPU."}
+        .by_default("1.5 BDP, or `queue_limit` if that is set")
+        .packets_only(),
+    Key{"ecn_last_hop", Key::Flag{true},
+        "Whether ports that lead to a GPU mark, as in Ultra Ethernet and htsim."}
+        .packets_only(),
+    Key{"pfc", Key::Flag{}, "Priority flow control, which makes classes lossless."}
+        .by_default("true under RoCE")
+        .packets_only(),
+    Key{"headroom", Key::Size{0, kLargestBuffer},
+        "The buffer above XOFF for each port and lossless class. Less than it needs is warned of, "
+        "and drops."}
+        .or_word("auto")
+        .by_default("the link's round trip at its rate, three packets and the pause frames")
+        .packets_only(),
+    Key{"resume_offset", Key::Size{0, kLargestBuffer},
+        "How far below its threshold a port sends XON."}
+        .by_default("two packets")
+        .packets_only(),
+    Key{"watchdog", Key::Choice{kWatchdogScopes, "gpu-ports"},
+        "The ports that the PFC watchdog guards."}
+        .packets_only(),
+    Key{"watchdog_detection", Key::Time{1us, kUsualWatchdog},
+        "A queue that is paused this long without a break drops its packets."}
+        .packets_only(),
+    Key{"watchdog_restoration", Key::Time{1us, kUsualWatchdog},
+        "It stops dropping once no pause has come for this long."}
+        .packets_only(),
+    Key{"reconvergence", Key::Time{0s, 50ms},
+        "Under RoCE, the time from a link's going down, or coming back, until every switch's "
+        "routes reflect it. A shorter outage is never routed round."},
+    Key{"sonic", Key::File{},
+        "SONiC `config_db.json` files, whose settings apply where the scenario is silent."}
+        .or_list()
+        .by_default("none")
+        .packets_only(),
+};
+constexpr auto kSwitchKeys = concat(kQueueKeys, marking_keys("the congestion controller's"));
+
+constexpr std::array kSchedulingKeys = {
+    Key{"name", Key::Text{}, "What jobs call it."},
+    Key{"weight", Key::Integer{1, 1000, 1}, "Its ETS share, by deficit round robin."},
+    Key{"strict", Key::Flag{false},
+        "It goes before the others. Of several, the first listed goes first."},
+    Key{"lossless", Key::Flag{}, "Whether PFC protects it."}
+        .by_default("`switch.pfc`")
+        .packets_only(),
+    Key{"queue", Key::Integer{0, 7}, "The SONiC queue whose settings it takes."}
+        .by_default("the first with PFC")
+        .packets_only(),
+};
+constexpr auto kClassKeys = concat(kSchedulingKeys, marking_keys("the switch's"));
 
 /// A scenario's own keys win over a SONiC file's settings, and those over the transport's habits.
 class SwitchReader {
  public:
   SwitchReader(Section& root, const SwitchHabits& habits, sim::Simulation& simulation)
       : root_(root),
-        section_(root.section("switch", kSwitchKeys)),
+        section_(root.table("switch")),
         habits_(habits),
         simulation_(simulation),
         config_(simulation.switches) {}
@@ -43,20 +119,19 @@ class SwitchReader {
     if (section_.has("sonic")) read_sonic();
     pfc_ = section_.flag("pfc",
                          habits_.is_roce || sonic_.queues[sonic_.usual_queue].lossless.has_value());
-    config_.trim = !habits_.is_roce && section_.flag("trim", true);
+    config_.trim = !habits_.is_roce && section_.flag("trim");
     if (habits_.is_roce) {
-      simulation_.routing.reconvergence =
-          section_.duration("reconvergence", 0s, kUsualReconvergence);
+      simulation_.routing.reconvergence = section_.duration("reconvergence");
     }
-    section_.warn_of_unread(words({"trim"}),
-                            "is not applied: only MRC understands a trimmed packet");
-    section_.warn_of_unread(words({"reconvergence"}),
-                            "is not applied: under MRC, switches never reroute");
+    section_.warn_of_unread({"trim"}, "is not applied: only MRC understands a trimmed packet");
+    section_.warn_of_unread({"reconvergence"}, "is not applied: under MRC, switches never reroute");
 
     read_queue_limits();
     read_classes();
     if (config_.lossless_classes() > 0) read_pfc();
-    section_.warn_of_unread(kPfcKeys, "is not applied: no class is lossless");
+    section_.warn_of_unread(
+        {"headroom", "resume_offset", "watchdog", "watchdog_detection", "watchdog_restoration"},
+        "is not applied: no class is lossless");
     for (const std::string_view key : {"queue_limit", "last_hop_queue_limit"}) {
       if (section_.has(key) && config_.lossless_classes() == std::ssize(config_.classes)) {
         section_.warn(
@@ -86,24 +161,24 @@ class SwitchReader {
 
   /// Ultra Ethernet's for MRC. Without trimming, a stated buffer is there to be used.
   void read_queue_limits() {
-    const Bounds<Bytes> bounds{habits_.full_packet, kLargestQueue};
     const bool has_buffer = habits_.is_roce || section_.has("buffer") || sonic_.shared_pool;
     const Bytes usual = config_.trim ? habits_.bdp : (has_buffer ? kLargestQueue : 3 * habits_.bdp);
-    config_.queue_limit = section_.size("queue_limit", bounds, std::min(usual, kLargestQueue));
+    config_.queue_limit = section_.size(
+        "queue_limit", {.min = habits_.full_packet, .fallback = std::min(usual, kLargestQueue)});
     const bool is_deeper = config_.trim && !section_.has("queue_limit");
-    config_.last_hop_queue_limit =
-        section_.size("last_hop_queue_limit", bounds,
-                      std::min(config_.queue_limit * (is_deeper ? 3 : 2) / 2, kLargestQueue));
+    config_.last_hop_queue_limit = section_.size(
+        "last_hop_queue_limit",
+        {.min = habits_.full_packet,
+         .fallback = std::min(config_.queue_limit * (is_deeper ? 3 : 2) / 2, kLargestQueue)});
   }
 
   static fabric::Marking read_marking(Section& section, const fabric::Marking& usual) {
     // Where only one end of the ramp is written, the other gives way to it.
-    const Bytes ceiling =
-        section.has("ecn_max") ? section.size("ecn_max", {0, kLargestBuffer}) : kLargestBuffer;
+    const Bytes ceiling = section.has("ecn_max") ? section.size("ecn_max") : kLargestBuffer;
     fabric::Marking marking{
-        .min = section.size("ecn_min", {0, ceiling}, std::min(usual.min, ceiling))};
-    marking.max = section.size("ecn_max", {0, kLargestBuffer}, std::max(usual.max, marking.min));
-    marking.probability = section.number("ecn_probability", {0, 1}, usual.probability);
+        .min = section.size("ecn_min", {.max = ceiling, .fallback = std::min(usual.min, ceiling)})};
+    marking.max = section.size("ecn_max", {.fallback = std::max(usual.max, marking.min)});
+    marking.probability = section.number("ecn_probability", {.fallback = usual.probability});
     return marking;
   }
 
@@ -113,9 +188,9 @@ class SwitchReader {
         habits_.marking.value_or(fabric::Marking{ramp / 5, ramp * 4 / 5, 1});
     const fabric::Marking marking =
         read_marking(section_, sonic_.queues[sonic_.usual_queue].marking.value_or(habit));
-    config_.mark_last_hop = section_.flag("ecn_last_hop", true);
+    config_.mark_last_hop = section_.flag("ecn_last_hop");
 
-    std::vector<Section> sections = root_.sections("class", kClassKeys);
+    std::vector<Section> sections = root_.tables("class");
     if (sections.size() > transport::kMaxClasses) {
       root_.refuse("class", "has more than 8 classes, which is all that Ethernet has; merge some");
     }
@@ -132,7 +207,7 @@ class SwitchReader {
                                   std::set<std::string>& names) {
     fabric::SonicSettings::Queue queue;
     if (section_.has("sonic")) {
-      queue = sonic_.queues[section.integer("queue", {0, 7}, sonic_.usual_queue)];
+      queue = sonic_.queues[section.integer("queue", {.fallback = sonic_.usual_queue})];
     }
     if (queue.marking) {
       if (!section_.has("ecn_min")) marking.min = queue.marking->min;
@@ -147,7 +222,7 @@ class SwitchReader {
     if (read.strict && section.has("weight")) {
       section.refuse("weight", "does not apply to a strict class; remove one of them");
     }
-    if (!read.strict) read.weight = section.integer("weight", {1, 1000}, queue.weight.value_or(1));
+    if (!read.strict) read.weight = section.integer("weight", {.fallback = queue.weight});
     if (read.lossless && !pfc_) {
       section.refuse("lossless", "needs PFC, which is off; add switch.pfc = true");
     }
@@ -158,25 +233,27 @@ class SwitchReader {
   void read_pfc() {
     config_.reserved = habits_.full_packet;
     if ((sonic_.headroom && !section_.has("headroom")) || !section_.is_auto("headroom")) {
-      config_.headroom = section_.size("headroom", {0, kLargestBuffer}, sonic_.headroom);
+      config_.headroom = section_.size("headroom", {.fallback = sonic_.headroom});
       warn_of_short_headroom();
     }
-    config_.resume_offset = section_.size("resume_offset", {0, kLargestBuffer},
-                                          sonic_.resume_offset.value_or(2 * habits_.full_packet));
+    config_.resume_offset = section_.size(
+        "resume_offset", {.fallback = sonic_.resume_offset.value_or(2 * habits_.full_packet)});
 
     using Scope = fabric::Watchdog::Scope;
     const fabric::Watchdog usual = sonic_.watchdog.value_or(
         fabric::Watchdog{Scope::kGpuPorts, kUsualWatchdog, kUsualWatchdog});
-    config_.watchdog.scope = static_cast<Scope>(section_.choice(
-        "watchdog", kWatchdogScopes, kWatchdogScopes[static_cast<int>(usual.scope)]));
+    config_.watchdog.scope = static_cast<Scope>(
+        section_.choice("watchdog", kWatchdogScopes[static_cast<int>(usual.scope)]));
     if (config_.watchdog.scope == Scope::kOff) {
-      return section_.warn_of_unread(kPfcKeys, "is not applied: the watchdog is off");
+      return section_.warn_of_unread({"watchdog_detection", "watchdog_restoration"},
+                                     "is not applied: the watchdog is off");
     }
     config_.watchdog.detection = section_.duration(
-        "watchdog_detection", 1us, usual.scope == Scope::kOff ? kUsualWatchdog : usual.detection);
-    config_.watchdog.restoration =
-        section_.duration("watchdog_restoration", 1us,
-                          usual.scope == Scope::kOff ? kUsualWatchdog : usual.restoration);
+        "watchdog_detection",
+        {.fallback = usual.scope == Scope::kOff ? kUsualWatchdog : usual.detection});
+    config_.watchdog.restoration = section_.duration(
+        "watchdog_restoration",
+        {.fallback = usual.scope == Scope::kOff ? kUsualWatchdog : usual.restoration});
   }
 
   void warn_of_short_headroom() {
@@ -202,7 +279,7 @@ class SwitchReader {
   void read_buffer() {
     const bool is_dynamic = habits_.is_roce || config_.lossless_classes() > 0;
     if (!is_dynamic && !section_.has("buffer") && !sonic_.shared_pool) {
-      return section_.warn_of_unread(words({"alpha"}),
+      return section_.warn_of_unread({"alpha"},
                                      "is not applied: there is no switch.buffer to share");
     }
     const fabric::Topology& topology = *simulation_.topology;
@@ -213,9 +290,9 @@ class SwitchReader {
     const Bytes usual = sonic_.shared_pool
                             ? *sonic_.shared_pool + set_aside
                             : std::max(kUsualBuffer, ceil_div(2 * set_aside, 1_MiB) * 1_MiB);
-    config_.buffer = section_.size("buffer", {0, kLargestBuffer}, std::min(usual, kLargestBuffer));
-    config_.alpha = section_.number("alpha", {1.0 / 256, 128},
-                                    sonic_.alpha.value_or(is_dynamic ? kUsualAlpha : 1));
+    config_.buffer = section_.size("buffer", {.fallback = std::min(usual, kLargestBuffer)});
+    config_.alpha =
+        section_.number("alpha", {.fallback = sonic_.alpha.value_or(is_dynamic ? kUsualAlpha : 1)});
 
     const auto least_pool = static_cast<Bytes>(static_cast<double>(habits_.full_packet) /
                                                std::min(*config_.alpha, 1.0)) +
@@ -240,7 +317,7 @@ class SwitchReader {
   }
 
   Section& root_;
-  Section section_;
+  Section& section_;
   const SwitchHabits& habits_;
   sim::Simulation& simulation_;
   fabric::SwitchConfig& config_;
@@ -249,6 +326,9 @@ class SwitchReader {
 };
 
 }  // namespace
+
+Keys switch_keys() { return kSwitchKeys; }
+Keys class_keys() { return kClassKeys; }
 
 void read_switches(Section& root, const SwitchHabits& habits, sim::Simulation& simulation) {
   SwitchReader(root, habits, simulation).read();

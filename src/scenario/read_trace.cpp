@@ -21,6 +21,21 @@ namespace {
 namespace fs = std::filesystem;
 namespace traces = workload::traces;
 
+constexpr std::array kTraceKeys = {
+    Key{"file", Key::File{}, "A Chakra, GOAL, htsim or ns-3 file. For Chakra, any rank's."},
+    Key{"compute_scale", Key::Number{0, 1e6, 1},
+        "For Chakra and GOAL, it multiplies every compute time: 0.5 is a GPU twice as fast."},
+    Key{"eager_limit", Key::Size{0, workload::kLargestFlow, traces::kGoalEagerLimit},
+        "For GOAL, a larger send waits until its receive is posted, and then for `trigger_delay`."},
+    Key{"groups", Key::File{}, "For Chakra, the process groups, as `{\"1\": [0, 1]}`."}.by_default(
+        "`PREFIX.json` or `comm_group.json` beside the trace"),
+    Key{"dimensions", Key::Integer{1, fabric::kMaxGpus},
+        "For Chakra, how the ranks are arranged for `involved_dim`, the fastest first, as `[8, "
+        "4]`."}
+        .or_list()
+        .by_default("none"),
+};
+
 workload::FlowTrace read_flow_file(const TextFile& file, const fabric::Topology& topology,
                                    std::vector<std::string>& warnings) {
   if (!WordFile::opens_with_numbers(file)) return workload::read_htsim_matrix(file, warnings);
@@ -47,8 +62,6 @@ WorkloadPointer read_flow_trace(const Section& job, const TextFile& file,
   return std::make_shared<workload::FlowList>(std::move(trace.flows), trace.triggers);
 }
 
-double read_compute_scale(Section& job) { return job.number("compute_scale", {0, 1e6}, 1); }
-
 WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, Section& job,
                           const JobSetting& setting) {
   if (std::ranges::all_of(trace.ranks, [](const auto& rank) { return rank.tasks.empty(); })) {
@@ -64,10 +77,8 @@ WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, S
 }
 
 WorkloadPointer read_goal_job(Section& job, const TextFile& file, const JobSetting& setting) {
-  const traces::EagerLimit eager_limit{
-      job.size("eager_limit", {0, workload::kLargestFlow}, traces::kGoalEagerLimit),
-      !job.has("eager_limit")};
-  const double compute_scale = read_compute_scale(job);
+  const traces::EagerLimit eager_limit{job.size("eager_limit"), !job.has("eager_limit")};
+  const double compute_scale = job.number("compute_scale");
   job.refuse_unread("to a GOAL trace");
   return replay_of(traces::read_goal(file, setting.ranks, compute_scale, job.findings().warnings),
                    eager_limit, job, setting);
@@ -84,13 +95,9 @@ traces::ProcessGroups read_side_file(Section& job, const fs::path& first_file) {
 
 std::vector<int> read_dimensions(Section& job, int ranks) {
   if (!job.has("dimensions")) return {};
-  std::vector<int> dimensions;
+  std::vector<int> dimensions = job.integers("dimensions");
   double product = 1;
-  for (const double size : job.numbers("dimensions", {1, fabric::kMaxGpus})) {
-    dimensions.push_back(static_cast<int>(size));
-    if (dimensions.back() != size) job.refuse("dimensions", "counts ranks, so write whole numbers");
-    product *= size;
-  }
+  for (const int size : dimensions) product *= size;
   if (product != ranks) {
     job.refuse("dimensions",
                fmt::format("multiply to {}, but the trace has {} ranks", product, ranks));
@@ -112,10 +119,22 @@ WorkloadPointer read_chakra_job(Section& job, const fs::path& path, const JobSet
   std::ranges::copy(files, std::back_inserter(job.findings().inputs));
   const traces::ChakraSettings settings{
       read_side_file(job, files.front()), read_dimensions(job, static_cast<int>(files.size())),
-      setting.simulation.node, read_compute_scale(job), parse_json};
+      setting.simulation.node, job.number("compute_scale"), parse_json};
   job.refuse_unread("to a Chakra trace");
   return replay_of(traces::read_chakra(files, settings, job.findings().warnings), {}, job, setting);
 }
+
+WorkloadPointer read_trace(Section& job, const JobSetting& setting) {
+  const fs::path path = job.location_of("file");
+  if (traces::is_chakra(path)) return read_chakra_job(job, path, setting);
+  const TextFile file = job.file("file");
+  if (path.extension() == ".goal" || traces::is_goal(file))
+    return read_goal_job(job, file, setting);
+  job.refuse_unread("to a list of flows");
+  return read_flow_trace(job, file, setting);
+}
+
+constexpr JobKind kTraceJob{"trace", "A replay of another tool's file.", kTraceKeys, read_trace};
 
 }  // namespace
 
@@ -132,14 +151,6 @@ std::vector<fs::path> usual_side_files(const fs::path& first_file) {
   return paths;
 }
 
-WorkloadPointer read_trace(Section& job, const JobSetting& setting) {
-  const fs::path path = job.location_of("file");
-  if (traces::is_chakra(path)) return read_chakra_job(job, path, setting);
-  const TextFile file = job.file("file");
-  if (path.extension() == ".goal" || traces::is_goal(file))
-    return read_goal_job(job, file, setting);
-  job.refuse_unread("to a list of flows");
-  return read_flow_trace(job, file, setting);
-}
-
 }  // namespace sennit::scenario
+
+SENNIT_BUILT_IN(trace_job) { registry.add(sennit::scenario::kTraceJob); }

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -17,23 +16,96 @@ namespace {
 using training::Grid;
 using training::TrainingSetup;
 
-constexpr auto kOverlapKeys = words({"tensor", "context", "expert", "data"});
 constexpr int kMaxChunks = 4096;
 
 /// Beyond this many transfers, a job's layers are merged unless the user says otherwise.
 constexpr double kMaxLayerMessages = 2e6;
 
-template <class Named>
-const Named& read_by_name(Section& job, std::string_view key, std::span<const Named> choices) {
-  std::vector<std::string_view> names(choices.size());
-  std::ranges::transform(choices, names.begin(), &Named::name);
-  return choices[job.choice(key, names, names.front())];
+constexpr auto kGradientTypes = words({"bf16", "fp32"});
+constexpr Key::Integer kDegree{1, fabric::kMaxGpus, 1};
+constexpr std::string_view kBySoftware = "that of `software`";
+
+constexpr std::array kOverlapKeys = {
+    Key{"tensor", Key::Number{0, 1},
+        "The share of tensor-parallel time inside a node that hides behind its products."}
+        .by_default("that of `software`, or 0 without sequence parallelism"),
+    Key{"context", Key::Flag{}, "Keys and values travel beside attention."}.by_default(kBySoftware),
+    Key{"expert", Key::Flag{},
+        "Two halves of a batch take turns, so that dispatch runs beside attention and combine "
+        "beside the experts. Otherwise only shared experts run beside the dispatch."}
+        .by_default(kBySoftware),
+    Key{"data", Key::Flag{}, "Buckets travel beside compute."}.by_default(kBySoftware),
+};
+
+Keys training_keys() {
+  static const std::vector<std::string_view> stacks =
+      names_of(training::known_software(), &training::Software::name);
+  static const auto keys = concat(
+      deployment_keys(),
+      std::array{
+          Key{"sequence", Key::Integer{1, kMaxTokens}, "The tokens of one sequence."},
+          Key{"global_batch", Key::Integer{1, kMaxTokens}, "The sequences of one step."},
+          Key{"micro_batch", Key::Integer{1, kMaxTokens, 1}, "The sequences of one pass."},
+          Key{"steps", Key::Integer{1, 100'000, 1},
+              "The first step is like any other, so more are needed only around faults or other "
+              "jobs."},
+          Key{"tp", kDegree, "Tensor parallelism."},
+          Key{"cp", kDegree, "Context parallelism."},
+          Key{"pp", Key::Integer{1, kMaxChunks, 1}, "Pipeline parallelism."},
+          Key{"dp", Key::Integer{1, fabric::kMaxGpus},
+              "Data parallelism, which is checked if it is given."}
+              .by_default("the GPUs over `tp x cp x pp`"),
+          Key{"ep", kDegree, "Experts are spread over this many of a stage's GPUs."},
+          Key{"expert_tp", Key::Integer{1, fabric::kMaxGpus}, "Each expert is cut this many ways."}
+              .or_word("auto")
+              .by_default("`tp`"),
+          Key{"expert_skew", Key::Number{1, fabric::kMaxGpus, 1},
+              "The load of the busiest GPU of experts, over the mean. The others fall off by "
+              "Zipf's law, in an order that the seed picks."},
+          Key{"schedule", Key::Component{training::ScheduleKind::kKind, "1f1b"},
+              "The order of each pipeline stage's passes."},
+          Key{"interleave", Key::Integer{1, kMaxChunks, 1},
+              "The chunks of the model on each stage."},
+          Key{"stage_layers", Key::Integer{0, training::kMaxLayers},
+              "The layers of each of the `pp x interleave` chunks, in the model's order."}
+              .or_list()
+              .or_word("auto")
+              .by_default(
+                  "equal shares if they are whole, and otherwise fewer to the last and the first"),
+          kAcrossSitesKey,
+          Key{"software", Key::Choice{stacks, stacks.front()},
+              "The training stack, which gives other keys their defaults."},
+          Key{"sequence_parallel", Key::Flag{},
+              "Tensor-parallel ranks split the norms and residuals by sequence."}
+              .by_default(kBySoftware),
+          Key{"sharding", Key::Choice{training::kShardingNames},
+              "`optimizer` is ZeRO-1. `full` is ZeRO-3 or FSDP: every pass gathers its parameters, "
+              "a bucket ahead."}
+              .by_default(kBySoftware),
+          Key{"overlap", table_of(kOverlapKeys), "Which communication runs beside compute."},
+          Key{"recompute", Key::Choice{training::kRecomputeNames},
+              "`selective` redoes unfused attention, or else the norms and activations."}
+              .or_word("auto")
+              .by_default("the least that fits in memory"),
+          Key{"gradient_dtype", Key::Choice{kGradientTypes, "bf16"},
+              "The type of gradients, in memory and on the wire."},
+          Key{"buckets", Key::Integer{1, kMaxChunks},
+              "The most that a GPU's parameters are cut into. Each chunk is at least one, and each "
+              "holds whole layers."}
+              .by_default("8, or 16 without a pipeline"),
+          Key{"merge_layers", Key::Flag{},
+              "A pass sends each kind of its layers' traffic as one collective, which is cheaper "
+              "to simulate."}
+              .or_word("auto")
+              .by_default("true beyond 2 million transfers"),
+      });
+  return keys;
 }
 
 void read_expert_grid(Section& job, TrainingSetup& setup) {
   Grid& grid = setup.grid;
   const std::optional<training::Experts>& experts = setup.model.experts;
-  grid.ep = job.integer("ep", {1, fabric::kMaxGpus}, 1);
+  grid.ep = job.integer("ep");
   if (!experts && grid.ep > 1) job.refuse("ep", "spreads experts, and the model has none; write 1");
   grid.expert_tp = grid.tp;
   if (!experts) {
@@ -42,7 +114,7 @@ void read_expert_grid(Section& job, TrainingSetup& setup) {
     }
     return;
   }
-  if (!job.is_auto("expert_tp")) grid.expert_tp = job.integer("expert_tp", {1, grid.tp});
+  if (!job.is_auto("expert_tp")) grid.expert_tp = job.integer("expert_tp", {.max = grid.tp});
   require_divisor(job, "expert_tp", grid.expert_tp, grid.tp, fmt::format("tp = {}", grid.tp));
   require_divisor(job, "ep", grid.ep, experts->count,
                   fmt::format("the model's {} experts", experts->count));
@@ -51,15 +123,15 @@ void read_expert_grid(Section& job, TrainingSetup& setup) {
                   fmt::format("{}, which is a stage's {} GPUs over expert_tp = {}", holders,
                               grid.stage_size(), grid.expert_tp));
   // A rank gets every copy at most, and an expert every token.
-  const double most = std::min(1.0 * grid.ep, 1.0 * experts->count / experts->top_k);
-  setup.expert_skew = job.number("expert_skew", {1, most}, 1);
+  const double max_skew = std::min(1.0 * grid.ep, 1.0 * experts->count / experts->top_k);
+  setup.expert_skew = job.number("expert_skew", {.max = max_skew});
 }
 
 void read_grid(Section& job, int gpus, TrainingSetup& setup) {
   Grid& grid = setup.grid;
-  grid.tp = job.integer("tp", {1, fabric::kMaxGpus}, 1);
-  grid.cp = job.integer("cp", {1, fabric::kMaxGpus}, 1);
-  grid.pp = job.integer("pp", {1, kMaxChunks}, 1);
+  grid.tp = job.integer("tp");
+  grid.cp = job.integer("cp");
+  grid.pp = job.integer("pp");
   const std::int64_t replica = std::int64_t{grid.tp} * grid.cp * grid.pp;
   if (gpus % replica != 0) {
     const std::string_view culprit = gpus % grid.tp != 0 ? "tp" : grid.pp > 1 ? "pp" : "cp";
@@ -68,7 +140,7 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
                                     grid.tp, grid.cp, grid.pp, replica, format_count(gpus, "GPU")));
   }
   grid.dp = static_cast<int>(gpus / replica);
-  if (job.has("dp") && job.integer("dp", {1, fabric::kMaxGpus}) != grid.dp) {
+  if (job.has("dp") && job.integer("dp") != grid.dp) {
     job.refuse("dp", fmt::format("must be {}, which is {} over tp x cp x pp; or leave it out",
                                  grid.dp, format_count(gpus, "GPU")));
   }
@@ -77,10 +149,10 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
 }
 
 void read_batch(Section& job, TrainingSetup& setup) {
-  setup.sequence = job.integer("sequence", {1, kMaxTokens});
-  setup.global_batch = job.integer("global_batch", {1, kMaxTokens});
-  setup.micro_batch = job.integer("micro_batch", {1, kMaxTokens}, 1);
-  setup.steps = job.integer("steps", {1, 100'000}, 1);
+  setup.sequence = job.integer("sequence");
+  setup.global_batch = job.integer("global_batch");
+  setup.micro_batch = job.integer("micro_batch");
+  setup.steps = job.integer("steps");
   require_divisor(job, "cp", setup.grid.cp, setup.sequence,
                   fmt::format("the sequence of {} tokens", setup.sequence));
   if (const std::int64_t round = std::int64_t{setup.micro_batch} * setup.grid.dp;
@@ -95,7 +167,8 @@ void read_batch(Section& job, TrainingSetup& setup) {
 
 void read_chunks(Section& job, TrainingSetup& setup) {
   const int layers = setup.model.layers;
-  setup.interleave = job.integer("interleave", {1, kMaxChunks / setup.grid.pp}, 1);
+  setup.schedule = job.component<training::ScheduleKind>("schedule").read(job);
+  setup.interleave = job.integer("interleave", {.max = kMaxChunks / setup.grid.pp});
   if (setup.interleave > 1 && setup.grid.pp == 1) {
     job.warn("interleave", "changes nothing without a pipeline");
     setup.interleave = 1;
@@ -109,11 +182,7 @@ void read_chunks(Section& job, TrainingSetup& setup) {
     setup.chunk_layers = split_layers(setup.model, setup.chunks());
     return;
   }
-  for (const double count : job.numbers("stage_layers", {0, 1.0 * layers})) {
-    if (count != std::floor(count))
-      job.refuse("stage_layers", "counts layers; write whole numbers");
-    setup.chunk_layers.push_back(static_cast<int>(count));
-  }
+  setup.chunk_layers = job.integers("stage_layers", {.max = layers});
   const int sum = std::accumulate(setup.chunk_layers.begin(), setup.chunk_layers.end(), 0);
   if (std::ssize(setup.chunk_layers) != setup.chunks() || sum != layers) {
     job.refuse("stage_layers",
@@ -124,19 +193,20 @@ void read_chunks(Section& job, TrainingSetup& setup) {
 
 void read_software(Section& job, const JobSetting& setting, TrainingSetup& setup) {
   training::Software& software = setup.software;
-  software = read_by_name(job, "software", training::known_software());
+  software = training::known_software()[job.choice("software")];
   software.sequence_parallel = job.flag("sequence_parallel", software.sequence_parallel);
   const auto& shardings = training::kShardingNames;
   software.sharding = static_cast<training::Sharding>(
-      job.choice("sharding", shardings, shardings[static_cast<std::size_t>(software.sharding)]));
-  Section overlap = job.section("overlap", kOverlapKeys);
+      job.choice("sharding", shardings[static_cast<std::size_t>(software.sharding)]));
+  Section& overlap = job.table("overlap");
   // It is sequence parallelism's gathers and scatters that can be cut into the products.
   const double tensor = software.sequence_parallel ? software.overlap.tensor : 0;
-  software.overlap = {
-      overlap.number("tensor", {0, 1}, tensor), overlap.flag("context", software.overlap.context),
-      overlap.flag("expert", software.overlap.expert), overlap.flag("data", software.overlap.data)};
-  setup.gradient_size = job.choice("gradient_dtype", words({"bf16", "fp32"}), "bf16") == 0 ? 2 : 4;
-  setup.buckets = job.integer("buckets", {1, kMaxChunks}, std::max(8, 16 / setup.grid.pp));
+  software.overlap = {overlap.number("tensor", {.fallback = tensor}),
+                      overlap.flag("context", software.overlap.context),
+                      overlap.flag("expert", software.overlap.expert),
+                      overlap.flag("data", software.overlap.data)};
+  setup.gradient_size = kGradientTypes[job.choice("gradient_dtype")] == "bf16" ? 2 : 4;
+  setup.buckets = job.integer("buckets", {.fallback = std::max(8, 16 / setup.grid.pp)});
   read_steering(job, setting,
                 software.sharding == training::Sharding::kNone
                     ? collective::Operation::kAllReduce
@@ -155,14 +225,12 @@ void read_recompute(Section& job, TrainingSetup& setup) {
   const auto& names = training::kRecomputeNames;
   setup.recompute = job.is_auto("recompute")
                         ? enough.value_or(kNone)
-                        : static_cast<training::Recompute>(job.choice("recompute", names));
+                        : static_cast<training::Recompute>(job.choice("recompute"));
   warn_unless_fits(
       job, footprint_of(setup), setup.node,
       enough ? fmt::format(R"(write recompute = "{}")", names[static_cast<std::size_t>(*enough)])
              : "no recomputation is enough, so raise tp, pp or cp, or shard more");
 }
-
-}  // namespace
 
 WorkloadPointer read_training(Section& job, const JobSetting& setting) {
   TrainingSetup setup{{.model = read_model(job)}};
@@ -180,11 +248,18 @@ WorkloadPointer read_training(Section& job, const JobSetting& setting) {
   read_crossing(job, setting, setup.grid);
 
   const bool decides = job.is_auto("merge_layers");
-  setup.merge_layers = !decides && job.flag("merge_layers", false);
+  setup.merge_layers = !decides && job.flag("merge_layers");
   auto workload = make_job<training::TrainingJob>(job, setting, setup);
   if (!decides || workload->rough_messages() <= kMaxLayerMessages) return workload;
   setup.merge_layers = true;
   return make_job<training::TrainingJob>(job, setting, setup);
 }
 
+}  // namespace
 }  // namespace sennit::scenario
+
+SENNIT_BUILT_IN(training_job) {
+  using namespace sennit::scenario;
+  static const JobKind kind{"training", "Steps of training.", training_keys(), read_training};
+  registry.add(kind);
+}

@@ -8,9 +8,38 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kTransportKeys =
-    words({"kind", "cc", "payload", "overhead", "control_size", "queue_pairs", "timeout", "retries",
-           "paths", "forwarding", "psn_range", "reorder_window", "probe_interval", "dcqcn"});
+constexpr auto kKinds = words({"mrc", "roce"});
+constexpr auto kForwardings = words({"srv6", "ecmp"});
+constexpr std::array kDcqcnKeys = {
+    Key{"g", Key::Number{0, 1}, ""}.or_word("auto"),
+    Key{"alpha_period", Key::Time{100ns}, ""}.or_word("auto"),
+    Key{"cut_period", Key::Time{}, ""}.or_word("auto"),
+    Key{"cnp_interval", Key::Time{}, ""}.or_word("auto"),
+    Key{"least_kept", Key::Number{0, 1}, ""}.or_word("auto"),
+    Key{"clamp_target", Key::Flag{}, ""}.or_word("auto"),
+    Key{"min_rate", Key::Rate{}, ""},
+    Key{"rate_timer", Key::Time{1us}, ""}.or_word("auto"),
+    Key{"byte_counter", Key::Size{}, ""}.or_word("auto"),
+    Key{"fast_recovery_steps", Key::Integer{0, 1000}, ""},
+    Key{"additive_step", Key::Rate{}, ""}.or_word("auto"),
+    Key{"hyper_step", Key::Rate{}, ""}.or_word("auto"),
+};
+constexpr std::array kTransportKeys = {
+    Key{"kind", Key::Choice{kKinds, "mrc"}, ""},
+    Key{"cc", Key::Text{}, ""},
+    Key{"payload", Key::Size{64, 32_KiB}, ""},
+    Key{"overhead", Key::Size{0, 1_KiB}, ""},
+    Key{"control_size", Key::Size{1, 1_KiB}, ""},
+    Key{"queue_pairs", Key::Integer{1, sim::kMaxQueuePairs}, ""}.or_word("auto"),
+    Key{"timeout", Key::Time{}, ""}.or_word("auto"),
+    Key{"retries", Key::Integer{0, 31}, ""},
+    Key{"paths", Key::Integer{1, 4096}, ""}.only(Key::Engines::kPacketTransient),
+    Key{"forwarding", Key::Choice{kForwardings}, ""},
+    Key{"psn_range", Key::Integer{128, transport::mrc::kLargestPsnRange}, ""}.or_word("auto"),
+    Key{"reorder_window", Key::Time{}, ""}.or_word("auto"),
+    Key{"probe_interval", Key::Time{}, ""}.or_word("auto"),
+    Key{"dcqcn", table_of(kDcqcnKeys), ""}.packets_only(),
+};
 
 /// A class that gets less of a port than this is taken to be starved, and timers do not allow for
 /// it.
@@ -50,16 +79,17 @@ Duration notice_gap(const fabric::SwitchConfig& switches) {
 }
 
 transport::PacketSizes read_sizes(Section& section, const transport::PacketSizes& usual) {
-  return {.payload = section.size("payload", {64, 32_KiB}, usual.payload),
-          .overhead = section.size("overhead", {0, 1_KiB}, usual.overhead),
-          .control = section.size("control_size", {1, 1_KiB}, usual.control)};
+  return {.payload = section.size("payload", {.fallback = usual.payload}),
+          .overhead = section.size("overhead", {.fallback = usual.overhead}),
+          .control = section.size("control_size", {.fallback = usual.control})};
 }
 
-std::size_t read_controller(Section& section, Keys own, Keys others) {
+std::size_t read_controller(Section& section, std::span<const std::string_view> own,
+                            std::span<const std::string_view> others) {
   std::vector<std::string_view> all(own.begin(), own.end());
   std::ranges::copy_if(others, std::back_inserter(all),
                        [&](std::string_view name) { return std::ranges::count(own, name) == 0; });
-  const std::size_t chosen = section.choice("cc", all, own[0]);
+  const std::size_t chosen = section.choice_among("cc", all, own[0]);
   if (chosen < own.size()) return chosen;
   section.warn("cc", fmt::format("is not applied: it is for the other transport, so \"{}\" is used",
                                  own[0]));
@@ -85,13 +115,16 @@ Duration worst_queueing(const fabric::SwitchConfig& switches, const Span& span) 
   return std::min<Duration>(serialization_time(bytes * slowdown, span.port), 10s);
 }
 
+Keys transport_keys() { return kTransportKeys; }
+
 void read_transport(Section& root, sim::Simulation& simulation) {
-  Section section = root.section("transport", kTransportKeys);
+  Section& section = root.table("transport");
   simulation.routing.seed = sim::seed_for(sim::Stream::kHashing, simulation.seed);
-  const bool is_roce = section.choice("kind", words({"mrc", "roce"}), "mrc") == 1;
+  const bool is_roce = section.choice("kind") == 1;
   (is_roce ? read_roce : read_mrc)(root, section, simulation);
-  section.warn_of_unread(
-      kTransportKeys, is_roce ? "is not applied: it is for MRC" : "is not applied: it is for RoCE");
+  for (const std::string_view key : section.unread()) {
+    section.warn(key, is_roce ? "is not applied: it is for MRC" : "is not applied: it is for RoCE");
+  }
 }
 
 }  // namespace sennit::scenario

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scenario/keys.h"
 #include "scenario/scenario.h"
 
 // Each reads its own tables of `root` into `simulation`, and may rely on those above it.
@@ -7,8 +8,6 @@ namespace sennit::scenario {
 
 /// [fabric], [node] and the layout of [sites].
 void read_fabric(Section& root, sim::Simulation& simulation);
-
-bool is_fabric_key(std::string_view key);
 
 /// [transport], [switch] and [[class]].
 void read_transport(Section& root, sim::Simulation& simulation);
@@ -22,9 +21,18 @@ void read_faults(Section& root, sim::Simulation& simulation);
 /// `engine`, from all that has been read and from the keys that were `written`.
 void read_engine(Section& root, const Value& written, Scenario& scenario);
 
-template <std::size_t Count>
-constexpr std::array<std::string_view, Count> words(const std::string_view (&list)[Count]) {
-  return std::to_array(list);
-}
+// The keys of the top level's tables, each of which stands beside its reader.
+Keys fabric_keys();
+Keys node_keys();
+Keys sites_keys();
+Keys switch_keys();
+Keys transport_keys();
+Keys class_keys();
+Keys job_keys();
+Keys fault_keys();
+Keys prices_keys();
+Keys failures_keys();
+
+inline constexpr auto kEngineNames = words({"packet", "flow", "auto"});
 
 }  // namespace sennit::scenario

@@ -7,11 +7,6 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr auto kRootKeys =
-    words({"format", "include", "seed", "engine", "time_limit", "stall_timeout", "trigger_delay",
-           "fabric", "node", "sites", "switch", "transport", "class", "job", "fault", "prices",
-           "failures"});
-
 /// Longer than the retries take, so that a dead connection is reported as one.
 Duration usual_stall_timeout(const sim::Simulation& simulation) {
   const auto [from, to] = simulation.topology->farthest_gpus();
@@ -38,29 +33,31 @@ void refuse_stray_fabric_keys(const Value& root) {
   const auto* members = root.as<Value::Table>();
   if (members == nullptr) return;
   for (const auto& [key, value] : *members) {
-    if (!is_fabric_key(key)) continue;
+    if (std::ranges::count(fabric_keys(), key, &Key::name) == 0) continue;
     throw InputError(value.location(),
                      fmt::format(R"({0} is not a setting; did you mean "fabric.{0}"?)", key));
   }
 }
 
 void read_work(Section& root, sim::Simulation& simulation) {
-  if (root.has("time_limit")) simulation.time_limit = root.duration("time_limit", 1ns);
-  simulation.stall_timeout = root.duration("stall_timeout", 1us, usual_stall_timeout(simulation));
+  if (root.has("time_limit")) simulation.time_limit = root.duration("time_limit");
+  simulation.stall_timeout =
+      root.duration("stall_timeout", {.fallback = usual_stall_timeout(simulation)});
   simulation.trigger_delay =
-      root.duration("trigger_delay", 1ns, simulation.topology->kind_of({0, 0}).delay);
+      root.duration("trigger_delay", {.fallback = simulation.topology->kind_of({0, 0}).delay});
   read_jobs(root, simulation);
   read_faults(root, simulation);
 }
 
-Scenario read(const Document& document, bool with_work) {
+Scenario read(const Document& document, Registry& registry, bool with_work) {
   check_format(document.root);
   refuse_stray_fabric_keys(document.root);
   Scenario scenario{.findings = {.inputs = document.inputs}};
-  Section root(document.root, "", kRootKeys, scenario.resolved, scenario.findings);
+  Section root(document.root, "", scenario_keys(), registry, scenario.resolved, scenario.findings);
   sim::Simulation& simulation = scenario.simulation;
-  root.integer("format", {1, kFormat}, kFormat);
-  simulation.seed = root.wide_integer("seed", {0, std::numeric_limits<std::int64_t>::max()}, 1);
+  root.integer("format");
+  add_plugins(root, document.may_load_plugins, registry);
+  simulation.seed = root.wide_integer("seed");
   read_fabric(root, simulation);
   read_transport(root, simulation);
   if (root.has("prices")) scenario.prices = read_prices(root);
@@ -74,8 +71,61 @@ Scenario read(const Document& document, bool with_work) {
 
 }  // namespace
 
-Scenario read_scenario(const Document& document) { return read(document, true); }
+Keys scenario_keys() {
+  static const std::array keys = {
+      Key{"format", Key::Integer{1, kFormat, kFormat}, "The version of the scenario format."},
+      Key{"include", Key::File{},
+          "Scenarios that this one builds on. Tables merge, and lists, `job` among them, are "
+          "replaced."}
+          .or_list()
+          .by_default("none"),
+      Key{"plugins", Key::File{},
+          "Shared libraries that add components. They are code, so they load only with "
+          "`--allow-plugins`."}
+          .or_list()
+          .by_default("none"),
+      Key{"seed", Key::Integer{0, std::numeric_limits<std::int64_t>::max(), 1},
+          "Every random choice follows from it."},
+      Key{"engine", Key::Choice{kEngineNames, "auto"},
+          "Packets are followed one by one, and flows get their max-min fair rates."},
+      Key{"time_limit", Key::Time{1ns}, "The simulated time at which the run is cut short."}
+          .by_default("none"),
+      Key{"stall_timeout", Key::Time{1us},
+          "How long no payload may advance, with no start, timer, repair, watchdog or "
+          "reconvergence pending."}
+          .by_default("longer than the retries"),
+      Key{"trigger_delay", Key::Time{1ns},
+          "What a dependency between two GPUs takes if no packet carries it."}
+          .by_default("one link's delay"),
+      Key{"fabric", table_of(fabric_keys()),
+          "The switches and links. Each GPU has one NIC, with one port on each plane."},
+      Key{"node", table_of(node_keys()),
+          "GPUs of one node reach each other over its scale-up links, such as NVLink. Without this "
+          "table the GPUs are bare NICs."},
+      Key{"switch", table_of(switch_keys()), "Queues, marking and PFC in every switch."},
+      Key{"class", table_of(class_keys()), "Up to 8 traffic classes."}.list(),
+      Key{"sites", table_of(sites_keys()),
+          "Splits the GPUs over data centres that each have such a fabric."},
+      Key{"transport", table_of(transport_keys()), "The protocol between NICs."},
+      Key{"job", table_of(job_keys()), "Up to 4,096 jobs, which run at once and may share GPUs."}
+          .list(),
+      Key{"fault", table_of(fault_keys()),
+          "A fault acts on both directions of each link of its target."}
+          .list(),
+      Key{"prices", table_of(prices_keys()),
+          "What studies take parts and power to cost. It changes no run."},
+      Key{"failures", table_of(failures_keys()),
+          "How often `sennit goodput` takes parts to fail. It changes no run."},
+  };
+  return keys;
+}
 
-Scenario read_network(const Document& document) { return read(document, false); }
+Scenario read_scenario(const Document& document, Registry registry) {
+  return read(document, registry, true);
+}
+
+Scenario read_network(const Document& document, Registry registry) {
+  return read(document, registry, false);
+}
 
 }  // namespace sennit::scenario

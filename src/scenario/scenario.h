@@ -1,6 +1,7 @@
 #pragma once
 
 #include "scenario/assumptions.h"
+#include "scenario/components.h"
 #include "scenario/document.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
@@ -24,10 +25,14 @@ struct Scenario {
   Engines engines;
 };
 
+/// The keys of a scenario's top level, through which all others are reached.
+Keys scenario_keys();
+
 /// Throws an InputError that names the file, the line, the key and the mend.
-Scenario read_scenario(const Document& document);
+/// The scenario's plug-ins are added to `registry`.
+Scenario read_scenario(const Document& document, Registry registry = built_in_components());
 
 /// Leaves out the jobs and the faults, which need not fit the fabric.
-Scenario read_network(const Document& document);
+Scenario read_network(const Document& document, Registry registry = built_in_components());
 
 }  // namespace sennit::scenario

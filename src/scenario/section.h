@@ -1,7 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -10,7 +11,7 @@
 
 #include "io/text_file.h"
 #include "io/value.h"
-#include "sennit/units.hpp"
+#include "sennit/plugin/registry.hpp"
 
 namespace sennit::scenario {
 
@@ -20,101 +21,120 @@ struct Findings {
   std::vector<std::string> warnings;
 };
 
-template <class T>
-struct Bounds {
-  T least;
-  T most;
-};
-
-using Keys = std::span<const std::string_view>;
-
-/// Reads one table of a scenario. Every value is checked as it is read, and copied to the resolved
-/// scenario, as is every default that is used. A key with no fallback is required.
-class Section {
+/// Reads one table of a scenario by its table of keys. Every value is checked as it is read, and
+/// copied to the resolved scenario, as is every default that is used.
+class Section final : public Settings {
  public:
-  /// Refuses any key that is not among `keys`.
-  Section(const Value& table, std::string path, Keys keys, Value& resolved, Findings& findings);
+  /// Refuses any key that neither `keys` nor a component that they can name has.
+  Section(const Value& table, std::string path, Keys keys, const Registry& registry,
+          Value& resolved, Findings& findings);
 
-  [[nodiscard]] bool has(std::string_view key) const { return table_->find(key) != nullptr; }
+  [[nodiscard]] bool has(std::string_view key) const override {
+    return table_->find(key) != nullptr;
+  }
   [[nodiscard]] bool has_table(std::string_view key) const {
     return has(key) && table_->find(key)->as<Value::Table>() != nullptr;
   }
 
+  bool says_word(std::string_view key, bool if_missing) override;
   /// True if the key is missing or "auto": something else decides it, case by case.
-  bool is_auto(std::string_view key) { return says(key, "auto", true); }
+  bool is_auto(std::string_view key) { return says_word(key, true); }
 
-  /// Whether the key holds `word` in place of its usual kind of value.
-  bool says(std::string_view key, std::string_view word, bool if_missing);
+  bool flag(std::string_view key, std::optional<bool> fallback = {}) override;
+  std::int64_t wide_integer(std::string_view key, Derived<std::int64_t> derived = {});
+  int integer(std::string_view key, Derived<int> derived = {}) override;
+  double number(std::string_view key, Derived<double> derived = {}) override;
+  Bytes size(std::string_view key, Derived<Bytes> derived = {}) override;
+  Bandwidth rate(std::string_view key, std::optional<Bandwidth> fallback = {}) override;
+  Duration duration(std::string_view key, Derived<Duration> derived = {}) override;
+  double metres(std::string_view key, std::optional<double> fallback = {});
+  std::string text(std::string_view key, std::optional<std::string> fallback = {}) override;
+  std::size_t choice(std::string_view key, std::optional<std::string_view> fallback = {}) override;
 
-  bool flag(std::string_view key, bool fallback);
-  std::int64_t wide_integer(std::string_view key, Bounds<std::int64_t> bounds,
-                            std::optional<std::int64_t> fallback = {});
-  int integer(std::string_view key, Bounds<int> bounds, std::optional<int> fallback = {});
-  double number(std::string_view key, Bounds<double> bounds, std::optional<double> fallback = {});
-  std::string text(std::string_view key, std::optional<std::string> fallback = {});
-  Bytes size(std::string_view key, Bounds<Bytes> bounds, std::optional<Bytes> fallback = {});
-  Bandwidth rate(std::string_view key, std::optional<Bandwidth> fallback = {});
-  Duration duration(std::string_view key, Duration least, std::optional<Duration> fallback = {});
-  double metres(std::string_view key, double most, std::optional<double> fallback = {});
+  /// As choice(), where other settings decide which names are offered.
+  std::size_t choice_among(std::string_view key, std::span<const std::string_view> names,
+                           std::optional<std::string_view> fallback = {});
+
+  /// The component that a key names. Its own keys can then be read from this table.
+  template <class Component>
+  const Component& component(std::string_view key, std::optional<std::string_view> fallback = {}) {
+    return *registry_->find<Component>(choose_component(key, fallback));
+  }
+
+  /// Lets the keys of a component that was chosen in some other way be read from this table.
+  void add_keys(Keys keys);
+
+  /// One number, or a list of them.
+  std::vector<double> numbers(std::string_view key, Derived<double> derived = {});
+  std::vector<int> integers(std::string_view key, Derived<int> derived = {});
 
   /// The table's `name`, which must not be among `taken`, and is added to them.
   std::string unique_name(std::optional<std::string> fallback, std::set<std::string>& taken);
-
-  /// The index of the choice, whatever its letter case.
-  std::size_t choice(std::string_view key, Keys choices,
-                     std::optional<std::string_view> fallback = {});
-
-  /// One number, or a list of them.
-  std::vector<double> numbers(std::string_view key, Bounds<double> bounds,
-                              std::optional<double> fallback = {});
 
   /// The file that a key names, or each of a list.
   TextFile file(std::string_view key);
   std::vector<TextFile> files(std::string_view key);
 
-  /// Where a key leads, for a file that is not text. The caller adds it to the inputs.
+  /// Where a key leads, for files that are not text. The caller adds them to the inputs.
   std::filesystem::path location_of(std::string_view key);
+  std::vector<std::filesystem::path> locations_of(std::string_view key);
 
-  /// A missing table is an empty one, and so is a missing list.
-  Section section(std::string_view key, Keys keys);
-  std::vector<Section> sections(std::string_view key, Keys keys);
+  Section& table(std::string_view key) override;
+  /// A missing list is an empty one.
+  std::vector<Section> tables(std::string_view key);
 
   /// Puts what was worked out in the resolved scenario.
   void resolve(std::string_view key, Value value) { (*resolved_)[key] = std::move(value); }
 
-  /// `problem` continues a sentence that begins with the key and its value.
-  [[noreturn]] void refuse(std::string_view key, std::string_view problem) const;
-  void warn(std::string_view key, std::string_view problem);
+  [[noreturn]] void refuse(std::string_view key, std::string_view problem) const override;
+  void warn(std::string_view key, std::string_view problem) override;
 
   /// Refuses a key that was not read, as one that does not apply in `circumstance`.
   void refuse_unread(std::string_view circumstance) const;
 
   /// Warns of those of `keys` that are present but were not read.
-  void warn_of_unread(Keys keys, std::string_view problem);
+  void warn_of_unread(std::initializer_list<std::string_view> keys, std::string_view problem);
+
+  /// The keys that are present but were not read, in the order written.
+  [[nodiscard]] std::vector<std::string_view> unread() const;
 
   [[nodiscard]] Findings& findings() const { return *findings_; }
+  /// It outlives the reading of a scenario, and its components outlive the run.
+  [[nodiscard]] const Registry& registry() const { return *registry_; }
 
  private:
+  [[nodiscard]] const Key* find_row(std::string_view key) const;
+  [[nodiscard]] const Key& row(std::string_view key) const;
+  template <class Type>
+  [[nodiscard]] const Type& type_of(std::string_view key) const;
+
   [[nodiscard]] std::string path_of(std::string_view key) const;
   [[nodiscard]] std::string complaint(std::string_view key, std::string_view problem) const;
   /// Null if the key is missing and `is_optional`.
   const Value* take(std::string_view key, bool is_optional, std::string_view example);
-  [[nodiscard]] double checked_number(std::string_view key, const Value& value,
-                                      Bounds<double> bounds) const;
+  std::string_view choose_component(std::string_view key, std::optional<std::string_view> fallback);
+  [[nodiscard]] std::int64_t checked_integer(std::string_view key, const Value& value,
+                                             std::int64_t min, std::int64_t max) const;
+  [[nodiscard]] double checked_number(std::string_view key, const Value& value, double min,
+                                      double max) const;
   std::filesystem::path locate_file(std::string_view key, const Value& name, Value& resolved) const;
-  TextFile read_file(std::string_view key, const Value& name, Value& resolved);
+  TextFile read_file(std::string_view key, const std::filesystem::path& path);
 
   template <class Quantity>
-  Quantity quantity(std::string_view key, Bounds<Quantity> bounds,
-                    const std::optional<Quantity>& fallback, Quantity (*parse)(std::string_view),
-                    std::string (*print)(Quantity), std::string_view example);
+  Quantity quantity(std::string_view key, const Derived<Quantity>& range,
+                    Quantity (*parse)(std::string_view), std::string (*print)(Quantity),
+                    std::string_view example);
 
   const Value* table_;
-  std::shared_ptr<const Value> stand_in_;  // For a table that is missing.
+  std::unique_ptr<const Value> stand_in_;  // For a table that is missing.
   std::string path_;
+  Keys keys_;
+  std::vector<Keys> components_keys_;
+  const Registry* registry_;
   Value* resolved_;
   Findings* findings_;
   std::set<std::string, std::less<>> read_;
+  std::map<std::string, std::unique_ptr<Section>, std::less<>> nested_;
 };
 
 }  // namespace sennit::scenario

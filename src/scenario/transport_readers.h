@@ -30,19 +30,19 @@ struct Span {
 
 /// A setting whose default depends on the round trip. With several sites that default differs
 /// from connection to connection, and so stays "auto"; what is stated holds for all of them.
-class Derived {
+class PerPath {
  public:
-  Derived(Section& section, const fabric::Topology& topology)
+  PerPath(Section& section, const fabric::Topology& topology)
       : section_(section), has_sites_(topology.site_count() > 1) {}
 
   Duration duration(std::string_view key, Duration least, Duration usual) {
-    return is_left_open(key) ? usual : section_.duration(key, least, usual);
+    return is_left_open(key) ? usual : section_.duration(key, {.min = least, .fallback = usual});
   }
-  int integer(std::string_view key, Bounds<int> bounds, int usual) {
-    return is_left_open(key) ? usual : section_.integer(key, bounds, usual);
+  int integer(std::string_view key, int usual) {
+    return is_left_open(key) ? usual : section_.integer(key, {.fallback = usual});
   }
-  double number(std::string_view key, Bounds<double> bounds, double usual) {
-    return is_left_open(key) ? usual : section_.number(key, bounds, usual);
+  double number(std::string_view key, double usual) {
+    return is_left_open(key) ? usual : section_.number(key, {.fallback = usual});
   }
   Bandwidth rate(std::string_view key, Bandwidth usual) {
     return is_left_open(key) ? usual : section_.rate(key, usual);
@@ -72,7 +72,8 @@ Duration notice_gap(const fabric::SwitchConfig& switches);
 transport::PacketSizes read_sizes(Section& section, const transport::PacketSizes& usual);
 
 /// The first of `own` is the default, and stands in for one that only the other transport has.
-std::size_t read_controller(Section& section, Keys own, Keys others);
+std::size_t read_controller(Section& section, std::span<const std::string_view> own,
+                            std::span<const std::string_view> others);
 
 /// The longest that a packet waits in queues on its way, as long as ports keep moving.
 Duration worst_queueing(const fabric::SwitchConfig& switches, const Span& span);

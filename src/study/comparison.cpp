@@ -103,7 +103,8 @@ std::vector<Difference> differences_of(std::span<const Design> designs,
 
 }  // namespace
 
-Comparison prepare_comparison(std::span<const std::string> files, const Grid& grid) {
+Comparison prepare_comparison(std::span<const std::string> files, const Grid& grid,
+                              bool allow_plugins) {
   const std::int64_t count = std::ssize(files) * grid.size();
   if (count < 2) {
     throw InputError(grid.axes().empty()
@@ -129,7 +130,8 @@ Comparison prepare_comparison(std::span<const std::string> files, const Grid& gr
     Design& design = comparison.designs.emplace_back();
     design.name = design_name(files.size() == 1 ? "" : names[file], point_names[point]);
     try {
-      documents.push_back(scenario::Document::load(files[file], grid.settings(point)));
+      documents.push_back(scenario::Document::load(files[file], grid.settings(point))
+                              .allowing_plugins(allow_plugins));
       grid.check_against(documents.back());
       design.scenario = read_priced(documents.back());
     } catch (const InputError& error) {

@@ -53,7 +53,8 @@ struct Comparison {
 };
 
 /// Reads every file at every point of the grid, and simulates nothing.
-Comparison prepare_comparison(std::span<const std::string> files, const Grid& grid);
+Comparison prepare_comparison(std::span<const std::string> files, const Grid& grid,
+                              bool allow_plugins = false);
 
 /// Fills in the results and the verdict.
 void run_comparison(Comparison& comparison, const BatchOptions& options);

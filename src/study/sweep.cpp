@@ -39,11 +39,12 @@ std::string stored_key(std::uint64_t fingerprint, std::string_view engine) {
 
 }  // namespace
 
-SweepPlan::SweepPlan(const std::filesystem::path& scenario, Grid grid)
+SweepPlan::SweepPlan(const std::filesystem::path& scenario, Grid grid, bool allow_plugins)
     : path_(scenario),
       folder_(std::filesystem::absolute(scenario).parent_path()),
       file_(scenario.filename(), std::string(TextFile::read(scenario).text())),
-      grid_(std::move(grid)) {}
+      grid_(std::move(grid)),
+      allow_plugins_(allow_plugins) {}
 
 Sweep SweepPlan::survey(const BatchOptions& options) {
   Sweep sweep{.grid = grid_};
@@ -110,7 +111,8 @@ Point SweepPlan::run(std::int64_t point, const std::string& key, const std::stri
 }
 
 scenario::Document SweepPlan::document(std::int64_t point) const {
-  return scenario::Document::parse(file_, folder_, grid_.settings(point));
+  return scenario::Document::parse(file_, folder_, grid_.settings(point))
+      .allowing_plugins(allow_plugins_);
 }
 
 std::vector<std::filesystem::path> SweepPlan::varied_files(std::int64_t point) const {

@@ -27,7 +27,7 @@ struct Sweep {
 /// A scenario and the grid over it: all that a process needs to run any point.
 class SweepPlan {
  public:
-  SweepPlan(const std::filesystem::path& scenario, Grid grid);
+  SweepPlan(const std::filesystem::path& scenario, Grid grid, bool allow_plugins = false);
 
   /// Reads every point and simulates none. Throws an InputError if none can run.
   Sweep survey(const BatchOptions& options = {});
@@ -47,6 +47,7 @@ class SweepPlan {
   std::filesystem::path folder_;
   TextFile file_;
   Grid grid_;
+  bool allow_plugins_;
   std::map<std::filesystem::path, std::uint64_t> file_hashes_;
 };
 

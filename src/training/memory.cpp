@@ -73,11 +73,12 @@ Footprint footprint_of_stage(const TrainingSetup& setup, std::span<const Slice> 
   }
 
   // The pattern repeats once every chunk has had its turn after the warm-up.
-  const Schedule schedule(stage, grid.pp, setup.interleave, setup.micro_batches());
-  const std::int64_t passes = std::min(schedule.length(), schedule.depth() + 4 * setup.chunks());
+  const std::unique_ptr<const Schedule> schedule = setup.schedule_of(stage);
+  const std::int64_t passes =
+      std::min(schedule->length(), schedule->warm_up() + 4 * setup.chunks());
   double held = 0;
   for (std::int64_t index = 0; index < passes; ++index) {
-    const Schedule::Slot slot = schedule.at(index);
+    const Schedule::Slot slot = schedule->at(index);
     held += slot.forward ? kept[slot.chunk] : -kept[slot.chunk];
     footprint.activations = std::max(footprint.activations, held + working);
   }

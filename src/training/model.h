@@ -68,4 +68,8 @@ inline constexpr int kMaxLayers = 4096;
 
 std::span<const Model> known_models();
 
+/// The layers of each chunk: equal shares if they are whole. Otherwise the last chunk, which has
+/// the output layer, gets fewer, and so does the first.
+std::vector<int> split_layers(const Model& model, int chunks);
+
 }  // namespace sennit::training

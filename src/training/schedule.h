@@ -1,15 +1,23 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <functional>
+#include <memory>
+#include <string_view>
 
-#include "training/model.h"
+#include "sennit/plugin/keys.hpp"
 
 namespace sennit::training {
 
-/// The order in which one stage makes its passes: some forward, then one forward and one backward
-/// in turn, then the remaining backward. With several chunks to a stage, micro-batches go round in
-/// groups of about as many as there are stages, so their count need not divide.
+struct PipelineShape {
+  int stages = 1;
+  int interleave = 1;  // Chunks on each stage. Chunk c of the model is on stage c mod stages.
+  int micro_batches = 1;
+};
+
+/// The order in which one pipeline stage makes its passes. Each chunk takes the micro-batches in
+/// order, forward and backward alike. Passes are computed on demand, since a step may have
+/// millions.
 class Schedule {
  public:
   struct Slot {
@@ -20,26 +28,34 @@ class Schedule {
     bool operator==(const Slot&) const = default;
   };
 
-  Schedule(int stage, int stages, int interleave, int micro_batches);
+  virtual ~Schedule() = default;
 
-  [[nodiscard]] std::int64_t length() const { return 2 * each_way_; }
-  [[nodiscard]] Slot at(std::int64_t index) const;
+  [[nodiscard]] virtual std::int64_t length() const = 0;
+  [[nodiscard]] virtual Slot at(std::int64_t index) const = 0;
 
-  /// How many forward passes come before the first backward one. No more are ever outstanding.
-  [[nodiscard]] std::int64_t depth() const;
-
- private:
-  [[nodiscard]] Slot nth(bool forward, std::int64_t n) const;
-
-  int interleave_;
-  int group_;         // Micro-batches in a group,
-  int large_groups_;  // but for the first few, which have one more.
-  std::int64_t each_way_;
-  std::int64_t warm_up_;
+  /// The passes before the steady state. Activations peak within a few rounds of it.
+  [[nodiscard]] virtual std::int64_t warm_up() const = 0;
 };
 
-/// Equal shares if they are whole. Otherwise the last chunk, which has the output layer, gets
-/// fewer, and so does the first.
-std::vector<int> split_layers(const Model& model, int chunks);
+using ScheduleFactory =
+    std::function<std::unique_ptr<const Schedule>(const PipelineShape&, int stage)>;
+
+/// A pipeline schedule, as a component.
+struct ScheduleKind {
+  static constexpr std::string_view kKind = "schedule";
+
+  std::string_view name;
+  std::string_view help;
+  Keys keys;
+  ScheduleFactory (*read)(Settings& job);
+};
+
+/// ScheduleKind::read for a schedule that has no keys.
+template <class Concrete>
+ScheduleFactory without_keys(Settings& /*job*/) {
+  return [](const PipelineShape& shape, int stage) {
+    return std::make_unique<Concrete>(shape, stage);
+  };
+}
 
 }  // namespace sennit::training

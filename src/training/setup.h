@@ -2,6 +2,7 @@
 
 #include "training/grid.h"
 #include "training/model.h"
+#include "training/schedule.h"
 #include "training/software.h"
 #include "workload/library.h"
 
@@ -31,6 +32,7 @@ struct TrainingSetup : Deployment {
   int global_batch = 0;
   int micro_batch = 1;
   int steps = 1;
+  ScheduleFactory schedule;
   int interleave = 1;
   /// The layers of each chunk, in the model's order. Chunk c is on stage c mod pp.
   std::vector<int> chunk_layers;
@@ -44,6 +46,9 @@ struct TrainingSetup : Deployment {
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
   [[nodiscard]] int chunks() const { return grid.pp * interleave; }
+  [[nodiscard]] std::unique_ptr<const Schedule> schedule_of(int stage) const {
+    return schedule({grid.pp, interleave, micro_batches()}, stage);
+  }
 };
 
 struct InferenceSetup : Deployment {

@@ -214,8 +214,7 @@ class StageWriter {
 }  // namespace
 
 StagePlan::StagePlan(const TrainingSetup& setup, Catalogue& catalogue, int stage)
-    : schedule_(stage, setup.grid.pp, setup.interleave, setup.micro_batches()),
-      micro_batches_(setup.micro_batches()) {
+    : schedule_(setup.schedule_of(stage)), micro_batches_(setup.micro_batches()) {
   StageWriter writer(setup, catalogue, stage);
   opening_ = writer.opening();
   for (int chunk = 0; chunk < setup.interleave; ++chunk) {
@@ -227,8 +226,8 @@ StagePlan::StagePlan(const TrainingSetup& setup, Catalogue& catalogue, int stage
 
 Timetable::Turn StagePlan::turn(std::int64_t index) const {
   if (index == 0) return {&opening_};
-  if (index > schedule_.length()) return {&closing_};
-  const auto [is_forward, place, micro_batch] = schedule_.at(index - 1);
+  if (index > schedule_->length()) return {&closing_};
+  const auto [is_forward, place, micro_batch] = schedule_->at(index - 1);
   const Chunk& chunk = chunks_[place];
   if (is_forward) return {micro_batch == 0 ? &chunk.first_forward : &chunk.forward, micro_batch};
   return {micro_batch == micro_batches_ - 1 ? &chunk.last_backward : &chunk.backward, micro_batch};

@@ -11,7 +11,7 @@ class StagePlan {
  public:
   StagePlan(const TrainingSetup& setup, Catalogue& catalogue, int stage);
 
-  [[nodiscard]] std::int64_t length() const { return schedule_.length() + 2; }
+  [[nodiscard]] std::int64_t length() const { return schedule_->length() + 2; }
   [[nodiscard]] Timetable::Turn turn(std::int64_t index) const;
 
   /// One of a pass's figures, summed over a step.
@@ -27,7 +27,7 @@ class StagePlan {
     Pass last_backward;
   };
 
-  Schedule schedule_;
+  std::unique_ptr<const Schedule> schedule_;
   int micro_batches_;
   Pass opening_;
   std::vector<Chunk> chunks_;

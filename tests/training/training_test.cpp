@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include "core/built_in.h"
+#include "support/settings.h"
 #include "training/memory.h"
 #include "training/schedule.h"
 
@@ -53,8 +55,21 @@ TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
   }
 }
 
+std::vector<const ScheduleKind*> built_in_schedules() {
+  Registry registry;
+  add_built_in(registry);
+  return registry.all<ScheduleKind>();
+}
+
+ScheduleFactory schedule_named(std::string_view name) {
+  const std::vector<const ScheduleKind*> kinds = built_in_schedules();
+  const ScheduleKind& kind = **std::ranges::find(kinds, name, &ScheduleKind::name);
+  return kind.read(test::DefaultSettings(kind.keys).settings());
+}
+
 /// Runs every stage's schedule with passes of one unit each. Absent if they wait on each other.
-std::optional<int> makespan(int stages, int interleave, int micro_batches) {
+std::optional<int> makespan(const ScheduleFactory& make, int stages, int interleave,
+                            int micro_batches) {
   const int chunks = stages * interleave;
   // By micro-batch, for the forward chunks and then the backward ones.
   std::vector<std::vector<int>> ends(micro_batches, std::vector<int>(2 * chunks, 0));
@@ -62,9 +77,9 @@ std::optional<int> makespan(int stages, int interleave, int micro_batches) {
   std::vector<int> clock(stages);
   for (bool has_moved = true; std::exchange(has_moved, false);) {
     for (int stage = 0; stage < stages; ++stage) {
-      const Schedule schedule(stage, stages, interleave, micro_batches);
-      for (; next[stage] < schedule.length(); ++next[stage], has_moved = true) {
-        const auto [forward, place, micro_batch] = schedule.at(next[stage]);
+      const auto schedule = make({stages, interleave, micro_batches}, stage);
+      for (; next[stage] < schedule->length(); ++next[stage], has_moved = true) {
+        const auto [forward, place, micro_batch] = schedule->at(next[stage]);
         const int chunk = place * stages + stage;
         const int leg = forward ? chunk : 2 * chunks - 1 - chunk;
         std::vector<int>& trip = ends.at(micro_batch);
@@ -77,16 +92,23 @@ std::optional<int> makespan(int stages, int interleave, int micro_batches) {
   return std::ranges::all_of(ends, is_home) ? std::optional(clock[0]) : std::nullopt;
 }
 
-TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
+void expect_textbook_bubble(const ScheduleFactory& make) {
   for (int stages = 2; stages <= 6; ++stages) {
     for (int interleave = 1; interleave <= 4; ++interleave) {
       for (int batches = 1; batches <= 20; ++batches) {
-        const std::optional<int> time = makespan(stages, interleave, batches);
+        const std::optional<int> time = makespan(make, stages, interleave, batches);
         ASSERT_TRUE(time) << stages << " " << interleave << " " << batches;
         if (interleave > 1 && batches % stages != 0) continue;
         EXPECT_EQ(*time, 2 * (batches * interleave + stages - 1));
       }
     }
+  }
+}
+
+TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
+  for (const ScheduleKind* kind : built_in_schedules()) {
+    SCOPED_TRACE(kind->name);
+    expect_textbook_bubble(schedule_named(kind->name));
   }
 }
 
@@ -99,6 +121,7 @@ TEST(Schedule, GivesTheEndsFewerLayersOnlyWhereTheyDoNotDivide) {
 
 TrainingSetup gpt3_setup() {
   TrainingSetup setup{{.model = model_named("gpt3-175b"), .grid = {.tp = 8, .dp = 4, .pp = 8}}};
+  setup.schedule = schedule_named("1f1b");
   setup.sequence = 2048;
   setup.global_batch = 256;
   setup.chunk_layers = split_layers(setup.model, 8);
@@ -118,6 +141,14 @@ TEST(Memory, ActivationsFollowThePublishedFormulas) {
   setup.recompute = Recompute::kSelective;
   setup.software.sequence_parallel = true;
   EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 97 * sbh * 32 / 8 + sbh * scores);
+}
+
+// Each of 8 stages has 12 layers, and 64 micro-batches pass through it.
+TEST(Memory, GPipeHoldsEveryMicroBatchWhereOneFOneBHoldsAPipelinesWorth) {
+  TrainingSetup setup = gpt3_setup();
+  const double one_layer = footprint_of(setup).activations / (8 * 12 + 1);
+  setup.schedule = schedule_named("gpipe");
+  EXPECT_NEAR(footprint_of(setup).activations / one_layer, 64 * 12 + 1, 1e-6);
 }
 
 TEST(Memory, WeightsFollowZerosStages) {

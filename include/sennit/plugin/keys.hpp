@@ -43,6 +43,7 @@ struct Key {
   struct Time {
     Duration min{};
     std::optional<Duration> fallback{};
+    Duration max = 100h;
   };
   /// In metres.
   struct Length {
@@ -74,8 +75,11 @@ struct Key {
     kBoth,
     /// Stating it makes `engine = "auto"` choose packets, and the flow engine refuses it.
     kPacket,
+    /// As kPacket, for a flag that asks nothing while it is off.
+    kPacketIfOn,
     /// It shapes only how a flow reaches its fair share. The flow engine warns that it is left out.
     kPacketTransient,
+    /// It describes what only the flow engine runs.
     kFlow,
   };
 

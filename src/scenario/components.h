@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "scenario/section.h"
+
+// Where a registry's components come from.
+namespace sennit::scenario {
+
+Registry built_in_components();
+
+/// Runs a shared library's code, which stays loaded. Throws an InputError that names the library if
+/// it is no plug-in for this version of Sennit.
+void load_plugin(const std::filesystem::path& library, Registry& registry);
+
+/// Loads those that `plugins` names, or refuses them without the user's consent.
+void add_plugins(Section& root, bool has_consent, Registry& registry);
+
+}  // namespace sennit::scenario
