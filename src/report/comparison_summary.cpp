@@ -99,7 +99,7 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
   });
   add("SLA", [](const Job& job) {
     if (job.sla.empty()) return "";
-    return std::ranges::all_of(job.sla, &sim::SlaCheck::met) ? "met" : "MISSED";
+    return job.meets_sla() ? "met" : "MISSED";
   });
 }
 

@@ -5,7 +5,6 @@
 
 #include "core/version.h"
 #include "report/amounts.h"
-#include "report/json.h"
 #include "report/json_tree.h"
 #include "report/page_template.h"
 #include "report/studies.h"
@@ -23,7 +22,7 @@ constexpr std::size_t kLongestChoice = 40;
 /// JSON that is safe inside a script element: with no "<", nothing in it can end the element.
 std::string script_safe(const Json& json) {
   std::string safe;
-  for (const char letter : json.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+  for (const char letter : compact(json)) {
     if (letter == '<') {
       safe += "\\u003c";
     } else {
@@ -184,8 +183,7 @@ Json figure_columns(const study::Sweep& sweep) {
 
 std::string to_html(const sim::Simulation& simulation, const sim::Result& result,
                     const Value& scenario) {
-  return page_of("run", Json::parse(to_json(result, scenario)),
-                 samples_tree(simulation, result, true));
+  return page_of("run", tree_of(result, scenario), samples_tree(simulation, result, true));
 }
 
 std::string to_html(const study::Comparison& comparison) {

@@ -11,13 +11,8 @@ namespace {
 
 Json design_tree(const study::Design& design) {
   return {{"name", design.name},
-          {"bill",
-           {{"switches", design.bill.switches},
-            {"optics", design.bill.optics},
-            {"network_watts", design.bill.network_watts()},
-            {"network_usd", design.bill.network_usd()},
-            {"cluster_usd_per_s", design.bill.usd_per_second()}}},
-          {"result", Json::parse(to_json(design.result, design.scenario.resolved))}};
+          {"bill", tree_of(design.bill)},
+          {"result", tree_of(design.result, design.scenario.resolved)}};
 }
 
 template <class T>

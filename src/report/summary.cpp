@@ -79,15 +79,15 @@ std::string sla_table(const std::vector<sim::JobResult>& jobs) {
 }
 
 std::string packet_line(const sim::Counters& network) {
-  std::string line = fmt::format(
-      "Packets: {} delivered, {} resent, {} trimmed, {} dropped, {} marked",
-      format_count(network.data_packets), format_count(network.retransmits),
-      format_count(network.trims), format_count(network.drops), format_count(network.ecn_marks));
-  if (network.pfc_pauses > 0) line += "; " + format_count(network.pfc_pauses, "PFC pause");
-  if (network.watchdog_trips > 0) {
-    line += ", " + format_count(network.watchdog_trips, "watchdog trip");
+  std::vector<std::string> fates;
+  std::vector<std::string> events;
+  for (const sim::CounterField& field : sim::kCounterFields) {
+    const std::int64_t count = network.*field.member;
+    if (!field.fate.empty()) fates.push_back(fmt::format("{} {}", format_count(count), field.fate));
+    if (!field.event.empty() && count > 0) events.push_back(format_count(count, field.event));
   }
-  return line + '\n';
+  return fmt::format("Packets: {}{}{}\n", fmt::join(fates, ", "), events.empty() ? "" : "; ",
+                     fmt::join(events, ", "));
 }
 
 std::string circuit_line(const sim::CircuitUse& use) {

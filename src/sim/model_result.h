@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "sennit/units.hpp"
+#include "sim/field_visitor.h"
 #include "training/grid.h"
 #include "workload/label.h"
 
@@ -14,9 +18,9 @@ namespace sennit::sim {
 
 /// Where the time of a step, a prefill or a token went. The parts add up to it.
 struct Breakdown {
-  /// Compute is the busiest rank's own, and each of the rest is communication that nothing hid.
+  /// The first part is the busiest rank's compute. The others are exposed communication.
   workload::ByPurpose<Duration> parts{};
-  Duration bubble{};  // Other ranks' compute that it would wait for on any fabric.
+  Duration bubble{};  // Waiting for other ranks' compute, which no fabric would avoid.
 
   [[nodiscard]] Duration exposed() const {
     return std::accumulate(parts.begin() + 1, parts.end(), Duration{});
@@ -32,6 +36,10 @@ struct Breakdown {
     list.emplace(list.begin() + 1, "bubble", bubble);
     return list;
   }
+
+  void describe(FieldVisitor& visitor) const {
+    for (const auto& [part, time] : named()) visitor.field(part, time);
+  }
 };
 
 /// What is known of a job before it runs.
@@ -42,11 +50,21 @@ struct ModelSummary {
   std::string gpu;
   bool fp8 = false;
   training::Grid grid;
-  Bytes memory = 0;  // That the fullest GPU needs.
+  Bytes memory = 0;  // What the fullest GPU needs.
   Bytes capacity = 0;
   /// Whether docs/validation.md holds a measured cluster like this one: which, or why not.
   bool is_like_measured = false;
   std::string evidence;
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("extrapolated", !is_like_measured);
+    visitor.field("evidence", evidence);
+    visitor.field("parameters", std::llround(parameters));
+    visitor.field("active_parameters", std::llround(active_parameters));
+    visitor.field("memory_bytes", memory);
+    visitor.field("fits_in_memory", memory <= capacity);
+    visitor.field("dp", grid.dp);
+  }
 };
 
 struct TrainingResult {
@@ -64,9 +82,29 @@ struct TrainingResult {
   double tokens_per_second = 0;
   double mfu = 0;
   Breakdown breakdown;
-  std::string slowest_link;       // That which held the critical path back longest, if any did,
-  Duration link_time{};           // and for how long.
+  std::string slowest_link;       // The link that delayed the critical path most, if any did.
+  Duration link_time{};           // How long that link delayed it.
   bool is_network_bound = false;  // Messages and collectives take more of the path than compute.
+
+  void describe(FieldVisitor& visitor, bool is_finished) const {
+    visitor.field("step_s", only_if(is_finished, step));
+    visitor.field("exposed_s", only_if(is_finished, breakdown.exposed()));
+    visitor.field("tokens_per_s", only_if(is_finished, tokens_per_second));
+    visitor.field("mfu", only_if(is_finished, mfu));
+    visitor.field("breakdown_s", only_if(is_finished, breakdown));
+    visitor.list("step_times_s", step_times, 16);
+    visitor.field("limited_by", only_if(is_finished, is_network_bound ? "network" : "compute"));
+    visitor.field("busiest_rank", only_if(is_finished, busiest_rank));
+    visitor.field("slowest_link", only_if(is_finished && !slowest_link.empty(), [&] {
+                    visitor.field("port", slowest_link);
+                    visitor.field("time_s", link_time);
+                  }));
+    model.describe(visitor);
+    visitor.field("micro_batches", micro_batches);
+    visitor.list("stage_layers", chunk_layers, 0);
+    visitor.field("recompute", recompute);
+    visitor.field("merge_layers", merges_layers);
+  }
 };
 
 struct InferenceResult {
@@ -74,6 +112,15 @@ struct InferenceResult {
     Duration time{};  // Of the prefill, or of one decoded token.
     Breakdown breakdown;
     std::string algorithm;  // Of its all-reduces.
+
+    void describe(FieldVisitor& visitor) const {
+      visitor.field("time_s", time);
+      visitor.field("breakdown_s", [&] {
+        visitor.field("compute", breakdown.parts.front());
+        visitor.field("tensor", time - breakdown.parts.front());
+      });
+      visitor.field("algorithm", only_if(!algorithm.empty(), algorithm));
+    }
   };
 
   ModelSummary model;
@@ -81,6 +128,13 @@ struct InferenceResult {
   Phase prefill;
   Phase token;
   double tokens_per_second = 0;  // Decoded, by all replicas.
+
+  void describe(FieldVisitor& visitor, bool is_finished) const {
+    visitor.field("prefill", only_if(is_finished, prefill));
+    visitor.field("token", only_if(is_finished, token));
+    visitor.field("tokens_per_s", only_if(is_finished, tokens_per_second));
+    model.describe(visitor);
+  }
 };
 
 }  // namespace sennit::sim

@@ -1,17 +1,25 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include <fmt/core.h>
 
 #include "fabric/topology.h"
 #include "sennit/units.hpp"
+#include "sim/field_visitor.h"
 #include "sim/model_result.h"
 #include "sim/sampling/samples.h"
 #include "sim/sla.h"
 #include "workload/program.h"
 
+// What a run found. A field that its struct's describe() names is in the JSON, and if it is a
+// number or a flag, it is also a column of a sweep's table.
 namespace sennit::sim {
 
 enum class Status { kComplete, kStalled, kTimeLimit };
@@ -48,7 +56,7 @@ struct Span {
 struct JobResult {
   std::string name;
   std::optional<Duration> time;        // Absent if it did not finish.
-  std::optional<Duration> ideal_time;  // Absent if it could not, even then.
+  std::optional<Duration> ideal_time;  // Absent if it cannot finish even on an ideal fabric.
   std::int64_t flows = 0;
   std::int64_t completed_flows = 0;
   std::optional<Percentiles> flow_times;
@@ -60,6 +68,36 @@ struct JobResult {
   /// From the job's start to its end with no gap. Only if its workload or the options ask for it.
   std::vector<Span> critical_path;
   std::vector<Span> spans;  // Of the ranks that the options watch, rank by rank.
+
+  [[nodiscard]] bool meets_sla() const { return std::ranges::all_of(sla, &SlaCheck::met); }
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("name", name);
+    visitor.field("time_s", time);
+    visitor.field("ideal_time_s", ideal_time);
+    if (training) visitor.field("training", [&] { training->describe(visitor, time.has_value()); });
+    if (inference) {
+      visitor.field("inference", [&] { inference->describe(visitor, time.has_value()); });
+    }
+    if (is_collective) {
+      visitor.field("collective", [&] { visitor.field("bus_bytes_per_s", bus_bytes_per_second); });
+    }
+    if (!sla.empty()) {
+      visitor.field("sla", [&] {
+        visitor.field("met", meets_sla());
+        visitor.list("checks", sla);
+      });
+    }
+    visitor.field("flows", [&] {
+      const Percentiles times = flow_times.value_or(Percentiles{});
+      visitor.field("count", flows);
+      visitor.field("completed", completed_flows);
+      visitor.field("min_s", only_if(flow_times.has_value(), times.min));
+      visitor.field("median_s", only_if(flow_times.has_value(), times.median));
+      visitor.field("p99_s", only_if(flow_times.has_value(), times.p99));
+      visitor.field("max_s", only_if(flow_times.has_value(), times.max));
+    });
+  }
 };
 
 struct Counters {
@@ -73,19 +111,50 @@ struct Counters {
   std::int64_t headroom_overflows = 0;  // Among the drops.
   Bytes inter_site_bytes = 0;           // Of payload, both ways.
 
-  Counters& operator+=(const Counters& other) {
-    data_packets += other.data_packets;
-    retransmits += other.retransmits;
-    trims += other.trims;
-    drops += other.drops;
-    ecn_marks += other.ecn_marks;
-    pfc_pauses += other.pfc_pauses;
-    watchdog_trips += other.watchdog_trips;
-    headroom_overflows += other.headroom_overflows;
-    inter_site_bytes += other.inter_site_bytes;
-    return *this;
-  }
+  Counters& operator+=(const Counters& other);
+  void describe(FieldVisitor& visitor) const;
 };
+
+struct CounterField {
+  std::string_view key;
+  std::int64_t Counters::*member = nullptr;
+  bool is_hashed = false;
+  // The summary always shows a `fate` of packets, and shows an `event` if there was any.
+  std::string_view fate;
+  std::string_view event;
+};
+
+/// The last three are not hashed, because that would change digests that users have stored. They
+/// show in the digest through what is hashed: an overflow is a drop, a watchdog trip drops a queue
+/// and ends a pause, and the bytes between sites are those of the flows.
+inline constexpr auto kCounterFields = std::to_array<CounterField>({
+    {"data_packets", &Counters::data_packets, true, "delivered"},
+    {"retransmits", &Counters::retransmits, true, "resent"},
+    {"trims", &Counters::trims, true, "trimmed"},
+    {"drops", &Counters::drops, true, "dropped"},
+    {"ecn_marks", &Counters::ecn_marks, true, "marked"},
+    {"pfc_pauses", &Counters::pfc_pauses, true, {}, "PFC pause"},
+    {"watchdog_trips", &Counters::watchdog_trips, false, {}, "watchdog trip"},
+    {"headroom_overflows", &Counters::headroom_overflows, false, {}, "headroom overflow"},
+    {"inter_site_bytes", &Counters::inter_site_bytes, false},
+});
+static_assert(sizeof(Counters) == kCounterFields.size() * sizeof(std::int64_t),
+              "each counter needs a row in kCounterFields");
+
+inline Counters& Counters::operator+=(const Counters& other) {
+  for (const CounterField& field : kCounterFields) this->*field.member += other.*field.member;
+  return *this;
+}
+
+inline void Counters::describe(FieldVisitor& visitor) const {
+  for (const CounterField& field : kCounterFields) {
+    if (field.is_hashed) {
+      visitor.hashed_field(field.key, this->*field.member);
+    } else {
+      visitor.field(field.key, this->*field.member);
+    }
+  }
+}
 
 inline constexpr std::size_t kHottestLinks = 5;
 
@@ -96,6 +165,14 @@ struct LinkLoad {
   Bytes bytes = 0;
   double utilization = 0;  // Over the whole run.
   Bytes peak_queue = 0;
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("port", port);
+    visitor.field("to", to);
+    visitor.hashed_field("bytes", bytes);
+    visitor.field("utilization", utilization);
+    visitor.hashed_field("peak_queue_bytes", peak_queue);
+  }
 };
 
 struct FaultResult {
@@ -103,12 +180,22 @@ struct FaultResult {
   std::string target;
   Duration at{};
   std::int64_t packets_lost = 0;
-  /// The longest that one connection went on losing data to an outage, from when it met it. Absent
-  /// for faults that traffic is not meant to avoid, or never did.
+  /// The longest that one connection kept losing data to an outage, counted from its first loss.
+  /// Absent if traffic is not meant to avoid this kind of fault, or never did.
   std::optional<Duration> avoided_after;
-  bool hurt_until_repair = false;  // So it was the repair that ended the losses.
+  bool hurt_until_repair = false;  // The repair ended the losses, and not a change of path.
   /// From the repair to the first data packet sent on it again.
   std::optional<Duration> reused_after;
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("kind", kind);
+    visitor.field("target", target);
+    visitor.field("at_s", at);
+    visitor.field("packets_lost", packets_lost);
+    visitor.field("avoided_after_s", avoided_after);
+    visitor.field("hurt_until_repair", hurt_until_repair);
+    visitor.field("reused_after_s", reused_after);
+  }
 };
 
 struct FlowRecord {
@@ -136,6 +223,12 @@ struct CircuitUse {
   std::int64_t schedules = 0;  // The other rounds had the same demand as one of these.
   std::int64_t reconfigurations = 0;
   std::vector<CircuitSlot> first_slots;
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("rounds", rounds);
+    visitor.field("schedules", schedules);
+    visitor.field("reconfigurations", reconfigurations);
+  }
 };
 
 struct Result {
@@ -153,9 +246,30 @@ struct Result {
   std::optional<CircuitUse> circuits;
   std::vector<std::string> warnings;
   std::vector<std::string> waiting;   // If it is not complete: what waits for what.
-  std::vector<std::string> deadlock;  // Ports in a circle, each paused because of the next.
+  std::vector<std::string> deadlock;  // Ports in a cycle, each paused because of the next.
   std::vector<FlowRecord> flows;      // Only if they were asked for.
-  std::optional<Samples> samples;     // Likewise.
+  std::optional<Samples> samples;     // Only if they were asked for.
+
+  [[nodiscard]] std::string digest_text() const { return fmt::format("{:016x}", digest); }
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.hashed_field("status", status);
+    visitor.field("engine", engine);
+    visitor.field("engine_reason", engine_reason);
+    visitor.list("engine_leaves_out", engine_leaves_out);
+    visitor.hashed_field("time_s", time);
+    visitor.field("digest", digest_text());
+    visitor.list("warnings", warnings);
+    visitor.list("waiting", waiting);
+    visitor.list("deadlock", deadlock);
+    visitor.list("jobs", jobs);
+    visitor.field("network", [&] {
+      network.describe(visitor);
+      visitor.list("hottest_links", hottest_links, 1);
+    });
+    visitor.field("circuits", circuits);
+    visitor.list("faults", faults);
+  }
 };
 
 }  // namespace sennit::sim

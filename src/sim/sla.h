@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sennit/units.hpp"
+#include "sim/field_visitor.h"
 
 namespace sennit::sim {
 
@@ -20,6 +21,11 @@ struct Sla {
 struct SlaCheck {
   enum class Kind : std::uint8_t { kDeadline, kBandwidth, kLatency };
 
+  friend constexpr std::string_view name(Kind of) {
+    if (of == Kind::kDeadline) return "deadline";
+    return of == Kind::kBandwidth ? "bandwidth" : "latency";
+  }
+
   Kind kind = Kind::kDeadline;
   // In seconds, or bytes a second. For a latency, `achieved` is the time within which `share` of
   // the flows finished. It is absent if the job, or that many flows, never did.
@@ -27,12 +33,16 @@ struct SlaCheck {
   std::optional<double> achieved;
   bool met = false;
   double share = 0;
-};
 
-constexpr std::string_view name(SlaCheck::Kind kind) {
-  if (kind == SlaCheck::Kind::kDeadline) return "deadline";
-  return kind == SlaCheck::Kind::kBandwidth ? "bandwidth" : "latency";
-}
+  void describe(FieldVisitor& visitor) const {
+    const bool is_rate = kind == Kind::kBandwidth;
+    visitor.field("kind", kind);
+    visitor.field("met", met);
+    visitor.field(is_rate ? "target_bytes_per_s" : "target_s", target);
+    visitor.field(is_rate ? "achieved_bytes_per_s" : "achieved_s", achieved);
+    if (kind == Kind::kLatency) visitor.field("share", share);
+  }
+};
 
 /// What a job did.
 struct Performance {

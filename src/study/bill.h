@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 
 #include "scenario/assumptions.h"
+#include "sim/field_visitor.h"
 #include "sim/simulation.h"
 
 namespace sennit::study {
@@ -28,6 +30,15 @@ struct Bill {
   [[nodiscard]] double write_off_per_second(std::size_t item) const;
   [[nodiscard]] double electricity_per_second() const;
   [[nodiscard]] double usd_per_second() const;
+
+  /// A sweep's table gives whole watts and dollars, and so sets `rounded`.
+  void describe(sim::FieldVisitor& visitor, bool rounded = false) const {
+    visitor.field("switches", switches);
+    visitor.field("optics", optics);
+    visitor.field("network_watts", rounded ? std::round(network_watts()) : network_watts());
+    visitor.field("network_usd", rounded ? std::round(network_usd()) : network_usd());
+    visitor.field("cluster_usd_per_s", usd_per_second());
+  }
 };
 
 Bill make_bill(const sim::Simulation& simulation, const scenario::Prices& prices);

@@ -17,6 +17,7 @@ struct Figure {
   bool operator==(const Figure&) const = default;
 };
 
+/// Every number and flag of the result, and of the bill under "bill.". A flag is 0 or 1.
 std::vector<Figure> figures_of(const sim::Result& result, const Bill& bill);
 
 }  // namespace sennit::study

@@ -102,7 +102,7 @@ Point SweepPlan::run(std::int64_t point, const std::string& key, const std::stri
   Point outcome{.status = std::string(name(result.status)),
                 .message = result.waiting.empty() ? "" : result.waiting.front(),
                 .engine = result.engine,
-                .digest = fmt::format("{:016x}", result.digest),
+                .digest = result.digest_text(),
                 .warnings = scenario.findings.warnings,
                 .figures = figures_of(result, make_bill(scenario.simulation, *scenario.prices))};
   outcome.warnings.insert(outcome.warnings.end(), result.warnings.begin(), result.warnings.end());

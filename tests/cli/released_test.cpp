@@ -1,10 +1,13 @@
 // What was written or stored with a released format must still be accepted.
 
+#include <map>
+
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
 #include "cli/as_toml.h"
 #include "core/strings.h"
+#include "core/version.h"
 #include "study/point.h"
 #include "support/files.h"
 #include "support/program.h"
@@ -81,6 +84,37 @@ TEST_P(Released, ASweepFolderOpensAndKeepsItsPointsAndColumns) {
   const std::string now = test::contents_of(path("sweep/results.csv"));
   EXPECT_THAT(split(split(now, '\n')[0], ','),
               testing::IsSupersetOf(split(split(old, '\n')[0], ',')));
+}
+
+/// One row of a table that has no quotes, by column.
+std::map<std::string, std::string> row_of(const std::string& table, std::size_t row) {
+  const auto lines = split(table, '\n');
+  const auto names = split(lines.at(0), ',');
+  const auto cells = split(lines.at(1 + row), ',');
+  std::map<std::string, std::string> named;
+  for (std::size_t column = 0; column < names.size(); ++column) {
+    named.emplace(names[column], cells.at(column));
+  }
+  return named;
+}
+
+TEST_P(Released, ASweepResumesAndLeavesEmptyTheFiguresThatItsPointsNeverStored) {
+  // Points are stored under a hash of their input and of the version, so a later one runs them
+  // anew.
+  const bool is_reusable = stored("sweep/sweep.json")["version"] == version();
+  const auto old_row = row_of(test::contents_of(path("sweep/results.csv")), 0);
+  std::filesystem::remove(path(fmt::format(
+      "sweep/points/{}.json", stored("sweep/sweep.json")["points"][1].get<std::string>())));
+  const test::Outcome outcome = test::run_sennit(fmt::format(
+      "sweep {} --vary transport.kind=mrc,roce --out {}", path("scenario.toml"), path("sweep")));
+  EXPECT_THAT(outcome.text, testing::HasSubstr(is_reusable ? "Ran 1 point " : "Ran 2 points"));
+
+  const std::string table = test::contents_of(path("sweep/results.csv"));
+  EXPECT_EQ(row_of(table, 1).at("network.headroom_overflows"), "0");
+  if (!is_reusable) return;
+  for (const auto& [name, cell] : row_of(table, 0)) {
+    EXPECT_EQ(cell, old_row.contains(name) ? old_row.at(name) : "") << name;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Formats, Released, testing::Values("v1"));

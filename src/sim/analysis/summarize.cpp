@@ -6,6 +6,7 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "sim/analysis/digest.h"
 #include "sim/analysis/explain.h"
 #include "sim/sampling/quantiles.h"
 
@@ -82,17 +83,6 @@ void explain_counters(const Simulation& simulation, Result& result) {
         "packets were resent though none was lost, because they queued for longer than "
         "transport.timeout; raise it");
   }
-}
-
-std::uint64_t digest_of(const Result& result, std::uint64_t flow_digest) {
-  const Counters& counters = result.network;
-  std::uint64_t digest = hash_of(flow_digest, result.status, result.time.count(),
-                                 counters.data_packets, counters.retransmits, counters.trims,
-                                 counters.drops, counters.ecn_marks, counters.pfc_pauses);
-  for (const LinkLoad& link : result.hottest_links) {
-    digest = hash_of(digest, link.bytes, link.peak_queue);
-  }
-  return digest;
 }
 
 }  // namespace
