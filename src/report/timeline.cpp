@@ -5,9 +5,9 @@
 #include <set>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "core/version.h"
+#include "report/json_tree.h"
 
 namespace sennit::report {
 namespace {
@@ -17,20 +17,23 @@ using sim::Span;
 /// A link may flap millions of times.
 constexpr int kMaxOutagesTraced = 1000;
 
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 /// Viewers count in nanoseconds. Rounding both ends of a slice alike keeps neighbours apart.
 std::int64_t nanoseconds_of(Duration time) { return time / 1ns; }
 
-/// Writes processes one after another, each a group of named tracks.
+double microseconds_of(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1000; }
+
+/// Writes processes one after another, each a group of named tracks. A trace can have millions of
+/// events, so each is written as it comes.
 class TraceWriter {
  public:
   explicit TraceWriter(OutputFile& output) : output_(output) {
-    output_.write(fmt::format(
-        R"({{"displayTimeUnit":"ns","otherData":{{"version":"sennit {}"}},"traceEvents":[)",
-        version()));
+    const std::string empty_trace =
+        compact({{"displayTimeUnit", "ns"},
+                 {"otherData", {{"version", fmt::format("sennit {}", version())}}},
+                 {"traceEvents", Json::array()}});
+    const std::size_t end_of_events = empty_trace.rfind(']');
+    output_.write(empty_trace.substr(0, end_of_events));
+    ending_ = '\n' + empty_trace.substr(end_of_events) + '\n';
   }
 
   void begin_process(std::string_view name) {
@@ -39,19 +42,22 @@ class TraceWriter {
     describe("process", process_, name);
   }
 
-  /// Slices of one track come in order of their starts. `details` are members of a JSON object.
-  void add_slice(const std::string& track, std::string_view name, std::string_view category,
-                 Duration start, Duration end, std::string_view details) {
+  /// Slices of one track come in order of their starts. `details` is an object.
+  void add_slice(const std::string& track, std::string name, std::string_view category,
+                 Duration start, Duration end, Json details) {
     const std::int64_t from = nanoseconds_of(start);
-    const std::int64_t length = nanoseconds_of(end) - from;
-    const int thread = lane_for(track, from, from + length);
-    add_event(fmt::format(
-        R"("ph":"X","name":{},"cat":"{}","pid":{},"tid":{},"ts":{}.{:03},"dur":{}.{:03},"args":{{{}}})",
-        json_string(name), category, process_, thread, from / 1000, from % 1000, length / 1000,
-        length % 1000, details));
+    const std::int64_t to = nanoseconds_of(end);
+    slice_["name"] = std::move(name);
+    slice_["cat"] = category;
+    slice_["pid"] = process_;
+    slice_["tid"] = lane_for(track, from, to);
+    slice_["ts"] = microseconds_of(from);
+    slice_["dur"] = microseconds_of(to - from);
+    slice_["args"] = std::move(details);
+    add_event(slice_);
   }
 
-  void finish() { output_.write("\n]}\n"); }
+  void finish() { output_.write(ending_); }
 
  private:
   /// A viewer drops slices that overlap on one thread, so a track has as many as it needs.
@@ -75,22 +81,30 @@ class TraceWriter {
   }
 
   void describe(std::string_view what, int number, std::string_view name) {
-    const std::string place = fmt::format(R"("ph":"M","pid":{},"tid":{})", process_, number);
-    add_event(
-        fmt::format(R"({},"name":"{}_name","args":{{"name":{}}})", place, what, json_string(name)));
-    add_event(fmt::format(R"({},"name":"{}_sort_index","args":{{"sort_index":{}}})", place, what,
-                          number));
+    add_metadata(what, number, "name", name);
+    add_metadata(what, number, "sort_index", number);
   }
 
-  void add_event(std::string_view members) {
-    output_.write(fmt::format("{}\n{{{}}}", std::exchange(is_first_, false) ? "" : ",", members));
+  void add_metadata(std::string_view what, int number, const std::string& key, const Json& value) {
+    add_event({{"ph", "M"},
+               {"pid", process_},
+               {"tid", number},
+               {"name", fmt::format("{}_{}", what, key)},
+               {"args", {{key, value}}}});
+  }
+
+  void add_event(const Json& event) {
+    output_.write(std::exchange(is_first_, false) ? "\n" : ",\n");
+    output_.write(compact(event));
   }
 
   OutputFile& output_;
+  std::string ending_;
+  Json slice_{{"ph", "X"}};  // Reused, which saves building its keys for each slice.
   bool is_first_ = true;
   int process_ = 0;
-  int thread_ =
-      1'000'000'000;  // Apart from the processes' numbers, which viewers take as threads too.
+  /// Viewers also take a process's number as a thread's, so the threads' numbers start far above.
+  int thread_ = 1'000'000'000;
   std::map<std::string, Track> tracks_;
 };
 
@@ -128,18 +142,17 @@ class JobTracer {
   void add_span(const std::string& track, const Span& span, bool is_critical) {
     const std::string_view kind = kSpanNames[static_cast<int>(span.kind)];
     std::string name(span.label != nullptr ? std::string_view(span.label->name) : kind);
-    std::string details = fmt::format(R"("rank":{})", span.rank);
     if (span.number >= 0) name += fmt::format(" {}", span.number);
-    if (span.peer != workload::kAnyRank) details += fmt::format(R"(,"peer":{})", span.peer);
-    if (span.size > 0) details += fmt::format(R"(,"bytes":{})", span.size);
-    if (span.bottleneck) {
-      details +=
-          R"(,"bottleneck":)" + json_string(simulation_.topology->port_name(*span.bottleneck));
-    }
-    if (is_critical) details += R"(,"critical":true)";
+    Json details = Json::object();
+    details["rank"] = span.rank;
+    if (span.peer != workload::kAnyRank) details["peer"] = span.peer;
+    if (span.size > 0) details["bytes"] = span.size;
+    if (span.bottleneck) details["bottleneck"] = simulation_.topology->port_name(*span.bottleneck);
+    if (is_critical) details["critical"] = true;
     if (span.is_unfinished) name += " (unfinished)";
-    trace_.add_slice(track, name, kind, span.start,
-                     span.is_unfinished ? std::max(span.start, end_) : span.end, details);
+    trace_.add_slice(track, std::move(name), kind, span.start,
+                     span.is_unfinished ? std::max(span.start, end_) : span.end,
+                     std::move(details));
   }
 
   const sim::Simulation& simulation_;
@@ -152,7 +165,7 @@ void trace_fault(int index, const fabric::Fault& fault, Instant end, TraceWriter
   Instant start = fault.at;
   for (int outage = 0; outage < kMaxOutagesTraced && start < std::min(end, fault.until); ++outage) {
     trace.add_slice(track, track, "fault", start.time_since_epoch(),
-                    std::min(fault.end_of_outage(start), end).time_since_epoch(), "");
+                    std::min(fault.end_of_outage(start), end).time_since_epoch(), Json::object());
     if (fault.kind != fabric::Fault::Kind::kFlap) return;
     start += fault.period;
   }
