@@ -13,8 +13,14 @@ target_link_options(sennit PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINAR
 set_target_properties(sennit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX
                                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# What a simulator's plug-in builds against: headers alone.
+add_library(sennit_plugin INTERFACE)
+target_include_directories(sennit_plugin INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(sennit_plugin INTERFACE cxx_std_20)
+set_target_properties(sennit_plugin PROPERTIES EXPORT_NAME plugin)
+
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sennit)
-install(TARGETS sennit EXPORT sennit COMPONENT library)
+install(TARGETS sennit sennit_plugin EXPORT sennit COMPONENT library)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sennit TYPE INCLUDE COMPONENT library)
 install(EXPORT sennit FILE sennit-config.cmake NAMESPACE sennit:: DESTINATION ${package_folder} COMPONENT library)
 write_basic_package_version_file(sennit-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "core/quantity.h"
 #include "scenario/key_description.h"
 #include "scenario/keys.h"
 #include "scenario/scenario.h"
@@ -19,12 +20,16 @@ and not the page. `sennit schema` prints the same as JSON Schema, for editors.
 
 A key with no default is required wherever it applies. Other settings may narrow a key's bounds. Stating a
 key of the packet engine makes `engine = "auto"` choose packets, and the flow engine refuses it or warns that
-it is left out.
+it is left out. Unless a row says otherwise, a rate is from {} to {}, a time up to {}, and a size up
+to {}.
 )";
 
 class ReferenceWriter {
  public:
-  explicit ReferenceWriter(const Registry& registry) : registry_(registry), page_(kPreamble) {}
+  explicit ReferenceWriter(const Registry& registry)
+      : registry_(registry),
+        page_(fmt::format(kPreamble, exact_bandwidth(kMinRate), exact_bandwidth(kMaxRate),
+                          exact_duration(Key::Time{}.max), exact_bytes(Key::Size{}.max))) {}
 
   std::string write() && {
     std::vector<Key> plain;
@@ -82,15 +87,26 @@ class ReferenceWriter {
 
   static std::string plainly(const Value& value) {
     if (const auto* text = value.as<std::string>()) return *text;
-    if (const auto* number = value.as<double>()) return fmt::format("{:g}", *number);
+    if (const auto* number = value.as<double>()) return fmt::format("{:.12g}", *number);
     return value.brief();
+  }
+
+  /// Leaves out the bounds that the preamble gives for every quantity.
+  static std::string bounds_of(const KeyDescription& type) {
+    const std::string min = plainly(*type.min);
+    const std::string max = plainly(*type.max);
+    if (type.noun == "rate") return "";
+    if (max != exact_duration(Key::Time{}.max) && max != exact_bytes(Key::Size{}.max)) {
+      return fmt::format(", {} to {}", min, max);
+    }
+    return min.starts_with('0') ? "" : " from " + min;
   }
 
   static std::string takes(const Key& key, const KeyDescription& type) {
     std::string text(type.noun);
     if (!type.choices.empty()) text = fmt::format("`{}`", fmt::join(type.choices, "`, `"));
-    if (type.min) text += fmt::format(", {} to {}", plainly(*type.min), plainly(*type.max));
-    if (key.count == Key::Count::kList) text = "a list, each: " + text;
+    if (type.min) text += bounds_of(type);
+    if (key.count == Key::Count::kList) text = "list of " + text;
     if (key.count == Key::Count::kOneOrList) text += ", or a list";
     if (!key.word.empty()) text += fmt::format(", or `{}`", key.word);
     if (key.takes_text) text += ", or text";
