@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "scenario/readers.h"
-#include "sim/analysis/unloaded.h"
+#include "sim/exec/unloaded.h"
 
 // The reader of each transport, and what they share.
 namespace sennit::scenario {

@@ -3,36 +3,43 @@
 #include <algorithm>
 
 #include "core/thread_team.h"
+#include "sim/analysis/ideal.h"
+#include "sim/analysis/summarize.h"
 #include "sim/flow/engine.h"
 #include "sim/packet/engine.h"
-#include "sim/packet/window_scheduler.h"
 
 namespace sennit::sim {
 namespace {
 
-Result run_packets(const Simulation& simulation, const RunOptions& options) {
-  packet::Regions regions(simulation, options);
-  packet::WindowScheduler scheduler(regions, options.threads);
-  return packet::run_to_end(regions, scheduler, options);
+/// Turns an engine's time and bytes into the fraction of the run that is done.
+ProgressSink progress_sink(const Simulation& simulation, const RunOptions& options,
+                           std::span<const Ideal> ideals) {
+  if (!options.on_progress) return [](Instant /*now*/, double /*fabric_bytes*/) {};
+  double all_bytes = 1;
+  for (const Ideal& ideal : ideals) all_bytes += ideal.fabric_bytes;
+  const double limit = to_seconds(simulation.limit().time_since_epoch());
+  return [&options, all_bytes, limit](Instant now, double fabric_bytes) {
+    const Duration time = now.time_since_epoch();
+    const double fraction = std::max(fabric_bytes / all_bytes, to_seconds(time) / limit);
+    options.on_progress({time, std::min(fraction, 1.0)});
+  };
 }
 
 }  // namespace
 
 int usual_threads() { return std::min(usable_cores(), kMaxThreadsUnasked); }
 
-RankRunner::Manner manner_for(const Simulation& simulation, const RunOptions& options, int job,
-                              workload::Rank rank) {
-  return {
-      .signal_delay = simulation.trigger_delay,
-      .keeps_critical_path = options.watch || simulation.jobs[job].workload->needs_critical_path(),
-      .keeps_spans = options.watch && options.watch(job, rank)};
-}
-
 Result run(const Simulation& simulation, const RunOptions& options) {
-  Result result = simulation.engine == Engine::kFlow ? flow::run(simulation, options)
-                                                     : run_packets(simulation, options);
-  result.engine_reason = simulation.engine_reason;
-  return result;
+  CollectiveFlowCache flow_cache(simulation);
+  const std::vector<Ideal> ideals = find_ideals(simulation, flow_cache, [&] {
+    if (options.on_progress) options.on_progress({});
+  });
+  const ProgressSink progress = progress_sink(simulation, options, ideals);
+  if (simulation.engine == Engine::kFlow) {
+    return summarize(simulation, ideals, flow::run(simulation, options, flow_cache, progress));
+  }
+  flow_cache.clear();  // Packets have no use for it, and need the memory.
+  return summarize(simulation, ideals, packet::run(simulation, options, progress));
 }
 
 }  // namespace sennit::sim

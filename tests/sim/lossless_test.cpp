@@ -30,11 +30,11 @@ TEST_P(LosslessScenario, DerivedHeadroomNeverDropsAndTheBufferEmpties) {
   const scenario::Scenario scenario = scenario_with(settings);
   packet::Regions regions(scenario.simulation, {});
   packet::WindowScheduler scheduler(regions, 1);
-  const Result result = run_to_end(regions, scheduler, {});
-  EXPECT_EQ(result.status, Status::kComplete);
-  EXPECT_GT(result.network.pfc_pauses, 0);
-  EXPECT_EQ(result.network.drops, 0);
-  EXPECT_EQ(result.network.retransmits, 0);
+  const Outcome outcome = packet::run(regions, scheduler, {}, [](Instant, double) {});
+  EXPECT_EQ(outcome.result.status, Status::kComplete);
+  EXPECT_GT(outcome.stats.counters.pfc_pauses, 0);
+  EXPECT_EQ(outcome.stats.counters.drops, 0);
+  EXPECT_EQ(outcome.stats.counters.retransmits, 0);
   for (auto region = regions.env().gpu_regions;
        region < static_cast<packet::RegionId>(regions.region_count()); ++region) {
     EXPECT_EQ(dynamic_cast<packet::SharedBufferSwitch&>(regions.region(region)).bytes_accounted(),

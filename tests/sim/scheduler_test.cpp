@@ -1,3 +1,4 @@
+#include "sim/analysis/summarize.h"
 #include "sim/heap_scheduler.h"
 #include "sim/packet/window_scheduler.h"
 #include "sim/random_scenario.h"
@@ -9,9 +10,12 @@ class RandomScenario : public testing::TestWithParam<int> {
  protected:
   template <class Scheduler, class... Arguments>
   Result run_with(Arguments... arguments) {
-    packet::Regions regions(scenario.simulation, {.keep_flows = true});
+    const Simulation& simulation = scenario.simulation;
+    CollectiveFlowCache flow_cache(simulation);
+    packet::Regions regions(simulation, {.keep_flows = true});
     Scheduler scheduler(regions, arguments...);
-    return run_to_end(regions, scheduler, {.keep_flows = true});
+    return summarize(simulation, find_ideals(simulation, flow_cache, [] {}),
+                     packet::run(regions, scheduler, {.keep_flows = true}, [](Instant, double) {}));
   }
 
   void expect_same(const Result& one, const Result& other) const {

@@ -1,109 +1,70 @@
 #include "sim/analysis/bare_step.h"
 
-#include <algorithm>
-#include <deque>
-#include <map>
-
 #include "core/check.h"
+#include "sim/exec/serial_network.h"
 
 namespace sennit::sim {
 namespace {
 
-/// Runs the busiest rank of each stage. Messages and collectives finish at once.
-class BarePipeline {
+/// A Network on which messages and library calls take no time. It runs only the busiest rank of
+/// each pipeline stage, since the others could only wait for that one.
+class FreeNetwork : public SerialNetwork<FreeNetwork> {
  public:
-  explicit BarePipeline(const training::TrainingJob& job)
-      : grid_(job.setup().grid), stages_(grid_.pp) {
-    const workload::Rank place = job.busiest().rank % grid_.stage_size();
+  static constexpr Expands kExpands = Expands::kNothing;
+
+  FreeNetwork(const Simulation& simulation, int job, const training::TrainingJob& training,
+              RunStats& stats)
+      : SerialNetwork(simulation, stats), grid_(training.setup().grid) {
+    const workload::Rank place = training.busiest().rank % grid_.stage_size();
     for (int stage = 0; stage < grid_.pp; ++stage) {
-      stages_[stage].program = job.program(stage * grid_.stage_size() + place);
+      add_rank(job, stage * grid_.stage_size() + place, {.keeps_critical_path = true});
     }
   }
 
-  void run_step() {
-    for (bool moved = true; moved;) {
-      moved = false;
-      for (Stage& stage : stages_) moved |= advance(stage);
-    }
-    // All agree on the gradients' norm before any updates its weights.
-    const Chain last = longest();
-    for (Stage& stage : stages_) {
-      CHECK(stage.next && stage.next->label->ends_step);
-      stage.chain = last;
-      perform(stage);
-    }
+  void run() {
+    while (next_event() != kNever) handle_events(next_event());
+    CHECK(stats().ranks_done == grid_.pp);
   }
 
-  [[nodiscard]] workload::ByPurpose<double> seconds() const { return longest().seconds; }
+  void send(Instant now, RankId id, const workload::Send& send, Request& request) {
+    deliver_at(now, id, send.to, send.tag, std::move(request.critical_path));
+    finish_at(now, id, request.ticket);
+  }
+
+  void join(Instant now, RankId id, Request& request) {
+    if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
+      return finish_at(now + meet->duration, id, request.ticket);
+    }
+    if (std::get<workload::Call>(request.action).group.size < grid_.ranks()) {
+      return finish_at(now, id, request.ticket);
+    }
+    // A call over all ranks, as for the gradients' norm, is still a barrier between the stages.
+    at_barrier_.emplace_back(id, request.ticket);
+    if (std::ssize(at_barrier_) < grid_.pp) return;
+    for (const auto& [rank, ticket] : at_barrier_) {
+      finish_at(now, rank, ticket, request.critical_path);
+    }
+    at_barrier_.clear();
+  }
 
  private:
-  /// The longest run of work that leads to some point.
-  struct Chain {
-    Duration length{};
-    workload::ByPurpose<double> seconds{};
+  friend SerialNetwork;
 
-    void add(Duration duration, const workload::Label& label) {
-      length += duration;
-      for (std::size_t purpose = 0; purpose < seconds.size(); ++purpose) {
-        seconds[purpose] += to_seconds(duration) * label.shares[purpose];
-      }
-    }
-  };
-
-  struct Stage {
-    std::unique_ptr<workload::Program> program;
-    std::optional<workload::Operation> next;
-    Chain chain;
-    std::map<workload::Tag, std::deque<Chain>> inbox;
-  };
-
-  [[nodiscard]] Chain longest() const {
-    return std::ranges::max_element(stages_, {},
-                                    [](const Stage& stage) { return stage.chain.length; })
-        ->chain;
-  }
-
-  /// Goes on until a missing message or the step's last operation. Returns whether it did anything.
-  bool advance(Stage& stage) {
-    for (bool moved = false;; moved = true) {
-      if (!stage.next) stage.next = stage.program->poll();
-      if (!stage.next || stage.next->label->ends_step || !perform(stage)) return moved;
-    }
-  }
-
-  /// False if its message has not been sent yet.
-  bool perform(Stage& stage) {
-    const workload::Operation& operation = *stage.next;
-    if (const auto* compute = std::get_if<workload::Compute>(&operation.action)) {
-      stage.chain.add(compute->duration, *operation.label);
-    } else if (const auto* meet = std::get_if<workload::Meet>(&operation.action)) {
-      stage.chain.add(meet->duration, *operation.label);
-    } else if (const auto* send = std::get_if<workload::Send>(&operation.action)) {
-      stages_[grid_.stage_of(send->to)].inbox[send->tag].push_back(stage.chain);
-    } else if (const auto* receive = std::get_if<workload::Receive>(&operation.action)) {
-      std::deque<Chain>& sent = stage.inbox[receive->tag];
-      if (sent.empty()) return false;
-      if (sent.front().length > stage.chain.length) stage.chain = sent.front();
-      sent.pop_front();
-    }
-    stage.program->finish(operation.id);
-    stage.next.reset();
-    return true;
+  [[nodiscard]] RankId peer_of(RankId /*id*/, workload::Rank peer) const {
+    return grid_.stage_of(peer);
   }
 
   const training::Grid& grid_;
-  std::vector<Stage> stages_;
+  std::vector<std::pair<RankId, Ticket>> at_barrier_;
 };
 
 }  // namespace
 
-workload::ByPurpose<double> bare_step(const training::TrainingJob& job) {
-  const int steps = job.setup().steps;
-  BarePipeline pipeline(job);
-  for (int step = 0; step < steps; ++step) pipeline.run_step();
-  workload::ByPurpose<double> seconds = pipeline.seconds();
-  for (double& part : seconds) part /= steps;
-  return seconds;
+std::vector<Span> bare_critical_path(const Simulation& simulation, int job,
+                                     const training::TrainingJob& training) {
+  RunStats stats(simulation, false);
+  FreeNetwork(simulation, job, training, stats).run();
+  return spans_of(stats.jobs[job].critical_path, stats.jobs[job].last_rank_done.time_since_epoch());
 }
 
 }  // namespace sennit::sim

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <vector>
+
+#include "sim/result.h"
+#include "sim/simulation.h"
 #include "training/training_job.h"
-#include "workload/label.h"
 
 namespace sennit::sim {
 
-/// The seconds of a mean step, by purpose, if the fabric took no time. No fabric can do better, so
-/// this much of a step is not the fabric's doing, wherever the critical path happens to run.
-workload::ByPurpose<double> bare_step(const training::TrainingJob& job);
+/// The critical path of a training job's steps if the fabric took no time. No fabric can do better,
+/// so this much of a step is not the fabric's doing, wherever the real critical path runs.
+/// `training` is the workload of job number `job`.
+std::vector<Span> bare_critical_path(const Simulation& simulation, int job,
+                                     const training::TrainingJob& training);
 
 }  // namespace sennit::sim

@@ -15,7 +15,6 @@
 namespace sennit::sim {
 namespace {
 
-namespace training = training;
 using Path = std::span<const Span>;
 
 constexpr auto kComputePart = static_cast<std::size_t>(workload::Purpose::kCompute);
@@ -61,11 +60,12 @@ Breakdown breakdown_of(Path path, int repeats) {
   return breakdown;
 }
 
-/// A path that follows traffic passes by the work done meanwhile, so the bubble and the traffic
-/// inside nodes come from the bare step, and the path divides only what the fabric adds to that.
-Breakdown breakdown_of_step(Path path, const training::TrainingJob& job) {
+/// Where the critical path follows a message, it hides the work that was done meanwhile. So the
+/// bubble and the traffic inside nodes come from `bare_path`, on which the fabric takes no time,
+/// and `path` divides only what the fabric adds to that.
+Breakdown breakdown_of_step(Path path, Path bare_path, const training::TrainingJob& job) {
   const int steps = job.setup().steps;
-  Seconds bare = bare_step(job);
+  Seconds bare = seconds_on(bare_path, steps);
   Seconds added = seconds_on(path, steps);
   for (std::size_t purpose = 0; purpose < added.size(); ++purpose) {
     added[purpose] = purpose == kComputePart ? 0 : std::max(added[purpose] - bare[purpose], 0.0);
@@ -113,8 +113,9 @@ void find_slowest_link(const fabric::Topology& topology, Path path, TrainingResu
   result.link_time = time / std::ssize(result.step_times);
 }
 
-TrainingResult explain(const Simulation& simulation, const Job& job,
+TrainingResult explain(const Simulation& simulation, int index,
                        const training::TrainingJob& workload, Path path) {
+  const Job& job = simulation.jobs[index];
   const training::TrainingSetup& setup = workload.setup();
   const auto rank = workload.busiest().rank;
   TrainingResult result{.model = summary_of(simulation, job, setup),
@@ -140,7 +141,8 @@ TrainingResult explain(const Simulation& simulation, const Job& job,
   result.tokens_per_second = 1.0 * setup.global_batch * setup.sequence / to_seconds(result.step);
   result.mfu = result.tokens_per_second * setup.model.flops_per_token(setup.sequence) /
                (setup.node.flops * setup.grid.ranks());
-  result.breakdown = breakdown_of_step(path, workload);
+  result.breakdown =
+      breakdown_of_step(path, bare_critical_path(simulation, index, workload), workload);
   find_slowest_link(*simulation.topology, path, result);
   return result;
 }
@@ -162,10 +164,11 @@ InferenceResult explain(const Simulation& simulation, const Job& job,
 
 }  // namespace
 
-void explain_model(const Simulation& simulation, const Job& job, JobResult& result) {
+void explain_model(const Simulation& simulation, int index, JobResult& result) {
+  const Job& job = simulation.jobs[index];
   const Path path = result.time ? Path(result.critical_path) : Path();
   if (const auto* steps = dynamic_cast<const training::TrainingJob*>(job.workload.get())) {
-    result.training = explain(simulation, job, *steps, path);
+    result.training = explain(simulation, index, *steps, path);
   }
   if (const auto* tokens = dynamic_cast<const training::InferenceJob*>(job.workload.get())) {
     result.inference = explain(simulation, job, *tokens, path);

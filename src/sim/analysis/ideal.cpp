@@ -1,126 +1,275 @@
 #include "sim/analysis/ideal.h"
 
 #include <algorithm>
-#include <queue>
+#include <unordered_map>
 
-#include "sim/analysis/unloaded.h"
-#include "sim/exec/rank_runner.h"
+#include "core/pool.h"
+#include "sim/analysis/collective_bound.h"
+#include "sim/exec/serial_network.h"
+#include "sim/exec/unloaded.h"
 
 namespace sennit::sim {
 namespace {
 
-using workload::Rank;
-
-class IdealWalk {
- public:
-  IdealWalk(const Simulation& simulation, const Job& job)
-      : simulation_(simulation), job_(job), ranks_(job.placement.size()) {
-    for (Rank rank = 0; rank < job.placement.size(); ++rank) {
-      if (auto program = job.workload->program(rank)) {
-        ranks_[rank].runner = std::make_unique<RankRunner>(
-            rank, std::move(program), RankRunner::Manner{.signal_delay = simulation.trigger_delay});
-      }
+/// Exact, except that in a very large plan some evenly spaced members stand for all.
+std::int64_t message_count(const collective::Plan& plan) {
+  constexpr std::int64_t kMaxSteps = 1 << 22;
+  const std::int64_t members = plan.spec().ranks;
+  const std::int64_t sample =
+      std::clamp<std::int64_t>(kMaxSteps / std::max(plan.step_count(), 1), 1, members);
+  std::int64_t messages = 0;
+  collective::Step transfers;
+  for (std::int64_t index = 0; index < sample; ++index) {
+    const auto member = static_cast<int>(index * members / sample);
+    const auto [begin, end] = plan.steps(member);
+    for (int step = begin; step < end; ++step) {
+      plan.fill_step(member, step, transfers);
+      messages += std::ssize(transfers.sends);
     }
   }
+  return messages * members / sample;
+}
 
-  Ideal walk(const std::function<void()>& keep_alive) && {
-    for (Rank rank = 0; rank < std::ssize(ranks_); ++rank) serve(rank);
-    const Duration limit = simulation_.limit().time_since_epoch();
-    for (std::uint16_t tick = 1; !events_.empty(); ++tick) {
-      if (tick == 0 && keep_alive) keep_alive();
-      const Event event = events_.top();
-      events_.pop();
-      now_ = event.at;
-      // A few more messages are worth following, to say how far beyond the limit the job lies.
-      if (now_ > limit && (tick == 0 || now_ > kEndOfTime.time_since_epoch())) return ideal_;
-      RankRunner& runner = *ranks_[event.rank].runner;
-      if (!runner.done()) end_ = now_;
-      if (event.from == workload::kAnyRank) {
-        runner.finish(Instant(now_), event.ticket);
-      } else {
-        runner.deliver(Instant(now_), event.from, static_cast<workload::Tag>(event.ticket.id));
+/// A Network on which everything ends as soon as either engine could end it. A message has its path
+/// to itself, and a collective's member takes its CollectiveBound. Each NIC's work is summed on the
+/// side, as a second bound. Jobs do not meet, so each runs as if alone.
+class IdealNetwork : public SerialNetwork<IdealNetwork> {
+ public:
+  static constexpr Expands kExpands = Expands::kCalls;
+
+  IdealNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, RunStats& stats)
+      : SerialNetwork(simulation, stats), flow_cache_(flow_cache), ideals_(simulation.jobs.size()) {
+    for (int job = 0; job < std::ssize(simulation.jobs); ++job) {
+      for (workload::Rank rank = 0; rank < simulation.jobs[job].placement.size(); ++rank) {
+        add_rank(job, rank, {});
       }
-      serve(event.rank);
     }
-    Duration time = end_;
-    for (const RankState& rank : ranks_) {
-      if (rank.runner && !rank.runner->done()) return ideal_;
-      time = std::max({time, rank.sending.finish(), rank.receiving.finish()});
+    nics_.resize(executor().ranks().size());
+  }
+
+  std::vector<Ideal> run(const std::function<void()>& keep_alive) && {
+    // A job that misses its time limit is followed further, to say how far beyond it the job lies:
+    // to a hundred times the limit, and past that for as long as it is cheap.
+    constexpr std::int64_t kCheapRequests = 1 << 16;
+    constexpr std::int64_t kInstantsPerReport = 16;
+    const Instant limit = simulation().limit();
+    const Instant far = limit < Instant(1h) ? Instant(limit.time_since_epoch() * 100) : kEndOfTime;
+    for (std::int64_t instants = 1; next_event() <= kEndOfTime; ++instants) {
+      if (next_event() > far && requests_ + instants > kCheapRequests) break;
+      if (instants % kInstantsPerReport == 0) keep_alive();
+      handle_events(next_event());
     }
-    ideal_.time = time;
-    return ideal_;
+    set_times();
+    return std::move(ideals_);
+  }
+
+  void send(Instant now, RankId id, const workload::Send& send, Request& request) {
+    ++requests_;
+    const RankId receiver = peer_of(id, send.to);
+    const fabric::NodeId from = executor()[id].gpu;
+    const fabric::NodeId to = executor()[receiver].gpu;
+    const Unloaded cost = unloaded(simulation(), from, to, send.size);
+    if (!simulation().scale_up.joins(from, to)) {
+      const Duration start = now.time_since_epoch();
+      const Duration tail = cost.propagation + cost.acknowledgement;
+      nics_[id].sends.add(start, nic_time(simulation(), from, send.size), tail);
+      nics_[receiver].receives.add(start, nic_time(simulation(), to, send.size), tail);
+      ideals_[executor()[id].job].fabric_bytes += static_cast<double>(send.size);
+    }
+    deliver_at(now + cost.delivery(), id, send.to, send.tag, {});
+    finish_at(now + cost.delivery() + cost.acknowledgement, id, request.ticket);
+  }
+
+  void join(Instant now, RankId id, Request& request) {
+    ++requests_;
+    if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
+      return join_meet(now, id, *meet, request.ticket);
+    }
+    join_collective(now, id, std::get<workload::Collective>(request.action), request.ticket);
   }
 
  private:
-  /// A request that finishes, or else a message from `from`, whose tag is the ticket's id.
-  struct Event {
-    Duration at;
-    Rank rank;
-    Rank from;
-    RankRunner::Ticket ticket;
-    bool operator>(const Event& other) const { return at > other.at; }
+  struct Nic {
+    NicBound sends;
+    NicBound receives;
   };
 
-  struct RankState {
-    std::unique_ptr<RankRunner> runner;
-    NicDrain sending;
-    NicDrain receiving;
+  /// What is worked out once for a collective, however often it runs.
+  struct Cost {
+    CollectiveBound bound;
+    std::int64_t flows = 0;
+    double fabric_bytes = 0;
   };
 
-  void serve(Rank rank) {
-    if (!ranks_[rank].runner) return;
-    RankRunner& runner = *ranks_[rank].runner;
-    while (const std::optional<RankRunner::Request> request = runner.poll(Instant(now_))) {
-      if (const auto* send = std::get_if<workload::Send>(&request->action)) {
-        start(rank, *send, request->ticket);
-      } else if (const auto* signal = std::get_if<workload::Signal>(&request->action)) {
-        deliver(now_ + simulation_.trigger_delay, rank, signal->to, signal->tag);
-      } else if (const auto* compute = std::get_if<workload::Compute>(&request->action)) {
-        finish(now_ + compute->duration, rank, request->ticket);
-      } else {
-        finish(std::max(now_, std::get<workload::Timer>(request->action).after_start), rank,
-               request->ticket);
+  struct Waiter {
+    RankId rank;
+    Ticket ticket;
+    int member = 0;
+    Instant joined;
+  };
+
+  /// One run of a collective or a Meet, until its last member has joined.
+  struct Round {
+    const Cost* cost = nullptr;  // Null for a Meet.
+    std::optional<Instant> opened;
+    int joined = 0;
+    std::vector<bool> has_joined;  // By member.
+    std::vector<Waiter> waiters;
+    // A member that needs nobody can be done, and use the tag again, before others have joined.
+    std::optional<std::uint32_t> next;
+  };
+
+  std::uint32_t new_round() {
+    const std::uint32_t number = rounds_.take();
+    Round& round = rounds_[number];
+    round.cost = nullptr;
+    round.opened = std::nullopt;
+    round.joined = 0;
+    round.has_joined.clear();
+    round.waiters.clear();
+    round.next = std::nullopt;
+    return number;
+  }
+
+  using OldestRounds = std::unordered_map<CollectiveKey, std::uint32_t, CollectiveKey::Hash>;
+
+  OldestRounds::iterator oldest_round(const CollectiveKey& key) {
+    const auto [oldest, is_new] = oldest_rounds_.try_emplace(key);
+    if (is_new) oldest->second = new_round();
+    return oldest;
+  }
+
+  /// Members join rounds in order, so the oldest is always the first to fill.
+  void close(OldestRounds::iterator oldest) {
+    rounds_.give_back(oldest->second);
+    if (const std::optional<std::uint32_t> next = rounds_[oldest->second].next) {
+      oldest->second = *next;
+    } else {
+      oldest_rounds_.erase(oldest);
+    }
+  }
+
+  /// Among packets, members tell each other that they have come, and the signal's delay is part of
+  /// the Meet's time. A member that comes late has everyone's signal already, and saves that delay.
+  void join_meet(Instant now, RankId id, const workload::Meet& meet, Ticket ticket) {
+    const auto oldest = oldest_round({executor()[id].job, meet.tag, meet.group});
+    std::vector<Waiter>& waiters = rounds_[oldest->second].waiters;
+    waiters.push_back({.rank = id, .ticket = ticket, .joined = now});
+    if (std::ssize(waiters) < meet.group.size) return;
+    const Instant end = std::max({now, waiters.front().joined + meet.duration,
+                                  now + meet.duration - simulation().trigger_delay});
+    for (const Waiter& waiter : waiters) finish_at(end, waiter.rank, waiter.ticket);
+    close(oldest);
+  }
+
+  void join_collective(Instant now, RankId id, const workload::Collective& collective,
+                       Ticket ticket) {
+    const int job = executor()[id].job;
+    const workload::Group& group = collective.group;
+    const Waiter waiter{id, ticket, group.member_of(executor()[id].runner.rank()), now};
+    const auto oldest = oldest_round({job, collective.tag, group});
+    Round& round = round_for(waiter.member, oldest->second);
+    if (round.joined++ == 0) {
+      round.cost = &cost_of(job, collective);
+      round.has_joined.resize(group.size);
+    }
+    round.has_joined[waiter.member] = true;
+
+    const CollectiveBound& bound = round.cost->bound;
+    nics_[id].sends.add(now.time_since_epoch(), bound.members[waiter.member].sends);
+    const bool opens = !round.opened && bound.source.value_or(waiter.member) == waiter.member;
+    if (opens) {
+      round.opened = now;
+      for (int member = 0; member < group.size; ++member) {
+        nics_[peer_of(id, group.rank_of(member))].receives.add(now.time_since_epoch(),
+                                                               bound.members[member].receives);
       }
     }
-  }
-
-  void start(Rank rank, const workload::Send& send, RankRunner::Ticket ticket) {
-    ++ideal_.flows;
-    const fabric::NodeId from = job_.placement.gpu_of(rank);
-    const fabric::NodeId to = job_.placement.gpu_of(send.to);
-    const Unloaded cost = unloaded(simulation_, from, to, send.size);
-    if (!simulation_.scale_up.joins(from, to)) {
-      const Duration tail = simulation_.topology->route(from, to).delay + cost.acknowledgement;
-      ranks_[rank].sending.add(now_, cost.sending, tail);
-      ranks_[send.to].receiving.add(now_, cost.receiving, tail);
-      ideal_.fabric_bytes += static_cast<double>(send.size);
+    const bool is_full = round.joined == group.size;
+    if (opens || is_full) {
+      std::erase_if(round.waiters, [&](const Waiter& old) { return try_finish(now, round, old); });
     }
-    if (send.tag != workload::kNoTag) deliver(now_ + cost.delivery(), rank, send.to, send.tag);
-    finish(now_ + cost.delivery() + cost.acknowledgement, rank, ticket);
+    if (!try_finish(now, round, waiter)) round.waiters.push_back(waiter);
+    if (!is_full) return;
+    ideals_[job].flows += round.cost->flows;
+    ideals_[job].fabric_bytes += round.cost->fabric_bytes;
+    close(oldest);
   }
 
-  void finish(Duration at, Rank rank, RankRunner::Ticket ticket) {
-    events_.push({at, rank, workload::kAnyRank, ticket});
+  /// The first round, from `number` on, that the member has not joined.
+  Round& round_for(int member, std::uint32_t number) {
+    while (rounds_[number].joined > 0 && rounds_[number].has_joined[member]) {
+      if (!rounds_[number].next) {
+        const std::uint32_t next = new_round();
+        rounds_[number].next = next;
+      }
+      number = *rounds_[number].next;
+    }
+    return rounds_[number];
   }
 
-  void deliver(Duration at, Rank from, Rank to, workload::Tag tag) {
-    if (ranks_[to].runner) events_.push({at, to, from, {tag}});
+  /// Schedules a member's end, unless it needs another that has not joined.
+  bool try_finish(Instant now, const Round& round, const Waiter& waiter) {
+    using Needs = CollectiveBound::Member::Needs;
+    const std::vector<CollectiveBound::Member>& members = round.cost->bound.members;
+    const CollectiveBound::Member& bound = members[waiter.member];
+    if (bound.needs == Needs::kEveryone && round.joined < std::ssize(members)) return false;
+    if (bound.needs == Needs::kSource && !round.opened) return false;
+    finish_at(std::max({now, waiter.joined + bound.after_joining,
+                        round.opened.value_or(now) + bound.after_opening}),
+              waiter.rank, waiter.ticket);
+    return true;
   }
 
-  const Simulation& simulation_;
-  const Job& job_;
-  std::vector<RankState> ranks_;
-  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
-  Duration now_{};
-  Duration end_{};
-  Ideal ideal_;
+  const Cost& cost_of(int job, const workload::Collective& collective) {
+    const PlacedCollective& placed = flow_cache_.place(job, collective);
+    const auto [entry, is_new] = costs_.try_emplace(&placed);
+    Cost& cost = entry->second;
+    if (!is_new) return cost;
+    cost.bound = bound_of(simulation(), simulation().jobs[job].placement, collective, placed.waves);
+    for (const PlacedWave& wave : placed.waves) {
+      cost.flows += wave.volume.flows;
+      cost.fabric_bytes += static_cast<double>(wave.volume.fabric_bytes);
+    }
+    if (simulation().engine == Engine::kPacket) {
+      cost.flows = message_count(collective::Plan(collective.spec));
+    }
+    return cost;
+  }
+
+  void set_times() {
+    for (std::size_t job = 0; job < ideals_.size(); ++job) {
+      ideals_[job].time = stats().jobs[job].last_rank_done.time_since_epoch();
+      ideals_[job].flows += stats().jobs[job].started_flows;
+    }
+    for (RankId id = 0; id < nics_.size(); ++id) {
+      std::optional<Duration>& end = ideals_[executor()[id].job].time;
+      if (!executor()[id].is_done) end.reset();
+      if (!end) continue;
+      end =
+          std::max({*end, round_down(nics_[id].sends.end()), round_down(nics_[id].receives.end())});
+    }
+    for (std::size_t job = 0; job < ideals_.size(); ++job) {
+      std::optional<Duration>& time = ideals_[job].time;
+      if (time) time = std::max(*time - simulation().jobs[job].start, Duration::zero());
+    }
+  }
+
+  CollectiveFlowCache& flow_cache_;
+  std::vector<Ideal> ideals_;  // By job.
+  std::vector<Nic> nics_;      // By rank.
+  std::unordered_map<const PlacedCollective*, Cost> costs_;
+  Pool<Round> rounds_;
+  OldestRounds oldest_rounds_;
+  std::int64_t requests_ = 0;
 };
 
 }  // namespace
 
-Ideal ideal_of(const Simulation& simulation, const Job& job,
-               const std::function<void()>& keep_alive) {
-  return IdealWalk(simulation, job).walk(keep_alive);
+std::vector<Ideal> find_ideals(const Simulation& simulation, CollectiveFlowCache& flow_cache,
+                               const std::function<void()>& keep_alive) {
+  RunStats stats(simulation, false);
+  return IdealNetwork(simulation, flow_cache, stats).run(keep_alive);
 }
 
 }  // namespace sennit::sim

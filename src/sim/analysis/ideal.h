@@ -2,22 +2,25 @@
 
 #include <functional>
 #include <optional>
+#include <vector>
 
+#include "sim/exec/collective_flow_cache.h"
 #include "sim/simulation.h"
 
 namespace sennit::sim {
 
 /// A job alone on a healthy fabric that never queues.
 struct Ideal {
-  /// The larger of its longest chain of dependent messages, and what its busiest NIC needs. Absent
-  /// if even so it deadlocks, or goes far past the time limit.
+  /// A lower bound on the job's time, which is the same for both engines: the longer of its longest
+  /// chain of dependent work, and what its busiest NIC needs. Absent if even so the job deadlocks,
+  /// or goes far past the time limit.
   std::optional<Duration> time;
-  std::int64_t flows = 0;
+  std::int64_t flows = 0;  // As the simulation's engine counts them.
   double fabric_bytes = 0;
 };
 
-/// `keep_alive` is called now and then, and may throw.
-Ideal ideal_of(const Simulation& simulation, const Job& job,
-               const std::function<void()>& keep_alive = {});
+/// One for each job. `keep_alive` is called now and then, and may throw.
+std::vector<Ideal> find_ideals(const Simulation& simulation, CollectiveFlowCache& flow_cache,
+                               const std::function<void()>& keep_alive);
 
 }  // namespace sennit::sim

@@ -18,20 +18,23 @@ Percentiles percentiles_of(std::vector<Duration>& times) {
   return {std::ranges::min(times), at(0.5), at(0.99), std::ranges::max(times)};
 }
 
-JobResult summarize_job(const Simulation& simulation, const Job& job, const Ideal& ideal, int ranks,
+JobResult summarize_job(const Simulation& simulation, int index, const Ideal& ideal, int ranks,
                         RunStats::OfJob& stats) {
-  JobResult result{
-      .name = job.name,
-      .ideal_time = ideal.time,
-      .flows = job.workload->flow_count().value_or(std::max(ideal.flows, stats.started_flows)),
-      .completed_flows = std::ssize(stats.flow_times) + stats.unlisted_flows,
-      .is_collective = job.workload->bus_bytes().has_value()};
+  const Job& job = simulation.jobs[index];
+  const bool is_done = stats.ranks_done == ranks;
+  // The ideal run knows of the flows that an unfinished job never began.
+  const std::int64_t flows = std::max(is_done ? 0 : ideal.flows, stats.started_flows);
+  JobResult result{.name = job.name,
+                   .ideal_time = ideal.time,
+                   .flows = job.workload->flow_count().value_or(flows),
+                   .completed_flows = std::ssize(stats.flow_times) + stats.unlisted_flows,
+                   .is_collective = job.workload->bus_bytes().has_value()};
   if (!stats.flow_times.empty()) result.flow_times = percentiles_of(stats.flow_times);
-  if (stats.ranks_done == ranks) {
+  if (is_done) {
     result.time = std::max(stats.last_rank_done.time_since_epoch() - job.start, Duration::zero());
-    result.critical_path = path_of(stats.critical_path, stats.last_rank_done.time_since_epoch());
+    result.critical_path = spans_of(stats.critical_path, stats.last_rank_done.time_since_epoch());
   }
-  explain_model(simulation, job, result);
+  explain_model(simulation, index, result);
   result.spans = std::move(stats.spans);
   std::ranges::stable_sort(result.spans, {}, &Span::rank);
   result.sla = check(job.sla, {result.time, static_cast<double>(stats.finished_bytes),
@@ -87,12 +90,16 @@ void explain_counters(const Simulation& simulation, Result& result) {
 
 }  // namespace
 
-void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
-               std::span<const int> ranks, RunStats stats, Result& result) {
+Result summarize(const Simulation& simulation, std::span<const Ideal> ideals, Outcome outcome) {
+  Result result = std::move(outcome.result);
+  RunStats& stats = outcome.stats;
+  result.engine_reason = simulation.engine_reason;
+  result.transport = simulation.transport_name;
   result.network = stats.counters;
+  if (result.status != Status::kComplete) outcome.stall_causes.explain(simulation, result);
   for (std::size_t job = 0; job < simulation.jobs.size(); ++job) {
-    result.jobs.push_back(
-        summarize_job(simulation, simulation.jobs[job], ideals[job], ranks[job], stats.jobs[job]));
+    result.jobs.push_back(summarize_job(simulation, static_cast<int>(job), ideals[job],
+                                        outcome.busy_ranks[job], stats.jobs[job]));
     if (result.samples && job < kMaxJobsSampled) {
       result.samples->flow_times.push_back(quantiles_of(stats.jobs[job].flow_times));
     }
@@ -118,6 +125,7 @@ void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
   result.flows = std::move(stats.flows);
   std::ranges::sort(result.flows, std::less<>());
   result.digest = digest_of(result, stats.flow_digest);
+  return result;
 }
 
 }  // namespace sennit::sim

@@ -3,13 +3,11 @@
 #include <span>
 
 #include "sim/analysis/ideal.h"
-#include "sim/exec/run_stats.h"
+#include "sim/exec/outcome.h"
 
 namespace sennit::sim {
 
-/// Fills in whatever a tally can tell. `result` already has its status and time, and `ranks` is how
-/// many of each job's had anything to do.
-void summarize(const Simulation& simulation, std::span<const Ideal> ideals,
-               std::span<const int> ranks, RunStats stats, Result& result);
+/// Completes an engine's outcome with all that does not depend on the engine.
+Result summarize(const Simulation& simulation, std::span<const Ideal> ideals, Outcome outcome);
 
 }  // namespace sennit::sim

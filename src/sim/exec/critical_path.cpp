@@ -17,7 +17,7 @@ CriticalPathNode::~CriticalPathNode() {
   while (before.use_count() == 1) before = CriticalPath(before->before);
 }
 
-std::vector<Span> path_of(const CriticalPath& critical_path, Duration end) {
+std::vector<Span> spans_of(const CriticalPath& critical_path, Duration end) {
   std::vector<Span> path;
   for (const CriticalPathNode* step = critical_path.get(); step != nullptr;
        step = step->before.get()) {

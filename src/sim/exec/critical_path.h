@@ -9,8 +9,8 @@ namespace sennit::sim {
 
 struct CriticalPathNode;
 
-/// An operation and, behind it, the chain of those that each let the next begin. Chains share their
-/// past, and one that nothing waits on is freed, so what is left at the end is the critical path.
+/// A linked list, newest first: an operation, then the one that let it begin, and so on. Lists
+/// share their tails, and one that nothing waits on is freed, so memory follows the work under way.
 using CriticalPath = std::shared_ptr<CriticalPathNode>;
 
 struct CriticalPathNode {
@@ -24,6 +24,6 @@ struct CriticalPathNode {
 };
 
 /// Oldest first. The parts of one collective call are joined.
-std::vector<Span> path_of(const CriticalPath& critical_path, Duration end);
+std::vector<Span> spans_of(const CriticalPath& critical_path, Duration end);
 
 }  // namespace sennit::sim

@@ -41,7 +41,7 @@ Span span_of(const workload::Operation& operation, Rank rank, Instant now) {
 
 }  // namespace
 
-std::optional<RankRunner::Request> RankRunner::poll(Instant now) {
+std::optional<Request> RankRunner::poll(Instant now) {
   now_ = now;
   while (requests_.empty()) {
     const std::optional<workload::Operation> operation = program_->poll();
@@ -63,7 +63,7 @@ void RankRunner::finish(Instant now, Ticket ticket, CriticalPath cause) {
 
 void RankRunner::deliver(Instant now, Rank from, Tag tag, CriticalPath cause) {
   now_ = now;
-  // A collective owes its end to the member that joined it last.
+  // The critical path through a collective comes from the member that joined it last.
   if (const auto open = cause ? collectives_.find(tag) : collectives_.end();
       open != collectives_.end()) {
     CriticalPath& latest = slots_[open->second.slot].critical_path;
@@ -133,16 +133,17 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
   } else if (const auto* timer = std::get_if<workload::Timer>(&operation.action)) {
     request(*timer);
   } else if (const auto* call = std::get_if<workload::Call>(&operation.action)) {
+    if (options_.expands == Expands::kNothing) return request(*call);
     slots_[slot].parts = std::make_unique<workload::CallProgram>(*call, rank_);
     continue_call(slot);
   } else if (const auto* meet = std::get_if<workload::Meet>(&operation.action)) {
-    if (!manner_.expands_collectives) return request(*meet);
+    if (options_.expands != Expands::kAll) return request(*meet);
     const collective::Spec everyone_tells_everyone{
         collective::Operation::kAllReduce, collective::Algorithm::kDdaFlat, meet->group.size, 1};
     expand(slot, {everyone_tells_everyone, meet->group, meet->tag}, meet->duration);
   } else {
     const auto& collective = std::get<workload::Collective>(operation.action);
-    if (!manner_.expands_collectives) return request(collective);
+    if (options_.expands != Expands::kAll) return request(collective);
     expand(slot, collective, std::nullopt);
   }
 }
@@ -153,18 +154,18 @@ RankRunner::SlotId RankRunner::open_slot(const workload::Operation& operation, S
   slot.id = operation.id;
   slot.parent = parent;
   slot.span = kNone;
-  if (!manner_.keeps_critical_path) return id;
+  if (!options_.keeps_critical_path) return id;
 
   Span span = span_of(operation, rank_, now_);
   if (parent != kNone) {
     span = slots_[parent].critical_path->span;
     span.start = now_.time_since_epoch();
     span.is_part = true;
-  } else if (manner_.keeps_spans) {
+  } else if (options_.keeps_spans) {
     slot.span = static_cast<std::uint32_t>(spans_.size());
     spans_.emplace_back(span).is_unfinished = true;
   }
-  // A receive that waits is explained by its message, and one that does not explains nothing.
+  // A receive is never on the critical path: if it waits, the path comes from the message's sender.
   if (span.kind != Span::Kind::kReceive)
     slot.critical_path = std::make_shared<CriticalPathNode>(span, critical_path_);
   return id;
@@ -245,7 +246,7 @@ void RankRunner::advance(Tag tag) {
     }
   }
   if (expansion.open_receives > 0 || expansion.open_sends > 0) return;
-  const Duration signalled = group.size > 1 ? manner_.signal_delay : 0s;
+  const Duration signalled = group.size > 1 ? options_.signal_delay : 0s;
   const Duration left = expansion.meets_for.value_or(0s) - signalled;
   collectives_.erase(tag);
   if (left <= 0s) return finish_slot(slot);

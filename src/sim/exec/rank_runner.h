@@ -13,31 +13,37 @@
 
 namespace sennit::sim {
 
-/// Runs one rank's program for any engine: it expands library calls and collectives, matches
-/// messages to receives and follows the critical path, and leaves to the engine only what takes
-/// time.
+/// Which operations a rank's runner breaks down. Its network gets the others whole.
+enum class Expands : std::uint8_t {
+  kNothing,
+  kCalls,  // A library call becomes Collectives, Meets and Computes.
+  kAll,    // Those become messages and signals in turn.
+};
+
+/// Names a request until the network finishes it.
+struct Ticket {
+  std::uint64_t id = 0;
+  bool of_collective = false;  // Then `id` is the collective's tag.
+};
+
+/// Something that takes time. A Signal needs no finish(). No Send or Signal is to the rank itself.
+struct Request {
+  Ticket ticket;
+  std::variant<workload::Send, workload::Signal, workload::Compute, workload::Timer,
+               workload::Collective, workload::Meet, workload::Call>
+      action;
+  CriticalPath critical_path;  // Ends in this request, and passes to any rank that waits for it.
+};
+
+/// One rank's state in the executor. It steps through the program, expands calls and collectives,
+/// matches messages to receives and follows the critical path.
 class RankRunner {
  public:
-  struct Manner {
-    bool expands_collectives = true;  // Or else the engine gets Collectives and Meets whole.
+  struct Options {
+    Expands expands = Expands::kAll;
     Duration signal_delay{};
     bool keeps_critical_path = false;
     bool keeps_spans = false;
-  };
-
-  /// Names a request until the engine finishes it.
-  struct Ticket {
-    std::uint64_t id = 0;
-    bool of_collective = false;  // Then `id` is the collective's tag.
-  };
-
-  /// A Signal needs no finish(). No Send or Signal is to the rank itself.
-  struct Request {
-    Ticket ticket;
-    std::variant<workload::Send, workload::Signal, workload::Compute, workload::Timer,
-                 workload::Collective, workload::Meet>
-        action;
-    CriticalPath critical_path;  // To hand to whoever it lets go on.
   };
 
   /// A receive that has not been met.
@@ -46,18 +52,21 @@ class RankRunner {
     std::string reason;
   };
 
-  RankRunner(workload::Rank rank, std::unique_ptr<workload::Program> program, Manner manner)
-      : rank_(rank), manner_(manner), program_(std::move(program)) {}
+  RankRunner(workload::Rank rank, std::unique_ptr<workload::Program> program, Options options)
+      : rank_(rank), options_(options), program_(std::move(program)) {}
 
   /// After any other call, poll until nothing is left.
   std::optional<Request> poll(Instant now);
 
-  /// `cause` is the trail of the member that a whole Collective or Meet waited for.
+  /// `cause` is the critical path of the member that a whole Collective or Meet waited for.
   void finish(Instant now, Ticket ticket, CriticalPath cause = {});
   void deliver(Instant now, workload::Rank from, workload::Tag tag, CriticalPath cause = {});
 
   /// Starts to fetch what the next call will read.
   void fetch() const;
+
+  /// Whether it was given no program.
+  [[nodiscard]] bool is_idle() const { return !program_; }
 
   /// Meaningful once poll() has nothing left.
   [[nodiscard]] bool done() const { return slots_.all_free(); }
@@ -65,12 +74,13 @@ class RankRunner {
   [[nodiscard]] std::vector<Wait> waits() const;
 
   [[nodiscard]] workload::Rank rank() const { return rank_; }
-  [[nodiscard]] const Manner& manner() const { return manner_; }
-  /// Of what finished last.
+  [[nodiscard]] const Options& options() const { return options_; }
+  /// The chain of operations that led to the one that finished last.
   [[nodiscard]] const CriticalPath& critical_path() const { return critical_path_; }
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
 
  private:
+  /// As in MPI: what a receive matches a message by.
   using Envelope = std::pair<workload::Tag, workload::Rank>;
   using SlotId = std::uint32_t;
   static constexpr std::uint32_t kNone = ~std::uint32_t{0};
@@ -108,7 +118,7 @@ class RankRunner {
   void advance(workload::Tag tag);
 
   workload::Rank rank_;
-  Manner manner_;
+  Options options_;
   Instant now_{};
   std::unique_ptr<workload::Program> program_;
   Pool<Slot> slots_;

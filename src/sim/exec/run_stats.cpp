@@ -41,11 +41,10 @@ void RunStats::record_done(Instant now, int job, const RankRunner& runner) {
   ++ranks_done;
   ++jobs[job].ranks_done;
   jobs[job].keep_if_last(now, runner.rank(), runner.critical_path());
-  jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
+  record_spans(job, runner);
 }
 
-void RunStats::record_if_unfinished(int job, const RankRunner& runner) {
-  if (runner.done()) return;
+void RunStats::record_spans(int job, const RankRunner& runner) {
   jobs[job].spans.insert(jobs[job].spans.end(), runner.spans().begin(), runner.spans().end());
 }
 

@@ -12,7 +12,7 @@
 
 namespace sennit::sim {
 
-/// What one thread has seen of a run. Tallies merge by sums, extremes and sorting, so the outcome
+/// What one thread has seen of a run. These merge by sums, extremes and sorting, so the outcome
 /// does not depend on which thread saw what.
 struct RunStats {
   struct OfJob {
@@ -22,8 +22,8 @@ struct RunStats {
     detail::Int128 finished_bytes = 0;
     Instant last_rank_done{};
     int ranks_done = 0;
-    workload::Rank last_rank = -1;  // The highest of those that were done last,
-    CriticalPath critical_path;     // and what led to that.
+    workload::Rank last_rank = -1;  // The highest of those that were done last.
+    CriticalPath critical_path;     // Of that rank.
     std::vector<Span> spans;
 
     void keep_if_last(Instant done, workload::Rank rank, const CriticalPath& cause);
@@ -56,8 +56,7 @@ struct RunStats {
   /// For flows that all start and end as `first` does. It keeps no record of them.
   void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes);
   void record_done(Instant now, int job, const RankRunner& runner);
-  /// For any rank of a run that ends early.
-  void record_if_unfinished(int job, const RankRunner& runner);
+  void record_spans(int job, const RankRunner& runner);
   void merge(RunStats&& other);
 
   /// The time at which a run counts as having ended.

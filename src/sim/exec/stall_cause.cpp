@@ -58,44 +58,31 @@ std::string describe(const Simulation& simulation, const fabric::FaultTimetable&
 
 }  // namespace
 
-void report_waits(const Simulation& simulation, int job, const RankRunner& runner,
-                  const StallCauseSink& report) {
-  const Placement& placement = simulation.jobs[job].placement;
-  if (!runner.done()) report({StallCause::Kind::kBusy, job, placement.gpu_of(runner.rank())});
-  for (auto& [from, reason] : runner.waits()) {
-    StallCause cause{.kind = StallCause::Kind::kReceive,
-                     .job = job,
-                     .gpu = placement.gpu_of(runner.rank()),
-                     .reason = std::move(reason)};
-    if (from != workload::kAnyRank) cause.peer = placement.gpu_of(from);
-    report(std::move(cause));
+void StallCauses::add(StallCause cause) {
+  if (cause.kind == StallCause::Kind::kBusy) {
+    if (!busy_) busy_ = std::move(cause);
+    return;
   }
+  ++count_;
+  const auto place = std::ranges::upper_bound(first_, cause.kind, {}, &StallCause::kind);
+  first_.insert(place, std::move(cause));
+  if (first_.size() > kMaxLines) first_.pop_back();
 }
 
-void explain_stall(const Simulation& simulation,
-                   const std::function<void(const StallCauseSink&)>& list, Result& result) {
-  const Instant now(result.time);
-  std::vector<StallCause> first;
-  std::int64_t count = 0;
-  std::optional<StallCause> busy;
-  const auto keep_if_among_first = [&](StallCause cause) {
-    if (cause.kind == StallCause::Kind::kBusy) {
-      if (!busy) busy = std::move(cause);
-      return;
-    }
-    ++count;
-    const auto place = std::ranges::upper_bound(first, cause.kind, {}, &StallCause::kind);
-    first.insert(place, std::move(cause));
-    if (first.size() > kMaxLines) first.pop_back();
-  };
-  list(keep_if_among_first);
+void StallCauses::add_open_flow(const FlowRecord& flow, bool has_failed) {
+  add({has_failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow, flow.job, flow.from,
+       flow.to, flow.size, flow.start});
+}
 
+void StallCauses::explain(const Simulation& simulation, Result& result) const {
+  const Instant now(result.time);
   const fabric::FaultTimetable timetable(*simulation.topology, simulation.faults);
   std::vector<std::string>& lines = result.waiting;
-  for (const StallCause& cause : first)
+  for (const StallCause& cause : first_) {
     lines.push_back(describe(simulation, timetable, cause, now));
-  if (count > std::ssize(first)) {
-    lines.push_back(fmt::format("and {} more", format_count(count - std::ssize(first))));
+  }
+  if (count_ > std::ssize(first_)) {
+    lines.push_back(fmt::format("and {} more", format_count(count_ - std::ssize(first_))));
   }
   for (const Job& job : simulation.jobs) {
     if (Instant(job.start) > now) {
@@ -103,10 +90,10 @@ void explain_stall(const Simulation& simulation,
           fmt::format("{}: waits for its start at {}", job.name, format_duration(job.start)));
     }
   }
-  if (lines.empty() && busy) {
+  if (lines.empty() && busy_) {
     lines.push_back(fmt::format(
         "{}: {} is still computing or waits for a timer, and nothing waits for the network",
-        simulation.jobs[busy->job].name, simulation.topology->node_name(busy->gpu)));
+        simulation.jobs[busy_->job].name, simulation.topology->node_name(busy_->gpu)));
   }
   if (lines.empty()) lines.emplace_back("the remaining work waits for its start time");
 }

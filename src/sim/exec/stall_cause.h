@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "sim/exec/rank_runner.h"
+#include "sim/result.h"
 #include "sim/simulation.h"
 
 namespace sennit::sim {
@@ -22,14 +22,21 @@ struct StallCause {
   std::string reason;
 };
 
-using StallCauseSink = std::function<void(StallCause)>;
+/// Collects the causes of a run's early end. There may be millions, so it keeps the first few.
+class StallCauses {
+ public:
+  void add(StallCause cause);
 
-void report_waits(const Simulation& simulation, int job, const RankRunner& runner,
-                  const StallCauseSink& report);
+  /// `has_failed` says that the flow's connection has run out of retries.
+  void add_open_flow(const FlowRecord& flow, bool has_failed);
 
-/// For a run that ended early, at `result.time`: adds to what `result` says is waiting, causes
-/// first. `list` reports every blockage.
-void explain_stall(const Simulation& simulation,
-                   const std::function<void(const StallCauseSink&)>& list, Result& result);
+  /// Adds lines to `result.waiting`, causes before their effects, as things stand at `result.time`.
+  void explain(const Simulation& simulation, Result& result) const;
+
+ private:
+  std::vector<StallCause> first_;  // By kind, and then in the order of adding.
+  std::int64_t count_ = 0;
+  std::optional<StallCause> busy_;  // The first kBusy, which is told only if nothing else is.
+};
 
 }  // namespace sennit::sim

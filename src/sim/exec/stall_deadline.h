@@ -22,7 +22,7 @@ struct StallDeadline {
     silence += longest_period;
   }
 
-  [[nodiscard]] Instant deadline(Instant last_progress) const {
+  [[nodiscard]] Instant after(Instant last_progress) const {
     return std::max(last_progress, last_change) + silence;
   }
 

@@ -1,9 +1,13 @@
 #pragma once
 
-#include "sim/run.h"
+#include "sim/exec/collective_flow_cache.h"
+#include "sim/exec/outcome.h"
+#include "sim/run_options.h"
 
 namespace sennit::sim::flow {
 
-Result run(const Simulation& simulation, const RunOptions& options);
+/// Runs until the jobs are done, cannot go on, or are out of time.
+Outcome run(const Simulation& simulation, const RunOptions& options,
+            CollectiveFlowCache& flow_cache, const ProgressSink& progress);
 
 }  // namespace sennit::sim::flow

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/analysis/unloaded.h"
+#include "sim/exec/unloaded.h"
 
 namespace sennit::sim::flow {
 

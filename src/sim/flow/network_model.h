@@ -4,17 +4,12 @@
 #include <span>
 #include <vector>
 
+#include "sim/exec/collective_flow_cache.h"
 #include "sim/exec/run_stats.h"
 
 namespace sennit::sim::flow {
 
 using fabric::NodeId;
-
-struct Flow {
-  NodeId from;
-  NodeId to;
-  Bytes size;
-};
 
 /// Flows that move in step: one message, or a wave of a collective.
 struct Load {

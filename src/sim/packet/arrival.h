@@ -11,15 +11,16 @@ namespace sennit::sim::packet {
 using fabric::NodeId;
 using transport::Packet;
 
-/// Word between GPUs, or from a GPU to its later self, that crosses no link of the fabric.
+/// Something that a GPU schedules for itself or for another GPU, and that crosses no link of the
+/// fabric.
 struct GpuEvent {
   enum class Kind : std::uint8_t {
     kJobStart,
-    kTimeUp,           // For `ticket`.
+    kFinish,           // Of the request that `ticket` names.
     kSignal,           // With `tag`.
-    kCopyBegins,       // A message over a node's own links reaches its receiver,
-    kCopyEnds,         // is all there,
-    kCopyAcknowledged  // and its sender learns so. Its number at the sender is the ticket's id.
+    kCopyBegins,       // The first byte of a message over NVLink reaches its receiver.
+    kCopyEnds,         // Its last byte does.
+    kCopyAcknowledged  // Its sender learns so. The ticket's id is its number at the sender.
   };
 
   Kind kind;
@@ -28,7 +29,7 @@ struct GpuEvent {
   workload::Tag tag;
   std::uint64_t serial;  // Orders the events that one GPU sends for one instant.
   Bytes size;
-  RankRunner::Ticket ticket;
+  Ticket ticket;
 };
 
 /// Something reaching a node. One cache line.

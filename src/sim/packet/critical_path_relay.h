@@ -8,7 +8,7 @@
 
 namespace sennit::sim::packet {
 
-/// Carries the trails of messages, which packets have no room for. Any thread may call it.
+/// Carries the critical paths of messages, which packets have no room for. Any thread may call it.
 class CriticalPathRelay {
  public:
   /// The job, the sender's and the receiver's rank, and the tag.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/format.h>
+
 namespace sennit::sim::packet {
 
 std::vector<PausedQueue> find_pause_cycle(const Regions& regions) {
@@ -51,6 +53,20 @@ std::vector<PausedQueue> find_pause_cycle(const Regions& regions) {
     cycle.push_back(queues[*step]);
   }
   return cycle;
+}
+
+void report_deadlock(const Regions& regions, Result& result) {
+  const std::vector<PausedQueue> cycle = find_pause_cycle(regions);
+  if (cycle.empty()) return;
+  const Environment& env = regions.env();
+  for (const PausedQueue& queue : cycle) {
+    result.deadlock.push_back(env.topology.port_name(queue.port));
+  }
+  result.waiting.push_back(
+      fmt::format("PFC {}deadlock in class \"{}\", where each port waits for the next: {} > {}",
+                  result.status == Status::kStalled ? "" : "may be in ",
+                  env.simulation.switches.classes[cycle.front().traffic_class].name,
+                  fmt::join(result.deadlock, " > "), result.deadlock.front()));
 }
 
 }  // namespace sennit::sim::packet

@@ -2,54 +2,53 @@
 
 #include <numeric>
 
-#include "sim/analysis/summarize.h"
 #include "sim/exec/stall_deadline.h"
 #include "sim/packet/deadlock.h"
-#include "sim/packet/diagnosis.h"
 #include "sim/packet/sampler.h"
+#include "sim/packet/window_scheduler.h"
 
 namespace sennit::sim::packet {
 namespace {
 
 /// The sums over all threads that decide when to stop.
-struct Standing {
+struct Totals {
   std::int64_t ranks_done = 0;
   Bytes delivered_bytes = 0;
   Instant last_progress{};
 };
 
-Standing standing_of(const Regions& regions) {
-  Standing standing;
+Totals totals_of(const Regions& regions) {
+  Totals totals;
   for (const std::unique_ptr<Context>& context : regions.contexts()) {
-    standing.ranks_done += context->stats.ranks_done;
-    for (const Bytes bytes : context->stats.delivered_bytes) standing.delivered_bytes += bytes;
-    standing.last_progress = std::max(standing.last_progress, context->stats.last_progress);
+    totals.ranks_done += context->stats.ranks_done;
+    for (const Bytes bytes : context->stats.delivered_bytes) totals.delivered_bytes += bytes;
+    totals.last_progress = std::max(totals.last_progress, context->stats.last_progress);
   }
-  return standing;
+  return totals;
 }
 
-/// Tells silence from being stuck.
-class StallWatch {
+/// Decides whether a run that makes no progress has stalled.
+class StallDetector {
  public:
-  explicit StallWatch(const Regions& regions)
-      : regions_(regions), patience_(regions.env().simulation) {
+  explicit StallDetector(const Regions& regions)
+      : regions_(regions), deadline_(regions.env().simulation) {
     const Simulation& simulation = regions.env().simulation;
     const fabric::Watchdog& watchdog = simulation.switches.watchdog;
-    if (watchdog.scope != fabric::Watchdog::Scope::kOff) patience_.silence += watchdog.detection;
+    if (watchdog.scope != fabric::Watchdog::Scope::kOff) deadline_.silence += watchdog.detection;
     if (regions.env().lossless == 0 || watchdog.scope == fabric::Watchdog::Scope::kAllPorts) {
       return;
     }
-    deadlock_patience_ = Duration::zero();
+    deadlock_timeout_ = Duration::zero();
     for (const LinkModel& link : regions.env().links) {
-      deadlock_patience_ =
-          std::max(*deadlock_patience_, kPausesBeforeDeadlock * (link.pause + link.delay));
+      deadlock_timeout_ =
+          std::max(*deadlock_timeout_, kPausesBeforeDeadlock * (link.pause + link.delay));
     }
   }
 
   /// Whether nothing will help, given that nothing has happened between `last_progress` and `now`.
   bool is_stalled(Instant last_progress, Instant now) {
-    if (now > patience_.deadline(last_progress)) return true;
-    if (!deadlock_patience_ || now <= last_progress + *deadlock_patience_ ||
+    if (now > deadline_.after(last_progress)) return true;
+    if (!deadlock_timeout_ || now <= last_progress + *deadlock_timeout_ ||
         std::exchange(searched_for_, last_progress) == last_progress) {
       return false;
     }
@@ -57,12 +56,12 @@ class StallWatch {
   }
 
  private:
-  /// A circle of pauses can form for a moment and dissolve. One that outlasts this many cannot.
+  /// A cycle of pauses can form for a moment and dissolve. One that outlasts this many cannot.
   static constexpr int kPausesBeforeDeadlock = 4;
 
   const Regions& regions_;
-  StallDeadline patience_;
-  std::optional<Duration> deadlock_patience_;
+  StallDeadline deadline_;
+  std::optional<Duration> deadlock_timeout_;
   Instant searched_for_ = kNever;
 };
 
@@ -71,17 +70,17 @@ Status drive(const Regions& regions, Scheduler& scheduler, Instant limit,
   const std::int64_t ranks =
       std::accumulate(regions.busy_ranks().begin(), regions.busy_ranks().end(), std::int64_t{0});
   const Duration window = regions.env().lookahead;
-  StallWatch watch(regions);
+  StallDetector detector(regions);
   for (Instant reached{};;) {
-    const Standing standing = standing_of(regions);
-    if (standing.ranks_done == ranks) return Status::kComplete;
+    const Totals totals = totals_of(regions);
+    if (totals.ranks_done == ranks) return Status::kComplete;
     const Instant next = scheduler.next_event();
     const Instant start = next - next.time_since_epoch() % window;
-    if (next == kNever || watch.is_stalled(standing.last_progress, std::min(start, limit))) {
+    if (next == kNever || detector.is_stalled(totals.last_progress, std::min(start, limit))) {
       return Status::kStalled;
     }
     if (start > limit || reached > limit) return Status::kTimeLimit;
-    report(start, standing.delivered_bytes);
+    report(start, totals.delivered_bytes);
     reached = std::min(start + window, limit + kTick);
     scheduler.run_until(reached);
   }
@@ -89,40 +88,39 @@ Status drive(const Regions& regions, Scheduler& scheduler, Instant limit,
 
 }  // namespace
 
-Result run_to_end(Regions& regions, Scheduler& scheduler, const RunOptions& options) {
+Outcome run(const Simulation& simulation, const RunOptions& options, const ProgressSink& progress) {
+  Regions regions(simulation, options);
+  WindowScheduler scheduler(regions, options.threads);
+  return run(regions, scheduler, options, progress);
+}
+
+Outcome run(Regions& regions, Scheduler& scheduler, const RunOptions& options,
+            const ProgressSink& progress) {
   const Simulation& simulation = regions.env().simulation;
-  const Instant limit = simulation.limit();
-  const auto tell = [&](const Progress& progress) {
-    if (options.on_progress) options.on_progress(progress);
-  };
-
-  std::vector<Ideal> ideals;
-  double total_bytes = 1;
-  for (const Job& job : simulation.jobs) {
-    total_bytes += ideals.emplace_back(ideal_of(simulation, job, [&] { tell({}); })).fabric_bytes;
-  }
-
-  Result result{.engine = "packet", .transport = simulation.transport_name};
+  Outcome outcome{.result = {.engine = "packet"},
+                  .stats = RunStats(simulation, options.keep_flows),
+                  .busy_ranks = regions.busy_ranks()};
+  Result& result = outcome.result;
   std::optional<Sampler> sampler;
   if (options.keep_samples) sampler.emplace(regions);
-  result.status = drive(regions, scheduler, limit, [&](Instant now, Bytes delivered) {
+  result.status = drive(regions, scheduler, simulation.limit(), [&](Instant now, Bytes delivered) {
     if (sampler) sampler->look(now);
-    const double of_limit =
-        to_seconds(now.time_since_epoch()) / to_seconds(limit.time_since_epoch());
-    tell({now.time_since_epoch(),
-          std::clamp(static_cast<double>(delivered) / total_bytes, of_limit, 1.0)});
+    progress(now, static_cast<double>(delivered));
   });
 
-  RunStats stats(simulation, options.keep_flows);
   for (const std::unique_ptr<Context>& context : regions.contexts()) {
-    stats.merge(std::move(context->stats));
+    outcome.stats.merge(std::move(context->stats));
   }
-  result.time = stats.end_of(result.status, limit);
+  result.time = outcome.stats.end_of(result.status, simulation.limit());
   result.hottest_links = regions.hottest_links(result.time);
   if (sampler) result.samples = sampler->finish(result.time);
-  if (result.status != Status::kComplete) diagnose(regions, stats, result);
-  summarize(simulation, ideals, regions.busy_ranks(), std::move(stats), result);
-  return result;
+  if (result.status != Status::kComplete) {
+    report_deadlock(regions, result);
+    regions.visit_gpus([&](const Gpu& gpu) {
+      gpu.report_unfinished(simulation, outcome.stats, outcome.stall_causes);
+    });
+  }
+  return outcome;
 }
 
 }  // namespace sennit::sim::packet

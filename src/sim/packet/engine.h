@@ -1,11 +1,12 @@
 #pragma once
 
+#include "sim/exec/outcome.h"
 #include "sim/packet/regions.h"
-#include "sim/run.h"
+#include "sim/run_options.h"
 
 namespace sennit::sim::packet {
 
-/// Decides in what order a network's regions run. Every order that respects time gives the same
+/// Decides in what order the regions run. Every order that respects time gives the same
 /// outcome. A scheduler first runs each block of hosts at time zero.
 class Scheduler {
  public:
@@ -20,6 +21,10 @@ class Scheduler {
 };
 
 /// Runs until the jobs are done, cannot go on, or are out of time.
-Result run_to_end(Regions& regions, Scheduler& scheduler, const RunOptions& options);
+Outcome run(const Simulation& simulation, const RunOptions& options, const ProgressSink& progress);
+
+/// The same, under any scheduler.
+Outcome run(Regions& regions, Scheduler& scheduler, const RunOptions& options,
+            const ProgressSink& progress);
 
 }  // namespace sennit::sim::packet

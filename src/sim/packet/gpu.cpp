@@ -6,8 +6,52 @@
 
 namespace sennit::sim::packet {
 
+/// The Network that a GPU's executor sees. It lasts for one call, because the next may come from
+/// another thread, with another context.
+class Gpu::PacketNetwork {
+ public:
+  static constexpr Expands kExpands = Expands::kAll;
+
+  /// Any call into the executor counts as progress.
+  PacketNetwork(Gpu& gpu, Instant now, Context& context) : gpu_(gpu), context_(context) {
+    context.stats.last_progress = std::max(context.stats.last_progress, now);
+  }
+
+  [[nodiscard]] const Simulation& simulation() const { return context_.env.simulation; }
+  [[nodiscard]] RunStats& stats() { return context_.stats; }
+
+  void finish_at(Instant at, RankId id, Ticket ticket) {
+    gpu_.set_timer(at, {.kind = GpuEvent::Kind::kFinish, .job = job_of(id), .ticket = ticket},
+                   context_.stats);
+  }
+
+  void signal_at(Instant at, RankId id, const workload::Signal& signal, CriticalPath cause) {
+    relay(id, signal.to, signal.tag, std::move(cause));
+    gpu_.send_event(at, simulation().jobs[job_of(id)].placement.gpu_of(signal.to),
+                    {.kind = GpuEvent::Kind::kSignal, .job = job_of(id), .tag = signal.tag},
+                    context_);
+  }
+
+  void send(Instant now, RankId id, const workload::Send& send, Request& request) {
+    relay(id, send.to, send.tag, std::move(request.critical_path));
+    gpu_.start_message(now, job_of(id), request.ticket, send, context_);
+  }
+
+ private:
+  [[nodiscard]] int job_of(RankId id) const { return gpu_.executor_[id].job; }
+
+  void relay(RankId id, workload::Rank to, workload::Tag tag, CriticalPath cause) {
+    if (!cause || tag == workload::kNoTag) return;
+    context_.critical_paths.post({job_of(id), gpu_.executor_[id].runner.rank(), to, tag},
+                                 std::move(cause));
+  }
+
+  Gpu& gpu_;
+  Context& context_;
+};
+
 void Gpu::add_rank(const Environment& env, int job, RankRunner runner) {
-  ranks_.push_back({job, std::move(runner)});
+  executor_.add(env.simulation, job, std::move(runner));
   timers_.push({Instant(env.simulation.jobs[job].start),
                 {.kind = GpuEvent::Kind::kJobStart, .job = job, .serial = serial_++}});
 }
@@ -24,11 +68,12 @@ void Gpu::handle_event(Instant now, const GpuEvent& event, Context& context) {
   const ScaleUp& scale_up = context.env.simulation.scale_up;
   GpuEvent next = event;
   switch (event.kind) {
-    case GpuEvent::Kind::kTimeUp:
-      find_rank(event.job)->runner.finish(now, event.ticket);
-      [[fallthrough]];
-    case GpuEvent::Kind::kJobStart:
-      return serve(now, *find_rank(event.job), context);
+    case GpuEvent::Kind::kJobStart: {
+      PacketNetwork network(*this, now, context);
+      return executor_.start(network, now, *rank_of(event.job));
+    }
+    case GpuEvent::Kind::kFinish:
+      return finish(now, event.job, event.ticket, context);
     case GpuEvent::Kind::kSignal:
       return deliver(now, event.job, event.source, event.tag, context);
     case GpuEvent::Kind::kCopyBegins:
@@ -65,65 +110,36 @@ void Gpu::handle_completion(Instant now, const transport::Completion& completion
   deliver(now, header.job, peer, completion.immediate.value, context);
 }
 
-void Gpu::report_unfinished(const Environment& env, RunStats& stats,
-                            const StallCauseSink& report) const {
+void Gpu::report_unfinished(const Simulation& simulation, RunStats& stats,
+                            StallCauses& causes) const {
   for (std::uint32_t number = 0; number < messages_.size(); ++number) {
     const Message& message = messages_[number];
     if (message.open_writes == 0) continue;
-    stats.record({message.job, message.start, id_, message.to, message.size});
-    const bool failed = std::ranges::find(failed_peers_, message.to) != failed_peers_.end();
-    report({failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow, message.job, id_,
-            message.to, message.size, message.start});
+    const FlowRecord flow{message.job, message.start, id_, message.to, message.size};
+    stats.record(flow);
+    causes.add_open_flow(flow, std::ranges::find(failed_peers_, flow.to) != failed_peers_.end());
   }
-  for (const JobRank& rank : ranks_) {
-    stats.record_if_unfinished(rank.job, rank.runner);
-    report_waits(env.simulation, rank.job, rank.runner, report);
-  }
+  executor_.report_unfinished(simulation, stats, causes);
 }
 
-Gpu::JobRank* Gpu::find_rank(int job) {
-  const auto found = std::ranges::lower_bound(ranks_, job, {}, &JobRank::job);
-  return found != ranks_.end() && found->job == job ? &*found : nullptr;
+std::optional<RankId> Gpu::rank_of(int job) const {
+  const std::span<const Executor::JobRank> ranks = executor_.ranks();
+  const auto found = std::ranges::lower_bound(ranks, job, {}, &Executor::JobRank::job);
+  if (found == ranks.end() || found->job != job) return std::nullopt;
+  return static_cast<RankId>(found - ranks.begin());
 }
 
-void Gpu::serve(Instant now, JobRank& rank, Context& context) {
-  const Simulation& simulation = context.env.simulation;
-  const Job& job = simulation.jobs[rank.job];
-  RunStats& stats = context.stats;
-  stats.last_progress = std::max(stats.last_progress, now);
-  while (const std::optional<RankRunner::Request> request = rank.runner.poll(now)) {
-    const GpuEvent time_up{
-        .kind = GpuEvent::Kind::kTimeUp, .job = rank.job, .ticket = request->ticket};
-    const auto post_critical_path = [&](workload::Rank to, workload::Tag tag) {
-      if (!request->critical_path || tag == workload::kNoTag) return;
-      context.critical_paths.post({rank.job, rank.runner.rank(), to, tag}, request->critical_path);
-    };
-    if (const auto* send = std::get_if<workload::Send>(&request->action)) {
-      post_critical_path(send->to, send->tag);
-      start_message(now, rank.job, request->ticket, *send, context);
-    } else if (const auto* signal = std::get_if<workload::Signal>(&request->action)) {
-      post_critical_path(signal->to, signal->tag);
-      send_event(now + simulation.trigger_delay, job.placement.gpu_of(signal->to),
-                 {.kind = GpuEvent::Kind::kSignal, .job = rank.job, .tag = signal->tag}, context);
-    } else if (const auto* compute = std::get_if<workload::Compute>(&request->action)) {
-      set_timer(now + compute->duration, time_up, stats);
-    } else {
-      set_timer(std::max(now, Instant(job.start) +
-                                  std::get<workload::Timer>(request->action).after_start),
-                time_up, stats);
-    }
-  }
-  if (!rank.runner.done() || std::exchange(rank.done, true)) return;
-  stats.record_done(now, rank.job, rank.runner);
+void Gpu::finish(Instant now, int job, Ticket ticket, Context& context) {
+  PacketNetwork network(*this, now, context);
+  executor_.finish(network, now, *rank_of(job), ticket);
 }
 
-void Gpu::start_message(Instant now, int job, RankRunner::Ticket ticket, const workload::Send& send,
+void Gpu::start_message(Instant now, int job, Ticket ticket, const workload::Send& send,
                         Context& context) {
   const Simulation& simulation = context.env.simulation;
   const std::uint32_t number = messages_.take();
   Message& message = messages_[number];
   message = {ticket, now, send.size, simulation.jobs[job].placement.gpu_of(send.to), job, 1};
-  ++context.stats.jobs[job].started_flows;
 
   const ScaleUp& scale_up = simulation.scale_up;
   if (!scale_up.joins(id_, message.to)) {
@@ -180,21 +196,19 @@ void Gpu::finish_write(Instant now, std::uint32_t number, Context& context) {
   if (--message.open_writes > 0) return;
   context.stats.record({message.job, message.start, id_, message.to, message.size, now});
   messages_.give_back(number);
-  JobRank& rank = *find_rank(message.job);
-  rank.runner.finish(now, message.ticket);
-  serve(now, rank, context);
+  finish(now, message.job, message.ticket, context);
 }
 
 void Gpu::deliver(Instant now, int job, NodeId from, workload::Tag tag, Context& context) {
-  JobRank* rank = find_rank(job);
-  if (rank == nullptr || rank->done || tag == workload::kNoTag) return;
-  RankRunner& runner = rank->runner;
+  const std::optional<RankId> id = rank_of(job);
+  if (!id || executor_[*id].is_done || tag == workload::kNoTag) return;
+  const RankRunner& runner = executor_[*id].runner;
   const workload::Rank sender = *context.env.simulation.jobs[job].placement.rank_of(from);
-  runner.deliver(now, sender, tag,
-                 runner.manner().keeps_critical_path
-                     ? context.critical_paths.collect({job, sender, runner.rank(), tag})
-                     : nullptr);
-  serve(now, *rank, context);
+  PacketNetwork network(*this, now, context);
+  executor_.deliver(network, now, *id, sender, tag,
+                    runner.options().keeps_critical_path
+                        ? context.critical_paths.collect({job, sender, runner.rank(), tag})
+                        : nullptr);
 }
 
 void Gpu::set_timer(Instant at, GpuEvent event, RunStats& stats) {

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "core/pool.h"
-#include "sim/exec/stall_cause.h"
+#include "sim/exec/executor.h"
 #include "sim/packet/region.h"
 #include "transport/nic.h"
 
 namespace sennit::sim::packet {
 
-/// The ranks that one GPU runs, a rank for each of its jobs. It turns their requests into writes
-/// on the NIC, copies inside the node, and timers.
+/// One GPU, with an executor for its ranks: one rank for each of its jobs. It turns their requests
+/// into writes on the NIC, copies over NVLink, and timers.
 class Gpu {
  public:
   Gpu(NodeId id, transport::Nic& nic) : id_(id), nic_(nic) {}
@@ -26,18 +26,13 @@ class Gpu {
   void handle_completion(Instant now, const transport::Completion& completion, Context& context);
 
   /// For a run that ends early: records the open flows, and says what the ranks wait for.
-  void report_unfinished(const Environment& env, RunStats& stats,
-                         const StallCauseSink& report) const;
+  void report_unfinished(const Simulation& simulation, RunStats& stats, StallCauses& causes) const;
 
  private:
-  struct JobRank {
-    int job;
-    RankRunner runner;
-    bool done = false;
-  };
+  class PacketNetwork;
 
   struct Message {
-    RankRunner::Ticket ticket;
+    Ticket ticket;
     Instant start;
     Bytes size = 0;
     NodeId to = 0;
@@ -53,9 +48,9 @@ class Gpu {
     }
   };
 
-  JobRank* find_rank(int job);
-  void serve(Instant now, JobRank& rank, Context& context);
-  void start_message(Instant now, int job, RankRunner::Ticket ticket, const workload::Send& send,
+  [[nodiscard]] std::optional<RankId> rank_of(int job) const;
+  void finish(Instant now, int job, Ticket ticket, Context& context);
+  void start_message(Instant now, int job, Ticket ticket, const workload::Send& send,
                      Context& context);
   int post_writes(Instant now, std::uint32_t number, workload::Tag tag,
                   const Simulation& simulation);
@@ -67,14 +62,14 @@ class Gpu {
   NodeId id_;
   transport::Nic& nic_;
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
-  std::vector<JobRank> ranks_;  // By job.
+  Executor executor_;  // Its ranks are in the order of their jobs.
   Pool<Message> messages_;
   std::map<std::pair<NodeId, std::uint64_t>, int> pieces_arrived_;
   std::vector<NodeId> failed_peers_;
   std::uint64_t serial_ = 0;
   std::uint32_t split_messages_ = 0;
 
-  // The node's own links carry one message at a time, in each direction.
+  // NVLink carries one message at a time, in each direction.
   Instant copying_out_until_{};
   Instant copying_in_until_{};
 };

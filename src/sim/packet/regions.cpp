@@ -32,7 +32,7 @@ Regions::Regions(const Simulation& simulation, const RunOptions& options)
       const NodeId gpu = job.placement.gpu_of(rank);
       prepare(gpu).add_rank(
           env_, index,
-          RankRunner(rank, std::move(program), manner_for(simulation, options, index, rank)));
+          RankRunner(rank, std::move(program), runner_options(simulation, options, index, rank)));
       ++busy;
     }
   }

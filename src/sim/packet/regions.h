@@ -5,14 +5,14 @@
 
 #include "sim/packet/host_block.h"
 #include "sim/packet/region.h"
-#include "sim/run.h"
+#include "sim/run_options.h"
 
 namespace sennit::sim::packet {
 
 /// All the state of a run: hosts first, in blocks, and then a region for each switch.
 class Regions {
  public:
-  /// `simulation` outlives the network.
+  /// `simulation` outlives the regions.
   Regions(const Simulation& simulation, const RunOptions& options);
 
   [[nodiscard]] const Environment& env() const { return env_; }
@@ -27,12 +27,12 @@ class Regions {
     return *regions_[id];
   }
 
-  /// One for each thread that runs regions. It lasts as long as the network.
+  /// One for each thread that runs regions. It lasts as long as they do.
   Context& add_context(Duration window);
   [[nodiscard]] std::span<const std::unique_ptr<Context>> contexts() const { return contexts_; }
 
   /// For each job, how many ranks have anything to do.
-  [[nodiscard]] std::span<const int> busy_ranks() const { return busy_ranks_; }
+  [[nodiscard]] const std::vector<int>& busy_ranks() const { return busy_ranks_; }
 
   /// The busiest links over the first `time` of the run.
   [[nodiscard]] std::vector<LinkLoad> hottest_links(Duration time) const;

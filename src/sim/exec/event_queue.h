@@ -7,7 +7,7 @@
 #include "core/random.h"
 #include "sennit/units.hpp"
 
-namespace sennit::sim::flow {
+namespace sennit::sim {
 
 /// Events by time, and in the order that they were added where times are equal. The ranks of a job
 /// act in step, so most share their time with many others, and those share one place in the heap.
@@ -62,4 +62,4 @@ class EventQueue {
   std::uint64_t serial_ = 0;
 };
 
-}  // namespace sennit::sim::flow
+}  // namespace sennit::sim

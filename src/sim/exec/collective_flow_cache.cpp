@@ -1,16 +1,16 @@
-#include "sim/flow/collective_flow_cache.h"
+#include "sim/exec/collective_flow_cache.h"
 
 #include <algorithm>
 
-#include "sim/analysis/unloaded.h"
+#include "sim/exec/unloaded.h"
 
-namespace sennit::sim::flow {
+namespace sennit::sim {
 namespace {
 
 /// An all-to-all is n - 1 shifts, and sprayed shifts of about one length load the fabric alike. So
 /// past this many flows, one shift stands for each run of its neighbours.
 constexpr int kMaxExactFlows = 1 << 21;
-constexpr int kFewestShifts = 64;
+constexpr int kMinShifts = 64;
 
 Duration bounded(double seconds) {
   return scale(1s, std::min(seconds, to_seconds(kEndOfTime.time_since_epoch())));
@@ -22,7 +22,7 @@ int shifts_to_follow(const Simulation& simulation, const collective::Spec& spec)
                          spec.algorithm == collective::Algorithm::kPairwise) &&
                         simulation.sprays();
   return std::min(spec.ranks - 1,
-                  is_alike ? std::max(kMaxExactFlows / spec.ranks, kFewestShifts) : spec.ranks);
+                  is_alike ? std::max(kMaxExactFlows / spec.ranks, kMinShifts) : spec.ranks);
 }
 
 }  // namespace
@@ -31,6 +31,7 @@ void Volume::add(const Simulation& simulation, const Flow& flow, std::int64_t co
   flows += copies;
   bytes += flow.size * copies;
   if (simulation.scale_up.joins(flow.from, flow.to)) return;
+  fabric_bytes += flow.size * copies;
   packets += simulation.sizes().packets_for(flow.size) * copies;
   const fabric::Topology& topology = *simulation.topology;
   if (topology.site_count() > 1 && topology.site_of(flow.from) != topology.site_of(flow.to)) {
@@ -38,33 +39,36 @@ void Volume::add(const Simulation& simulation, const Flow& flow, std::int64_t co
   }
 }
 
-std::span<const PlacedWave> CollectiveFlowCache::waves_of(int job,
-                                                          const workload::Collective& collective) {
+const PlacedCollective& CollectiveFlowCache::place(int job,
+                                                   const workload::Collective& collective) {
   const auto& [spec, group, tag, skew] = collective;
   const std::uint64_t key =
       hash_of(job, group.rank_of(0), group.size, spec.operation, spec.elements);
   for (auto [found, end] = entries_.equal_range(key); found != end; ++found) {
-    const Entry& entry = found->second;
+    const PlacedCollective& entry = found->second;
     if (entry.job == job && entry.collective.spec == spec && entry.collective.group == group &&
         entry.collective.skew == skew) {
-      return entry.waves;
+      return entry;
     }
   }
-  Entry& entry = entries_.emplace(key, Entry{job, collective})->second;
+  PlacedCollective& entry = entries_.emplace(key, PlacedCollective{job, collective})->second;
   const collective::Plan plan(spec);
-  for (const collective::Wave& wave : plan.waves()) {
-    PlacedWave placed = place(entry, plan, wave);
+  const std::vector<collective::Wave> waves = plan.waves();
+  for (int index = 0; index < std::ssize(waves); ++index) {
+    PlacedWave placed = place_wave(entry, plan, waves[index]);
     if (placed.flows.empty()) continue;
     placed.number = wave_count_++;
+    placed.index = index;
     entry.waves.push_back(std::move(placed));
   }
-  return entry.waves;
+  return entry;
 }
 
-PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan& plan,
-                                      const collective::Wave& wave) const {
+PlacedWave CollectiveFlowCache::place_wave(const PlacedCollective& entry,
+                                           const collective::Plan& plan,
+                                           const collective::Wave& wave) const {
   const workload::Group& group = entry.collective.group;
-  std::vector<NodeId> gpus(group.size);
+  std::vector<fabric::NodeId> gpus(group.size);
   for (int member = 0; member < group.size; ++member) {
     gpus[member] = simulation_.jobs[entry.job].placement.gpu_of(group.rank_of(member));
   }
@@ -76,7 +80,7 @@ PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan
   const collective::Plan shift_plan(in_turn);
   const collective::Slices runs(group.size - 1, std::max(shifts, 1));
 
-  PlacedWave placed;
+  PlacedWave placed{.is_sampled = is_sampled};
   Duration longest_flight{};
   Duration busiest{};  // Of the ranks' times to send one message to each peer.
   double all_flights = 0;
@@ -135,4 +139,4 @@ PlacedWave CollectiveFlowCache::place(const Entry& entry, const collective::Plan
   return placed;
 }
 
-}  // namespace sennit::sim::flow
+}  // namespace sennit::sim

@@ -1,4 +1,4 @@
-#include "sim/analysis/unloaded.h"
+#include "sim/exec/unloaded.h"
 
 namespace sennit::sim {
 
@@ -6,7 +6,7 @@ Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::Nod
                   Bytes size) {
   if (const ScaleUp& scale_up = simulation.scale_up; scale_up.joins(from, to)) {
     const Duration copying = serialization_time(size, scale_up.rate);
-    return {copying, copying, copying, scale_up.delay, scale_up.delay};
+    return {copying, copying, copying, scale_up.delay, scale_up.delay, scale_up.delay};
   }
   const fabric::Topology& topology = *simulation.topology;
   const transport::PacketSizes sizes = simulation.sizes();
@@ -26,9 +26,12 @@ Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::Nod
   const auto occupancy_at = [&](Bandwidth rate) {
     return rate == nic ? occupancy : serialization_time(sizes.on_wire(size), rate);
   };
-  return {occupancy_at(sender), occupancy_at(receiver), streaming,
+  return {occupancy_at(sender),
+          occupancy_at(receiver),
+          streaming,
           route.transit_time(longest) - serialization_time(longest, port),
-          route.transit_time(sizes.control)};
+          route.transit_time(sizes.control),
+          route.delay};
 }
 
 Duration unloaded_round_trip(const fabric::Route& route, const transport::PacketSizes& sizes) {

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "sim/simulation.h"
+
+namespace sennit::sim {
+
+/// Bytes from one GPU to another: a message, or all that a wave sends between the two.
+struct Flow {
+  fabric::NodeId from;
+  fabric::NodeId to;
+  Bytes size;
+};
+
+/// What some flows add to a run's counters.
+struct Volume {
+  std::int64_t flows = 0;
+  Bytes bytes = 0;
+  Bytes fabric_bytes = 0;  // Those that do not stay on NVLink.
+  std::int64_t packets = 0;
+  Bytes between_sites = 0;
+
+  void add(const Simulation& simulation, const Flow& flow, std::int64_t copies = 1);
+};
+
+/// A wave of one collective, between GPUs.
+struct PlacedWave {
+  int number = 0;  // Over the whole cache.
+  int index = 0;   // Among its plan's waves.
+  int bursts = 1;
+  bool is_sampled = false;  // Then each flow stands for several like it.
+  std::vector<Flow> flows;
+  Volume volume;
+  /// The wave ends `flight` after its last byte has left, and no sooner than `chain`, its longest
+  /// chain of messages, after its start.
+  Duration flight{};
+  Duration chain{};
+  Duration acknowledgement{};
+};
+
+/// One of a job's collectives, with those of its waves that send anything.
+struct PlacedCollective {
+  int job;
+  workload::Collective collective;
+  std::vector<PlacedWave> waves;
+};
+
+/// Turns collectives into waves, once each however often they run.
+class CollectiveFlowCache {
+ public:
+  explicit CollectiveFlowCache(const Simulation& simulation) : simulation_(simulation) {}
+
+  /// The answer lasts as long as the cache.
+  const PlacedCollective& place(int job, const workload::Collective& collective);
+
+  void clear() { entries_.clear(); }
+
+ private:
+  [[nodiscard]] PlacedWave place_wave(const PlacedCollective& entry, const collective::Plan& plan,
+                                      const collective::Wave& wave) const;
+
+  const Simulation& simulation_;
+  std::unordered_multimap<std::uint64_t, PlacedCollective> entries_;
+  int wave_count_ = 0;
+};
+
+}  // namespace sennit::sim

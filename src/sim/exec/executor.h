@@ -1,0 +1,116 @@
+#pragma once
+
+#include <concepts>
+#include <span>
+#include <vector>
+
+#include "sim/exec/rank_runner.h"
+#include "sim/exec/run_stats.h"
+#include "sim/exec/stall_cause.h"
+#include "sim/run_options.h"
+#include "sim/simulation.h"
+
+namespace sennit::sim {
+
+/// A rank's number within one executor.
+using RankId = std::uint32_t;
+
+/// What supplies an executor with time and transport. A network answers later, through the
+/// executor's finish() and deliver(), and never from inside one of these calls.
+template <class N>
+concept Network = requires(N& network, Instant time, RankId id, Request& request,
+                           const workload::Send& send, const workload::Signal& signal) {
+  { network.simulation() } -> std::same_as<const Simulation&>;
+  { network.stats() } -> std::same_as<RunStats&>;
+  // Finishes a request at that time.
+  network.finish_at(time, id, request.ticket);
+  // Delivers a signal at that time.
+  network.signal_at(time, id, signal, request.critical_path);
+  // Starts a message now, delivers it, and finishes the request once it is acknowledged.
+  network.send(time, id, send, request);
+  // Takes whole any operation on a group that the executor does not expand for it.
+  requires N::kExpands == Expands::kAll || requires { network.join(time, id, request); };
+};
+
+/// How a rank's runner must work to give what a run asks for.
+RankRunner::Options runner_options(const Simulation& simulation, const RunOptions& options, int job,
+                                   workload::Rank rank);
+
+/// Runs some ranks' programs over a network. It has no clock and no queue, so the packet engine can
+/// give one to each GPU and run them in parallel, while the other networks give one all the ranks.
+class Executor {
+ public:
+  struct JobRank {
+    RankRunner runner;
+    int job = 0;
+    fabric::NodeId gpu = 0;
+    bool is_done = false;
+  };
+
+  /// A rank without a program is done from the beginning, and is never started.
+  RankId add(const Simulation& simulation, int job, RankRunner runner);
+
+  [[nodiscard]] const JobRank& operator[](RankId id) const { return ranks_[id]; }
+  [[nodiscard]] std::span<const JobRank> ranks() const { return ranks_; }
+
+  template <Network N>
+  void start(N& network, Instant now, RankId id) {
+    serve(network, now, id);
+  }
+
+  /// `cause` is the critical path of the member that a whole collective waited for.
+  template <Network N>
+  void finish(N& network, Instant now, RankId id, Ticket ticket, CriticalPath cause = {}) {
+    ranks_[id].runner.finish(now, ticket, std::move(cause));
+    serve(network, now, id);
+  }
+
+  /// Hands a message or a signal to a rank. One that is done ignores it.
+  template <Network N>
+  void deliver(N& network, Instant now, RankId id, workload::Rank from, workload::Tag tag,
+               CriticalPath cause) {
+    if (ranks_[id].is_done) return;
+    ranks_[id].runner.deliver(now, from, tag, std::move(cause));
+    serve(network, now, id);
+  }
+
+  /// For a run that ends early: records the unfinished ranks' spans, and says what each waits for.
+  void report_unfinished(const Simulation& simulation, RunStats& stats, StallCauses& causes) const;
+
+ private:
+  /// Passes on all that a rank asks for, and notices when it is done.
+  template <Network N>
+  void serve(N& network, Instant now, RankId id) {
+    JobRank& rank = ranks_[id];
+    while (std::optional<Request> request = rank.runner.poll(now)) {
+      dispatch(network, now, id, *request);
+    }
+    if (rank.runner.done() && !std::exchange(rank.is_done, true)) {
+      network.stats().record_done(now, rank.job, rank.runner);
+    }
+  }
+
+  template <Network N>
+  void dispatch(N& network, Instant now, RankId id, Request& request) const {
+    const Simulation& simulation = network.simulation();
+    const int job = ranks_[id].job;
+    if (const auto* send = std::get_if<workload::Send>(&request.action)) {
+      ++network.stats().jobs[job].started_flows;
+      network.send(now, id, *send, request);
+    } else if (const auto* compute = std::get_if<workload::Compute>(&request.action)) {
+      network.finish_at(now + compute->duration, id, request.ticket);
+    } else if (const auto* timer = std::get_if<workload::Timer>(&request.action)) {
+      const Instant due(simulation.jobs[job].start + timer->after_start);
+      network.finish_at(std::max(now, due), id, request.ticket);
+    } else if (const auto* signal = std::get_if<workload::Signal>(&request.action)) {
+      network.signal_at(now + simulation.trigger_delay, id, *signal,
+                        std::move(request.critical_path));
+    } else if constexpr (N::kExpands != Expands::kAll) {
+      network.join(now, id, request);
+    }
+  }
+
+  std::vector<JobRank> ranks_;
+};
+
+}  // namespace sennit::sim

@@ -1,0 +1,155 @@
+#pragma once
+
+#include "core/prefetch.h"
+#include "sim/exec/event_queue.h"
+#include "sim/exec/executor.h"
+
+namespace sennit::sim {
+
+/// The common part of the networks that run all their ranks on one thread: an executor, a clock and
+/// a queue of events. `Derived` adds send() and join(), and may schedule events of its own.
+template <class Derived>
+class SerialNetwork {
+ public:
+  [[nodiscard]] const Simulation& simulation() const { return simulation_; }
+  [[nodiscard]] RunStats& stats() { return stats_; }
+
+  void finish_at(Instant at, RankId id, Ticket ticket, CriticalPath cause = {}) {
+    // Only a ticket of an expanded collective needs more than its id.
+    events_.push(
+        at, {Event::Kind::kFinish, id, static_cast<std::uint32_t>(ticket.id), 0, std::move(cause)});
+  }
+
+  void signal_at(Instant at, RankId id, const workload::Signal& signal, CriticalPath cause) {
+    deliver_at(at, id, signal.to, signal.tag, std::move(cause));
+  }
+
+ protected:
+  /// How many events or members a fetch from memory takes.
+  static constexpr std::size_t kFetchLead = 3;
+
+  struct Event {
+    enum class Kind : std::uint8_t { kStart, kFinish, kDeliver, kOwn };
+
+    Kind kind;
+    std::uint32_t subject;     // A rank. In a kOwn, this and `detail` are Derived's to use.
+    std::uint32_t detail = 0;  // A ticket's id, or a tag.
+    workload::Rank from = 0;
+    CriticalPath cause;
+  };
+
+  /// Adds a rank that starts with its job, and returns whether it has anything to do.
+  bool add_rank(int job, workload::Rank rank, RankRunner::Options options) {
+    static_assert(Derived::kExpands != Expands::kAll);
+    options.expands = Derived::kExpands;
+    const Job& described = simulation_.jobs[job];
+    const RankId id =
+        executor_.add(simulation_, job, {rank, described.workload->program(rank), options});
+    if (executor_[id].is_done) return false;
+    events_.push(Instant(described.start), {Event::Kind::kStart, id});
+    return true;
+  }
+
+  void deliver_at(Instant at, RankId sender, workload::Rank to, workload::Tag tag,
+                  CriticalPath cause) {
+    const RankId receiver = derived().peer_of(sender, to);
+    if (tag == workload::kNoTag || executor_[receiver].runner.is_idle()) return;
+    events_.push(at, {Event::Kind::kDeliver, receiver, tag, executor_[sender].runner.rank(),
+                      std::move(cause)});
+  }
+
+  void schedule_own(Instant at, std::uint32_t subject, std::uint32_t detail) {
+    events_.push(at, {Event::Kind::kOwn, subject, detail});
+  }
+
+  [[nodiscard]] Instant next_event() const { return events_.next(); }
+
+  /// Handles every event at `now`, with those that they add for the same time.
+  void handle_events(Instant now) {
+    while (events_.next() == now) {
+      events_.pop(batch_);
+      for (std::span<Event> left = batch_; !left.empty(); left = left.subspan(1)) {
+        fetch_ahead(left);
+        handle(now, left.front());
+      }
+    }
+  }
+
+  [[nodiscard]] Executor& executor() { return executor_; }
+  [[nodiscard]] const Executor& executor() const { return executor_; }
+
+  // Derived may replace the functions below.
+
+  /// Another rank of the same job, given that each job's ranks were all added, in order.
+  [[nodiscard]] RankId peer_of(RankId id, workload::Rank peer) const {
+    return id - executor_[id].runner.rank() + peer;
+  }
+  void handle_own(Instant /*now*/, const Event& /*event*/) {}
+  /// Starts to fetch what visit_own_ranks() will read.
+  void fetch_own(const Event& /*event*/) const {}
+  /// Calls `visit` with the ranks that an event will wake, if they are few.
+  template <class Visit>
+  void visit_own_ranks(const Event& /*event*/, Visit /*visit*/) const {}
+
+ private:
+  friend Derived;
+
+  /// Both outlive the network.
+  SerialNetwork(const Simulation& simulation, RunStats& stats)
+      : simulation_(simulation), stats_(stats) {}
+
+  Derived& derived() { return static_cast<Derived&>(*this); }
+
+  void handle(Instant now, Event& event) {
+    switch (event.kind) {
+      case Event::Kind::kStart:
+        return executor_.start(derived(), now, event.subject);
+      case Event::Kind::kFinish:
+        return executor_.finish(derived(), now, event.subject, {event.detail},
+                                std::move(event.cause));
+      case Event::Kind::kDeliver:
+        return executor_.deliver(derived(), now, event.subject, event.from, event.detail,
+                                 std::move(event.cause));
+      case Event::Kind::kOwn:
+        return derived().handle_own(now, event);
+    }
+  }
+
+  /// A large job's ranks do not fit in the cache, and each is behind a chain of pointers. So the
+  /// chain is prefetched a link at a time, some events before it is needed.
+  void fetch_ahead(std::span<const Event> coming) {
+    if (coming.size() <= 3 * kFetchLead) return;
+    const auto visit_ranks = [&](const Event& event, auto visit) {
+      if (event.kind != Event::Kind::kOwn) return visit(event.subject);
+      derived().visit_own_ranks(event, visit);
+    };
+    if (const Event& farthest = coming[3 * kFetchLead]; farthest.kind == Event::Kind::kOwn) {
+      derived().fetch_own(farthest);
+    }
+    visit_ranks(coming[2 * kFetchLead], [&](RankId id) { prefetch(&executor_[id]); });
+    visit_ranks(coming[kFetchLead], [&](RankId id) { executor_[id].runner.fetch(); });
+  }
+
+  const Simulation& simulation_;
+  RunStats& stats_;
+  Executor executor_;
+  EventQueue<Event> events_;
+  std::vector<Event> batch_;
+};
+
+/// What the members of one collective, or of one Meet, have in common.
+struct CollectiveKey {
+  int job;
+  workload::Tag tag;
+  workload::Group group;
+
+  bool operator==(const CollectiveKey&) const = default;
+
+  struct Hash {
+    std::size_t operator()(const CollectiveKey& key) const {
+      return hash_of(key.job, key.tag, key.group.first, key.group.stride);
+    }
+  };
+};
+
+}  // namespace sennit::sim

@@ -1,0 +1,233 @@
+#include "sim/flow/flow_network.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "collective/names.h"
+#include "sim/exec/stall_deadline.h"
+#include "sim/exec/unloaded.h"
+
+namespace sennit::sim::flow {
+
+int FlowNetwork::add_job(int job, const RunOptions& options) {
+  int busy = 0;
+  for (workload::Rank rank = 0; rank < simulation().jobs[job].placement.size(); ++rank) {
+    if (add_rank(job, rank, runner_options(simulation(), options, job, rank))) ++busy;
+  }
+  busy_ranks_ += busy;
+  return busy;
+}
+
+Status FlowNetwork::run(const ProgressSink& progress) {
+  // A run may have millions of instants that each cost less than a report of progress.
+  constexpr std::uint64_t kInstantsPerReport = 16;
+  const Instant limit = simulation().limit();
+  const StallDeadline deadline(simulation());
+  std::vector<Drained> drained;
+  Instant now{};
+  for (std::uint64_t instants = 0; stats().ranks_done < busy_ranks_; ++instants) {
+    const Instant of_model = model_.next_event(now);
+    now = std::min(of_model, next_event());
+    const bool is_silent = next_event() == kNever && !model_.is_moving();
+    if (now == kNever ||
+        (is_silent && std::min(now, limit) > deadline.after(stats().last_progress))) {
+      return Status::kStalled;
+    }
+    if (now > limit) return Status::kTimeLimit;
+    if (!is_silent) stats().last_progress = now;
+    if (instants % kInstantsPerReport == 0) progress(now, fabric_bytes_);
+    if (of_model == now) {
+      drained.clear();
+      model_.advance(now, drained);
+      for (const Drained& load : drained) add_latency(now, load);
+    }
+    handle_events(now);
+  }
+  return Status::kComplete;
+}
+
+void FlowNetwork::send(Instant now, RankId id, const workload::Send& send, Request& request) {
+  const Executor::JobRank& rank = executor()[id];
+  const LoadId number = loads_.take();
+  LoadInFlight& load = loads_[number];
+  load = {.job = rank.job,
+          .start = now,
+          .flow = {rank.gpu, simulation().jobs[rank.job].placement.gpu_of(send.to), send.size},
+          .sender = {id, static_cast<std::uint32_t>(request.ticket.id)},
+          .send = send,
+          .critical_path = std::move(request.critical_path)};
+  model_.start(now, number, {{&load.flow, 1}, rank.job});
+}
+
+void FlowNetwork::join(Instant now, RankId id, Request& request) {
+  const int job = executor()[id].job;
+  if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
+    if (const auto number = add_member(id, {job, meet->tag, meet->group}, request)) {
+      schedule_own(now + meet->duration, *number, kAdvanceCollective);
+    }
+    return;
+  }
+  const auto& collective = std::get<workload::Collective>(request.action);
+  if (const auto number = add_member(id, {job, collective.tag, collective.group}, request)) {
+    collectives_[*number].waves = flow_cache_.place(job, collective).waves;
+    schedule_own(now, *number, kAdvanceCollective);
+  }
+}
+
+void FlowNetwork::handle_own(Instant now, const Event& event) {
+  if (event.detail == kAcknowledgeLoad) return acknowledge(now, event.subject);
+  if (collectives_[event.subject].waves.empty()) return finish_collective(now, event.subject);
+  start_next_wave(now, event.subject);
+}
+
+void FlowNetwork::fetch_own(const Event& event) const {
+  if (event.detail == kAcknowledgeLoad) return prefetch(&loads_[event.subject]);
+  prefetch(&collectives_[event.subject]);
+}
+
+template <class Visit>
+void FlowNetwork::visit_own_ranks(const Event& event, Visit visit) const {
+  constexpr std::size_t kFewMembers = 16;
+  if (event.detail == kAcknowledgeLoad) {
+    const LoadInFlight& load = loads_[event.subject];
+    if (load.wave == nullptr) visit(load.sender.rank);
+  } else if (const std::vector<Waiter>& members = collectives_[event.subject].members;
+             members.size() <= kFewMembers) {
+    for (const Waiter& member : members) visit(member.rank);
+  }
+}
+
+std::optional<std::uint32_t> FlowNetwork::add_member(RankId id, const CollectiveKey& key,
+                                                     Request& request) {
+  const auto [entry, is_first] = incomplete_.try_emplace(key);
+  if (is_first) entry->second = collectives_.take();
+  const std::uint32_t number = entry->second;
+  PendingCollective& pending = collectives_[number];
+  if (is_first) {
+    const auto* collective = std::get_if<workload::Collective>(&request.action);
+    pending.spec = collective != nullptr ? std::optional(collective->spec) : std::nullopt;
+  }
+  pending.members.push_back({id, static_cast<std::uint32_t>(request.ticket.id)});
+  if (std::ssize(pending.members) < key.group.size) return std::nullopt;
+  incomplete_.erase(entry);
+  pending.critical_path = std::move(request.critical_path);
+  return number;
+}
+
+void FlowNetwork::start_next_wave(Instant now, std::uint32_t collective) {
+  PendingCollective& pending = collectives_[collective];
+  const PlacedWave& wave = pending.waves.front();
+  pending.waves = pending.waves.subspan(1);
+  const int job = executor()[pending.members.front().rank].job;
+  const LoadId number = loads_.take();
+  loads_[number] = {.job = job,
+                    .start = now,
+                    .flow = wave.flows.front(),
+                    .wave = &wave,
+                    .collective = collective,
+                    .critical_path = pending.critical_path};
+  stats().jobs[job].started_flows += wave.volume.flows;
+  model_.start(now, number, {wave.flows, job, wave.number, wave.bursts});
+}
+
+void FlowNetwork::finish_collective(Instant now, std::uint32_t collective) {
+  // A member that goes on may join other collectives, which moves this one in its pool.
+  const CriticalPath cause = std::move(collectives_[collective].critical_path);
+  std::vector<Waiter> members = std::move(collectives_[collective].members);
+  for (std::span<const Waiter> left = members; !left.empty(); left = left.subspan(1)) {
+    if (left.size() > 2 * kFetchLead) {
+      prefetch(&executor()[left[2 * kFetchLead].rank]);
+      executor()[left[kFetchLead].rank].runner.fetch();
+    }
+    executor().finish(*this, now, left.front().rank, {left.front().ticket}, cause);
+  }
+  members.clear();
+  collectives_[collective].members = std::move(members);
+  collectives_.give_back(collective);
+}
+
+/// Schedules the arrival and the acknowledgement of a load whose last byte has left.
+void FlowNetwork::add_latency(Instant now, const Drained& drained) {
+  LoadInFlight& load = loads_[drained.load];
+  if (load.critical_path && drained.bottleneck) {
+    load.critical_path->span.bottleneck = drained.bottleneck;
+  }
+  const Instant left = std::max(now, drained.not_before);
+  if (const PlacedWave* wave = load.wave) {
+    const Instant arrival = std::max(left + wave->flight, load.start + wave->chain);
+    const Instant acknowledged = arrival + wave->acknowledgement;
+    const bool is_last = collectives_[load.collective].waves.empty();
+    schedule_own(acknowledged, drained.load, kAcknowledgeLoad);
+    return schedule_own(is_last ? acknowledged : arrival, load.collective, kAdvanceCollective);
+  }
+  const Unloaded alone = unloaded(simulation(), load.flow.from, load.flow.to, load.flow.size);
+  const Instant arrival = std::max(left, load.start + alone.streaming) + alone.flight;
+  deliver_at(arrival, load.sender.rank, load.send.to, load.send.tag, std::move(load.critical_path));
+  schedule_own(arrival + alone.acknowledgement, drained.load, kAcknowledgeLoad);
+}
+
+void FlowNetwork::acknowledge(Instant now, LoadId id) {
+  LoadInFlight& load = loads_[id];
+  const int job = std::exchange(load.job, -1);
+  load.critical_path.reset();
+  loads_.give_back(id);
+  const auto record_of = [&](const Flow& flow) {
+    return FlowRecord{job, load.start, flow.from, flow.to, flow.size, now};
+  };
+  if (const PlacedWave* wave = load.wave) {
+    count(wave->volume);
+    stats().record_alike(record_of(load.flow), wave->volume.flows, wave->volume.bytes);
+    if (!stats().keep_flows) return;
+    for (const Flow& flow : wave->flows) stats().flows.push_back(record_of(flow));
+    return;
+  }
+  Volume volume;
+  volume.add(simulation(), load.flow);
+  count(volume);
+  stats().record(record_of(load.flow));
+  executor().finish(*this, now, load.sender.rank, {load.sender.ticket});
+}
+
+void FlowNetwork::count(const Volume& volume) {
+  fabric_bytes_ += static_cast<double>(volume.fabric_bytes);
+  stats().counters.data_packets += volume.packets;
+  stats().counters.inter_site_bytes += volume.between_sites;
+}
+
+void FlowNetwork::report_unfinished(StallCauses& causes) {
+  for (LoadId id = 0; id < loads_.size(); ++id) {
+    const LoadInFlight& load = loads_[id];
+    if (load.job < 0) continue;
+    const auto [from, to, size] = model_.stuck_flow(id).value_or(load.flow);
+    const FlowRecord flow{load.job, load.start, from, to, size};
+    stats().record(flow);
+    causes.add_open_flow(flow, model_.has_failed(id));
+  }
+  // A hash map's order differs between libraries, so these are sorted by number.
+  std::map<std::uint32_t, const CollectiveKey*> keys;
+  for (const auto& [key, number] : incomplete_) keys[number] = &key;
+  for (const auto& [number, key] : keys) report_absent_member(*key, collectives_[number], causes);
+  executor().report_unfinished(simulation(), stats(), causes);
+}
+
+void FlowNetwork::report_absent_member(const CollectiveKey& key, const PendingCollective& pending,
+                                       StallCauses& causes) const {
+  std::set<RankId> present;
+  for (const Waiter& member : pending.members) present.insert(member.rank);
+  const RankId first = *present.begin();
+  int absent = 0;
+  while (present.contains(peer_of(first, key.group.rank_of(absent)))) ++absent;
+  causes.add({.kind = StallCause::Kind::kReceive,
+              .job = key.job,
+              .gpu = executor()[first].gpu,
+              .peer = executor()[peer_of(first, key.group.rank_of(absent))].gpu,
+              .reason = pending.spec
+                            ? fmt::format("the start of the {} {}", name(pending.spec->algorithm),
+                                          name(pending.spec->operation))
+                            : "word that it is ready"});
+}
+
+}  // namespace sennit::sim::flow
