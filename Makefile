@@ -1,7 +1,10 @@
 JOBS ?= $(shell nproc)
 WITH_PYTHON = -DSENNIT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python
+# Each suite leaves a JUnit file here, which tools/check_skips.py reads.
+RESULTS = $(CURDIR)/build/test-results
+BIOME ?= .cache/biome/bin/biome
 
-.PHONY: build demo test test-asan test-tsan lint format clean bench
+.PHONY: build demo test test-asan test-tsan test-tools lint format clean bench
 
 build:
 	cmake --preset release
@@ -18,15 +21,21 @@ test: build/venv/ready
 	tools/install-packages build python test
 	cmake --preset release -DSENNIT_BUILD_TESTS=ON $(WITH_PYTHON)
 	cmake --build --preset release -j $(JOBS)
-	ctest --preset release -j $(JOBS)
+	ctest --preset release -j $(JOBS) --output-junit $(RESULTS)/release.xml
 
 test-asan test-tsan: test-%:
 	tools/install-packages build test
 	cmake --preset $*
 	cmake --build --preset $* -j $(JOBS)
-	ctest --preset $* -j $(JOBS)
+	ctest --preset $* -j $(JOBS) --output-junit $(RESULTS)/$*.xml
 
-# Slow: opens every kind of report in a browser. ARGS names cases.
+# The tests of the checks and the installer in tools/.
+test-tools: build/venv/ready $(BIOME)
+	tools/install-packages build test lint
+	PYTHONPATH=tools BIOME=$(abspath $(BIOME)) build/venv/bin/python -m pytest -q tests/tools \
+	  --junitxml=$(RESULTS)/tools.xml
+
+# Opens every kind of report in a browser. ARGS names cases.
 .PHONY: test-reports
 test-reports:
 	tools/install-packages build test-reports
@@ -47,10 +56,13 @@ fuzz:
 	    -artifact_prefix=build/fuzz/found/$$parser- build/fuzz/corpus/$$parser tests/fuzz/corpus/$$parser || exit; \
 	done
 
-lint: build/venv/ready
+lint: build/venv/ready $(BIOME)
 	tools/install-packages build python test lint
 	cmake --preset lint $(WITH_PYTHON)
-	build/venv/bin/python tools/lint.py
+	build/venv/bin/python tools/lint.py --biome $(BIOME)
+
+.cache/biome/bin/biome:
+	tools/install-biome .cache/biome
 
 format: build/venv/ready
 	tools/install-packages lint
@@ -118,7 +130,7 @@ bench-numeric:
 
 # The Python package. TORCH_PYTHON may be any Python of build/venv's version that has PyTorch, pytest
 # and expecttest.
-.PHONY: python test-install test-torch test-torch-upstream bench-torch bench-torch-links
+.PHONY: python test-install install-torch test-torch test-torch-pypi test-torch-upstream bench-torch bench-torch-links
 TORCH_PYTHON ?= .cache/torch/bin/python
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python
 
@@ -133,8 +145,17 @@ test-install: python
 .cache/torch/bin/python: | build/venv/ready
 	tools/install-torch .cache/torch build/venv/bin/python
 
+.cache/torch-pypi/bin/python: | build/venv/ready
+	tools/install-torch .cache/torch-pypi build/venv/bin/python --pypi
+
+install-torch: $(TORCH_PYTHON) .cache/torch-pypi/bin/python
+
 test-torch: python $(TORCH_PYTHON)
-	$(WITH_PACKAGE) $(TORCH_PYTHON) -m pytest tests/torch $(ARGS)
+	$(WITH_PACKAGE) $(TORCH_PYTHON) -m pytest tests/torch --junitxml=$(RESULTS)/torch.xml $(ARGS)
+
+# The same tests on PyPI's newest PyTorch.
+test-torch-pypi: python .cache/torch-pypi/bin/python
+	$(WITH_PACKAGE) .cache/torch-pypi/bin/python -m pytest tests/torch --junitxml=$(RESULTS)/torch-pypi.xml $(ARGS)
 
 test-torch-upstream: python $(TORCH_PYTHON)
 	$(WITH_PACKAGE) $(TORCH_PYTHON) tests/torch/upstream.py $(ARGS)
@@ -155,14 +176,18 @@ cuda:
 	cmake --preset release -DSENNIT_WITH_CUDA=ON $(if $(CUDAARCHS),"-DCMAKE_CUDA_ARCHITECTURES=$(CUDAARCHS)")
 	cmake --build --preset release -j $(JOBS) --target cuda
 
-# 77 means that there is no GPU.
+# 77 means that CUDA found no GPU, which is a failure if the driver lists one.
 bench-cuda: cuda
-	build/cuda/bench_cuda || [ $$? = 77 ]
+	build/cuda/bench_cuda || { [ $$? = 77 ] && ! nvidia-smi -L 2>/dev/null | grep ^GPU; }
+
+HIP = clang++-19 -std=c++20 -O2 -Wall -Wextra -Werror -ffp-contract=off -x hip --offload-arch=gfx942 \
+  --cuda-device-only -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__ -isystem "$$(clang++-19 -print-resource-dir)" \
+  -Isrc -Iinclude
 
 # Debian's HIP has no device library for gfx942, so this stops at assembly.
 hip-check:
 	tools/install-packages hip-check
 	mkdir -p build/hip
-	clang++-19 -std=c++20 -O2 -Wall -Wextra -Werror -ffp-contract=off -x hip --offload-arch=gfx942 \
-	  --cuda-device-only -nogpulib -nogpuinc -D__HIP_PLATFORM_AMD__ -isystem "$$(clang++-19 -print-resource-dir)" \
-	  -Isrc -Iinclude -S src/comm/cuda/kernels.cu -o build/hip/kernels-gfx942.s
+	$(HIP) -S src/comm/cuda/kernels.cu -o build/hip/kernels-gfx942.s
+	$(HIP) -Wno-pragma-once-outside-header -fsyntax-only \
+	  src/comm/cuda/device/entries.h src/comm/cuda/device/vendor.h

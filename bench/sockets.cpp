@@ -221,8 +221,10 @@ int main(int argc, char** argv) {
                                                      [] { return report_cost(9000); }};
   int failures = 0;
   for (const auto& part : parts) {
-    const std::optional<int> status = lab::run("", part);
-    if (!status) std::puts("This needs user and network namespaces, veth and ip(8).");
+    const int status = lab::run("", part);
+    if (status == lab::kRefusedByKernel || status == lab::kProgramMissing) {
+      std::puts("This needs user and network namespaces, veth and ip(8).");
+    }
     failures += status != 0 ? 1 : 0;
   }
   return failures == 0 ? 0 : 1;

@@ -72,9 +72,13 @@ add_dependencies(cli_tests sennit_program)
 
 # Studies.
 sennit_tests(study)
-add_test(NAME study.commands COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/study/commands.sh $<TARGET_FILE:sennit_program>
-                                     $<$<TARGET_EXISTS:sennit_mpi>:${MPIEXEC_EXECUTABLE}>)
+add_test(NAME study.commands COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/study/commands.sh $<TARGET_FILE:sennit_program>)
 set_tests_properties(study.commands PROPERTIES TIMEOUT 300)
+if(NOT SENNIT_SANITIZERS)
+  add_test(NAME study.mpi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/study/mpi.sh $<TARGET_FILE:sennit_program>
+                                  $<$<TARGET_EXISTS:sennit_mpi>:${MPIEXEC_EXECUTABLE}>)
+  set_tests_properties(study.mpi PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+endif()
 
 # Every parser, on a small corpus. `make fuzz` searches for more.
 sennit_tests(fuzz LIBRARIES sennit_comm sennit_study)
@@ -87,6 +91,7 @@ if(SENNIT_SANITIZERS MATCHES fuzzer)
 endif()
 
 if(SENNIT_BUILD_PYTHON)
-  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/python
+                               --junitxml=${PROJECT_BINARY_DIR}/test-results/python.xml)
   set_tests_properties(python PROPERTIES TIMEOUT 300 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()

@@ -1,4 +1,4 @@
-"""Checks formatting, module layering, C++, Python and shell. `make lint` runs it."""
+"""Checks formatting, layering, headers, C++, JavaScript, Python and shell. `make lint` runs it."""
 
 import argparse
 import json
@@ -8,6 +8,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from check_headers import header_errors
+from check_javascript import javascript_errors
 
 ROOT = Path(__file__).resolve().parent.parent
 LINT_BUILD = ROOT / "build" / "lint"
@@ -64,27 +67,58 @@ def layering_holds() -> bool:
     return holds
 
 
+def is_silent(errors: str) -> bool:
+    print(errors, end="", flush=True)
+    return not errors
+
+
+def headers_stand_alone() -> bool:
+    """A public header must also do without src/."""
+    # Only a GPU's compiler can read these two, so `make hip-check` checks them.
+    for_gpus = {"src/comm/cuda/device/entries.h", "src/comm/cuda/device/vendor.h"}
+    names = set(project_files("*.h", "*.hpp")) - for_gpus
+    public = [ROOT / name for name in sorted(names) if name.startswith("include/")]
+    folders = ("include", "src", "tests", "tests/cuda_support/stand_in")
+    flags = [f"-I{ROOT / folder}" for folder in folders]
+    flags += subprocess.check_output(
+        [sys.executable, "-m", "pybind11", "--includes"], text=True
+    ).split()
+    flags += ['-DSENNIT_SOURCE_DIR=""', '-DSENNIT_PROGRAM=""']
+    return is_silent(
+        header_errors(public, [f"-I{ROOT}/include"])
+        or header_errors([ROOT / name for name in sorted(names)], flags)
+    )
+
+
 def tidy_holds(only: str) -> bool:
     commands = json.loads((LINT_BUILD / "compile_commands.json").read_text())
-    units = sorted({entry["file"] for entry in commands if re.search(only, entry["file"])})
-    tidy = ("clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy", f"-p={LINT_BUILD}")
+    units = {entry["file"]: [f"-p={LINT_BUILD}"] for entry in commands}
+    # The example plug-ins are no part of the build, and see only the public headers.
+    for name in project_files("examples/plugins/*.cpp"):
+        units[name] = ["--", "-std=c++20", "-Iinclude"]
+    tidy = ("clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy")
+    chosen = sorted(unit for unit in units if re.search(only, unit))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(lambda unit: succeeds(*tidy, unit), units)))
+        return all(list(pool.map(lambda unit: succeeds(*tidy, unit, *units[unit]), chosen)))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", action="store_true", help="rewrite files; check nothing")
     parser.add_argument("--tidy", default="", metavar="REGEX", help="tidy only matching units")
+    parser.add_argument("--biome", type=Path, default=ROOT / ".cache/biome/bin/biome")
     options = parser.parse_args()
     if options.format:
         done = succeeds("clang-format", "-i", *cpp_files()) and python_tool("ruff", "format")
         return 0 if done else 1
 
     typed = [name for name in project_files("*.py", "*.pyi") if not name.startswith("tests/")]
+    scripts = [Path(name) for name in project_files("*.js", "*.mjs", "*.cjs")]
     verdicts = {
         "clang-format": succeeds("clang-format", "--dry-run", "--Werror", *cpp_files()),
         "layering": layering_holds(),
+        "headers": headers_stand_alone(),
+        "biome": is_silent(javascript_errors(options.biome.absolute(), ROOT, scripts)),
         "ruff": python_tool("ruff", "check") and python_tool("ruff", "format", "--check"),
         "mypy": python_tool("mypy", "--strict", *typed),
         "shellcheck": succeeds("shellcheck", *shell_scripts()),

@@ -9,16 +9,19 @@ namespace sennit::test {
 
 /// Runs a test's body in a laboratory, or skips it. `needs` is a script that must work there.
 inline void in_lab(const std::function<void()>& body, const std::string& needs = {}) {
-  const std::optional<int> status = lab::run(needs, [&] {
+  const int status = lab::run(needs, [&] {
     alarm(120);
     body();
     return testing::Test::HasFailure() ? 1 : 0;
   });
-  if (!status) {
-    GTEST_SKIP() << "this needs user and network namespaces, veth and ip(8)"
-                 << (needs.empty() ? "" : ", and in them: " + needs);
+  const std::string wanted = needs.empty() ? "" : ", or in them: " + needs;
+  if (status == lab::kRefusedByKernel) {
+    GTEST_SKIP() << "the kernel refuses user and network namespaces with veth" << wanted;
   }
-  EXPECT_EQ(*status, 0) << "the laboratory's own output is above";
+  if (status == lab::kProgramMissing) {
+    GTEST_SKIP() << "a program is missing; run tools/install-packages test";
+  }
+  EXPECT_EQ(status, 0) << "the laboratory's own output is above";
 }
 
 inline void on_two_hosts(const sennit_config& config,

@@ -217,7 +217,7 @@ TEST(Wire, TsharkReadsOurTrafficAsWeDo) {
         for (std::size_t i = 0; i < lines.size(); ++i)
           EXPECT_EQ(lines[i].text, fields_of(captured[i]));
       },
-      "command -v tshark >/dev/null");
+      "command -v tshark >/dev/null || exit 127");
 }
 
 }  // namespace

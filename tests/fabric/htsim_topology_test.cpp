@@ -73,7 +73,7 @@ TEST(HtsimTopology, RefusesRadixesWithRoomForMoreHostsThanCanBeNumbered) {
 }
 
 TEST(HtsimTopology, ReadsHtsimsOwnFiles) {
-  if (!exists(test::outside_data("htsim"))) GTEST_SKIP() << "htsim's files are absent";
+  if (!exists(test::outside_data("htsim"))) GTEST_SKIP() << "outside data is absent";
   for (const auto& [name, switches] : {std::pair{"fat_tree_1024", 128 + 128 + 64},
                                        {"fat_tree_128_4os", 32 + 32 + 4},
                                        {"leaf_spine_1024_oversub", 32 + 8},

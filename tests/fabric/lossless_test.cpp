@@ -23,7 +23,7 @@ TEST(Headroom, FollowsSonicsFormula) {
 TEST(Headroom, ReproducesTheSn5600sTable) {
   const std::filesystem::path path =
       test::outside_data("sonic/pg_profile_lookup-nvidia-sn5600.ini");
-  if (!exists(path)) GTEST_SKIP() << "SONiC's files are absent";
+  if (!exists(path)) GTEST_SKIP() << "outside data is absent";
   const TextFile table = TextFile::read(path);
   ASSERT_EQ(table.lines("#").size(), 24);
   for (const auto& [line, text] : table.lines("#")) {

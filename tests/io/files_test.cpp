@@ -66,7 +66,7 @@ TEST(OutputFile, KeepsTheOldContentsUntilCommitted) {
 TEST(OutputFileDeathTest, CtrlCLeavesNothingBehind) {
   const ScratchFolder folder;
   const int unnamed = open(folder.path().c_str(), O_WRONLY | O_TMPFILE, 0600);
-  if (unnamed < 0) GTEST_SKIP() << "This file system has no unnamed files";
+  if (unnamed < 0) GTEST_SKIP() << "the file system has no unnamed files";
   close(unnamed);
   const auto interrupt = [&] {
     OutputFile output(folder.path() / "out");

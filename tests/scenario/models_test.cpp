@@ -92,7 +92,7 @@ TEST(ConfigFile, FindsEachFamilysExperts) {
 
 TEST(ConfigFile, PublishedFilesMatchTheBuiltInModels) {
   const std::filesystem::path folder = test::outside_data("models");
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "no published configurations";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "outside data is absent";
   for (const auto& [file, name] : {std::pair{"deepseek-ai--DeepSeek-V3.json", "deepseek-v3"},
                                    {"Qwen--Qwen3-235B-A22B.json", "qwen3-235b-a22b"},
                                    {"mistralai--Mixtral-8x7B-v0.1.json", "mixtral-8x7b"},

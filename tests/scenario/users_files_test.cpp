@@ -85,7 +85,7 @@ TEST(Sonic, NamesTheCauseOfAMistake) {
 }
 
 TEST(Sonic, ReadsShippedFiles) {
-  if (!exists(test::outside_data("sonic"))) GTEST_SKIP() << "SONiC's files are absent";
+  if (!exists(test::outside_data("sonic"))) GTEST_SKIP() << "outside data is absent";
   const auto switches = [](const char* name) {
     return with_sonic(test::outside_data("sonic") / name).simulation.switches;
   };

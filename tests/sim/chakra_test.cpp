@@ -296,7 +296,7 @@ TEST_F(Chakra, AnyChangedByteIsReadOrRefused) {
 
 TEST_F(Chakra, RunsOtherPeoplesTraces) {
   const std::filesystem::path samples = sennit::test::outside_data("chakra");
-  if (!std::filesystem::exists(samples)) GTEST_SKIP() << "no sample traces";
+  if (!std::filesystem::exists(samples)) GTEST_SKIP() << "outside data is absent";
   const auto sample = [&](std::string_view name) { return std::vector{trace_job(samples / name)}; };
   EXPECT_EQ(replay(sample("astra_ring_p2p_8/custom_allreduce.0.et")).jobs[0].completed_flows,
             8 * 14);

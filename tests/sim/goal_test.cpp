@@ -141,7 +141,7 @@ TEST(Goal, WarnsOnceOfWhatItDoesNotApply) {
 
 TEST(Goal, RunsOtherPeoplesSchedules) {
   const std::filesystem::path folder = sennit::test::outside_data("goal");
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "no sample schedules";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "outside data is absent";
   EXPECT_EQ(simulate({trace_job(folder / "loggopsim_binary_tree_32.goal")}).jobs[0].completed_flows,
             31);
   EXPECT_THAT(micros(simulate({trace_job(folder / "llamp_non_blocking.goal")}).jobs[0].time),

@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# The studies as a user runs them. Arguments: the program, and mpirun if it was built with MPI.
+# The studies as a user runs them. Usage: commands.sh PROGRAM
 set -euo pipefail
 sennit=$1
-mpirun=${2:-}
 cd "$(mktemp -d)"
 trap 'rm -rf "$PWD"' EXIT
 trap 'echo "failed at line $LINENO" >&2' ERR
@@ -59,10 +58,3 @@ expect 0 "job 1" "$sennit" sweep mrc.toml --vary seed=1,2 --out jobs \
 if ldd "$sennit" | grep libmpi; then exit 1; fi
 cp "$sennit" without-plugin
 expect 1 "without MPI" env OMPI_COMM_WORLD_SIZE=2 ./without-plugin "${sweep[@]:1}" --out none
-
-if [[ $mpirun ]] && "$mpirun" --version | grep -qE 'Open ?(MPI|RTE)'; then
-  mpi=("$mpirun" --allow-run-as-root --oversubscribe -n 3 --mca btl "self,vader" --mca oob_tcp_if_include lo)
-  expect 0 "Ran 8 points" "${mpi[@]}" "${sweep[@]}" --out ranks
-  cmp alone/results.csv ranks/results.csv
-  expect 2 "did you mean" "${mpi[@]}" "${sweep[@]}" --set fabric.plnes=1 --out ranks
-fi

@@ -43,7 +43,8 @@ inline std::string contents_of(const std::filesystem::path& path) {
   return bytes.str();
 }
 
-/// Other people's files, which are no part of this project. Tests skip where they are absent.
+/// Other people's files, which are no part of this project. Without them a test skips, and
+/// says "outside data is absent", which is one of the few reasons that CI accepts.
 inline std::filesystem::path outside_data(std::string_view name) {
   return std::filesystem::path(SENNIT_SOURCE_DIR) / ".." / "shared" / "data" / name;
 }

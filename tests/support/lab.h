@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <functional>
-#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -21,19 +20,25 @@
 // itself, and goes with the process that holds it.
 namespace sennit::test::lab {
 
-inline bool succeeds(const std::string& script) {
+inline int exit_status_of(const std::string& script) {
   const std::string line = "PATH=$PATH:/usr/sbin:/sbin; set -e\n" + script;
-  return std::system(line.c_str()) == 0;  // NOLINT(concurrency-mt-unsafe): glibc's is safe.
+  const int status = std::system(line.c_str());  // NOLINT(concurrency-mt-unsafe): glibc's is safe.
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
+
+inline bool succeeds(const std::string& script) { return exit_status_of(script) == 0; }
 
 inline void shell(const std::string& script) {
   if (!succeeds(script)) throw std::runtime_error("this failed: " + script);
 }
 
-/// Runs `body` in a child process with namespaces of its own, and returns its exit status. Nothing
-/// if the kernel refuses namespaces, or if the script `needs` fails in them.
-inline std::optional<int> run(const std::string& needs, const std::function<int()>& body) {
-  constexpr int kRefused = 77;
+// Exit statuses of a laboratory that could not be set up. The second is the shell's own.
+inline constexpr int kRefusedByKernel = 77;
+inline constexpr int kProgramMissing = 127;
+
+/// Runs `body` in a child process with namespaces of its own, and returns its exit status. The
+/// script `needs` runs there first, to try what the body needs of the kernel and of other programs.
+inline int run(const std::string& needs, const std::function<int()>& body) {
   const std::string user = fmt::format("0 {} 1", getuid());
   const std::string group = fmt::format("0 {} 1", getgid());
   std::fflush(nullptr);
@@ -41,19 +46,17 @@ inline std::optional<int> run(const std::string& needs, const std::function<int(
   if (child != 0) {
     int status = -1;
     waitpid(child, &status, 0);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == kRefused) return std::nullopt;
-    return status;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) != 0) _exit(kRefused);
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET) != 0) _exit(kRefusedByKernel);
   std::ofstream("/proc/self/setgroups") << "deny";
   std::ofstream("/proc/self/uid_map") << user;
   std::ofstream("/proc/self/gid_map") << group;
-  if (mount("none", "/run", "tmpfs", 0, nullptr) != 0 ||
-      !succeeds("ip netns add trial; ip link add trial type veth peer name far netns trial\n" +
-                needs)) {
-    _exit(kRefused);
-  }
+  if (mount("none", "/run", "tmpfs", 0, nullptr) != 0) _exit(kRefusedByKernel);
+  const int trial = exit_status_of(
+      "ip netns add trial; ip link add trial type veth peer name far netns trial\n" + needs);
+  if (trial != 0) _exit(trial == kProgramMissing ? kProgramMissing : kRefusedByKernel);
   int status = 1;
   try {
     status = body();

@@ -132,6 +132,7 @@ def test_a_group_can_be_made_again_on_a_store_that_holds_its_old_keys(on_ranks, 
     on_ranks(3, body)
 
 
+@pytest.mark.python_backend
 @pytest.mark.skipif(not HAS_PYTHON_BACKENDS, reason="needs PyTorch 2.16")
 def test_what_only_a_true_backend_can_do(on_ranks):
     def body(rank):

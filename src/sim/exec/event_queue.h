@@ -2,6 +2,7 @@
 
 #include <array>
 #include <queue>
+#include <tuple>
 #include <vector>
 
 #include "core/random.h"
