@@ -20,7 +20,7 @@ namespace sennit::optical {
 namespace {
 
 void print_time(const std::string& path, Algorithm algorithm, int repeats) {
-  const MatrixFile matrix = read_matrix(TextFile::read(path), kMaxPorts);
+  const MatrixFile matrix = read_matrix(TextFile::read(path), kMaxPorts, PlainAmounts::kAnyUnit);
   Problem problem{.ports = matrix.ports, .switches = 4, .reconfiguration = 0.01};
   for (const auto& [from, to, time] : matrix.entries) problem.demands.push_back({from, to, time});
   auto least = std::chrono::duration<double>::max();

@@ -30,3 +30,15 @@ macro(sennit_find_with_pkg_config name module)
     sennit_report_missing(${module})
   endif()
 endmacro()
+
+# Makes the target NAME::NAME, for a C library that ships nothing for CMake or pkg-config.
+function(sennit_find_library name header)
+  find_library(${name}_LIBRARY ${name})
+  find_path(${name}_INCLUDE_DIR ${header})
+  if(NOT ${name}_LIBRARY OR NOT ${name}_INCLUDE_DIR)
+    sennit_report_missing(lib${name})
+  endif()
+  add_library(${name}::${name} UNKNOWN IMPORTED GLOBAL)
+  set_target_properties(${name}::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
+                                                    INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()

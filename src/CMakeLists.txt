@@ -3,7 +3,10 @@ sennit_find(nlohmann_json)
 sennit_find(tomlplusplus)
 
 sennit_module(core LIBRARIES fmt::fmt Threads::Threads)
-sennit_module(io USES core)
+sennit_find_with_pkg_config(icu icu-uc)
+sennit_find_library(unistring uniconv.h)
+sennit_find_library(csv csv.h)
+sennit_module(io USES core LIBRARIES PkgConfig::icu unistring::unistring csv::csv)
 
 # Written once, and run by both the simulator and the real runtime.
 sennit_module(collective USES core)
@@ -24,7 +27,7 @@ if(SENNIT_SANITIZERS)
   target_compile_options(sennit_numeric PRIVATE -fno-sanitize=alignment)
 endif()
 sennit_find_with_pkg_config(sodium libsodium)
-sennit_module(comm USES core io collective numeric transport LIBRARIES PkgConfig::sodium)
+sennit_module(comm USES core collective numeric transport LIBRARIES PkgConfig::sodium)
 include(../cmake/Library.cmake)
 
 # Optical circuits.

@@ -6,7 +6,6 @@
 
 #include "core/error.h"
 #include "core/quantity.h"
-#include "io/decimal_mark.h"
 
 namespace sennit::cli {
 

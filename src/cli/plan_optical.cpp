@@ -102,7 +102,8 @@ OpticalRun read_optical_problem(const OpticalArguments& arguments) {
       parse_flag("--reconfiguration", arguments.reconfiguration,
                  run.rate ? parse_delay_in_seconds : parse_delay_in_matrix_unit);
 
-  MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMaxPorts);
+  MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMaxPorts,
+                                  run.rate ? PlainAmounts::kBytes : PlainAmounts::kAnyUnit);
   for (const std::string& warning : matrix.warnings) tell(warning);
   if (matrix.has_sizes && !run.rate) {
     throw InputError({arguments.matrix}, "is in bytes; give a circuit's rate, as --rate 400Gbps");

@@ -8,9 +8,9 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/error.h"
 #include "core/strings.h"
-#include "io/decimal_mark.h"
 
 namespace sennit {
 namespace {
@@ -24,6 +24,7 @@ constexpr std::int64_t kKilo = 1000;
 constexpr std::int64_t kMega = kKilo * kKilo;
 constexpr std::int64_t kGiga = kMega * kKilo;
 constexpr std::int64_t kTera = kGiga * kKilo;
+constexpr std::int64_t kPeta = kTera * kKilo;
 
 // Each table runs from its smallest unit to its largest.
 constexpr auto kSizeUnits = std::to_array<Unit>({{"B", 1},
@@ -34,10 +35,9 @@ constexpr auto kSizeUnits = std::to_array<Unit>({{"B", 1},
                                                  {"GB", kGiga},
                                                  {"GiB", 1_GiB},
                                                  {"TB", kTera},
-                                                 {"TiB", 1024_GiB}});
-// Read but not written, so that a stored scenario is spelt as it always was.
-constexpr auto kOtherSizeUnits =
-    std::to_array<Unit>({{"PB", kTera* kKilo}, {"PiB", 1024 * 1024_GiB}});
+                                                 {"TiB", 1024_GiB},
+                                                 {"PB", kPeta},
+                                                 {"PiB", 1024 * 1024_GiB}});
 constexpr auto kRateUnits = std::to_array<Unit>(
     {{"bps", 1}, {"kbps", kKilo}, {"Mbps", kMega}, {"Gbps", kGiga}, {"Tbps", kTera}});
 constexpr auto kTimeUnits =
@@ -54,16 +54,6 @@ struct Written {
   std::string_view unit;
 };
 
-/// Reads "1,5" and "2 000 000", of which std::from_chars takes only the first digit.
-void read_marked_number(std::string_view text, Written& written) {
-  const std::string_view digits = digits_before_unit(text);
-  if (digits.size() <= written.digits.size()) return;
-  const std::optional<std::string> plain = spell_if_unambiguous(digits);
-  if (!plain) return;
-  std::from_chars(plain->data(), plain->data() + plain->size(), written.number);
-  written.digits = digits;
-}
-
 /// Where `likely` has several units, advice names each, since the wrong one would be accepted too.
 Written split_quantity(std::string_view text, std::initializer_list<std::string_view> likely) {
   text = trim(text);
@@ -75,7 +65,12 @@ Written split_quantity(std::string_view text, std::initializer_list<std::string_
   }
   if (written.number < 0) throw InputError("is negative; write zero or more");
   written.digits = {text.begin(), end};
-  read_marked_number(text, written);
+  // Of "1,5" or "2,000,000", std::from_chars has taken only the first digit.
+  const std::string_view marked = digits_before_unit(text);
+  if (const auto plain = spell_if_unambiguous(marked)) {
+    std::from_chars(plain->data(), plain->data() + plain->size(), written.number);
+    written.digits = marked;
+  }
   written.unit = trim(text.substr(written.digits.size()));
   if (written.unit.starts_with(',')) {
     throw InputError(
@@ -143,7 +138,6 @@ Bytes parse_bytes(std::string_view text) {
   const Written written = split_quantity(text, {"B"});
   if (written.unit.empty()) return 0;
   const Unit* unit = find_unit(kSizeUnits, written.unit);
-  if (unit == nullptr) unit = find_unit(kOtherSizeUnits, written.unit);
   if (unit == nullptr) refuse_unit(written, "B, kB, MB, GB, TB, KiB, MiB, GiB or TiB");
   // "mb" is plain carelessness about case, but "Mb" is how megabits are written.
   if (written.unit.ends_with('b') && lower_case(written.unit) != written.unit) {
@@ -179,6 +173,14 @@ double parse_metres(std::string_view text) {
   const Unit* unit = find_unit(kLengthUnits, written.unit);
   if (unit == nullptr) refuse_unit(written, "m or km");
   return static_cast<double>(in_base_units(written, unit->factor, "millimetre")) / kKilo;
+}
+
+void refuse_listed_quantity(std::string_view text) {
+  const std::string_view digits = digits_before_unit(text);
+  if (digits.find(',') == digits.npos || digits.ends_with(',') || digits == trim(text)) return;
+  throw InputError(
+      "has a comma, which here could part a list; write one value, as 1000 or 1.5, or use --vary "
+      "with `sennit compare`");
 }
 
 std::string format_bytes(Bytes size) {

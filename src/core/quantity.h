@@ -16,6 +16,10 @@ Bandwidth parse_bandwidth(std::string_view text);
 Duration parse_duration(std::string_view text);
 double parse_metres(std::string_view text);
 
+/// Throws an InputError for "25,50Gbps", which on a command line is more likely two values than
+/// one.
+void refuse_listed_quantity(std::string_view text);
+
 /// Rounded for reading: "1.25 MB", "769.6 Gb/s", "176.2 us".
 std::string format_bytes(Bytes size);
 std::string format_bandwidth(Bandwidth rate);

@@ -19,8 +19,8 @@ constexpr auto kTierKeywords = std::to_array<std::string_view>(
     {"Tier", "Downlink_speed_Gbps", "Downlink_Latency_ns", "Radix_Down", "Radix_Up",
      "Oversubscribed", "Bundle", "Switch_Latency_ns", "Queue_Up", "Queue_Down"});
 
-constexpr std::int64_t kLongestLatencyNs = 1'000'000'000;
-constexpr std::int64_t kFastestGbps = 100'000;
+constexpr std::int64_t kMaxLatencyNs = 1'000'000'000;
+constexpr std::int64_t kMaxGbps = 100'000;
 
 /// The keywords of the header, or of one tier.
 class Block {
@@ -37,15 +37,15 @@ class Block {
 
   [[nodiscard]] bool has(std::string_view keyword) const { return values_.contains(keyword); }
 
-  [[nodiscard]] int get(std::string_view keyword, std::int64_t least, std::int64_t most,
+  [[nodiscard]] int get(std::string_view keyword, std::int64_t min, std::int64_t max,
                         std::optional<int> fallback = {}) const {
     if (!has(keyword)) {
       if (fallback) return *fallback;
       throw InputError(file_->location(line_), fmt::format("{} lacks {}; add it", title_, keyword));
     }
     const std::int64_t value = values_.at(keyword).number;
-    if (value < least || value > most) {
-      refuse(keyword, fmt::format("is out of range; write {} to {}", least, most));
+    if (value < min || value > max) {
+      refuse(keyword, fmt::format("is out of range; write {} to {}", min, max));
     }
     return static_cast<int>(value);
   }
@@ -85,7 +85,7 @@ std::vector<Block> read_blocks(const TextFile& file, std::vector<std::string>& w
           fmt::format("\"{}\" is no keyword here; {}", words[0], suggest(words[0], known)));
     }
     const std::optional<std::int64_t> value =
-        words.size() == 2 ? to_integer(lines.plain(*keyword, words[1])) : std::nullopt;
+        words.size() == 2 ? lines.value(*keyword, words[1], to_integer) : std::nullopt;
     if (!value) lines.refuse(fmt::format("{} takes one whole number", *keyword));
     if (*keyword != "Tier") {
       blocks.back().set(*keyword, *value, line);
@@ -109,9 +109,9 @@ Tier read_tier(const Block& block, bool is_leaf, bool is_top) {
   return {.children = downlinks / bundle,
           .bundle = bundle,
           .uplinks = is_top ? 0 : block.get("Radix_Up", 1, kMaxPorts / 2),
-          .rate = 1_Gbps * block.get("Downlink_speed_Gbps", 1, kFastestGbps),
-          .delay = 1ns * block.get("Downlink_Latency_ns", 1, kLongestLatencyNs),
-          .switch_delay = 1ns * block.get("Switch_Latency_ns", 0, kLongestLatencyNs, 0)};
+          .rate = 1_Gbps * block.get("Downlink_speed_Gbps", 1, kMaxGbps),
+          .delay = 1ns * block.get("Downlink_Latency_ns", 1, kMaxLatencyNs),
+          .switch_delay = 1ns * block.get("Switch_Latency_ns", 0, kMaxLatencyNs, 0)};
 }
 
 /// The file states several things twice, and a mismatch means that one of them is a slip.

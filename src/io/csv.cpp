@@ -1,162 +1,125 @@
 #include "io/csv.h"
 
 #include <algorithm>
-#include <array>
+#include <memory>
 
-#include <fmt/core.h>
+#include <csv.h>
 
+#include "core/decimal_mark.h"
 #include "core/strings.h"
-#include "io/decimal_mark.h"
 
 namespace sennit {
 namespace {
 
-/// Excel's way to name the separator: a first line of "sep=;".
-std::optional<char> declared_separator(std::string_view line) {
-  if (line.size() == 5 && lower_case(line).starts_with("sep=")) return line.back();
-  return std::nullopt;
-}
-
-/// A spreadsheet's failed formula begins as a comment does.
-bool is_comment(std::string_view line) {
-  const auto begins = [=](std::string_view error) { return line.starts_with(error); };
-  constexpr std::array kErrors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
-  return line.starts_with('#') && std::ranges::none_of(kErrors, begins);
-}
-
-/// Markdown and database shells draw one under the header.
-bool is_rule(std::string_view line) {
-  return line.find_first_of("|+") == 0 && line.find_first_not_of("|+-=: ") == line.npos;
-}
-
-bool has_unquoted(std::string_view line, char wanted) {
-  bool is_quoted = false;
-  return std::ranges::any_of(line, [&](char letter) {
-    is_quoted ^= letter == '"';
-    return letter == wanted && !is_quoted;
-  });
-}
-
-/// The separator that most lines have, so a title's punctuation does not count. Commas come last,
-/// as they may be decimal marks between the others.
-char find_separator(const std::vector<TextFile::Line>& lines) {
-  if (lines.empty()) return ',';
-  if (const std::optional<char> declared = declared_separator(lines[0].text)) return *declared;
-  const auto lines_with = [&](char separator) {
-    return std::ranges::count_if(
-        lines, [=](const TextFile::Line& line) { return has_unquoted(line.text, separator); });
-  };
-  const std::ptrdiff_t with_commas = lines_with(',');
-  const std::ptrdiff_t at_least = std::min<std::ptrdiff_t>(2, std::ssize(lines));
-  for (const char separator : {';', '\t', '|'}) {
-    if (lines_with(separator) >= std::max(at_least, with_commas / 2 + 1)) return separator;
-  }
-  return with_commas >= at_least || lines_with(' ') <= with_commas ? ',' : ' ';
-}
-
-/// Removes the first cell from `line`, and leaves the separator after it.
-std::string_view take_cell(std::string_view& line, char separator) {
-  const std::size_t start = std::min(line.find_first_not_of(' '), line.size());
-  std::size_t end = start;
-  if (line.substr(start).starts_with('"')) {
-    // A doubled quote closes the cell and opens it again.
-    while (end < line.size() && line[end] == '"' && line.find('"', end + 1) != line.npos) {
-      end = line.find('"', end + 1) + 1;
-    }
-  }
-  end = std::min(line.find(separator, end), line.size());
-  const std::string_view cell = trim(line.substr(0, end));
-  line.remove_prefix(end);
-  const bool is_quoted = cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"');
-  return is_quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
-}
-
-/// Stops one past the most columns.
-std::vector<std::string_view> split_cells(std::string_view line, char separator) {
-  if (separator == ' ') line = trim(line);
-  std::vector<std::string_view> cells{take_cell(line, separator)};
-  while (!line.empty() && std::ssize(cells) <= kMaxCsvColumns) {
-    line.remove_prefix(1);
-    cells.push_back(take_cell(line, separator));
-  }
-  return cells;
-}
-
-std::optional<double> read_with_mark(std::string_view cell, char decimal_mark) {
-  const std::optional<std::string> plain = spell_plainly(cell, decimal_mark);
-  return plain ? to_number(*plain) : std::nullopt;
-}
-
-/// TextFile::lines() would trim the tabs that stand for empty cells.
-std::vector<TextFile::Line> lines_with_cells(const TextFile& file) {
-  std::vector<TextFile::Line> lines;
-  int number = 0;
-  for (std::string_view rest = file.text(); !rest.empty() && std::ssize(lines) <= kMaxCsvCells;) {
-    const std::string_view line = take_line(rest);
-    ++number;
-    const std::string_view trimmed = trim(line);
-    if (trimmed.empty() || is_comment(trimmed) || is_rule(trimmed)) continue;
-    lines.push_back({number, line});
-  }
-  return lines;
+/// An empty line, a ruled one or a comment. A failed formula, such as #DIV/0!, is no comment.
+bool is_skipped(std::string_view line) {
+  const std::string_view first = line.substr(0, line.find_first_of(",;|\t "));
+  if (line.starts_with('#')) return first != "#N/A" && first.find_first_of("!?", 2) == first.npos;
+  return line.find_first_not_of("|+-=: ") == line.npos &&
+         (line.find_first_of("|=") != line.npos || line.find("--") != line.npos || line.empty());
 }
 
 }  // namespace
 
-Csv::Csv(const TextFile& file, const RowCheck& check) {
-  const std::vector<TextFile::Line> lines = lines_with_cells(file);
-  separator_ = find_separator(lines);
-  std::int64_t cell_count = 0;
-  for (const TextFile::Line& line : lines) {
-    std::vector<std::string_view> cells = split_cells(line.text, separator_);
-    cell_count += std::ssize(cells);
-    if (std::ssize(cells) > kMaxCsvColumns || cell_count > kMaxCsvCells) {
-      throw InputError(
-          file.location(line.number),
-          fmt::format("passes the limit of {} or {}; list only what is not zero",
-                      format_count(kMaxCsvColumns, "column"), format_count(kMaxCsvCells, "cell")));
-    }
-    if (declared_separator(line.text) || std::ranges::all_of(cells, &std::string_view::empty))
+CsvReader::CsvReader(const TextFile& file, Dialect dialect)
+    : file_(file), dialect_(dialect), rest_(file.text()) {
+  cells_.reserve(rest_.size());  // The cells are never longer than the text, so they never move.
+  while (line_ + 1 < dialect.first_line) next_line();
+}
+
+std::string_view CsvReader::next_line() {
+  ++line_;
+  return take_line(rest_);
+}
+
+bool CsvReader::next(Row& row) {
+  while (!rest_.empty()) {
+    row.line = line_ + 1;
+    row.cells.clear();
+    if (is_skipped(trim(rest_.substr(0, rest_.find('\n'))))) {
+      next_line();
       continue;
-    rows_.push_back({line.number, std::move(cells)});
-    check(rows_.back());
+    }
+    split_row(row);
+    if (!std::ranges::all_of(row.cells, &std::string_view::empty)) return true;
   }
-  find_decimal_mark();
+  return false;
 }
 
-/// The first cell that is a number under only one convention settles it for the file.
-void Csv::find_decimal_mark() {
-  for (const Row& row : rows_) {
-    if (row.cells.size() == 1 && rows_.size() > 1) continue;  // A title.
-    for (std::string_view cell : row.cells) {
-      if (cell.find_first_of(".,") == cell.npos) continue;
-      if (const std::string_view digits = digits_of_size(cell); !digits.empty()) cell = digits;
-      decimal_mark_ = decimal_mark_of(cell);
-      if (decimal_mark_) return;
+void CsvReader::split_row(Row& row) {
+  struct Sink {
+    CsvReader& reader;
+    Row& row;
+    bool has_ended = false;
+  } sink{*this, row};
+  const auto on_cell = [](void* text, std::size_t size, void* state) {
+    auto& [reader, to, has_ended] = *static_cast<Sink*>(state);
+    if ((size == 0 && reader.dialect_.separator == ' ') || to.cells.size() > kMaxCsvColumns) return;
+    const std::string_view kept = reader.cells_.append(static_cast<char*>(text), size);
+    to.cells.push_back(trim(kept.substr(kept.size() - size)));
+  };
+  const auto on_row = [](int, void* state) { static_cast<Sink*>(state)->has_ended = true; };
+
+  csv_parser parser{};
+  csv_init(&parser, CSV_REPALL_NL);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> release(&parser, csv_free);
+  csv_set_delim(&parser, dialect_.separator);
+  while (!sink.has_ended) {  // A quoted cell may span lines.
+    if (rest_.empty()) throw InputError(file_.location(row.line), "a quote here never closes");
+    const std::string_view line = next_line();
+    const std::size_t size =
+        dialect_.has_trailing_comments ? std::min(line.find('#'), line.size()) : line.size();
+    csv_set_blk_size(&parser, csv_get_buffer_size(&parser) + size + 2);
+    csv_parse(&parser, line.data(), size, on_cell, on_row, &sink);
+    if (size == line.size()) csv_parse(&parser, "\n", 1, on_cell, on_row, &sink);
+    if (csv_error(&parser) != CSV_SUCCESS) throw std::bad_alloc();
+    if (size < line.size()) sink.has_ended = csv_fini(&parser, on_cell, on_row, &sink) == 0;
+  }
+  if (row.cells.size() <= kMaxCsvColumns) return;
+  throw InputError(file_.location(row.line),
+                   "passes the limit of " + format_count(kMaxCsvColumns, "column"));
+}
+
+std::string CsvReader::plain(std::string_view cell,
+                             const std::function<bool(const Row&)>& is_record) {
+  const std::string_view digits = digits_before_unit(cell);
+  const std::string unit(cell.substr(digits.size()));
+  if (const std::optional<std::string> spelt = spell_if_unambiguous(digits)) return *spelt + unit;
+  if (!spell_plainly(digits, '.')) return std::string(cell);
+  if (!decimal_marks_) {
+    decimal_marks_.emplace();
+    CsvReader again(file_, dialect_);
+    for (Row row; again.next(row);) {
+      if (!is_record(row)) continue;
+      for (const std::string_view other : row.cells) {
+        const bool takes_point = spell_plainly(digits_before_unit(other), '.').has_value();
+        const bool takes_comma = spell_plainly(digits_before_unit(other), ',').has_value();
+        if (takes_point != takes_comma) decimal_marks_->insert(takes_point ? '.' : ',');
+      }
     }
   }
-}
-
-bool Csv::is_number(std::string_view cell) {
-  return to_number(cell) || read_with_mark(cell, '.') || read_with_mark(cell, ',');
-}
-
-std::string_view Csv::digits_of_size(std::string_view cell) {
-  if (!cell.ends_with('B') && !cell.ends_with('b')) return {};
-  const std::string_view digits = cell.substr(0, cell.find_last_of("0123456789.") + 1);
-  return trim(cell.substr(digits.size())).size() <= 3 && is_number(digits) ? digits : "";
-}
-
-std::optional<double> Csv::number(std::string_view cell) const {
-  if (cell.find_first_of(".,' ") == cell.npos) return to_number(cell);
-  if (decimal_mark_) return read_with_mark(cell, *decimal_mark_);
-  const std::optional<double> with_point = read_with_mark(cell, '.');
+  if (decimal_marks_->size() == 1) return *spell_plainly(digits, *decimal_marks_->begin()) + unit;
   // Where a point groups thousands, spreadsheets save with semicolons and copy with tabs.
-  const bool is_in_doubt = separator_ == ';' || separator_ == '\t' || cell.find(',') != cell.npos;
-  if (is_in_doubt && with_point != read_with_mark(cell, ',')) {
-    throw InputError(std::string(kAmbiguousMark));
+  const bool is_in_doubt = dialect_.separator == ';' || dialect_.separator == '\t';
+  if (decimal_marks_->empty() && !is_in_doubt && to_number(digits)) return std::string(cell);
+  throw InputError("has a mark that could group thousands or begin decimals; write 1000 or 1.0");
+}
+
+char find_separator(const TextFile& file) {
+  std::vector<std::string_view> lines;
+  for (std::string_view rest = file.text(); !rest.empty() && lines.size() < 100;) {
+    const std::string_view line = take_line(rest);
+    if (!is_skipped(trim(line))) lines.push_back(line);
   }
-  return with_point;
+  const auto with = [&](char letter) {
+    return std::ranges::count_if(lines, [=](auto line) { return line.find(letter) != line.npos; });
+  };
+  const std::ptrdiff_t enough = std::min<std::ptrdiff_t>(2, std::ssize(lines));
+  // Commas come after these, between which they may be decimal marks.
+  for (const char separator : {';', '\t', '|'}) {
+    if (with(separator) >= std::max(enough, with(',') / 2 + 1)) return separator;
+  }
+  return with(',') >= enough || with(' ') <= with(',') ? ',' : ' ';
 }
 
 std::string csv_cell(std::string_view text) {

@@ -2,56 +2,56 @@
 
 #include <functional>
 #include <optional>
-#include <string>
-#include <string_view>
+#include <set>
 #include <vector>
 
 #include "io/text_file.h"
 
 namespace sennit {
 
-inline constexpr int kMaxCsvColumns = 16'384;  // As many as a spreadsheet has.
-inline constexpr std::int64_t kMaxCsvCells = 100'000'000;
+inline constexpr int kMaxCsvColumns = 65'536;
 
-/// A table as people and spreadsheets save it: cells between commas, semicolons, tabs, bars or
-/// spaces, quoted or not, with decimal points or decimal commas. Points into its TextFile.
-class Csv {
+/// The one table reader. It passes over `#` comments, ruled lines and rows of empty cells.
+class CsvReader {
  public:
-  struct Row {
-    int line = 0;
-    /// Trimmed, and without their quotes.
-    std::vector<std::string_view> cells;
+  struct Dialect {
+    char separator = ',';  // ' ' stands for any run of spaces.
+    int first_line = 1;
+    bool has_trailing_comments = false;
   };
 
-  /// Sees each row as it is split, and may throw to spare the memory that the rest would take.
-  using RowCheck = std::function<void(const Row&)>;
+  struct Row {
+    int line = 0;
+    std::vector<std::string_view> cells;  // Trimmed and unquoted. They point into the reader.
+  };
 
-  Csv(const TextFile& file, const RowCheck& check);
-  Csv(TextFile&&, const RowCheck&) = delete;
+  /// `file` outlives the reader.
+  CsvReader(const TextFile& file, Dialect dialect);
+  CsvReader(const CsvReader&) = delete;
 
-  /// Without comments (`#`), ruled lines and rows of empty cells.
-  [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
+  /// Returns false at the end of the file.
+  bool next(Row& row);
 
-  /// Whether a cell is a number under any convention for decimals and thousands.
-  static bool is_number(std::string_view cell);
-
-  /// The number in a cell such as "1,5 MB". Empty if the cell is no size.
-  static std::string_view digits_of_size(std::string_view cell);
-
-  /// A cell's value, or nothing if it is no number under this file's convention. Throws an
-  /// InputError, to follow the cell's text, if nothing in the file shows what "1,000" means.
-  [[nodiscard]] std::optional<double> number(std::string_view cell) const;
+  /// Respells a cell's number as C++ reads it: "1,5us" becomes "1.5us". "1,000" is read by the
+  /// decimal mark of the rows that are records, and is an InputError if they show none or both.
+  std::string plain(std::string_view cell, const std::function<bool(const Row&)>& is_record);
 
  private:
-  void find_decimal_mark();
+  std::string_view next_line();
+  void split_row(Row& row);
 
-  char separator_;
-  std::vector<Row> rows_;
-  std::optional<char> decimal_mark_;
+  const TextFile& file_;
+  Dialect dialect_;
+  std::string_view rest_;
+  int line_ = 0;
+  std::string cells_;
+  std::optional<std::set<char>> decimal_marks_;  // Sought when a number first needs them.
 };
 
-/// Text as a cell: quoted where CSV needs it, and never in a form that a spreadsheet would run as a
-/// formula.
+/// The separator that most of the first lines have, so that a title's punctuation does not count.
+char find_separator(const TextFile& file);
+
+/// Writes text as a cell: quoted where CSV needs it, and never as a formula for a spreadsheet.
 std::string csv_cell(std::string_view text);
 
 }  // namespace sennit

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "io/text_file.h"
@@ -18,19 +17,17 @@ struct MatrixFile {
   };
 
   int ports = 0;
-  /// The nonzero ones, in the file's order. A list may name a pair twice; the amounts add up.
-  std::vector<Entry> entries;
-  /// One a port, or none if the file does not name its ports.
-  std::vector<std::string> labels;
-  /// Whether amounts had units, as in "4MB" or under "size (MB)". They are then in bytes.
-  bool has_sizes = false;
-  /// What was skipped or assumed, to be shown to the user.
+  std::vector<Entry> entries;       // The nonzero ones, in order. A list may name a pair twice.
+  std::vector<std::string> labels;  // One for each port, or none if the file names no ports.
+  bool has_sizes = false;           // Whether the amounts had units. They are then in bytes.
   std::vector<std::string> warnings;
 };
 
-/// Reads a square table with a row a sender, with or without labels, or a list of
-/// `source,destination,amount` rows. Throws an InputError that names the row and column of a
-/// mistake.
-MatrixFile read_matrix(const TextFile& file, int most_ports);
+/// What the caller takes a number without a unit to be.
+enum class PlainAmounts : std::uint8_t { kBytes, kAnyUnit };
+
+/// Reads a table with a row for each sender, or a list of `source,destination,amount` rows. Throws
+/// an InputError that names the row and column of a mistake.
+MatrixFile read_matrix(const TextFile& file, int max_ports, PlainAmounts plain_amounts);
 
 }  // namespace sennit

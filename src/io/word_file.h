@@ -1,12 +1,8 @@
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "io/text_file.h"
+#include "io/csv.h"
 
 namespace sennit {
 
@@ -15,60 +11,54 @@ inline constexpr int kMaxTitleLines = 8;
 /// Says that what stands above `line` was skipped.
 std::string title_warning(const TextFile& file, int line);
 
-/// Lines of words, as htsim and ns-3 write them and as people and spreadsheets save them again:
-/// under a title, between semicolons or commas, quoted, and with decimal commas. '#' starts a
-/// comment. Every mistake is an InputError with its line.
+/// Lines of words, as htsim and ns-3 write them and as spreadsheets save them again. Every mistake
+/// is an InputError with its line, in which `what` names the word.
 class WordFile {
  public:
-  /// The data begin at the first line that one of `keywords` opens, or with none, that numbers do.
-  /// `file` outlives this.
-  WordFile(const TextFile& file, std::span<const std::string_view> keywords,
-           std::vector<std::string>& warnings);
+  using Words = std::span<const std::string_view>;
+
+  /// The data begin at the first line that one of `keywords` opens or, without any, that numbers
+  /// open. `file` and `warnings` outlive this.
+  WordFile(const TextFile& file, Words keywords, std::vector<std::string>& warnings);
 
   /// Whether the data are bare numbers, as ns-3's are and htsim's are not.
   static bool opens_with_numbers(const TextFile& file);
 
-  /// Moves to the next line that has words. False at the end of the file.
+  /// Moves to the next line that has words. Returns false at the end of the file.
   bool next_line();
+  /// Moves to record `index` of the `count` that the file declares, past labels above the first.
+  void next_record(std::int64_t index, std::int64_t count);
+  /// Only the declared records are read, since ns-3's files end in prose or in spare records.
+  void warn_of_more_records(std::string_view noun, std::int64_t count);
 
-  [[nodiscard]] const std::vector<std::string_view>& words() const { return cursor_.words; }
-  /// Of a line that a spreadsheet saved, with the empty ones. Otherwise 1.
-  [[nodiscard]] int cells() const { return cursor_.cells; }
-  [[nodiscard]] Location location() const { return file_.location(cursor_.line); }
+  [[nodiscard]] const std::vector<std::string_view>& words() const { return words_; }
+  /// The line's cells between commas or semicolons, the empty ones included.
+  [[nodiscard]] std::size_t cells() const;
+  [[nodiscard]] Location location() const { return file_.location(row_.line); }
 
-  /// A number, and any unit after it, as C++ reads it: "1,5us" is "1.5us". Other words stay as they
-  /// are. Refuses "1,000" unless the file shows what it means. `what` names the word in messages.
-  [[nodiscard]] std::string plain(std::string_view what, std::string_view word);
-  [[nodiscard]] std::int64_t integer(std::string_view what, std::string_view word,
-                                     std::int64_t least, std::int64_t most);
-  [[nodiscard]] double number(std::string_view what, std::string_view word, double least,
-                              double most);
+  /// Gives `parse` the word as C++ reads numbers.
+  template <class Parse>
+  auto value(std::string_view what, std::string_view word, Parse parse) try {
+    return parse(plain(word));
+  } catch (const InputError& error) {
+    refuse(std::string(what) + " \"" + std::string(word) + "\" " + error.what());
+  }
+  std::int64_t integer(std::string_view what, std::string_view word, std::int64_t min,
+                       std::int64_t max);
+  double number(std::string_view what, std::string_view word, double min, double max);
 
   [[noreturn]] void refuse(std::string_view problem) const;
 
  private:
-  struct Cursor {
-    std::string_view rest;
-    bool splits_at_commas = false;
-    int line = 0;
-    int cells = 0;
-    std::string_view text;
-    std::vector<std::string_view> words;
-
-    bool advance();
-  };
-
-  void skip_title(std::span<const std::string_view> keywords, std::vector<std::string>& warnings);
-  void find_separator();
-  [[nodiscard]] std::optional<char> find_decimal_mark() const;
+  std::string plain(std::string_view word);
 
   const TextFile& file_;
-  Cursor start_;
-  Cursor cursor_;
-  int first_line_ = 0;
-  std::string_view remark_on_title_;  // For a mistake in the first line that is read.
-  bool has_semicolons_ = false;
-  std::optional<char> decimal_mark_;  // Sought when a number first needs it.
+  std::vector<std::string>& warnings_;
+  std::string_view remark_;  // On the title, for a mistake in the first line that is read.
+  CsvReader::Dialect dialect_;
+  CsvReader reader_;
+  CsvReader::Row row_;
+  std::vector<std::string_view> words_;
 };
 
 }  // namespace sennit

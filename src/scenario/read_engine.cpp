@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include "core/machine.h"
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "io/usable_memory.h"
 #include "scenario/read_circuits.h"
 #include "scenario/readers.h"
 #include "sim/analysis/memory.h"

@@ -98,7 +98,7 @@ WorkloadPointer read_requests(Section& job, const JobSetting& setting) {
 }
 
 WorkloadPointer read_matrix_job(Section& job, const JobSetting& setting) {
-  const MatrixFile matrix = read_matrix(job.file("file"), fabric::kMaxGpus);
+  const MatrixFile matrix = read_matrix(job.file("file"), fabric::kMaxGpus, PlainAmounts::kBytes);
   if (matrix.ports > setting.ranks) {
     job.refuse(
         "file",

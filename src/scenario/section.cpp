@@ -7,7 +7,6 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "io/decimal_mark.h"
 #include "scenario/document.h"
 #include "scenario/keys.h"
 

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "core/strings.h"
 #include "study/bill.h"
 #include "study/common_engine.h"
 #include "study/fault_trials.h"
@@ -27,7 +26,7 @@ int find_job(const scenario::Scenario& scenario, const std::optional<std::string
   }
   std::vector<std::string_view> names;
   for (int index = 0; index < std::ssize(jobs); ++index) {
-    if (jobs[index].name == *wanted || to_integer(*wanted) == index) return index;
+    if (jobs[index].name == *wanted) return index;
     names.emplace_back(jobs[index].name);
   }
   throw InputError(

@@ -24,7 +24,7 @@ struct Goodput {
   [[nodiscard]] double gpu_hours(double seconds) const { return seconds * gpus / 3600; }
 };
 
-/// Reads the scenario and simulates nothing. `job` is a name or a number; without it the first
+/// Reads the scenario and simulates nothing. `job` is a name; without it the first
 /// training job is taken, or else the first job.
 Goodput prepare_goodput(scenario::Document document, const std::optional<std::string>& job);
 

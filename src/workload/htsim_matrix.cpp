@@ -20,8 +20,8 @@ constexpr auto kLineKeywords = std::to_array<std::string_view>(
 constexpr auto kFlowKeywords = std::to_array<std::string_view>(
     {"id", "start", "size", "trigger", "send_done_trigger", "recv_done_trigger", "msg", "prio"});
 
-constexpr std::int64_t kLargestId = 999'999'999;
-constexpr double kLatestStartUs = 1e12;
+constexpr std::int64_t kMaxId = 999'999'999;
+constexpr double kMaxStartUs = 1e12;
 
 /// htsim's own generators write picoseconds, which its programs, and we, read as microseconds.
 constexpr Duration kSuspiciousStart = 1s;
@@ -83,8 +83,8 @@ class MatrixReader {
           "target = \"plane0/spine2/up1\"");
     }
     if (words.size() != 2) refuse(fmt::format("{} takes one whole number", words[0]));
-    const std::int64_t most = words[0] == "connections" ? kMaxListedFlows : kLargestId;
-    const Count count{lines_.integer(words[0], words[1], 0, most), lines_.location().line};
+    const std::int64_t max = words[0] == "connections" ? kMaxListedFlows : kMaxId;
+    const Count count{lines_.integer(words[0], words[1], 0, max), lines_.location().line};
     if (!counts_.try_emplace(std::string(words[0]), count).second) {
       refuse(fmt::format("{} is given twice; remove one", words[0]));
     }
@@ -96,13 +96,11 @@ class MatrixReader {
     if ((!is_barrier && !is_simple) || words[1] != "id") {
       refuse(R"(a trigger is "trigger id K" and then "oneshot", "multishot" or "barrier count C")");
     }
-    const auto id =
-        static_cast<std::uint32_t>(lines_.integer("trigger id", words[2], 1, kLargestId));
+    const auto id = static_cast<std::uint32_t>(lines_.integer("trigger id", words[2], 1, kMaxId));
     if (!declared_triggers_.insert(id).second) {
       refuse(fmt::format("trigger {} is declared twice; remove one", id));
     }
-    const std::int64_t activations =
-        is_barrier ? lines_.integer("count", words[5], 1, kLargestId) : 1;
+    const std::int64_t activations = is_barrier ? lines_.integer("count", words[5], 1, kMaxId) : 1;
     trace_.triggers.push_back({id, static_cast<int>(activations), words[3] == "multishot"});
   }
 
@@ -127,7 +125,7 @@ class MatrixReader {
     for (const auto& [keyword, value] : fields) apply(keyword, value, flow);
     if (const auto id = fields.find("id"); id != fields.end()) {
       // Messages that share an id share a connection, as all flows between two nodes do here.
-      const bool is_new = flow_ids_.insert(lines_.integer("id", id->second, 0, kLargestId)).second;
+      const bool is_new = flow_ids_.insert(lines_.integer("id", id->second, 0, kMaxId)).second;
       if (!is_new && !fields.contains("msg")) {
         refuse(fmt::format("id {} is used twice; give each flow its own", id->second));
       }
@@ -164,7 +162,7 @@ class MatrixReader {
   }
 
   Duration start_time(std::string_view text) {
-    const double microseconds = lines_.number("start, in microseconds,", text, 0, kLatestStartUs);
+    const double microseconds = lines_.number("start, in microseconds,", text, 0, kMaxStartUs);
     const Duration start(std::llround(microseconds * 1e6));
     if (start >= kSuspiciousStart) {
       warn_once("start", fmt::format("start {} is read as microseconds, which is {}; htsim's "
@@ -175,7 +173,7 @@ class MatrixReader {
   }
 
   std::uint32_t name_trigger(std::string_view text) {
-    const auto id = static_cast<std::uint32_t>(lines_.integer("trigger", text, 1, kLargestId));
+    const auto id = static_cast<std::uint32_t>(lines_.integer("trigger", text, 1, kMaxId));
     named_triggers_.try_emplace(id, lines_.location().line);
     return id;
   }

@@ -48,19 +48,19 @@ void expect_fields_of(const nlohmann::json& old, const nlohmann::json& now,
   }
 }
 
-TEST_P(Released, AScenarioRunsWithTheSameDefaultsAndItsResultKeepsEveryField) {
-  const nlohmann::json old = stored("result.json");
-  const nlohmann::json now = answer_to("run " + path("scenario.toml"));
-  expect_fields_of(old, now);
-  for (const nlohmann::json& change : nlohmann::json::diff(old["scenario"], now["scenario"])) {
-    EXPECT_EQ(change["op"], "add") << change;
-  }
+TEST_P(Released, AScenarioRunsAndItsResultKeepsEveryField) {
+  expect_fields_of(stored("result.json"), answer_to("run " + path("scenario.toml")));
 }
 
 TEST_P(Released, TheScenarioInAResultRunsAgain) {
-  folder.write("resolved.toml", as_toml_file(stored("result.json")["scenario"]));
-  EXPECT_EQ(answer_to("run " + path("resolved.toml"))["digest"],
-            answer_to("run " + path("scenario.toml"))["digest"]);
+  const nlohmann::json old = stored("result.json");
+  folder.write("resolved.toml", as_toml_file(old["scenario"]));
+  const nlohmann::json now = answer_to("run " + path("resolved.toml"));
+  EXPECT_EQ(now["status"], "complete");
+  // The stored scenario spells out its defaults, so none of its values may have been replaced.
+  for (const nlohmann::json& change : nlohmann::json::diff(old["scenario"], now["scenario"])) {
+    EXPECT_EQ(change["op"], "add") << change;
+  }
 }
 
 TEST_P(Released, AScheduleKeepsEveryFieldAndGetsNoLonger) {

@@ -113,8 +113,8 @@ TEST(OverUdp, WorksWithoutOffloads) {
 std::vector<std::string> usid_paths(const std::string& map, const char* from, const char* to) {
   using comm::udp::IpAddress;
   std::vector<std::string> paths;
-  for (const IpAddress& path : comm::udp::FabricMap(TextFile("map", map))
-                                   .paths(*IpAddress::parse(from), *IpAddress::parse(to)))
+  for (const IpAddress& path :
+       comm::udp::FabricMap("map", map).paths(*IpAddress::parse(from), *IpAddress::parse(to)))
     paths.push_back(path.to_string());
   return paths;
 }
@@ -129,6 +129,22 @@ TEST(FabricMap, SpellsOutEachWayBetweenTwoHosts) {
   EXPECT_THAT(usid_paths(map, "fd::1", "fd::2"), ElementsAre("fcbb:bb00:1:f001::"));
   EXPECT_THAT(refusal_of([&] { usid_paths(map, "fd::1", "fd::4"); }), HasSubstr("no plane's"));
   EXPECT_THAT(refusal_of([&] { usid_paths(map, "fd::1", "fd::5"); }), HasSubstr("no host fd::5"));
+}
+
+TEST(FabricMap, ReadsWhatWindowsSaved) {
+  const std::string text = "PLANE 1:2\r\nhost\tfd::1 1 a\r\nhost fd::2 1 b\r\n";
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : text) utf16 += {letter, '\0'};
+  for (const std::string& map : {"\ufeff" + text, utf16}) {
+    EXPECT_THAT(usid_paths(map, "fd::1", "fd::2"), ElementsAre("1:2:1:b::"));
+  }
+}
+
+TEST(FabricMap, NamesWhyAFileCannotBeRead) {
+  using comm::udp::FabricMap;
+  EXPECT_THAT(refusal_of([] { FabricMap::read("no-such-map"); }), HasSubstr("No such file"));
+  EXPECT_THAT(refusal_of([] { FabricMap::read("."); }), HasSubstr("Is a directory"));
+  EXPECT_THAT(refusal_of([] { FabricMap::read("/dev/zero"); }), HasSubstr("larger than 64MiB"));
 }
 
 TEST(FabricMap, NamesTheLineAtFault) {

@@ -5,7 +5,7 @@
 #include "comm/lab_checks.h"
 #include "comm/wiretap.h"
 #include "core/random.h"
-#include "io/text_file.h"
+#include "core/strings.h"
 #include "support/files.h"
 
 namespace sennit::test {
@@ -211,11 +211,11 @@ TEST(Wire, TsharkReadsOurTrafficAsWeDo) {
                         "mrc.write_size "
                         "-e mrc.cumulative_psn -e mrc.bitmap -e mrc.nack_psn -r {1} >{1}.txt",
                         SENNIT_SOURCE_DIR, capture));
-        const TextFile answer = TextFile::read(capture + ".txt");
-        const std::vector<TextFile::Line> lines = answer.lines();
+        const std::string answer = contents_of(capture + ".txt");
+        const std::vector<std::string_view> lines = split(trim(answer), '\n');
         ASSERT_EQ(lines.size(), captured.size());
         for (std::size_t i = 0; i < lines.size(); ++i)
-          EXPECT_EQ(lines[i].text, fields_of(captured[i]));
+          EXPECT_EQ(trim(lines[i]), fields_of(captured[i]));
       },
       "command -v tshark >/dev/null || exit 127");
 }

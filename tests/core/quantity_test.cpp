@@ -16,6 +16,7 @@ TEST(Quantity, SizesAreDecimalOrBinary) {
   EXPECT_EQ(parse_bytes("2MiB"), 2 * 1024 * 1024);
   EXPECT_EQ(parse_bytes(" 1.5 kb "), 1500);
   EXPECT_EQ(parse_bytes("2e6B"), 2'000'000);
+  EXPECT_EQ(parse_bytes("1PiB"), Bytes{1} << 50);
 }
 
 TEST(Quantity, RatesAreBitsOrBytes) {
@@ -75,7 +76,6 @@ TEST(Quantity, TakesMarksThatCanMeanOnlyOneThing) {
   for (const char* text : {"2,000,000B", "2 000 000 B", "2.000.000B", "2'000kB", "2.000,0kB"}) {
     EXPECT_EQ(parse_bytes(text), 2_MB) << text;
   }
-  EXPECT_EQ(parse_bytes("1PiB"), Bytes{1} << 50);
 }
 
 }  // namespace

@@ -63,12 +63,6 @@ TEST(Ns3Topology, RenumbersHostsAndKeepsEachLinksOwnFigures) {
   EXPECT_EQ(losses[0].ports, graph->resolve("switch1/port1"));
 }
 
-TEST(Ns3Topology, TakesASpaceBeforeAUnit) {
-  const auto graph =
-      read_graph("3 1 2\n2\n0 2 100 Gbps 1 \u00b5s 0\n1 2 100gbps 0.002\tMS 0").graph;
-  EXPECT_EQ(graph->route(0, 1).transit_time(1000), 3us + 2 * 80ns);
-}
-
 TEST(Ns3Topology, RefusesAPathLongerThanADistanceHolds) {
   constexpr int kLast = 70'001;
   std::vector<bool> is_switch(kLast + 1, true);

@@ -75,7 +75,7 @@ void parse_scenario(const std::string& bytes) {
 }
 
 void parse_matrix(const std::string& bytes) {
-  const MatrixFile matrix = read_matrix({"input", bytes}, fabric::kMaxPorts);
+  const MatrixFile matrix = read_matrix({"input", bytes}, fabric::kMaxPorts, PlainAmounts::kBytes);
   for (const auto [source, destination, amount] : matrix.entries) {
     CHECK(std::min(source, destination) >= 0 && std::max(source, destination) < matrix.ports);
     CHECK(amount > 0);
@@ -165,7 +165,7 @@ void parse_sweep(const std::string& bytes) {
 
 void parse_fabric_map(const std::string& bytes) {
   using comm::udp::IpAddress;
-  const comm::udp::FabricMap map({"input", bytes});
+  const comm::udp::FabricMap map("input", bytes);
   CHECK(!map.paths(*IpAddress::parse("fd01:1::2"), *IpAddress::parse("fd01:2::2")).empty());
 }
 

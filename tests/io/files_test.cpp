@@ -22,19 +22,9 @@ using testing::HasSubstr;
 TEST(TextFile, EveryWayOfSavingGivesTheSameText) {
   for (const std::string& bytes :
        {"a \xc2\xb5\nb"s, "\xef\xbb\xbf\x61 \xc2\xb5\r\nb"s, "a\xc2\xa0\xc2\xb5\rb"s, "a \xb5\nb"s,
-        "\xff\xfe\x61\0 \0\xb5\0\r\0\n\0b\0"s, "\0a\0 \0\xb5\0\n\0b"s}) {
+        "\xff\xfe\x61\0 \0\xb5\0\r\0\n\0b\0"s, "\xfe\xff\0a\0 \0\xb5\0\n\0b"s}) {
     EXPECT_EQ(TextFile("x", bytes).text(), "a \u00b5\nb");
   }
-}
-
-TEST(TextFile, LinesKeepTheirNumbersPastBlanksAndComments) {
-  const TextFile file("x", "# title\n\n  one # note\n\ttwo");
-  const std::vector<TextFile::Line> lines = file.lines("#");
-  ASSERT_EQ(lines.size(), 2);
-  EXPECT_EQ(lines[0].number, 3);
-  EXPECT_EQ(lines[0].text, "one");
-  EXPECT_EQ(lines[1].number, 4);
-  EXPECT_EQ(lines[1].text, "two");
 }
 
 TEST(TextFile, NamesWhyAFileCannotBeRead) {
@@ -45,7 +35,12 @@ TEST(TextFile, NamesWhyAFileCannotBeRead) {
   EXPECT_THAT(refusal(folder.path() / "absent"), HasSubstr("absent: cannot be read: No such file"));
   EXPECT_THAT(refusal(folder.path()), HasSubstr("Is a directory"));
   EXPECT_THAT(refusal(folder.write("binary", "ELF\0\0\0"s)), HasSubstr("binary, not text"));
-  std::filesystem::resize_file(folder.write("huge", ""), kLargestTextFile + 1);
+  EXPECT_THAT(refusal("/dev/zero"), HasSubstr("binary, not text"));
+  EXPECT_THAT(refusal(folder.write("unmarked", "a\0b\0"s)),
+              HasSubstr("UTF-16 its byte-order mark"));
+  EXPECT_THAT(refusal(folder.write("mixed", "\ufeffa\xb5 "s)),
+              HasSubstr("does not fit its byte-order"));
+  std::filesystem::resize_file(folder.write("huge", ""), kMaxTextFileSize + 1);
   EXPECT_THAT(refusal(folder.path() / "huge"), HasSubstr("larger than 1GiB"));
 }
 

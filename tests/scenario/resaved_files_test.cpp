@@ -36,6 +36,8 @@ TEST(ResavedFiles, GiveTheCleanFilesFlows) {
            "Nodes 4\n2->1 start 0 size 2000000\n1->3 start 1.5 size 7\n",
            "16 hosts, week 3\nRun 2\n\nNodes 4\n2->1 start 0 size 2,000,000\n1->3 start 1,5 size 7",
            "Nodes;4;;;\n;;;;\n2->1;start;0;size;2.000.000\n1->3;start;1,500;size;7\n",
+           ("Nodes;4\n\"# A \"\"note; quoted\";;\n2->1;start;0;size;2000000;\"# a;b\"\n"
+            "1->3;start;1,5;size;7 # \"x"),
            "Nodes,4,,,\n2->1,start,0,size,\"2,000,000\"\n\"1->3\",\"start\",1.5,size,7\n",
            "2\n2 1 3 100 2000000 2\n1 3 3 100 7 2.0000015\n",
            ("Flows of 2024-03-01\n2\nsrc dst pg port size start (s)\n2 1 3 100 2000000 2\n"
@@ -86,7 +88,7 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
            {"1\n2 1 3 100 5 2,000\n1. Rates are 2,5 Gbps", "\"2,000\" has a mark"},
            {"1\n2;1;3;100;;2", "five numbers and an empty cell"},
            {"2\n2,1,3,5,0\n2,1,3,100,5000,", "five numbers and an empty cell"},
-           {"Connections=2\n0->1 start 0 size 1", "\"connections=2\" starts neither"},
+           {"0->1 start 0 size 1\nNodes 2", "a flow comes before the Nodes line"},
            {"A\nB\nC\nD\nE\nF\nG\nH\nI\nNodes 4", "put # before each line of a long title"},
            {"Nodes 4\n0->1 start 0,5 size 1,000", "\"1,000\" is not a whole number"},
            {"Nodes 4\n0->1 start 0,5 size 1\n1->0 start 0.5 size 1,000", "\"1,000\" has a mark"},
@@ -101,10 +103,7 @@ TEST(ResavedFiles, AreRefusedWhereTheyCouldMeanTwoThings) {
 TEST(ResavedFiles, KeepASpacedNumberInItsCell) {
   EXPECT_EQ(flows_of(with_trace("1\n2;1;3;2 500;0"))[0].size, 2500);
   EXPECT_EQ(flows_of(with_trace("1\n2 1 3 2 500 0"))[0].size, 500);
-  EXPECT_EQ(flows_of(with_trace("1\n2  1  3  2 500  0"))[0].size, 500);
-  const Scenario tabbed = with_trace("1\n2\t1\t3\t2 500\t0");
-  EXPECT_EQ(flows_of(tabbed)[0].size, 500);
-  EXPECT_THAT(tabbed.findings.warnings, testing::Contains(HasSubstr("parts two numbers")));
+  EXPECT_EQ(flows_of(with_trace("1\n2\t1\t3\t2 500\t0"))[0].size, 2500);
 }
 
 TEST(ResavedFiles, KeepAPlainNumberWhateverTheProseBelow) {

@@ -105,6 +105,17 @@ Goodput goodput_with(std::vector<std::string> settings) {
   return goodput;
 }
 
+TEST(Goodput, FindsAJobByItsNameAlone) {
+  const std::vector<std::string> settings{
+      "job=[{kind='permutation',size='1kB',name='1'},{kind='permutation',size='1kB',name='0'}]"};
+  const auto job_named = [&](const std::string& name) {
+    const TextFile file("test.toml", test::kSmallFabric);
+    return prepare_goodput(scenario::Document::parse(file, ".", settings), name).job;
+  };
+  EXPECT_EQ(job_named("0"), 1);
+  EXPECT_EQ(job_named("1"), 0);
+}
+
 Effect effect_in(const Goodput& goodput, std::string_view kind, std::string_view place) {
   for (const Hazard& hazard : goodput.hazards) {
     if (hazard.kind == kind && hazard.place == place) return hazard.effects.front();

@@ -1,14 +1,20 @@
 #include "comm/udp/fabric_map.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <fstream>
+#include <system_error>
 
 #include <fmt/core.h>
 
+#include "core/quantity.h"
 #include "core/strings.h"
 
 namespace sennit::comm::udp {
 namespace {
+
+constexpr Bytes kMaxFabricMapSize = 64_MiB;
 
 std::optional<std::uint16_t> to_group(std::string_view text) {
   std::uint16_t group = 0;
@@ -34,9 +40,31 @@ std::uint32_t read_locator(const Location& where, std::string_view text) {
 
 }  // namespace
 
-FabricMap::FabricMap(const TextFile& file) : name_(file.name()) {
-  for (const TextFile::Line& line : file.lines("#"))
-    read_line(file.location(line.number), split_words(line.text));
+FabricMap FabricMap::read(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  for (std::string block(64_KiB, 0); file;) {
+    bytes.append(block, 0, file.read(block.data(), std::ssize(block)).gcount());
+    if (std::ssize(bytes) <= kMaxFabricMapSize) continue;
+    throw InputError({path}, fmt::format("is larger than {}, the limit for a fabric map",
+                                         exact_bytes(kMaxFabricMapSize)));
+  }
+  if (file.is_open() && !file.bad()) return {path, std::move(bytes)};
+  throw InputError({path}, "cannot be read: " + std::generic_category().message(errno));
+}
+
+FabricMap::FabricMap(std::string name, std::string bytes) : name_(std::move(name)) {
+  // A map's words are ASCII, so it needs no decoder: byte-order marks and the zero bytes of UTF-16
+  // are simply dropped.
+  std::erase_if(bytes, [](char byte) {
+    return byte == 0 || std::string_view("\xef\xbb\xbf\xfe\xff").find(byte) != std::string::npos;
+  });
+  std::string_view rest = bytes;
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::string_view line = take_line(rest);
+    const std::vector<std::string_view> words = split_words(line.substr(0, line.find('#')));
+    if (!words.empty()) read_line({name_, number}, words);
+  }
   if (hosts_.empty()) throw InputError({name_}, "this fabric map has no hosts");
 }
 

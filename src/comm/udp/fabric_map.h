@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "comm/udp/ip.h"
+#include "core/error.h"
 #include "core/usid.h"
-#include "io/text_file.h"
 
 namespace sennit::comm::udp {
 
@@ -13,8 +13,9 @@ namespace sennit::comm::udp {
 /// spell a path out as an SRv6 uSID address. docs/sockets.md gives the file's format.
 class FabricMap {
  public:
-  /// Throws an InputError that names the line at fault.
-  explicit FabricMap(const TextFile& file);
+  /// These throw an InputError that names the line at fault. `name` stands for the file in it.
+  static FabricMap read(const std::string& path);
+  FabricMap(std::string name, std::string bytes);
 
   [[nodiscard]] bool has_host(const IpAddress& host) const { return hosts_.contains(host); }
 

@@ -167,7 +167,7 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
   std::optional<FabricMap> map;
   const std::vector<Words> subnets = gather_outcomes(rendezvous, settings.rank, [&] {
     own = list_interfaces();
-    if (!network.fabric_map.empty()) map.emplace(TextFile::read(network.fabric_map));
+    if (!network.fabric_map.empty()) map = FabricMap::read(network.fabric_map);
     Words words;
     for (const Interface& each : own) words.push_back(each.subnet);
     return words;

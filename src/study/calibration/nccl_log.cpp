@@ -19,7 +19,7 @@ using collective::Operation;
 using Words = std::vector<std::string_view>;
 
 /// A longer line is no part of a test, and its tags would take quadratic time to remove.
-constexpr std::size_t kLongestLogLine = 16_KiB;
+constexpr std::size_t kMaxLogLine = 16_KiB;
 
 /// Less their underscores, and before any name that is a part of them.
 constexpr auto kNcclPrograms = std::to_array<std::pair<std::string_view, std::optional<Operation>>>(
@@ -183,14 +183,16 @@ Words logged_words(std::string_view line) {
 
 std::vector<LoggedTest> split_into_tests(const TextFile& file) {
   std::vector<LoggedTest> tests(1);
-  for (const auto& [number, line] : file.lines()) {
-    if (line.size() > kLongestLogLine) continue;
+  std::string_view rest = file.text();
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::string_view line = trim(take_line(rest));
+    if (line.size() > kMaxLogLine) continue;
     const std::string text = lower_case(without_tags(line));
     const Words words = logged_words(text);
     // Anything that heads a test ends the one before, once that has rows.
-    const auto heading = [&, at = number]() -> LoggedTest& {
+    const auto heading = [&]() -> LoggedTest& {
       if (!tests.back().timings.empty()) tests.emplace_back();
-      if (tests.back().line == 0) tests.back().line = at;
+      if (tests.back().line == 0) tests.back().line = number;
       return tests.back();
     };
     const auto program = std::ranges::find_if(words, [](std::string_view word) {

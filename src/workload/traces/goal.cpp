@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "core/decimal_mark.h"
 #include "core/strings.h"
-#include "io/decimal_mark.h"
 #include "io/word_file.h"
 
 namespace sennit::workload::traces {
@@ -103,7 +103,7 @@ class GoalReader {
   GoalReader(const TextFile& file, double compute_scale, std::vector<std::string>& warnings)
       : file_(file), words_(file), compute_scale_(compute_scale), warnings_(warnings) {}
 
-  Trace read(int most_ranks) && {
+  Trace read(int max_ranks) && {
     const std::optional<int> title_lines = words_.pass_title();
     if (!words_.has(0, "num_ranks") || words_.size() != 2) {
       throw InputError(file_.location(title_lines ? words_.line() : 1),
@@ -111,11 +111,11 @@ class GoalReader {
     }
     if (title_lines > 0) warnings_.push_back(title_warning(file_, words_.line()));
     ranks_ = integer(words_[1], "num_ranks", 1, std::numeric_limits<Rank>::max());
-    if (ranks_ > most_ranks) {
+    if (ranks_ > max_ranks) {
       refuse(
           fmt::format("has {} ranks, but the job has only {}; enlarge the fabric or the "
                       "placement",
-                      format_count(ranks_), format_count(most_ranks, "GPU")));
+                      format_count(ranks_), format_count(max_ranks, "GPU")));
     }
     Trace trace(Trace::Origins::kLines, {file_.name()}, static_cast<int>(ranks_));
     std::vector<int> block_lines(ranks_);
@@ -255,15 +255,13 @@ class GoalReader {
     }
   }
 
-  [[nodiscard]] std::int64_t integer(std::string_view word, std::string_view what,
-                                     std::int64_t least, std::int64_t most) const {
+  [[nodiscard]] std::int64_t integer(std::string_view word, std::string_view what, std::int64_t min,
+                                     std::int64_t max) const {
     std::optional<std::int64_t> value = to_integer(word);
-    if (const std::optional<char> mark = value ? std::nullopt : decimal_mark_of(word)) {
-      value = to_integer(*spell_plainly(word, *mark));
-    }
-    if (!value || *value < least || *value > most) {
-      refuse(fmt::format("{} is \"{}\"; write a whole number from {} to {}{}", what, word, least,
-                         most, comma_hint(word)));
+    if (!value) value = to_integer(spell_if_unambiguous(word).value_or(""));
+    if (!value || *value < min || *value > max) {
+      refuse(fmt::format("{} is \"{}\"; write a whole number from {} to {}{}", what, word, min, max,
+                         comma_hint(word)));
     }
     return *value;
   }
@@ -295,9 +293,9 @@ bool is_goal(const TextFile& file) {
   return !WordFile::opens_with_numbers(file) && words.pass_title();
 }
 
-Trace read_goal(const TextFile& file, int most_ranks, double compute_scale,
+Trace read_goal(const TextFile& file, int max_ranks, double compute_scale,
                 std::vector<std::string>& warnings) {
-  return GoalReader(file, compute_scale, warnings).read(most_ranks);
+  return GoalReader(file, compute_scale, warnings).read(max_ranks);
 }
 
 }  // namespace sennit::workload::traces

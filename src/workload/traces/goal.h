@@ -15,7 +15,7 @@ inline constexpr Bytes kGoalEagerLimit = 65'535;
 bool is_goal(const TextFile& file);
 
 /// Reads the text form of GOAL. Every `calc` is multiplied by `compute_scale`.
-Trace read_goal(const TextFile& file, int most_ranks, double compute_scale,
+Trace read_goal(const TextFile& file, int max_ranks, double compute_scale,
                 std::vector<std::string>& warnings);
 
 }  // namespace sennit::workload::traces

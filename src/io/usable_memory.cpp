@@ -1,4 +1,4 @@
-#include "core/machine.h"
+#include "io/usable_memory.h"
 
 #include <algorithm>
 #include <filesystem>
