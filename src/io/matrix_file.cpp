@@ -42,7 +42,7 @@ bool is_amount(std::string_view cell) {
   return (unit.empty() || (unit.size() <= 3 && unit.ends_with('b'))) && opens_with_number(cell);
 }
 bool is_name(std::string_view cell) {
-  return cell.find_first_not_of("0123456789, -") != cell.npos && !is_amount(cell);
+  return cell != "-" && cell.find_first_not_of("0123456789, ") != cell.npos && !is_amount(cell);
 }
 
 bool are_rising_ports(Cells cells) {
@@ -65,12 +65,12 @@ std::size_t extent(const Row& row) {
 }
 
 /// A title opens with words, and is narrower than the data or than the header below it.
-bool opens_with_title(Rows rows) {
-  const std::size_t margin = indent(rows[0]);
-  if (margin > indent(rows.back()) || !is_name(rows[0].cells[margin])) return false;
-  return extent(rows[0]) <= margin + (extent(rows.back()) > margin + 3 ? 2 : 1) ||
-         (extent(rows[0]) < extent(rows[1]) && std::ranges::none_of(rows[0].cells, is_amount) &&
-          std::ranges::none_of(rows[1].cells, is_amount));
+bool is_title(const Row& row, const Row& next, std::size_t data_indent, std::size_t data_extent) {
+  const std::size_t margin = indent(row);
+  if (margin > data_indent || !is_name(row.cells[margin])) return false;
+  return extent(row) <= margin + (data_extent > margin + 3 ? 2 : 1) ||
+         (extent(row) < extent(next) && std::ranges::none_of(row.cells, is_amount) &&
+          std::ranges::none_of(next.cells, is_amount));
 }
 
 /// The "MB" of "size (MB)", "size_mb" or "Traffic in MB". Empty if the text names no scaled unit.
@@ -120,6 +120,8 @@ class MatrixReader {
 
   MatrixFile read(PlainAmounts plain_amounts) && {
     read_rows();
+    skip_titles_and_notes();
+    crop_margins();
     if (!read_headed_list() && !read_bare_list()) read_table();
     // A title may name a unit for another reason, so the unit can be neither applied nor ignored.
     if (plain_amounts == PlainAmounts::kBytes && !matrix_.has_sizes && unit_caption_) {
@@ -166,23 +168,30 @@ class MatrixReader {
     refuse(row, fmt::format("has at least {} ports, and the limit is {}", ports, max_ports_));
   }
 
-  /// Leaves `rows_` without the titles above, the notes and totals below, and the empty margins.
   void read_rows() {
     std::int64_t cells = 0;
     for (Row row; csv_.next(row); all_rows_.push_back(row)) {
       require_ports(row, std::ranges::count_if(row.cells, is_filled) - 2);
-      if ((cells += std::ssize(row.cells)) <= kMaxMatrixCells) continue;
+      cells += std::ssize(row.cells);
+      if (cells <= kMaxMatrixCells) continue;
       refuse(row, "passes the limit of " + format_count(kMaxMatrixCells, "cell"));
     }
     if (all_rows_.empty()) throw InputError({file_.name()}, "holds no matrix");
-    for (rows_ = all_rows_; rows_.size() > 1 && opens_with_title(rows_); rows_ = rows_.subspan(1)) {
+    rows_ = all_rows_;
+  }
+
+  void skip_titles_and_notes() {
+    const auto [left, right] = std::pair(indent(rows_.back()), extent(rows_.back()));
+    for (; rows_.size() > 1 && is_title(rows_[0], rows_[1], left, right);
+         rows_ = rows_.subspan(1)) {
       for (const std::string_view text : rows_[0].cells) note_unit_in(rows_[0], text);
     }
     const std::set<std::string_view> top(rows_[0].cells.begin(), rows_[0].cells.end());
+    const std::size_t margin = indent(rows_[std::min<std::size_t>(1, rows_.size() - 1)]);
     for (; rows_.size() > 1; rows_ = rows_.first(rows_.size() - 1)) {
       const Row& last = rows_.back();
       const std::string_view label = last.cells[indent(last)];
-      const bool is_alone = extent(last) == indent(last) + 1 && indent(last) <= indent(rows_[1]);
+      const bool is_alone = extent(last) == indent(last) + 1 && indent(last) <= margin;
       if (!is_total(label) && !(is_alone && is_name(label) && !top.contains(label))) break;
       warn(last, fmt::format("skipped the row \"{}\"", label));
       note_unit_in(last, label);
@@ -192,6 +201,9 @@ class MatrixReader {
          are_counted(Cells(rows_[0].cells).subspan(1)))) {
       refuse(rows_[0], "has a header and no rows below it");
     }
+  }
+
+  void crop_margins() {
     margin_ = indent(*std::ranges::min_element(rows_, {}, indent));
     width_ = extent(*std::ranges::max_element(rows_, {}, extent)) - margin_;
     // In a square of numbers, an empty outer column is a port that receives nothing.
@@ -270,7 +282,8 @@ class MatrixReader {
         header.cells, {"destination", "dst", "dest", "to", "receiver", "output", "target"});
     if (from.size() != 1 || to.size() != 1) return false;
     auto amount = columns_headed(header.cells, {"amount", "bytes", "size", "demand", "volume"});
-    if ((width_ = extent(header)) == 3) amount = {3 - from[0] - to[0]};
+    width_ = extent(header);
+    if (width_ == 3 && indent(header) == 0) amount = {3 - from[0] - to[0]};
     if (amount.size() != 1) refuse(header, "needs exactly one column headed amount, bytes or size");
     for (const std::size_t column : columns_headed(header.cells, {"unit", "units"})) {
       for (const Row& row : rows_) note_unit_in(row, cell(row, column));
@@ -357,7 +370,8 @@ class MatrixReader {
                          format_count(std::ssize(rows), "row"),
                          format_count(std::ssize(receivers), "column")));
     }
-    require_ports(rows[0], matrix_.ports = std::max(matrix_.ports, static_cast<int>(rows.size())));
+    matrix_.ports = std::max(matrix_.ports, static_cast<int>(rows.size()));
+    require_ports(rows[0], matrix_.ports);
     for (int source = 0; source < std::ssize(rows); ++source) {
       for (std::size_t at = 0; at < receivers.size(); ++at) {
         add_entry(source, receivers[at], rows[source], first + at);
@@ -412,10 +426,16 @@ class MatrixReader {
       row_error[from] += std::abs(received[to] - 2 * amount) - received[to];
       column_error[to] += std::abs(sent[from] - 2 * amount) - sent[from];
     }
-    for (int port = 0; port < matrix_.ports && matrix_.ports > 2; ++port) {
+    if (const std::size_t last = rows.size() - 1; last > 2 && is_blank(rows[last].cells.back())) {
+      row_error[last] -= received[last];  // The grand total may have been left out.
+      column_error[last] -= sent[last];
+    }
+    for (int port = 0; port < matrix_.ports; ++port) {
       const bool has_row = port < std::ssize(rows);
-      if (has_row && row_error[port] >= 0.03 * all) continue;
-      if (receivers.contains(port) && column_error[port] >= 0.03 * all) continue;
+      const bool is_sum_of_rows = rows.size() > 2 && row_error[port] < 0.03 * all;
+      const bool is_sum_of_columns = receivers.size() > 2 && column_error[port] < 0.03 * all;
+      if ((has_row && !is_sum_of_rows) || (receivers.contains(port) && !is_sum_of_columns))
+        continue;
       refuse(has_row ? rows[port] : rows_[0],
              fmt::format("the {} \"{}\" is the sum of the others; delete it if it holds totals, or "
                          "write a list if it is a port",

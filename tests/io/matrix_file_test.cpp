@@ -128,6 +128,7 @@ TEST(MatrixFile, RefusesTotalsUnderAnyName) {
       {",x,y\nx,0,7\ny,2,0\nИтого,2,7\n", "m.csv:4: the row \"Итого\""},
       {",x,y,Yhteensä\nx,0,7,7\ny,2,0,2\n", "m.csv:1: the column \"Yhteensä\""},
       {",x,y,S\nx,10,71,82\ny,24,5,29\nS,35,76,111\n", "the row \"S\""},  // Rounded.
+      {",x,y,z,S\nx,0,1,2,3\ny,4,0,5,9\nz,6,7,0,13\nS,10,8,7,\n", "the row \"S\""},
       {"0,7,7\n2,0,2\n2,7,9\n", "m.csv:3: the row \"2\" is the sum of the others"},
   };
   for (const auto& [text, message] : cases) EXPECT_THAT(matrix_refusal(text), HasSubstr(message));
