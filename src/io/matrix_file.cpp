@@ -220,7 +220,7 @@ class MatrixReader {
 
   /// Numbers ports as they appear.
   int port_named(const Row& row, std::size_t column) {
-    if (is_blank(cell(row, column))) refuse(row, column, "is empty; name a port");
+    if (is_blank(cell(row, column))) refuse(row, column, "is blank; name a port");
     const auto [found, is_new] = ports_.try_emplace(composed(row.cells[column]), matrix_.ports);
     const auto& [name, port] = *found;
     if (!is_new) return port;
@@ -328,10 +328,17 @@ class MatrixReader {
   void read_list(Rows rows, std::size_t from, std::size_t to, std::size_t amount) {
     if (rows.empty()) refuse(rows_[0], "has a header and no rows below it");
     const bool has_names = !to_number(cell(rows[0], from));
+    const auto port_in = [&](const Row& row, std::size_t column) {
+      if (!has_names) return port_numbered(row, column);
+      if (!to_number(cell(row, column))) return port_named(row, column);
+      refuse(row, column,
+             fmt::format("is a number, but \"{:.40}\" is a name; give all ports one or the other",
+                         rows[0].cells[from]));
+    };
     for (const Row& row : rows) {
       if (extent(row) > width_) refuse(row, width_, "is one cell too many");
-      const int source = has_names ? port_named(row, from) : port_numbered(row, from);
-      add_entry(source, has_names ? port_named(row, to) : port_numbered(row, to), row, amount);
+      const int source = port_in(row, from);
+      add_entry(source, port_in(row, to), row, amount);
     }
   }
 

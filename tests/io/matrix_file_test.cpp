@@ -200,6 +200,7 @@ TEST(MatrixFile, NamesTheRowAndColumnOfAMistake) {
       {",a,a\na,0,1\nb,1,0\n", "row 1, column 3: \"a\" labels two columns"},
       {"src,dst,bytes\n0,16,5\n", "row 2, column 2: \"16\" is not a port from 0 to 15"},
       {"src,dst,bytes\n0,1,1,500\n", "row 2, column 4: \"500\" is one cell too many"},
+      {"src,dst,bytes\nn/a,1,5\n1,0,5\n", "\"1\" is a number, but \"n/a\" is a name"},
       {"src,dst,bytes\n0,1\n", "row 2, column 3: is missing"},
       {"\n,,\n", "holds no matrix"},
   };
