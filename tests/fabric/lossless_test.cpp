@@ -5,6 +5,7 @@
 #include "fabric/headroom.h"
 #include "fabric/ns3_topology.h"
 #include "fabric/router.h"
+#include "io/csv.h"
 #include "support/errors.h"
 #include "support/files.h"
 
@@ -25,14 +26,16 @@ TEST(Headroom, ReproducesTheSn5600sTable) {
       test::outside_data("sonic/pg_profile_lookup-nvidia-sn5600.ini");
   if (!exists(path)) GTEST_SKIP() << "outside data is absent";
   const TextFile table = TextFile::read(path);
-  ASSERT_EQ(table.lines("#").size(), 24);
-  for (const auto& [line, text] : table.lines("#")) {
-    const std::vector<std::string_view> row = split_words(text);
+  CsvReader reader(table, {' '});
+  int rows = 0;
+  for (CsvReader::Row read; reader.next(read); ++rows) {
+    const std::vector<std::string_view>& row = read.cells;
     const HeadroomPlan plan = plan_headroom(
         {1_Mbps * *to_integer(row[0]), *to_number(row[1].substr(0, row[1].size() - 1))});
-    EXPECT_EQ(plan.xon, to_integer(row[3])) << text;
-    EXPECT_EQ(plan.xoff, to_integer(row[4])) << text;
+    EXPECT_EQ(plan.xon, to_integer(row[3])) << read.line;
+    EXPECT_EQ(plan.xoff, to_integer(row[4])) << read.line;
   }
+  EXPECT_EQ(rows, 24);
 }
 
 /// Switches 0, 1 and 2 in a triangle, with hosts 3, 4 and 5 on them.
