@@ -28,7 +28,8 @@ JointRank::JointRank(const Comm& comm, std::size_t blocks)
       monitor_(comm.get()->group(), windows_.report(), comm.get()->settings().timeout) {}
 
 Launch JointRank::plan(const comm::Arguments& arguments, const sennit_options& options) {
-  return planner_.plan(checked_gpu_call(arguments, options, comm_.get()->settings()));
+  return planner_.plan(
+      comm::checked_call(arguments, options, comm_.get()->settings(), planner_.algorithms()));
 }
 
 void JointRank::together(const Launch& launch,

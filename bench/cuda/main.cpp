@@ -137,6 +137,8 @@ class Stopwatch {
   void print_latency() {
     say("\n{:>10} {:>9} {:>9} {:>9}  DDA below the ring (aim: 30%)\n", "bytes", "flat us",
         "tree us", "ring us");
+    const comm::AlgorithmTable algorithms(collective::built_in_algorithms(),
+                                          comm::gpu_costs(comm_.size()));
     for (const std::size_t bytes : effort_.latency_bytes) {
       const auto time_of = [&](int algorithm) {
         return 1e6 * time(Operation::kAllReduce, bytes, {.algorithm = algorithm});
@@ -144,8 +146,9 @@ class Stopwatch {
       const double flat = time_of(SENNIT_ALGORITHM_DDA_FLAT);
       const double tree = time_of(SENNIT_ALGORITHM_DDA_TREE);
       const double ring = time_of(SENNIT_ALGORITHM_RING);
-      const bool is_flat =
-          comm::cuda::choose_all_reduce(bytes, comm_.size()) == comm::Algorithm::kDdaFlat;
+      comm::Call chosen{Operation::kAllReduce};
+      algorithms.choose(chosen, SENNIT_ALGORITHM_AUTO, bytes);
+      const bool is_flat = chosen.algorithm == SENNIT_ALGORITHM_DDA_FLAT;
       say("{:>10} {:>9.2f} {:>9.2f} {:>9.2f}  {:.0f}%\n", bytes, flat, tree, ring,
           100 * (1 - (is_flat ? flat : tree) / ring));
     }
@@ -183,7 +186,7 @@ class Stopwatch {
 
   double time(Operation operation, std::size_t bytes, const sennit_options& options) {
     const std::size_t count =
-        bytes / sizeof(float) / (comm::counts_a_slice(operation) ? comm_.size() : 1);
+        bytes / sizeof(float) / (counts_a_slice(operation) ? comm_.size() : 1);
     return joint_.time(
         joint_.plan({operation, send_.get(), recv_.get(), count, SENNIT_FLOAT32}, options),
         effort_.calls);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "sennit/plugin/algorithm.hpp"
 #include "sennit/plugin/registry.hpp"
 
 namespace sennit {

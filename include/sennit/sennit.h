@@ -165,7 +165,14 @@ enum {
   SENNIT_ALGORITHM_DDA_FLAT = 1, /* All-reduce. */
   SENNIT_ALGORITHM_DDA_TREE = 2, /* All-reduce. */
   SENNIT_ALGORITHM_DIRECT = 3,
-  SENNIT_ALGORITHM_RING = 4 /* All-reduce, reduce-scatter and all-gather. */
+  SENNIT_ALGORITHM_RING = 4,
+  SENNIT_ALGORITHM_HALVING_DOUBLING = 5,
+  SENNIT_ALGORITHM_TREE = 6, /* All but all-to-all. */
+  SENNIT_ALGORITHM_PAIRWISE = 7,
+  /* All-reduce, reduce-scatter and all-gather: inside each host first. */
+  SENNIT_ALGORITHM_HIERARCHICAL = 8,
+  /* It needs switches that reduce (NVLS), so only the simulator runs it. The library refuses it. */
+  SENNIT_ALGORITHM_IN_SWITCH = 9
 };
 
 /* The last argument of every operation's fuller form. Null means the defaults. */

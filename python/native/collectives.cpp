@@ -181,9 +181,9 @@ Rank::Request set_timeout(Rank& self, std::int64_t milliseconds, bool wait) {
 
 Rank::Request post(Rank& self, bool sending, Address data, std::size_t count, sennit_dtype dtype,
                    int peer, std::int64_t tag, py::object owners) {
-  const comm::Mailbox::Letter letter{peer, tag, at<std::byte>(data), count,
-                                     comm::checked_type(dtype)};
-  return sending ? self.send(letter, std::move(owners)) : self.receive(letter, std::move(owners));
+  const comm::TagMatcher::TaggedMessage message{peer, tag, at<std::byte>(data), count,
+                                                comm::checked_type(dtype)};
+  return sending ? self.send(message, std::move(owners)) : self.receive(message, std::move(owners));
 }
 
 py::list paths(const Rank& self) {

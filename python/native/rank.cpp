@@ -92,23 +92,23 @@ Rank::Request Rank::run(const Start& start, py::object owners, bool wait) {
   return keep(std::make_shared<Pending>(Pending{latest_collective_, std::move(owners)}));
 }
 
-Rank::Request Rank::send(const comm::Mailbox::Letter& letter, py::object owners) {
+Rank::Request Rank::send(const comm::TagMatcher::TaggedMessage& message, py::object owners) {
   const std::shared_ptr<Member> self = member();
   const auto request = std::make_shared<Pending>(Pending{.owners = std::move(owners)});
   {
     const py::gil_scoped_release released;
-    request->outcome = self->mailbox.send(letter);
+    request->outcome = self->matcher.send(message);
   }
   return keep(request);
 }
 
-Rank::Request Rank::receive(const comm::Mailbox::Letter& letter, py::object owners) {
+Rank::Request Rank::receive(const comm::TagMatcher::TaggedMessage& message, py::object owners) {
   const std::shared_ptr<Member> self = member();
   const auto request =
       std::make_shared<Pending>(Pending{.owners = std::move(owners), .is_receive = true});
   {
     const py::gil_scoped_release released;
-    request->outcome = self->mailbox.receive(letter, request->source);
+    request->outcome = self->matcher.receive(message, request->source);
   }
   return keep(request);
 }
@@ -148,7 +148,7 @@ void Rank::leave(bool aborting) {
   if (!self && requests.empty()) return;
   const py::gil_scoped_release released;
   if (self && aborting) self->comm.get()->abort();
-  if (self) self->mailbox.finish();
+  if (self) self->matcher.finish();
   for (const Request& request : requests) request->outcome.wait();
   self.reset();
 }

@@ -3,7 +3,7 @@
 #include <sennit/sennit.hpp>
 
 #include "bindings.h"
-#include "comm/mailbox.h"
+#include "comm/tag_matcher.h"
 
 namespace sennit::python {
 
@@ -15,7 +15,7 @@ struct Pending {
   std::shared_future<void> outcome;
   py::object owners;
   bool is_receive = false;
-  int source = comm::Mailbox::kAnyPeer;
+  int source = comm::TagMatcher::kAnyPeer;
 };
 
 /// A communicator that any Python thread may call. Call it with the GIL, which guards its members
@@ -31,7 +31,7 @@ class Rank {
     explicit Member(Comm joined) : comm(std::move(joined)) {}
 
     Comm comm;
-    comm::Mailbox mailbox{*comm.get()};
+    comm::TagMatcher matcher{*comm.get()};
     /// The library takes one collective call at a time.
     std::mutex turn;
   };
@@ -44,8 +44,8 @@ class Rank {
   /// Runs a collective after those that are queued.
   Request run(const Start& start, py::object owners, bool wait);
 
-  Request send(const comm::Mailbox::Letter& letter, py::object owners);
-  Request receive(const comm::Mailbox::Letter& letter, py::object owners);
+  Request send(const comm::TagMatcher::TaggedMessage& message, py::object owners);
+  Request receive(const comm::TagMatcher::TaggedMessage& message, py::object owners);
 
   /// Lets collectives and sends finish, or aborts if they take longer than `patience` seconds.
   void close(std::optional<double> patience);

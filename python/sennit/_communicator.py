@@ -8,7 +8,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, get_args
 
 from sennit import _native
 from sennit._arguments import choice, text, whole_number
@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 
 Op = Literal["sum", "prod", "max", "min", "avg", "mean"]
 Precision = Literal["default", "native", "fp8"]
-Algorithm = Literal["auto", "dda-flat", "dda-tree", "direct", "ring"]
+# In the order of their numbers in sennit.h.
+Algorithm = Literal[
+    "auto",
+    "dda-flat",
+    "dda-tree",
+    "direct",
+    "ring",
+    "halving-doubling",
+    "tree",
+    "pairwise",
+    "hierarchical",
+    "in-switch",
+]
 
 # By their numbers in sennit.h.
 _OPS = {"sum": 0, "prod": 1, "max": 2, "min": 3, "avg": 4, "mean": 4}
 _PRECISIONS = {"default": 0, "native": 1, "fp8": 2}
-_ALGORITHMS = {"auto": 0, "dda-flat": 1, "dda-tree": 2, "direct": 3, "ring": 4}
+_ALGORITHMS = {name: number for number, name in enumerate(get_args(Algorithm))}
 # In the order of collective::Operation.
 _ALL_REDUCE, _REDUCE_SCATTER, _ALL_GATHER, _BROADCAST = range(4)
 _ALL_TO_ALL, _REDUCE, _GATHER, _SCATTER = range(4, 8)
@@ -246,14 +258,24 @@ class Communicator:
         return self._run(_ALL_GATHER, send, 1, recv, self.size, wait, None, 0, precision, algorithm)
 
     def all_to_all(
-        self, send: Array, recv: Array, *, precision: Precision = "default", wait: bool = True
+        self,
+        send: Array,
+        recv: Array,
+        *,
+        precision: Precision = "default",
+        algorithm: Algorithm = "auto",
+        wait: bool = True,
     ) -> Request:
         """Sends the r-th of `size` equal parts to rank r."""
-        return self._run(_ALL_TO_ALL, send, self.size, recv, self.size, wait, None, 0, precision)
+        size = self.size
+        return self._run(_ALL_TO_ALL, send, size, recv, size, wait, None, 0, precision, algorithm)
 
-    def broadcast(self, array: Array, root: int = 0, *, wait: bool = True) -> Request:
+    def broadcast(
+        self, array: Array, root: int = 0, *, algorithm: Algorithm = "auto", wait: bool = True
+    ) -> Request:
         """Overwrites every rank's array with the root's."""
-        return self._run(_BROADCAST, array, 1, array, 1, wait, None, self._peer("root", root))
+        root = self._peer("root", root)
+        return self._run(_BROADCAST, array, 1, array, 1, wait, None, root, algorithm=algorithm)
 
     def reduce(
         self,
@@ -262,28 +284,42 @@ class Communicator:
         op: Op = "sum",
         root: int = 0,
         *,
+        algorithm: Algorithm = "auto",
         wait: bool = True,
     ) -> Request:
         """As `all_reduce`, but only the root gets the result."""
         root = self._peer("root", root)
         recv = send if recv is None else recv
-        return self._run(_REDUCE, send, 1, recv, 1 if self.rank == root else 0, wait, op, root)
+        parts = 1 if self.rank == root else 0
+        return self._run(_REDUCE, send, 1, recv, parts, wait, op, root, algorithm=algorithm)
 
     def gather(
-        self, send: Array, recv: Array | None, root: int = 0, *, wait: bool = True
+        self,
+        send: Array,
+        recv: Array | None,
+        root: int = 0,
+        *,
+        algorithm: Algorithm = "auto",
+        wait: bool = True,
     ) -> Request:
         """As `all_gather`, but only the root needs a `recv`."""
         root = self._peer("root", root)
         parts = self.size if self.rank == root else 0
-        return self._run(_GATHER, send, 1, recv, parts, wait, None, root)
+        return self._run(_GATHER, send, 1, recv, parts, wait, None, root, algorithm=algorithm)
 
     def scatter(
-        self, send: Array | None, recv: Array, root: int = 0, *, wait: bool = True
+        self,
+        send: Array | None,
+        recv: Array,
+        root: int = 0,
+        *,
+        algorithm: Algorithm = "auto",
+        wait: bool = True,
     ) -> Request:
         """Gives rank r the r-th of `size` equal parts of the root's `send`."""
         root = self._peer("root", root)
         parts = self.size if self.rank == root else 0
-        return self._run(_SCATTER, send, parts, recv, 1, wait, None, root)
+        return self._run(_SCATTER, send, parts, recv, 1, wait, None, root, algorithm=algorithm)
 
     def barrier(self, *, wait: bool = True) -> Request:
         return self._request(self._rank.barrier(wait))

@@ -43,15 +43,14 @@ class BenchReport {
   }
 
   void add_row(const comm::Call& call, BenchMeasurement apart, BenchMeasurement in_place) {
-    const std::string_view reduction =
-        comm::reduces(call.operation) ? name(call.reduction) : "none";
+    const std::string_view reduction = reduces(call.operation) ? name(call.reduction) : "none";
     const int root = has_root(call.operation) ? call.root : -1;
     nlohmann::ordered_json row = {{"size", bench_bytes(call, ranks_)},
                                   {"count", call.count},
                                   {"type", name(call.type)},
                                   {"redop", reduction},
                                   {"root", root},
-                                  {"algorithm", name(call.algorithm)},
+                                  {"algorithm", comm::kAlgorithmNames[call.algorithm]},
                                   {"precision", call.fp8 ? "fp8" : "native"}};
     std::string line = fmt::format("{:12}{:14}{:>10}{:>8}{:8}", bench_bytes(call, ranks_),
                                    call.count, name(call.type), reduction, root);

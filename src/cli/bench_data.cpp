@@ -102,7 +102,7 @@ std::int64_t BenchData::count_wrong(const comm::Call& call, int turn) const {
   const comm::Extent extent = extents_of(call, rank_, static_cast<int>(inputs_.size())).recv;
   if (extent.size == 0) return 0;
   if (extent.size == call.count * width) {
-    const Period& expected = comm::reduces(call.operation) ? reduced_ : inputs_[call.root];
+    const Period& expected = reduces(call.operation) ? reduced_ : inputs_[call.root];
     return count_wrong(call, call.recv, call.count, expected, extent.offset / width + turn);
   }
   std::int64_t wrong = 0;

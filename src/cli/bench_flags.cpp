@@ -18,8 +18,6 @@ namespace {
 using comm::Operation;
 
 // In the order of the C API's numbers.
-constexpr std::array<std::string_view, 5> kBenchAlgorithms = {"auto", "dda-flat", "dda-tree",
-                                                              "direct", "ring"};
 constexpr std::array<std::string_view, 3> kBenchPrecisions = {"default", "native", "fp8"};
 constexpr std::array<std::string_view, 2> kBenchBuffers = {"ordinary", "shared"};
 
@@ -149,7 +147,9 @@ void BenchFlags::add_to(Command& command) {
   command.option("-t,--nthreads", threads, 1, 1, "Always 1: each rank is a process");
   command.option("-g,--ngpus", gpus, 1, 1, "Always 1: each process is one rank, so use --ranks");
   command.option("-G,--cudagraph", graphs, 0, 0, "Always 0");
-  command.option("--algorithm", algorithm, "auto, dda-flat, dda-tree, direct or ring");
+  command.option(
+      "--algorithm", algorithm,
+      "auto, ring, halving-doubling, tree, direct, pairwise, dda-flat, dda-tree or hierarchical");
   command.option("--precision", precision, "native, fp8, or default (as SENNIT_FP8_FROM says)");
   command.option("--buffers", buffers, "ordinary, or shared (from the library's allocator)");
   command.option("--json", json, "Write the results as JSON; - is standard output");
@@ -157,29 +157,32 @@ void BenchFlags::add_to(Command& command) {
 
 BenchPlan plan_bench(const BenchFlags& flags, const comm::Settings& settings) {
   const Operation operation = bench_operation(flags.operation);
-  if (!comm::reduces(operation) && flags.reduction != "sum" && flags.reduction != "all") {
+  if (!reduces(operation) && flags.reduction != "sum" && flags.reduction != "all") {
     throw InputError(fmt::format("-o: {} does not reduce", name(operation)));
   }
   if (!has_root(operation) && flags.root != "0") {
     throw InputError(fmt::format("-r: {} has no root", name(operation)));
   }
-  BenchPlan plan{{.struct_size = sizeof(sennit_options),
-                  .precision = position_among(kBenchPrecisions, "--precision", flags.precision),
-                  .algorithm = position_among(kBenchAlgorithms, "--algorithm", flags.algorithm)},
-                 position_among(kBenchBuffers, "--buffers", flags.buffers) == 1};
+  BenchPlan plan{
+      {.struct_size = sizeof(sennit_options),
+       .precision = position_among(kBenchPrecisions, "--precision", flags.precision),
+       .algorithm = position_among(comm::kAlgorithmNames, "--algorithm", flags.algorithm)},
+      position_among(kBenchBuffers, "--buffers", flags.buffers) == 1};
 
   const std::vector<Bytes> sizes = bench_sizes(flags);
-  const std::size_t slices = comm::counts_a_slice(operation) ? settings.size : 1;
+  const std::size_t slices = counts_a_slice(operation) ? settings.size : 1;
+  const comm::AlgorithmTable algorithms(collective::built_in_algorithms(),
+                                        comm::cpu_costs(settings.size, settings.spans_hosts));
   std::byte stand_in{};
   for (const int type : one_or_all(numeric::kTypeNames, "-d", flags.type)) {
     const std::size_t width = size_of(static_cast<comm::Type>(type));
-    for (const int reduction : one_or_all(numeric::kReductionNames, "-o",
-                                          comm::reduces(operation) ? flags.reduction : "sum")) {
+    for (const int reduction :
+         one_or_all(numeric::kReductionNames, "-o", reduces(operation) ? flags.reduction : "sum")) {
       for (const int root : bench_roots(flags.root, settings.size)) {
         for (const Bytes size : sizes) {
           plan.calls.push_back(comm::checked_call(
               {operation, &stand_in, &stand_in, size / width / slices, type, reduction, root},
-              plan.options, settings));
+              plan.options, settings, algorithms));
         }
       }
     }

@@ -12,7 +12,7 @@
 namespace sennit::cli {
 
 std::size_t bench_bytes(const comm::Call& call, int ranks) {
-  return call.count * size_of(call.type) * (comm::counts_a_slice(call.operation) ? ranks : 1);
+  return call.count * size_of(call.type) * (counts_a_slice(call.operation) ? ranks : 1);
 }
 
 BenchRank::BenchRank(const Comm& comm, const BenchFlags& flags, const BenchPlan& plan)

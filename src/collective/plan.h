@@ -4,69 +4,22 @@
 #include <cstdint>
 #include <vector>
 
-#include "collective/slices.h"
+#include "sennit/plugin/algorithm.hpp"
 
 namespace sennit::collective {
 
-enum class Operation {
-  kAllReduce,
-  kReduceScatter,
-  kAllGather,
-  kBroadcast,
-  kAllToAll,
-  kReduce,
-  kGather,
-  kScatter,
-};
-
-enum class Algorithm { kRing, kHalvingDoubling, kTree, kDirect, kPairwise, kDdaFlat, kDdaTree };
-
 struct Spec {
   Operation operation;
-  Algorithm algorithm;
+  const Algorithm* algorithm;
   int ranks;
   /// The whole array, as nccl-tests counts it. Rank r owns the r-th of `ranks` slices of it.
   std::int64_t elements;
   int root = 0;
   /// The pipelining depth of chains and trees.
   int segments = 1;
+  Parameters parameters{};
 
   bool operator==(const Spec&) const = default;
-};
-
-/// What an offset counts from. Only all-to-all needs more than the array.
-enum class Buffer : std::uint8_t {
-  /// The whole array, worked on in place. For all-to-all it is the input.
-  kArray,
-  /// All-to-all's output: this rank's slice of every rank's array, in rank order.
-  kOutput,
-  /// For an all-to-all that forwards: a block for each rank, as long as the longest slice. Block i
-  /// starts as the slice bound i ranks ahead, and ends as the one that came from i ranks behind.
-  kRelay,
-};
-
-/// What the receiver does with the elements.
-enum class Action : std::uint8_t { kCopy, kReduce };
-
-/// One message.
-struct Transfer {
-  int peer;
-  std::int64_t offset;
-  std::int64_t count;
-  Action action = Action::kCopy;
-  Buffer buffer = Buffer::kArray;
-  /// If not 0, the message takes `comb` elements, skips as many, and so on until it has `count`.
-  std::int64_t comb = 0;
-};
-
-struct Step {
-  std::vector<Transfer> sends;
-  std::vector<Transfer> receives;
-};
-
-struct StepRange {
-  int begin;
-  int end;
 };
 
 /// Steps that run into each other, so that an engine may take them as long flows side by side.
@@ -76,25 +29,12 @@ struct Wave {
   int segments = 0;  // If its chains are pipelined: into how many messages each flow is cut.
 };
 
-struct Pattern;
-
-/// What a pattern needs to know of a Spec.
-struct Shape {
-  int ranks;
-  int root;
-  int segments;
-  Slices slices;
-};
-
-/// An algorithm: who sends which elements to whom, and in what order. Steps are computed on demand,
-/// so a plan is small, cheap to copy and safe to share between threads.
-///
-/// Steps are numbered globally. A send in step s is matched, in order for each pair of ranks, by a
-/// receive in step s. A rank starts the sends of a step once its receives of all earlier steps are
-/// complete, and they carry what it held at that moment. No transfer is empty or to oneself.
+/// An algorithm applied to one collective: who sends which elements to whom, and in what order.
+/// Steps are numbered globally and computed on demand, so a plan is small, cheap to copy and safe
+/// to share between threads. RankPlan assigns one rank's steps to buffers.
 class Plan {
  public:
-  /// Throws InputError unless the pair is supported and the numbers are in range.
+  /// Throws InputError unless the algorithm has the operation and the numbers are in range.
   explicit Plan(const Spec& spec);
 
   [[nodiscard]] const Spec& spec() const { return spec_; }
@@ -114,24 +54,63 @@ class Plan {
   /// As fill_step(), with only the peers and the counts of the transfers meaningful.
   void fill_wave(int rank, const Wave& wave, Step& out) const;
 
+  /// Whether the wave is a whole all-to-all in which each slice goes straight to its owner. Its
+  /// traffic is then the sum of the shifts from 0 to ranks - 2.
+  [[nodiscard]] bool is_every_shift(const Wave& wave) const;
+
+  /// As fill_step(), for the shift in which each rank sends to the one `shift` + 1 ahead.
+  void fill_shift(int rank, int shift, Step& out) const;
+
+  /// See Pattern::keeps_chunks.
+  [[nodiscard]] bool keeps_chunks() const;
+
+  /// About how many peers a rank sends to at once.
+  [[nodiscard]] int fan_out() const;
+
+  /// How many elements the rank has in a space.
+  [[nodiscard]] std::int64_t size_of(Space space, int rank) const;
+
  private:
-  /// A pattern, run forwards or backwards.
-  struct Phase {
-    const Pattern* pattern = nullptr;
-    bool backwards = false;
+  struct NumberedPhase : Phase {
     int first_step = 0;
     int step_count = 0;
   };
 
   Spec spec_;
   Shape shape_;
-  std::array<Phase, 2> phases_;
+  std::array<NumberedPhase, 2> phases_;
   int step_count_ = 0;
 };
 
-bool supports(Operation operation, Algorithm algorithm);
+bool supports(Operation operation, const Algorithm& algorithm);
 
-bool has_root(Operation operation);
+/// Whether blocks pass through other ranks on their way, which only an all-to-all's can.
+bool relays(Operation operation, const Algorithm& algorithm);
+
+/// One step in which every rank sends one element to every other.
+Spec barrier_spec(int ranks);
+
+/// Whether `algorithm = "hierarchical"` is offered for it.
+constexpr bool has_hierarchy(Operation operation) {
+  return !has_root(operation) && operation != Operation::kAllToAll;
+}
+
+/// Whether each slice goes from one rank to one other, so that ranks can share no work.
+constexpr bool is_personalized(Operation operation) {
+  return operation == Operation::kAllToAll || operation == Operation::kGather ||
+         operation == Operation::kScatter;
+}
+
+/// Whether the count of a call, as NCCL and MPI have it, is that of one rank's slice.
+constexpr bool counts_a_slice(Operation operation) {
+  return operation != Operation::kAllReduce && operation != Operation::kBroadcast &&
+         operation != Operation::kReduce;
+}
+
+/// The size of the whole array of a call with this count.
+constexpr std::int64_t elements_of(Operation operation, std::int64_t count, int ranks) {
+  return counts_a_slice(operation) ? count * ranks : count;
+}
 
 /// nccl-tests' bus bandwidth divided by its algorithm bandwidth.
 double bus_factor(Operation operation, int ranks);

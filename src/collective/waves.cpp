@@ -25,8 +25,10 @@ void merge_transfers(const std::vector<Transfer>& more, std::vector<Transfer>& t
 
 /// A rank passes on every slice but its successor's own, and takes in every slice but its own.
 void fill_ring(const Pattern& pattern, const Shape& shape, int rank, Step& out) {
-  const Shape one_each{shape.ranks, shape.root, 1, Slices(shape.ranks, shape.ranks)};
+  const Shape one_each{shape.ranks, shape.root, 1, Slices(shape.ranks, shape.ranks),
+                       shape.parameters};
   pattern.fill(one_each, rank, 0, out);
+  if (out.sends.empty() || out.receives.empty()) return;  // It is no ring, as the checker finds.
   const int next = out.sends[0].peer;
   const int previous = out.receives[0].peer;
   out.sends.clear();
@@ -44,8 +46,11 @@ Shape unsegmented(Shape shape) {
 
 std::vector<Wave> Plan::waves() const {
   std::vector<Wave> waves;
-  for (const auto& [pattern, backwards, first, count] : phases_) {
+  for (const NumberedPhase& phase : phases_) {
+    const Pattern* pattern = phase.pattern;
     if (pattern == nullptr) break;
+    const int first = phase.first_step;
+    const int count = phase.step_count;
     if (pattern->pace == Pace::kApart) {
       for (int step = first; step < first + count; ++step) waves.push_back({{step, step + 1}});
       continue;
@@ -58,7 +63,7 @@ std::vector<Wave> Plan::waves() const {
 }
 
 void Plan::fill_wave(int rank, const Wave& wave, Step& out) const {
-  const Phase& phase = phases_[wave.steps.begin < phases_[0].step_count ? 0 : 1];
+  const NumberedPhase& phase = phases_[wave.steps.begin < phases_[0].step_count ? 0 : 1];
   const Pattern& pattern = *phase.pattern;
   if (wave.steps.end - wave.steps.begin == 1) return fill_step(rank, wave.steps.begin, out);
 
@@ -80,6 +85,17 @@ void Plan::fill_wave(int rank, const Wave& wave, Step& out) const {
     }
   }
   if (phase.backwards) out.sends.swap(out.receives);
+}
+
+bool Plan::is_every_shift(const Wave& wave) const {
+  return spec_.operation == Operation::kAllToAll && !relays(spec_.operation, *spec_.algorithm) &&
+         wave.steps.end - wave.steps.begin == step_count_;
+}
+
+void Plan::fill_shift(int rank, int shift, Step& out) const {
+  out.sends.clear();
+  out.receives.clear();
+  fill_pairwise_all_to_all(shape_, rank, shift, out);
 }
 
 }  // namespace sennit::collective

@@ -5,16 +5,10 @@
 
 #include <fmt/core.h>
 
-#include "collective/names.h"
 #include "core/error.h"
 
 namespace sennit::comm {
 namespace {
-
-/// The tree's second barrier costs about as much as reading this many more bytes.
-constexpr std::size_t kBarrierInBytes = 32 << 10;
-
-constexpr std::size_t kChainFrom = 1 << 20;
 
 template <class... Args>
 [[noreturn, gnu::cold]] void refuse(fmt::format_string<Args...> message, Args&&... args) {
@@ -52,47 +46,6 @@ bool goes_as_fp8(const Call& call, const sennit_options& options, std::size_t by
   }
 }
 
-Algorithm named_algorithm(const Call& call, int algorithm) {
-  switch (algorithm) {
-    case SENNIT_ALGORITHM_DIRECT:
-      return Algorithm::kDirect;
-    case SENNIT_ALGORITHM_DDA_FLAT:
-    case SENNIT_ALGORITHM_DDA_TREE:
-      if (call.operation != Operation::kAllReduce)
-        refuse("DDA flat and tree are for all-reduce; {} has a direct form", name(call.operation));
-      return algorithm == SENNIT_ALGORITHM_DDA_FLAT ? Algorithm::kDdaFlat : Algorithm::kDdaTree;
-    case SENNIT_ALGORITHM_RING:
-      if (has_root(call.operation) || call.operation == Operation::kAllToAll)
-        refuse("the ring is for all-reduce, reduce-scatter and all-gather");
-      if (call.reduction == Reduction::kAverage && is_integer(call.type))
-        refuse("the ring cannot average integers, as its partial sums could overflow");
-      return Algorithm::kRing;
-    default:
-      refuse("{} is not an algorithm", algorithm);
-  }
-}
-
-Algorithm choose_algorithm(const Call& call, int wanted, std::size_t bytes,
-                           const Settings& settings) {
-  const Algorithm algorithm =
-      wanted == SENNIT_ALGORITHM_AUTO ? Algorithm::kDirect : named_algorithm(call, wanted);
-  if (call.fp8 && (algorithm == Algorithm::kRing || algorithm == Algorithm::kDdaFlat)) {
-    refuse("FP8 has no {} form: it is always direct", name(algorithm));
-  }
-  // Sent directly, a broadcast would leave the root's NIC once for each peer.
-  if (settings.spans_hosts && call.operation == Operation::kBroadcast && bytes >= kChainFrom &&
-      wanted == SENNIT_ALGORITHM_AUTO) {
-    return Algorithm::kRing;
-  }
-  if (call.operation != Operation::kAllReduce || algorithm != Algorithm::kDirect) return algorithm;
-  // Flat reads N - 1 arrays from its peers and the tree less than two, so for a pair they tie.
-  // Between hosts the tree wins even then, since each rank sums only half.
-  const int extra_arrays = std::max(settings.size - 2, settings.spans_hosts ? 1 : 0);
-  const bool flat =
-      wanted == SENNIT_ALGORITHM_AUTO && !call.fp8 && extra_arrays * bytes <= kBarrierInBytes;
-  return flat ? Algorithm::kDdaFlat : Algorithm::kDdaTree;
-}
-
 void check_feedback(const Call& call, const sennit_options& options, const Settings& settings) {
   // A call that is merely below fp8_from is exact, and has no error to keep.
   if (!call.fp8 && (settings.fp8_from == SIZE_MAX || !follows_fp8_from(call, options)))
@@ -109,10 +62,10 @@ void check_feedback(const Call& call, const sennit_options& options, const Setti
 void refuse_null(std::string_view name) { refuse("{} is null", name); }
 
 std::size_t checked_struct_size(const void* given, std::string_view name) {
-  constexpr std::size_t kLargestStruct = 4096;
+  constexpr std::size_t kMaxStructSize = 4096;
   std::size_t size = 0;
   std::memcpy(&size, given, sizeof size);
-  if (size < sizeof size || size > kLargestStruct)
+  if (size < sizeof size || size > kMaxStructSize)
     refuse("set struct_size to sizeof({}), not {}", name, size);
   return size;
 }
@@ -170,7 +123,7 @@ sennit_dynamic_config checked_dynamic(const sennit_dynamic_config* config) {
 }
 
 Call checked_call(const Arguments& arguments, const sennit_options& options,
-                  const Settings& settings) {
+                  const Settings& settings, const AlgorithmTable& algorithms) {
   if (arguments.op < 0 || arguments.op >= std::ssize(numeric::kReductionNames))
     refuse("{} is not a reduction", arguments.op);
   Call call{arguments.operation,
@@ -187,8 +140,7 @@ Call checked_call(const Arguments& arguments, const sennit_options& options,
   check_buffer("recv", call.recv, recv.size);
 
   call.fp8 = goes_as_fp8(call, options, send.size, settings.fp8_from);
-  call.algorithm =
-      choose_algorithm(call, options.algorithm, std::max(send.size, recv.size), settings);
+  algorithms.choose(call, options.algorithm, std::max(send.size, recv.size));
   call.error_feedback = options.error_feedback;
   if (call.error_feedback != nullptr) check_feedback(call, options, settings);
   return call;

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "comm/call.h"
+#include "comm/algorithm_table.h"
 #include "comm/settings.h"
 
 // Checks what callers of the C API pass, and makes the choices that they leave open. Everything
@@ -66,6 +66,6 @@ struct Arguments {
 
 /// The choice of algorithm and precision follows only from what all ranks share.
 Call checked_call(const Arguments& arguments, const sennit_options& options,
-                  const Settings& settings);
+                  const Settings& settings, const AlgorithmTable& algorithms);
 
 }  // namespace sennit::comm

@@ -5,7 +5,7 @@
 #include "comm/arguments.h"
 #include "comm/bootstrap/host.h"
 #include "comm/communicator.h"
-#include "comm/router.h"
+#include "comm/expert_router.h"
 #include "comm/status.h"
 #include "core/error.h"
 #include "core/version.h"
@@ -18,7 +18,7 @@ struct sennit_dynamic {
 struct sennit_router {
   sennit_comm* comm;
   /// Shared with queued requests.
-  std::shared_ptr<sennit::comm::Router> router;
+  std::shared_ptr<sennit::comm::ExpertRouter> router;
 };
 
 namespace sennit::comm {
@@ -29,7 +29,8 @@ sennit_status run_regular(const Arguments& arguments, sennit_comm* comm,
   return guarded([&] {
     const sennit_options options = read_sized(given, "sennit_options");
     required(comm, "comm");
-    comm->run(checked_call(arguments, options, comm->settings()), options.request);
+    comm->run(checked_call(arguments, options, comm->settings(), comm->algorithms()),
+              options.request);
   });
 }
 
@@ -74,7 +75,7 @@ sennit_status sennit_comm_create_from_env(sennit_comm** comm) {
 
 sennit_status sennit_comm_create(const sennit_config* config, sennit_comm** comm) {
   return create(comm, [&] {
-    const Settings settings =
+    const sennit::comm::Settings settings =
         resolve_settings(read_sized(config, "sennit_config"), process_environment);
     return new sennit_comm(settings, bootstrap::join(settings));
   });
@@ -246,7 +247,7 @@ sennit_status sennit_router_create(const sennit_router_config* config, sennit_co
     const sennit_router_config known =
         read_sized(&required(config, "config"), "sennit_router_config");
     checked_type(known.dtype);
-    return new sennit_router{&required(comm, "comm"), std::make_shared<Router>(known)};
+    return new sennit_router{&required(comm, "comm"), std::make_shared<ExpertRouter>(known)};
   });
 }
 
@@ -254,7 +255,7 @@ sennit_status sennit_router_dispatch(const void* tokens, const int64_t* token_co
                                      const int64_t* experts, void* rows, int64_t* row_counts,
                                      sennit_router* router, const sennit_options* options) {
   return guarded([&] {
-    const std::shared_ptr<Router> shared = required(router, "router").router;
+    const std::shared_ptr<ExpertRouter> shared = required(router, "router").router;
     check_buffer("tokens", tokens, shared->config().token_capacity);
     check_buffer("experts", experts, shared->config().token_capacity);
     check_buffer("rows", rows, shared->config().row_capacity);
@@ -270,7 +271,7 @@ sennit_status sennit_router_dispatch(const void* tokens, const int64_t* token_co
 sennit_status sennit_router_combine(const void* rows, const float* weights, void* tokens,
                                     sennit_router* router, const sennit_options* options) {
   return guarded([&] {
-    const std::shared_ptr<Router> shared = required(router, "router").router;
+    const std::shared_ptr<ExpertRouter> shared = required(router, "router").router;
     if (!fits_float(checked_type(shared->config().dtype)))
       throw InputError("combine is for float, bfloat16 and half");
     check_buffer("rows", rows, shared->config().row_capacity);

@@ -12,8 +12,9 @@ std::string describe_regular(const Signature& call) {
   std::string text = fmt::format("{}(count {}, {}", name(operation), call.count, name(call.type));
   if (reduces(operation)) text += fmt::format(", {}", name(call.reduction));
   if (has_root(operation)) text += fmt::format(", root {}", call.detail);
-  return text +
-         fmt::format(", {})", call.fp8 ? "fp8" : name(static_cast<Algorithm>(call.algorithm)));
+  const std::string_view algorithm =
+      call.algorithm < kAlgorithmNames.size() ? kAlgorithmNames[call.algorithm] : "unknown";
+  return text + fmt::format(", {})", call.fp8 ? "fp8" : algorithm);
 }
 
 std::string describe(const Signature& call) {
@@ -53,8 +54,8 @@ std::string describe_mismatch(int rank, const Signature& own, int peer, const Si
                      first_difference(own, theirs), rank, describe(own), peer, describe(theirs));
 }
 
-std::string describe_post_mismatch(int receiver, const Signature& received, int sender,
-                                   const Signature& sent) {
+std::string describe_p2p_mismatch(int receiver, const Signature& received, int sender,
+                                  const Signature& sent) {
   return fmt::format(
       "mismatch: ranks disagree on the {}: rank {} called send(count {}, {}), "
       "but rank {} called recv(count {}, {})",

@@ -1,18 +1,26 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
-#include "collective/plan.h"
+#include <sennit/sennit.h>
+
+#include "collective/buffers.h"
 #include "numeric/types.h"
 
 namespace sennit::comm {
 
-using collective::Algorithm;
 using collective::Operation;
 using numeric::Reduction;
 using numeric::Type;
+
+/// By their SENNIT_ALGORITHM_ numbers, which never change.
+inline constexpr auto kAlgorithmNames = std::to_array<std::string_view>(
+    {"auto", "dda-flat", "dda-tree", "direct", "ring", "halving-doubling", "tree", "pairwise",
+     "hierarchical", "in-switch"});
 
 enum class Kind : std::uint8_t {
   kRegular,  ///< One of collective::Operation.
@@ -44,8 +52,11 @@ static_assert(sizeof(Signature) == 16);
 std::string describe_mismatch(int rank, const Signature& own, int peer, const Signature& theirs);
 
 /// The same for a receive and its send, whose signatures hold a count and a type.
-std::string describe_post_mismatch(int receiver, const Signature& received, int sender,
-                                   const Signature& sent);
+std::string describe_p2p_mismatch(int receiver, const Signature& received, int sender,
+                                  const Signature& sent);
+
+/// Whether ranks that share a host combine their data there before any of it crosses the network.
+enum class ThroughHosts : std::uint8_t { kNever, kIfPossible, kAlways };
 
 /// One rank's arguments to a regular collective.
 struct Call {
@@ -57,8 +68,9 @@ struct Call {
   Type type = Type::kUint8;
   Reduction reduction = Reduction::kSum;
   int root = 0;
-  Algorithm algorithm = Algorithm::kDirect;
+  int algorithm = SENNIT_ALGORITHM_DIRECT;  // The number of a plan.
   bool fp8 = false;
+  ThroughHosts through_hosts = ThroughHosts::kIfPossible;
   float* error_feedback = nullptr;
 };
 
@@ -73,15 +85,8 @@ inline Signature signature_of(const Call& call) {
           call.fp8};
 }
 
-constexpr bool reduces(Operation operation) {
-  return operation == Operation::kAllReduce || operation == Operation::kReduceScatter ||
-         operation == Operation::kReduce;
-}
-
-/// Whether a call's count is that of one rank's slice.
-constexpr bool counts_a_slice(Operation operation) {
-  return operation != Operation::kAllReduce && operation != Operation::kBroadcast &&
-         operation != Operation::kReduce;
+inline bool averages_integers(const Call& call) {
+  return reduces(call.operation) && call.reduction == Reduction::kAverage && is_integer(call.type);
 }
 
 /// The part of the whole array that a buffer holds, in bytes.
@@ -96,26 +101,14 @@ struct Extents {
 };
 
 inline Extents extents_of(const Call& call, int rank, int ranks) {
-  const std::size_t bytes = call.count * size_of(call.type);
-  const Extent slice{rank * bytes, bytes};
-  const Extent whole{0, counts_a_slice(call.operation) ? ranks * bytes : bytes};
-  const Extent whole_at_root = rank == call.root ? whole : Extent{};
-  switch (call.operation) {
-    case Operation::kReduceScatter:
-      return {whole, slice};
-    case Operation::kAllGather:
-      return {slice, whole};
-    case Operation::kBroadcast:
-      return {whole_at_root, whole};
-    case Operation::kReduce:
-      return {whole, whole_at_root};
-    case Operation::kGather:
-      return {slice, whole_at_root};
-    case Operation::kScatter:
-      return {whole_at_root, slice};
-    default:
-      return {whole, whole};
-  }
+  const auto bytes = static_cast<std::int64_t>(call.count * size_of(call.type));
+  const auto [input, output] =
+      collective::extents_of(call.operation, elements_of(call.operation, bytes, ranks),
+                             {rank * bytes, bytes}, ranks, rank == call.root);
+  const auto extent_of = [](collective::Range range) {
+    return Extent{static_cast<std::size_t>(range.offset), static_cast<std::size_t>(range.count)};
+  };
+  return {extent_of(input), extent_of(output)};
 }
 
 inline bool overlap(const void* first, std::size_t first_size, const void* second,

@@ -12,7 +12,7 @@ namespace sennit::comm {
 namespace {
 
 /// A strip of an FP8 call this long stays in the nearest caches.
-constexpr std::size_t kLocalStripBlocks = 120;
+constexpr int kLocalStripBlocks = 120;
 
 std::vector<int> ranks_of_own_host(const Settings& settings, const Hosts& hosts) {
   if (!hosts.empty()) return hosts[host_of(hosts, settings.rank)];
@@ -25,16 +25,18 @@ std::vector<int> ranks_of_own_host(const Settings& settings, const Hosts& hosts)
 
 Communicator::Communicator(const Settings& settings, bootstrap::Membership membership)
     : settings_(settings),
+      algorithms_(collective::built_in_algorithms(),
+                  cpu_costs(settings.size, membership.endpoint != nullptr)),
       group_(std::move(membership.segment), ranks_of_own_host(settings, membership.hosts),
              settings.rank, settings.timeout),
       heap_(group_.segment()),
-      collectives_(group_, heap_),
-      fp8_(collectives_, kLocalStripBlocks),
-      post_(group_) {
+      shm_(algorithms_, group_, heap_),
+      fp8_(shm_, kLocalStripBlocks),
+      p2p_(group_) {
   // From here on every rank holds its lifeline, so a death is seen. A failure that a faster rank
   // has met since then is for the first call to report.
   try {
-    collectives_.barrier();
+    shm_.barrier();
   } catch (const Failure&) {
     if (!group_.all_joined()) throw;
   }
@@ -43,9 +45,9 @@ Communicator::Communicator(const Settings& settings, bootstrap::Membership membe
   settings_.spans_hosts = membership.endpoint != nullptr;
   if (!settings_.spans_hosts) return;
   settings_.port_sharers = std::max(settings_.port_sharers, membership.neighbours);
-  cluster_ = std::make_unique<Cluster>(std::move(membership.endpoint), std::move(membership.hosts),
-                                       rank(), collectives_);
-  cluster_->endpoint().couple(
+  multi_host_ = std::make_unique<MultiHostBackend>(algorithms_, std::move(membership.endpoint),
+                                                   std::move(membership.hosts), rank(), shm_);
+  multi_host_->endpoint().couple(
       {[this](const Failure& failure) { group_.publish_failure(failure.status(), failure.what()); },
        [this] { group_.throw_if_failed(); }});
 }
@@ -56,7 +58,7 @@ void Communicator::run_regular(Backend& backend, const Call& call) {
   // overlap would overwrite input that has yet to be sent.
   const auto [send, recv] = extents_of(call, rank(), size());
   const auto run = [&](const Call& safe) {
-    safe.fp8 && !cluster_ ? fp8_.run(safe) : backend.run(safe);
+    safe.fp8 && !multi_host_ ? fp8_.run(safe) : backend.run(safe);
   };
   if (!overlap(call.send, send.size, call.recv, recv.size) ||
       call.send - call.recv == static_cast<std::ptrdiff_t>(send.offset - recv.offset)) {
@@ -68,30 +70,30 @@ void Communicator::run_regular(Backend& backend, const Call& call) {
   run(apart);
 }
 
-void Communicator::deliver(const shm::Parcel& parcel, sennit_request** request) {
-  const std::optional<int> neighbour = group_.find(parcel.peer);
-  if (!neighbour) return deliver_to_other_host(parcel, request);
-  shm::Parcel local = parcel;
+void Communicator::deliver(const shm::P2pOp& op, sennit_request** request) {
+  const std::optional<int> neighbour = group_.find(op.peer);
+  if (!neighbour) return deliver_to_other_host(op, request);
+  shm::P2pOp local = op;
   local.peer = *neighbour;
-  if (request != nullptr) return hand_over(request, post_.start(local));
-  run_now([&](Backend&) { post_.run(local); });
+  if (request != nullptr) return hand_over(request, p2p_.start(local));
+  run_now([&](Backend&) { p2p_.run(local); });
 }
 
-bool Communicator::has_mail(int peer) {
+bool Communicator::has_unexpected(int peer) {
   group_.throw_if_failed();
   const std::optional<int> neighbour = group_.find(peer);
-  return neighbour ? post_.has_mail(*neighbour) : cluster_->endpoint().has_mail(peer);
+  return neighbour ? p2p_.has_unexpected(*neighbour) : multi_host_->endpoint().has_unexpected(peer);
 }
 
-void Communicator::deliver_to_other_host(const shm::Parcel& parcel, sennit_request** request) {
-  udp::Endpoint& endpoint = cluster_->endpoint();
+void Communicator::deliver_to_other_host(const shm::P2pOp& op, sennit_request** request) {
+  udp::Endpoint& endpoint = multi_host_->endpoint();
   std::atomic<int> unfinished = 1;
-  std::vector<udp::Message> messages = {{parcel.peer,
-                                         udp::Lane::kPost,
-                                         parcel.sending,
-                                         parcel.data,
-                                         parcel.count * size_of(parcel.type),
-                                         {.count = parcel.count, .type = parcel.type},
+  std::vector<udp::Message> messages = {{op.peer,
+                                         udp::Lane::kP2p,
+                                         op.sending,
+                                         op.data,
+                                         op.count * size_of(op.type),
+                                         {.count = op.count, .type = op.type},
                                          [&](const Failure*) { --unfinished; }}};
   if (request == nullptr) {
     endpoint.post(messages);
@@ -113,21 +115,22 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
   bootstrap::Membership membership;
   submit(nullptr, [&](Backend& backend) {
     backend.begin({.kind = Kind::kSplit});
-    struct Wish {
+    struct Placing {
       int color;
       int key;
     };
-    const std::vector<Wish> wishes = backend.all_gather<Wish>(std::array{Wish{color, key}});
+    const std::vector<Placing> placings =
+        backend.all_gather<Placing>(std::array{Placing{color, key}});
     std::vector<int> members;
     for (int other = 0; other < size(); ++other) {
-      if (wishes[other].color == color) members.push_back(other);
+      if (placings[other].color == color) members.push_back(other);
     }
-    std::ranges::stable_sort(members, {}, [&](int member) { return wishes[member].key; });
+    std::ranges::stable_sort(members, {}, [&](int member) { return placings[member].key; });
     part.size = static_cast<int>(members.size());
     part.rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
 
     bootstrap::ParentRendezvous rendezvous(backend, std::move(members));
-    const int rounds = 1 + (cluster_ ? udp::kJoinRounds : 0);
+    const int rounds = 1 + (multi_host_ ? udp::kJoinRounds : 0);
     try {
       bootstrap::HostMeeting meeting(rendezvous, part);
       if (color >= 0) membership = meeting.join();
@@ -142,32 +145,32 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
 
 void Communicator::abort() {
   const Failure failure(SENNIT_ABORTED, fmt::format("rank {} aborted the communicator", rank()));
-  if (cluster_) cluster_->endpoint().fail(failure);
+  if (multi_host_) multi_host_->endpoint().fail(failure);
   group_.publish_failure(failure.status(), failure.what());
 }
 
 void Communicator::set_timeout(std::chrono::milliseconds timeout) {
   group_.set_timeout(timeout);
-  if (cluster_) cluster_->endpoint().set_timeout(timeout);
+  if (multi_host_) multi_host_->endpoint().set_timeout(timeout);
 }
 
 void Communicator::on_long_wait(const std::function<void()>& callback) {
   group_.on_long_wait(callback);
-  if (cluster_) cluster_->endpoint().on_long_wait(callback);
+  if (multi_host_) multi_host_->endpoint().on_long_wait(callback);
 }
 
 sennit_counters Communicator::counters() {
-  return cluster_ ? cluster_->endpoint().counters() : sennit_counters{};
+  return multi_host_ ? multi_host_->endpoint().counters() : sennit_counters{};
 }
 
 sennit_path Communicator::path(std::size_t index) {
   if (const std::size_t paths = counters().paths; index >= paths)
     throw InputError(fmt::format("there is no path {}: this rank has {}", index, paths));
-  return cluster_->endpoint().path(index);
+  return multi_host_->endpoint().path(index);
 }
 
 void Communicator::fail(sennit_status status, const std::string& message) {
-  if (cluster_) cluster_->endpoint().fail({status, message});
+  if (multi_host_) multi_host_->endpoint().fail({status, message});
   group_.fail(status, message);
 }
 

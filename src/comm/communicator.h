@@ -3,11 +3,11 @@
 #include <memory>
 
 #include "comm/bootstrap/host.h"
-#include "comm/cluster.h"
 #include "comm/fp8.h"
+#include "comm/multi_host.h"
 #include "comm/settings.h"
-#include "comm/shm/collectives.h"
-#include "comm/shm/post.h"
+#include "comm/shm/backend.h"
+#include "comm/shm/p2p_channel.h"
 #include "comm/worker.h"
 
 struct sennit_request {
@@ -25,6 +25,7 @@ class Communicator {
   [[nodiscard]] int rank() const { return settings_.rank; }
   [[nodiscard]] int size() const { return settings_.size; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const AlgorithmTable& algorithms() const { return algorithms_; }
   [[nodiscard]] shm::Group& group() { return group_; }
   [[nodiscard]] shm::Heap& heap() { return heap_; }
 
@@ -37,6 +38,9 @@ class Communicator {
 
   /// Takes a call that has been checked.
   void run(const Call& call, sennit_request** request) {
+    if (call.through_hosts == ThroughHosts::kAlways && multi_host_) {
+      multi_host_->require_hierarchy(call);
+    }
     // Copying the call is a measurable part of a small one.
     if (request == nullptr)
       return submit(nullptr, [&](Backend& backend) { run_regular(backend, call); });
@@ -45,13 +49,13 @@ class Communicator {
 
   /// Threads may call this at once, and beside a collective, if no two name the same peer and
   /// direction.
-  void deliver(const shm::Parcel& parcel, sennit_request** request);
+  void deliver(const shm::P2pOp& op, sennit_request** request);
 
   /// Whether a message from the peer has begun to arrive. No receive from it may be under way.
-  [[nodiscard]] bool has_mail(int peer);
+  [[nodiscard]] bool has_unexpected(int peer);
 
   /// Whether every peer is known to have gone. Of other hosts' ranks that is not known.
-  [[nodiscard]] bool is_deserted() const { return !cluster_ && group_.is_deserted(); }
+  [[nodiscard]] bool is_deserted() const { return !multi_host_ && group_.is_deserted(); }
 
   /// The settings and membership of this rank's part, with no segment for a negative color.
   std::pair<Settings, bootstrap::Membership> split(int color, int key);
@@ -75,7 +79,7 @@ class Communicator {
   template <class Work>
   void run_now(const Work& work) {
     try {
-      cluster_ ? work(*cluster_) : work(collectives_);
+      multi_host_ ? work(*multi_host_) : work(shm_);
     } catch (...) {
       spread_failure();
     }
@@ -83,19 +87,20 @@ class Communicator {
 
   /// Rethrows the current exception, after failing the group unless every rank got the same one.
   [[noreturn]] void spread_failure();
-  void deliver_to_other_host(const shm::Parcel& parcel, sennit_request** request);
+  void deliver_to_other_host(const shm::P2pOp& op, sennit_request** request);
   static void hand_over(sennit_request** request, std::future<void> outcome);
   void run_regular(Backend& backend, const Call& call);
 
   Settings settings_;
+  AlgorithmTable algorithms_;
   shm::Group group_;
   shm::Heap heap_;
-  shm::Collectives collectives_;
-  Fp8Collectives fp8_;
+  shm::ShmBackend shm_;
+  Fp8Runner fp8_;
   /// Null if every rank shares the segment.
-  std::unique_ptr<Cluster> cluster_;
+  std::unique_ptr<MultiHostBackend> multi_host_;
   // These two come last, so that their threads finish first.
-  shm::Post post_;
+  shm::P2pChannel p2p_;
   Worker worker_;
 };
 

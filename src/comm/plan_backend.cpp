@@ -1,54 +1,71 @@
 #include "comm/plan_backend.h"
 
+#include <bit>
+
 #include "numeric/reduce.h"
 
 namespace sennit::comm {
+namespace {
 
-collective::Plan plan_for(const Call& call, int ranks) {
-  const auto count = static_cast<std::int64_t>(call.count);
-  return collective::Plan({call.operation, call.algorithm, ranks,
-                           counts_a_slice(call.operation) ? count * ranks : count, call.root});
+/// A prepared plan's memory grows with the rank count, so larger groups keep fewer.
+std::size_t cache_capacity(int ranks) { return std::clamp(32'768 / ranks, 8, 512); }
+
+}  // namespace
+
+void Buffers::copy(const RankPlan::Copy& copy) const {
+  numeric::copy(at(copy.from), bytes(copy.count), at(copy.to));
 }
 
 void PlanBackend::run(const Call& call) {
   if (call.count == 0) return barrier();
   const Extents extents = extents_of(call, rank(), size());
-  if (call.algorithm == Algorithm::kRing && reduces(call.operation) && size() > 1) {
-    return run_ring_reduction(call, extents);
+  if (is_half(call.type) && reduces(call.operation) && !algorithms_[call.algorithm].sums_once) {
+    return run_widened(call, extents);
   }
-  run_plan(call, extents);
-  if (!reduces(call.operation) || size() == 1) keep_own_part(call, extents);
+  run_plan(call, overlap(call.send, extents.send.size, call.recv, extents.recv.size));
 }
 
-/// A ring passes partial sums along. They need room for the whole array, and for half types fp32.
-void PlanBackend::run_ring_reduction(const Call& call, const Extents& extents) {
-  const bool half = is_half(call.type);
-  if (!half && call.operation == Operation::kAllReduce) return run_plan(call, extents);
-
-  const std::size_t growth = half ? 2 : 1;
-  partial_sums_.resize(extents.send.size * growth);
-  auto* floats = reinterpret_cast<float*>(partial_sums_.data());
-  Call whole = call;
-  whole.recv = partial_sums_.data();
-  if (half) {
-    numeric::widen(call.type, call.send, extents.send.size / 2, floats);
-    whole.send = whole.recv;
-    whole.type = Type::kFloat32;
-  }
-  run_plan(whole, {});
-  if (half)
-    return numeric::narrow(call.type, floats + extents.recv.offset / 2, call.count, call.recv);
-  numeric::copy(whole.recv + extents.recv.offset, extents.recv.size, call.recv);
+/// Partial sums of half types travel in fp32, so that the result is rounded only once.
+void PlanBackend::run_widened(const Call& call, const Extents& extents) {
+  const std::size_t width = size_of(call.type);
+  widened_.resize(extents.send.size / width);
+  numeric::widen(call.type, call.send, widened_.size(), widened_.data());
+  float* sums = widened_.data() + extents.recv.offset / width;
+  Call wide = call;
+  wide.type = Type::kFloat32;
+  wide.send = reinterpret_cast<const std::byte*>(widened_.data());
+  wide.recv = reinterpret_cast<std::byte*>(sums);
+  run_plan(wide, true);
+  if (extents.recv.size > 0) numeric::narrow(call.type, sums, call.count, call.recv);
 }
 
-/// Copies what a rank would send to itself, which plans leave out.
-void PlanBackend::keep_own_part(const Call& call, const Extents& extents) const {
-  if (extents.send.size == 0 || extents.recv.size == 0) return;
-  const std::size_t bytes = call.count * size_of(call.type);
-  const std::size_t offset = counts_a_slice(call.operation) ? rank() * bytes : 0;
-  const std::byte* from = call.send + (offset - extents.send.offset);
-  std::byte* to = call.recv + (offset - extents.recv.offset);
-  if (from != to) numeric::copy(from, bytes, to);
+void PlanBackend::run_plan(const Call& call, bool in_place) {
+  const auto [first, second] = std::bit_cast<std::array<std::uint64_t, 2>>(signature_of(call));
+  if (first != latest_key_[0] || second != latest_key_[1] || in_place != (latest_key_[2] != 0)) {
+    look_up(call, in_place, {first, second, in_place ? 1U : 0U});
+  }
+  const Buffers buffers(call, scratch_.get());
+  latest_->run_steps(call, buffers);
+  buffers.copy(latest_->own().closing);
+}
+
+void PlanBackend::look_up(const Call& call, bool in_place, const CacheKey& key) {
+  latest_key_ = {};
+  auto found = cache_.find(key);
+  if (found == cache_.end()) {
+    if (cache_.size() >= cache_capacity(size())) cache_.clear();
+    const auto count = static_cast<std::int64_t>(call.count);
+    const collective::Plan plan({call.operation, &algorithms_[call.algorithm], size(),
+                                 elements_of(call.operation, count, size()), call.root});
+    RankPlan own = RankPlan::of(plan, rank(), in_place);
+    if (const std::size_t bytes = own.scratch * size_of(call.type); bytes > scratch_size_) {
+      scratch_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+      scratch_size_ = bytes;
+    }
+    found = cache_.emplace(key, prepare(plan, std::move(own), size_of(call.type))).first;
+  }
+  latest_ = found->second.get();
+  latest_key_ = key;
 }
 
 }  // namespace sennit::comm

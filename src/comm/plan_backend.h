@@ -1,57 +1,83 @@
 #pragma once
 
+#include <array>
+#include <map>
+#include <memory>
 #include <vector>
 
+#include "collective/rank_plan.h"
+#include "comm/algorithm_table.h"
 #include "comm/backend.h"
 
 namespace sennit::comm {
 
-collective::Plan plan_for(const Call& call, int ranks);
+using collective::RankPlan;
 
-/// Where a plan's transfers lie in a call's buffers.
-class Places {
+/// Where a call's buffers are. Nothing writes to the input.
+class Buffers {
  public:
-  Places(const Call& call, const Extents& extents) : call_(call), extents_(extents) {}
+  Buffers(const Call& call, std::byte* scratch)
+      : starts_{const_cast<std::byte*>(call.send), call.recv, scratch},
+        width_(size_of(call.type)) {}
 
-  [[nodiscard]] const std::byte* input(const collective::Transfer& part) const {
-    return call_.send + (part.offset * size_of(call_.type) - extents_.send.offset);
+  [[nodiscard]] std::byte* at(collective::Location location) const {
+    return starts_[static_cast<std::size_t>(location.buffer)] + location.offset * width_;
   }
-  [[nodiscard]] std::byte* output(const collective::Transfer& part) const {
-    return call_.recv + (part.offset * size_of(call_.type) - extents_.recv.offset);
-  }
-  /// After the first step a rank passes on what it has received or summed.
-  [[nodiscard]] const std::byte* source(const collective::Transfer& send, std::size_t step) const {
-    return step == 0 ? input(send) : output(send);
+  [[nodiscard]] std::size_t bytes(std::int64_t count) const { return count * width_; }
+
+  void copy(const RankPlan::Copy& copy) const;
+  void copy(const std::vector<RankPlan::Copy>& copies) const {
+    for (const RankPlan::Copy& each : copies) copy(each);
   }
 
  private:
-  const Call& call_;
-  const Extents& extents_;
+  std::array<std::byte*, 3> starts_;
+  std::size_t width_;
 };
 
-/// Whether a step's results land on input that the same step sends.
-inline bool overwrites_what_it_sends(const Call& call) {
-  return call.send == call.recv &&
-         (call.algorithm == Algorithm::kDdaFlat || call.operation == Operation::kAllToAll);
-}
-
-/// What an average divides by in a step that sums. Only the last such step divides.
-inline int divisor_at(const Call& call, int step, int ranks) {
-  return step == (call.algorithm == Algorithm::kRing ? ranks - 2 : 0) ? ranks : 1;
-}
-
-/// A backend that runs the plans of `collective`. This part does what plans leave out.
+/// A backend that runs whatever a RankPlan says. It prepares each kind of call once, since callers
+/// repeat themselves and a small call takes less time than planning it.
 class PlanBackend : public Backend {
  public:
+  explicit PlanBackend(const AlgorithmTable& algorithms) : algorithms_(algorithms) {}
+
   void run(const Call& call) final;
 
+ protected:
+  /// A rank's steps, with whatever a backend has worked out about them.
+  class Prepared {
+   public:
+    explicit Prepared(RankPlan own) : own_(std::move(own)) {}
+    virtual ~Prepared() = default;
+
+    [[nodiscard]] const RankPlan& own() const { return own_; }
+    virtual void run_steps(const Call& call, const Buffers& buffers) = 0;
+
+   private:
+    RankPlan own_;
+  };
+
  private:
-  virtual void run_plan(const Call& call, const Extents& extents) = 0;
+  /// A signature, and whether the call is in place.
+  using CacheKey = std::array<std::uint64_t, 3>;
 
-  void run_ring_reduction(const Call& call, const Extents& extents);
-  void keep_own_part(const Call& call, const Extents& extents) const;
+  /// `width` is the size of an element.
+  virtual std::unique_ptr<Prepared> prepare(const collective::Plan& plan, RankPlan own,
+                                            std::size_t width) = 0;
 
-  std::vector<std::byte> partial_sums_;
+  void run_plan(const Call& call, bool in_place);
+  void run_widened(const Call& call, const Extents& extents);
+  void look_up(const Call& call, bool in_place, const CacheKey& key);
+
+  const AlgorithmTable& algorithms_;
+  std::map<CacheKey, std::unique_ptr<Prepared>> cache_;
+  /// No call has this key, as a call of no elements needs no plan.
+  CacheKey latest_key_{};
+  Prepared* latest_ = nullptr;
+  /// A plan touches only some of its scratch, and the rest then takes no memory.
+  std::unique_ptr<std::byte[]> scratch_;
+  std::size_t scratch_size_ = 0;
+  std::vector<float> widened_;
 };
 
 }  // namespace sennit::comm

@@ -39,12 +39,12 @@ const Launcher* find_launcher(const Environment& environment) {
   return nullptr;
 }
 
-int read_integer(const Environment& environment, const char* name, int least, int most) {
+int read_integer(const Environment& environment, const char* name, int min, int max) {
   const std::string text = environment(name).value_or("");
   const std::optional<std::int64_t> number = to_integer(trim(text));
-  if (!number || *number < least || *number > most) {
+  if (!number || *number < min || *number > max) {
     throw InputError(
-        fmt::format("{}=\"{}\": write a whole number from {} to {}", name, text, least, most));
+        fmt::format("{}=\"{}\": write a whole number from {} to {}", name, text, min, max));
   }
   return static_cast<int>(*number);
 }

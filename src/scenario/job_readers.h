@@ -7,7 +7,7 @@
 #include "scenario/keys.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
-#include "workload/library.h"
+#include "workload/recipe.h"
 
 // What the readers of each kind of job share.
 namespace sennit::scenario {
@@ -38,8 +38,12 @@ struct JobKind {
   WorkloadPointer (*read)(Section& job, const JobSetting& setting);
 };
 
+inline constexpr std::array kComposedAlgorithms = {collective::kHierarchical,
+                                                   collective::kInSwitch};
+
 inline constexpr std::array kCollectiveLibraryKeys = {
-    Key{"algorithm", Key::Component{"algorithm", "auto"},
+    Key{"algorithm",
+        Key::Component{collective::Algorithm::kKind, collective::kAuto, kComposedAlgorithms},
         "How the job's collectives run: for training, those of gradients and parameters, and for "
         "inference, the all-reduces."}
         .or_word("auto"),
@@ -47,6 +51,10 @@ inline constexpr std::array kCollectiveLibraryKeys = {
         "On the wire, `fp8` sends a byte for each value and a scale for each 128. "
         "`fp8-between-sites` does so on the long link alone."},
 };
+
+/// `algorithm`, which is one that `operation` has, and the values of that algorithm's own keys.
+std::pair<std::string_view, collective::Parameters> read_algorithm(Section& job,
+                                                                   collective::Operation operation);
 
 /// `precision`, for any kind of job that has collectives.
 workload::Precision read_precision(Section& job, const JobSetting& setting);

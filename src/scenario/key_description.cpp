@@ -44,9 +44,9 @@ class TypeDescriber {
             .choices = {type.names.begin(), type.names.end()}};
   }
   KeyDescription operator()(const Key::Component& type) const {
-    return {.form = Form::kChoice,
-            .fallback = written(type.fallback, as_string),
-            .choices = component_names(type.kind, registry_)};
+    std::vector<std::string_view> names = component_names(type.kind, registry_);
+    names.insert(names.end(), type.other_names.begin(), type.other_names.end());
+    return {.form = Form::kChoice, .fallback = written(type.fallback, as_string), .choices = names};
   }
 
  private:

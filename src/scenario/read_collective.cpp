@@ -20,8 +20,7 @@ void read_wire_precision(Section& job, const JobSetting& setting, workload::Requ
   }
   request.element_size = kValueSizes[job.choice("type")];
   if (request.precision != workload::Precision::kFp8BetweenSites) return;
-  if (!setting.is_in_one_site() &&
-      std::ranges::count(workload::algorithms_for(request.operation), "hierarchical") == 0) {
+  if (!setting.is_in_one_site() && !has_hierarchy(request.operation)) {
     job.refuse("precision", R"(needs a hierarchical algorithm, and this op has none; write "fp8")");
   }
 }
@@ -48,8 +47,7 @@ constexpr auto kCollectiveKeys = concat(
 WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
   workload::Request request{collective::kOperations[job.choice("op")], job.size("size")};
   read_wire_precision(job, setting, request);
-  const std::vector<std::string_view> names = workload::algorithms_for(request.operation);
-  request.algorithm = names[job.choice_among("algorithm", names, "auto")];
+  std::tie(request.algorithm, request.parameters) = read_algorithm(job, request.operation);
 
   std::vector<double> loads;
   if (request.operation == collective::Operation::kAllToAll) {
@@ -61,8 +59,8 @@ WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
 
   try {
     const auto made = std::make_shared<workload::CollectiveJob>(
-        sim::cluster_of(setting.simulation, setting.placement), request, setting.ranks,
-        std::move(loads));
+        sim::cluster_of(setting.simulation, setting.placement, job.registry()), request,
+        setting.ranks, std::move(loads));
     job.resolve("algorithm", {std::string(made->recipe().algorithm)});
     return made;
   } catch (const InputError& error) {
@@ -74,6 +72,17 @@ constexpr JobKind kCollectiveJob{"collective", "One collective, as a library run
                                  kCollectiveKeys, read_collective};
 
 }  // namespace
+
+std::pair<std::string_view, collective::Parameters> read_algorithm(
+    Section& job, collective::Operation operation) {
+  const collective::Tuner tuner(job.registry());
+  const std::vector<std::string_view> names = tuner.names(operation);
+  const std::string_view name = names[job.choice_among("algorithm", names, collective::kAuto)];
+  const collective::Algorithm* algorithm = tuner.find(name);
+  if (algorithm == nullptr || algorithm->read == nullptr) return {name, {}};
+  job.add_keys(algorithm->keys);
+  return {name, algorithm->read(job)};
+}
 
 workload::Precision read_precision(Section& job, const JobSetting& setting) {
   const auto precision = static_cast<workload::Precision>(job.choice("precision"));

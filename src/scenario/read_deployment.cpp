@@ -75,8 +75,7 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
 
 void read_steering(Section& job, const JobSetting& setting, collective::Operation operation,
                    training::Deployment& deployment) {
-  const std::vector<std::string_view> algorithms = workload::algorithms_for(operation);
-  deployment.algorithm = algorithms[job.choice_among("algorithm", algorithms, "auto")];
+  std::tie(deployment.algorithm, deployment.algorithm_parameters) = read_algorithm(job, operation);
   if (const std::string precision = lower_case(job.text("precision", "native"));
       precision == "bf16" || precision == "fp16") {
     job.refuse(

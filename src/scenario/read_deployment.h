@@ -36,7 +36,8 @@ template <class Job, class Setup>
 std::shared_ptr<const Job> make_job(const Section& job, const JobSetting& setting,
                                     const Setup& setup) {
   try {
-    return std::make_shared<Job>(setup, sim::cluster_of(setting.simulation, setting.placement));
+    return std::make_shared<Job>(
+        setup, sim::cluster_of(setting.simulation, setting.placement, job.registry()));
   } catch (const InputError& error) {
     job.refuse("algorithm", error.what());
   }

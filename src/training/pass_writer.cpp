@@ -25,7 +25,7 @@ double& part(ByPurpose<double>& parts, Purpose purpose) {
 }  // namespace
 
 Catalogue::Catalogue(const Deployment& deployment, Cluster cluster, std::vector<double> loads)
-    : deployment_(deployment), library_(std::move(cluster)), loads_(std::move(loads)) {}
+    : deployment_(deployment), recipe_cache_(std::move(cluster)), loads_(std::move(loads)) {}
 
 const Exchange* Catalogue::exchange(int stage, const Traffic& traffic) {
   const int members = grid().size_of(traffic.axis);
@@ -41,6 +41,7 @@ const Exchange* Catalogue::exchange(int stage, const Traffic& traffic) {
                   .element_size = traffic.element_size};
   if (traffic.is_steered) {
     request.algorithm = deployment_.algorithm;
+    request.parameters = deployment_.algorithm_parameters;
     request.precision = deployment_.precision;
   }
   if (is_all_to_all && !loads_.empty()) request.skew = {&loads_, traffic.returns};
@@ -48,10 +49,10 @@ const Exchange* Catalogue::exchange(int stage, const Traffic& traffic) {
   exchange.label = Label::of(std::string(traffic.name), traffic.purpose);
   exchange.axis = traffic.axis;
   for_each_group(grid(), stage, traffic.axis, [&](const Group& group) {
-    const Recipe& recipe = library_.recipe(request, group);
+    const Recipe& recipe = recipe_cache_.recipe(request, group);
     exchange.recipes.push_back(&recipe);
     exchange.seconds = std::max(exchange.seconds, to_seconds(recipe.estimate));
-    if (recipe.stages.empty()) return;
+    if (recipe.plans.empty()) return;
     exchange.is_inside_nodes = false;
     exchange.messages = is_all_to_all ? members - recipe.layout.per_node : 1;
     exchange.fabric_bytes = traffic.bytes * bus_factor(traffic.operation, members) /

@@ -16,20 +16,21 @@ class Catalogue {
   /// `loads` are those of an expert-parallel group's members, or empty if they are even.
   Catalogue(const Deployment& deployment, Cluster cluster, std::vector<double> loads = {});
 
-  /// Null if the groups have one member, or there is nothing to send. Throws as Library::recipe.
+  /// Null if the groups have one member, or there is nothing to send. Throws as
+  /// RecipeCache::recipe.
   const Exchange* exchange(int stage, const Traffic& traffic);
   const Label* keep(Label label) { return &labels_.emplace_back(std::move(label)); }
 
   /// Whether each of a stage's groups along an axis lies inside one node.
   [[nodiscard]] bool is_inside_nodes(int stage, Axis axis) const;
   [[nodiscard]] const Grid& grid() const { return deployment_.grid; }
-  [[nodiscard]] const Cluster& cluster() const { return library_.cluster(); }
+  [[nodiscard]] const Cluster& cluster() const { return recipe_cache_.cluster(); }
   [[nodiscard]] double load_of(Rank rank) const;
   [[nodiscard]] double peak_load() const;
 
  private:
   const Deployment& deployment_;
-  Library library_;
+  RecipeCache recipe_cache_;
   std::vector<double> loads_;
   std::map<std::pair<int, Traffic>, Exchange> exchanges_;
   std::deque<Label> labels_;

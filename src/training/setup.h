@@ -4,7 +4,7 @@
 #include "training/model.h"
 #include "training/schedule.h"
 #include "training/software.h"
-#include "workload/library.h"
+#include "workload/recipe_cache.h"
 
 namespace sennit::training {
 
@@ -23,7 +23,8 @@ struct Deployment {
   bool fp8 = false;  // The layers' matrix products are.
   /// Of the collectives that the user may steer: training's data-parallel ones, and inference's
   /// all-reduces.
-  std::string_view algorithm = "auto";
+  std::string_view algorithm = collective::kAuto;
+  collective::Parameters algorithm_parameters{};
   Precision precision = Precision::kNative;
 };
 

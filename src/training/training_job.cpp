@@ -22,9 +22,8 @@ std::unique_ptr<Program> TrainingJob::program(Rank rank) const {
 std::optional<double> TrainingJob::rough_bytes() const { return sum(&Pass::fabric_bytes); }
 
 double TrainingJob::rough_pairs() const {
-  const std::string_view algorithm = setup_.algorithm;
-  const bool is_dense =
-      algorithm == "direct" || algorithm == "pairwise" || algorithm.starts_with("dda");
+  const collective::Algorithm* named = catalogue_.cluster().tuner.find(setup_.algorithm);
+  const bool is_dense = named != nullptr && named->graph == collective::Graph::kMesh;
   const Grid& grid = setup_.grid;
   return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(Axis::kData) : 0));
 }

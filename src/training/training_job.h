@@ -8,7 +8,7 @@ namespace sennit::training {
 /// is like any other.
 class TrainingJob final : public Workload, Timetable {
  public:
-  /// Throws as Library::recipe does, if the setup's algorithm cannot run.
+  /// Throws as RecipeCache::recipe does, if the setup's algorithm cannot run.
   TrainingJob(TrainingSetup setup, Cluster cluster);
   TrainingJob(const TrainingJob&) = delete;
   TrainingJob& operator=(const TrainingJob&) = delete;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workload/library.h"
+#include "workload/recipe_cache.h"
 
 // A training job is a workload, and speaks of the same things.
 namespace sennit::training {
@@ -13,7 +13,6 @@ using workload::Group;
 using workload::kCallTags;
 using workload::kLargestFlow;
 using workload::Label;
-using workload::Library;
 using workload::Meet;
 using workload::MessageCost;
 using workload::Node;
@@ -24,6 +23,7 @@ using workload::Purpose;
 using workload::Rank;
 using workload::Receive;
 using workload::Recipe;
+using workload::RecipeCache;
 using workload::Request;
 using workload::Send;
 using workload::skewed_loads;

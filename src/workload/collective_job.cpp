@@ -22,13 +22,13 @@ class OneOperation final : public Program {
 }  // namespace
 
 CollectiveJob::CollectiveJob(Cluster cluster, Request request, int ranks, std::vector<double> loads)
-    : library_(std::move(cluster)),
+    : recipe_cache_(std::move(cluster)),
       loads_(std::move(loads)),
       group_{.size = ranks},
       label_(Label::of(std::string(name(request.operation)), Purpose::kData)),
       bus_bytes_(static_cast<double>(request.size) * bus_factor(request.operation, ranks)) {
   if (!loads_.empty()) request.skew = {&loads_};
-  recipe_ = &library_.recipe(request, group_);
+  recipe_ = &recipe_cache_.recipe(request, group_);
 }
 
 std::unique_ptr<Program> CollectiveJob::program(Rank /*rank*/) const {
@@ -40,8 +40,8 @@ std::optional<double> CollectiveJob::rough_bytes() const {
   // However little a message holds, it costs an engine about what a full packet does.
   constexpr double kMinMessage = 4096;
   double bytes = 0;
-  for (const Recipe::Stage& stage : recipe_->stages) {
-    const collective::Spec& spec = stage.spec;
+  for (const Recipe::FabricPlan& plan : recipe_->plans) {
+    const collective::Spec& spec = plan.spec;
     const PlanCost cost = cost_of(spec);
     const bool has_one_end = spec.operation == collective::Operation::kGather ||
                              spec.operation == collective::Operation::kScatter;
@@ -52,11 +52,10 @@ std::optional<double> CollectiveJob::rough_bytes() const {
 }
 
 double CollectiveJob::rough_pairs() const {
-  using enum collective::Algorithm;
-  if (recipe_->stages.empty()) return 0;
-  const collective::Spec& spec = recipe_->stages.front().spec;
-  const bool is_sparse = spec.algorithm == kRing || spec.algorithm == kHalvingDoubling ||
-                         spec.algorithm == kTree || has_root(spec.operation);
+  if (recipe_->plans.empty()) return 0;
+  const collective::Spec& spec = recipe_->plans.front().spec;
+  const bool is_sparse =
+      spec.algorithm->graph != collective::Graph::kMesh || has_root(spec.operation);
   return is_sparse ? 0 : static_cast<double>(spec.ranks) * group_.size;
 }
 

@@ -1,13 +1,14 @@
 #pragma once
 
-#include "workload/library.h"
+#include "workload/recipe_cache.h"
 
 namespace sennit::workload {
 
 /// One collective over all of a job's ranks.
 class CollectiveJob final : public Workload {
  public:
-  /// `loads`, if there are any, skew an all-to-all by receiver. Throws as Library::recipe() does.
+  /// `loads`, if there are any, skew an all-to-all by receiver. Throws as RecipeCache::recipe()
+  /// does.
   CollectiveJob(Cluster cluster, Request request, int ranks, std::vector<double> loads = {});
 
   [[nodiscard]] const Recipe& recipe() const { return *recipe_; }
@@ -18,7 +19,7 @@ class CollectiveJob final : public Workload {
   [[nodiscard]] double rough_pairs() const override;
 
  private:
-  Library library_;
+  RecipeCache recipe_cache_;
   std::vector<double> loads_;
   Group group_;
   Label label_;

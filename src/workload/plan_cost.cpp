@@ -38,7 +38,7 @@ PlanCost cost_of(const collective::Spec& spec) {
 
 int choose_segments(const collective::Spec& spec, const MessageCost& cost) {
   // (depth + G) x (latency + size / G / rate) is least at this G.
-  const int depth = spec.algorithm == collective::Algorithm::kRing
+  const int depth = spec.algorithm->graph == collective::Graph::kRing
                         ? spec.ranks
                         : static_cast<int>(std::bit_width(static_cast<unsigned>(spec.ranks)));
   const double latencies =

@@ -114,7 +114,7 @@ struct Recipe;
 /// A program that makes Calls keeps all its tags below this.
 inline constexpr Tag kCallTags = 1 << 24;
 
-/// One rank's part in a collective as a Library runs it.
+/// One rank's part in a collective as a library runs it.
 struct Call {
   const Recipe* recipe = nullptr;
   Group group;

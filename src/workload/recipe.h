@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
+#include "collective/hierarchy.h"
+#include "collective/tuner.h"
 #include "workload/program.h"
 
 namespace sennit::workload {
@@ -13,37 +16,47 @@ struct MessageCost {
   Bandwidth rate;
 };
 
-/// How a group lies. Its members fill a node, then a site. One that lies unevenly counts as having
-/// one member to a node, or one site.
-struct Layout {
-  int per_node = 1;
-  int nodes_per_site = 1;
-  int sites = 1;
+enum class Precision : std::uint8_t { kNative, kFp8, kFp8BetweenSites };
 
-  [[nodiscard]] int nodes() const { return nodes_per_site * sites; }
-  [[nodiscard]] int members() const { return per_node * nodes(); }
-  bool operator==(const Layout&) const = default;
+inline constexpr auto kPrecisionNames =
+    std::to_array<std::string_view>({"native", "fp8", "fp8-between-sites"});
+
+/// What a program asks of a collective library.
+struct Request {
+  collective::Operation operation = collective::Operation::kAllReduce;
+  Bytes size = 0;                                  // As nccl-tests counts it, before any FP8.
+  std::string_view algorithm = collective::kAuto;  // One of Tuner::names(operation).
+  Precision precision = Precision::kNative;
+  int element_size = 2;
+  int root = 0;  // A member.
+  Skew skew;
+  collective::Parameters parameters{};  // Of the algorithm.
+
+  bool operator==(const Request&) const = default;
 };
 
 /// A collective as a library runs it. What stays inside a node is costed in closed form, and what
 /// crosses the fabric is plans, which an engine runs.
 struct Recipe {
-  /// Which members run a plan together. A rail is those with the same place in their nodes.
-  enum class Reach : std::uint8_t { kAll, kRail, kRailInSite, kAcrossSites };
-
-  struct Stage {
-    Reach reach = Reach::kAll;
+  struct FabricPlan {
+    collective::Reach reach = collective::Reach::kAll;
     collective::Spec spec;  // Of one chunk.
   };
 
   std::string_view algorithm;
-  Layout layout;
+  /// A group that lies unevenly counts as having one member to a node, or one site.
+  collective::Layout layout;
   Skew skew;
-  Duration lead{};            // Before any byte leaves a node.
-  Duration floor{};           // The least that the stages take, for the node's own limits.
-  std::vector<Stage> stages;  // Each chunk passes them in order. Empty inside one node.
+  Duration lead{};                // Before any byte leaves a node.
+  Duration floor{};               // The least that the plans take, for the node's own limits.
+  std::vector<FabricPlan> plans;  // Each chunk passes them in order. Empty inside one node.
   int chunks = 1;
-  Duration estimate{};  // On an idle fabric. Exact if there are no stages.
+  Duration estimate{};  // On an idle fabric. Exact if there are no plans.
+
+  /// Whether each rail has plans of its own, rather than one plan having all the members.
+  [[nodiscard]] bool is_on_rails() const {
+    return !plans.empty() && plans[0].reach != collective::Reach::kAll;
+  }
 };
 
 }  // namespace sennit::workload

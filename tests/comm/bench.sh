@@ -25,6 +25,9 @@ expect_rows 50 all-reduce --ranks 5 -b 1000 -e 1000 -d all -o all
 expect_rows 6 scatter --ranks 3 -b 0 -e 64K -i 64K -r all -m 3 --buffers shared
 expect_rows 2 all-reduce -b 32K -e 64K --precision fp8 -d bfloat16 -a 3 -z 0
 expect_rows 1 all-reduce --ranks 1 -e 8 --algorithm ring
+for algorithm in ring halving-doubling tree direct pairwise hierarchical; do
+  expect_rows 2 reduce-scatter --ranks 3 -b 1K -e 256K -f 256 -o avg --algorithm "$algorithm"
+done
 [[ $("$program" bench all-reduce -e 8 --json -) == '{'*'"wrong": 0'*'}' ]]
 
 export SENNIT_TIMEOUT=30s
@@ -38,6 +41,8 @@ expect_refusal 'did you mean "all-reduce"' all-reduec
 expect_refusal 'above the largest' all-reduce -b 2M -e 1M
 expect_refusal '-e "big"' all-reduce -e big
 expect_refusal 'from 0 to 1' broadcast -r 2
+expect_refusal 'only the simulator has' all-reduce --algorithm in-switch
+expect_refusal 'has no tree algorithm' all-to-all --algorithm tree
 expect_refusal 'FP8 is for' broadcast --precision fp8
 expect_refusal 'more than this machine has' all-reduce -e 1024G --ranks 64
 SENNIT_TRANSPORT=tcp expect_refusal 'write auto, shm or mrc' all-reduce

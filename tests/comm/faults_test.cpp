@@ -170,8 +170,29 @@ TEST(Arguments, BadOnesAreRefusedAndLeaveTheCommunicatorUsable) {
         {"the peer is -1", [&] { comm.send(x, 1, SENNIT_FLOAT32, -1); }},
         {"FP8 is for",
          [&] { comm.all_gather(x, x, 1, SENNIT_INT32, {.precision = SENNIT_PRECISION_FP8}); }},
-        {"the ring is for",
-         [&] { comm.all_to_all(x, x, 1, SENNIT_INT8, {.algorithm = SENNIT_ALGORITHM_RING}); }},
+        {"all-to-all has no tree algorithm",
+         [&] { comm.all_to_all(x, x, 1, SENNIT_INT8, {.algorithm = SENNIT_ALGORITHM_TREE}); }},
+        {"gather has no hierarchical algorithm",
+         [&] {
+           comm.gather(x, x, 1, SENNIT_INT8, 0, {.algorithm = SENNIT_ALGORITHM_HIERARCHICAL});
+         }},
+        {"in-switch needs switches",
+         [&] {
+           comm.all_reduce(x, x, 1, SENNIT_INT8, SENNIT_SUM,
+                           {.algorithm = SENNIT_ALGORITHM_IN_SWITCH});
+         }},
+        {"pairwise cannot average integers",
+         [&] {
+           comm.all_reduce(x, x, 1, SENNIT_INT8, SENNIT_AVG,
+                           {.algorithm = SENNIT_ALGORITHM_PAIRWISE});
+         }},
+        {"FP8 has no tree form",
+         [&] {
+           comm.all_reduce(x, x, 1, SENNIT_FLOAT32, SENNIT_SUM,
+                           {SENNIT_PRECISION_FP8, SENNIT_ALGORITHM_TREE});
+         }},
+        {"10 is not an algorithm",
+         [&] { comm.all_gather(x, x, 1, SENNIT_INT8, {.algorithm = 10}); }},
         {"error feedback is for FP8",
          [&] { comm.all_gather(x, x, 1, SENNIT_FLOAT32, {.error_feedback = x}); }},
         {"recv and error_feedback overlap",

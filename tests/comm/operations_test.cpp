@@ -62,7 +62,7 @@ TEST(ThreadedRequests, ReturnBeforeThePeerHasCalled) {
   });
 }
 
-TEST(ThreadedPost, MessagesOfAnySizeArriveInOrder) {
+TEST(ThreadedP2p, MessagesOfAnySizeArriveInOrder) {
   on_threads(2, [](const Comm& comm) {
     for (const std::size_t size : {0, 1, 17, 262'143, 5, 700'001}) {
       const ByteArray message = random_elements(numeric::Type::kUint8, size, size);
@@ -77,7 +77,7 @@ TEST(ThreadedPost, MessagesOfAnySizeArriveInOrder) {
   });
 }
 
-TEST(ThreadedPost, EveryoneMaySendFirstEvenToThemselvesAndAcrossACollective) {
+TEST(ThreadedP2p, EveryoneMaySendFirstEvenToThemselvesAndAcrossACollective) {
   constexpr std::size_t kCount = 100'000;  // More than a channel holds.
   on_threads(3, [&](const Comm& comm) {
     const std::vector<int> own = counting_from(comm.rank(), kCount);

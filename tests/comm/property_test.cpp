@@ -6,7 +6,9 @@
 #include <rapidcheck.h>
 
 #include "collective/names.h"
+#include "comm/algorithm_table.h"
 #include "comm/ranks.h"
+#include "core/check.h"
 #include "support/elements.h"
 
 namespace sennit::test {
@@ -49,13 +51,23 @@ std::ostream& operator<<(std::ostream& out, const Trial& trial) {
              << ", async " << trial.async;
 }
 
+const collective::Tuner& tuner() {
+  static const collective::Tuner tuner(collective::built_in_algorithms());
+  return tuner;
+}
+
+bool forwards_partial_sums(int number) {
+  const collective::Algorithm* algorithm = tuner().find(comm::kAlgorithmNames[number]);
+  return algorithm != nullptr && !algorithm->sums_once;
+}
+
 std::vector<ByteArray> inputs_of(const Trial& trial, int ranks) {
   const std::size_t count =
       trial.count * (trial.scatters() || trial.is({Operation::kAllToAll}) ? ranks : 1);
   std::vector<ByteArray> inputs(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     inputs[rank] = random_elements(trial.type, count, rank);
-    if ((trial.algorithm != SENNIT_ALGORITHM_RING && !sums_in_stages()) || is_integer(trial.type))
+    if ((!forwards_partial_sums(trial.algorithm) && !sums_in_stages()) || is_integer(trial.type))
       continue;
     // These sum in another order, so give them values that sum and multiply exactly.
     for (std::size_t at = 0; at < inputs[rank].size(); at += size_of(trial.type)) {
@@ -151,13 +163,22 @@ bool all_hold(int ranks, const std::vector<Trial>& trials) {
   return hold;
 }
 
+/// Every one that the simulator has for the operation, less those that the manual rules out.
 std::vector<int> algorithms_for(const Trial& trial) {
-  std::vector<int> algorithms = {SENNIT_ALGORITHM_AUTO};
-  if (trial.is({Operation::kAllReduce}))
-    algorithms = {SENNIT_ALGORITHM_AUTO, SENNIT_ALGORITHM_DDA_FLAT, SENNIT_ALGORITHM_DDA_TREE};
-  if (trial.is({Operation::kAllReduce, Operation::kReduceScatter, Operation::kAllGather}) &&
-      (!is_integer(trial.type) || trial.reduction != Reduction::kAverage)) {
-    algorithms.push_back(SENNIT_ALGORITHM_RING);
+  const bool averages = reduces(trial.operation) && trial.reduction == Reduction::kAverage;
+  std::vector<int> algorithms;
+  for (const std::string_view name : tuner().names(trial.operation)) {
+    const auto number = static_cast<int>(std::ranges::find(comm::kAlgorithmNames, name) -
+                                         comm::kAlgorithmNames.begin());
+    CHECK(number < std::ssize(comm::kAlgorithmNames));
+    if (number == SENNIT_ALGORITHM_IN_SWITCH ||
+        (averages && is_integer(trial.type) && forwards_partial_sums(number)) ||
+        // Some hosts cannot do these in stages. Hierarchy.* has those that can.
+        (number == SENNIT_ALGORITHM_HIERARCHICAL && sums_in_stages() &&
+         (averages || trial.gathers()))) {
+      continue;
+    }
+    algorithms.push_back(number);
   }
   return algorithms;
 }
@@ -175,6 +196,54 @@ TEST(Collectives, EveryOperationTypeReductionAndAlgorithm) {
     }
     EXPECT_TRUE(all_hold(ranks, trials));
   }
+}
+
+TEST(Collectives, EveryAlgorithmInAndOutOfPlaceForAwkwardCountsAndRoots) {
+  for (const int ranks : {3, 4, 6, 7}) {
+    std::vector<Trial> trials;
+    for (const Operation operation : collective::kOperations) {
+      for (const std::size_t count : {1, 2 * ranks + 3}) {
+        Trial trial{operation, Type::kFloat32, Reduction::kAverage, count,
+                    count == 1 ? 1 : ranks - 1};
+        for (const int algorithm : algorithms_for(trial)) {
+          trial.algorithm = algorithm;
+          trials.emplace_back(trial).placement = Placement::kApart;
+          trials.emplace_back(trial).placement = Placement::kInPlace;
+        }
+      }
+    }
+    EXPECT_TRUE(all_hold(ranks, trials));
+  }
+}
+
+TEST(Collectives, MoreKindsOfCallThanThePlanCacheHolds) {
+  std::vector<Trial> trials;
+  for (std::size_t call = 0; call < 1100; ++call) {
+    trials.push_back({Operation::kAllReduce, Type::kInt32, Reduction::kSum, 1 + call % 600});
+  }
+  EXPECT_TRUE(all_hold(2, trials));
+}
+
+TEST(Hierarchy, RunsOnEqualHostsAndIsRefusedWhereItWouldBeWrong) {
+  std::vector<Trial> trials;
+  for (const Operation operation : collective::kOperations) {
+    if (!has_hierarchy(operation)) continue;
+    for (const Placement placement : {Placement::kApart, Placement::kInPlace}) {
+      trials.push_back({operation, Type::kFloat32, Reduction::kAverage, 9001, 0,
+                        SENNIT_ALGORITHM_HIERARCHICAL, placement});
+    }
+  }
+  EXPECT_TRUE(all_hold(4, trials));
+
+  on_threads(3, [](const Comm& comm) {
+    float value = 1;
+    const auto [status, message] = outcome_of([&] {
+      comm.all_reduce(&value, &value, 1, SENNIT_FLOAT32, SENNIT_AVG,
+                      {.algorithm = SENNIT_ALGORITHM_HIERARCHICAL});
+    });
+    EXPECT_EQ(status, sums_in_stages() ? SENNIT_INVALID_ARGUMENT : SENNIT_SUCCESS);
+    EXPECT_EQ(message.find("equally many ranks") != std::string::npos, sums_in_stages());
+  });
 }
 
 TEST(Collectives, HoldForAnyArguments) {
@@ -229,6 +298,24 @@ TEST(ThreadedCollectives, OutboxesAreReusedSafely) {
 TEST(Collectives, LongMessagesStagedLentAndMixed) {
   for (const Operation operation : collective::kOperations)
     check_every_route(3, operation, kLongForThree);
+}
+
+TEST(Collectives, MessagesOfManyPiecesByEveryAlgorithm) {
+  // Between hosts, a piece is up to 2 MiB.
+  for (const Operation operation : {Operation::kAllReduce, Operation::kAllToAll}) {
+    Trial trial{operation, Type::kUint64, Reduction::kSum,
+                operation == Operation::kAllReduce ? 1'400'003U : 280'001U};
+    trial.placement = Placement::kInPlace;
+    const std::vector<ByteArray> inputs = inputs_of(trial, 5);
+    const std::vector<ByteArray> outputs = outputs_of(trial, inputs);
+    on_threads(5, [&](const Comm& comm) {
+      for (const int algorithm : algorithms_for(trial)) {
+        Trial own = trial;
+        own.algorithm = algorithm;
+        EXPECT_TRUE(gives(comm, own, inputs[comm.rank()], outputs[comm.rank()])) << own;
+      }
+    });
+  }
 }
 
 TEST(Collectives, SixtyFourRanks) {

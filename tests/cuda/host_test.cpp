@@ -42,7 +42,7 @@ TEST(Planner, KeepsEveryPieceWithinItsCellAndEveryBlockBusy) {
         const Launch launch = planner.plan({.operation = Operation::kAllReduce,
                                             .count = count,
                                             .type = Type::kBfloat16,
-                                            .algorithm = comm::Algorithm::kDdaTree,
+                                            .algorithm = SENNIT_ALGORITHM_DDA_TREE,
                                             .fp8 = fp8});
         EXPECT_EQ(launch.bounds[ranks], 2 * count);
         EXPECT_LE(fp8 ? launch.piece_bytes / 256 * 132 : launch.piece_bytes, launch.cell_bytes);
@@ -50,6 +50,29 @@ TEST(Planner, KeepsEveryPieceWithinItsCellAndEveryBlockBusy) {
         EXPECT_LE(launch.blocks, 32);
         EXPECT_LT(std::int64_t{launch.blocks - 1} * launch.piece_bytes, launch.bounds[1]);
       }
+    }
+  }
+}
+
+TEST(Planner, RefusesByNameWhatTheKernelsCannotRun) {
+  using namespace comm::cuda;
+  for (const int ranks : {3, 4, 8}) {
+    for (int rank = 0; rank < ranks; ++rank) {
+      Planner planner({.rank = rank, .ranks = ranks, .lanes = 1, .slot_bytes = 4096}, kMaxThreads);
+      const auto refusal = [&](Operation operation, int algorithm) {
+        return outcome_of([&] {
+                 planner.plan({.operation = operation, .count = 9, .algorithm = algorithm});
+               })
+            .second;
+      };
+      for (const int algorithm :
+           {SENNIT_ALGORITHM_HALVING_DOUBLING, SENNIT_ALGORITHM_TREE, SENNIT_ALGORITHM_PAIRWISE}) {
+        EXPECT_THAT(refusal(Operation::kAllReduce, algorithm),
+                    testing::HasSubstr("by " + std::string(comm::kAlgorithmNames[algorithm])));
+      }
+      EXPECT_THAT(refusal(Operation::kAllToAll, SENNIT_ALGORITHM_RING),
+                  testing::HasSubstr("cannot run all-to-all by ring"));
+      EXPECT_EQ(refusal(Operation::kAllReduce, SENNIT_ALGORITHM_RING), "");
     }
   }
 }

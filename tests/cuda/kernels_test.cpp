@@ -58,7 +58,7 @@ TEST(ThreadedKernels, TakeAnyCountAndAlignment) {
         Trial trial{operation, static_cast<std::size_t>(count), kTypes[shared.below(4)]};
         if (fits_float(trial.type) && shared.chance(0.5)) trial.precision = SENNIT_PRECISION_FP8;
         if (operation == Operation::kAllReduce) trial.algorithm = SENNIT_ALGORITHM_DDA_TREE;
-        if (comm::reduces(operation) && shared.chance(0.5)) trial.reduction = Reduction::kAverage;
+        if (reduces(operation) && shared.chance(0.5)) trial.reduction = Reduction::kAverage;
         // Ranks need not agree on these.
         trial.in_place = own.chance(0.5);
         trial.shift = kShifts[own.below(kShifts.size())];
@@ -74,6 +74,17 @@ TEST(ThreadedKernels, DivideARingsSumOnce) {
       run_trial(comm, gpu,
                 {operation, 300, Type::kFloat32, Reduction::kAverage, SENNIT_ALGORITHM_RING,
                  SENNIT_PRECISION_NATIVE, Values::kSmallIntegers});
+    }
+  });
+}
+
+TEST(ThreadedKernels, RunAnyAlgorithmThatIsDirectForAPair) {
+  on_gpus(2, [](const Comm& comm, const Gpu& gpu) {
+    for (const int algorithm : {SENNIT_ALGORITHM_HALVING_DOUBLING, SENNIT_ALGORITHM_PAIRWISE,
+                                SENNIT_ALGORITHM_HIERARCHICAL}) {
+      for (const Operation operation : std::span(kOnGpus).first(3)) {
+        run_trial(comm, gpu, {operation, 301, Type::kFloat32, Reduction::kSum, algorithm});
+      }
     }
   });
 }
@@ -107,7 +118,7 @@ TEST(ThreadedFp8Kernels, KeepTheErrorsThatTheCpuKeeps) {
                   {.operation = operation,
                    .count = 9 * 128 - 5,
                    .type = type,
-                   .reduction = comm::reduces(operation) ? Reduction::kAverage : Reduction::kSum,
+                   .reduction = reduces(operation) ? Reduction::kAverage : Reduction::kSum,
                    .precision = SENNIT_PRECISION_FP8,
                    .values = type == Type::kFloat32 ? Values::kExtreme : Values::kRandom,
                    .error_feedback = true});

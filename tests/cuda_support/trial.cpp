@@ -158,7 +158,7 @@ Gpu::Gpu(const Comm& comm, sennit_cuda_config config) {
 
 void Gpu::queue(const comm::Arguments& arguments, const sennit_options* options) const {
   const auto [operation, send, recv, count, dtype, op, root] = arguments;
-  if (comm::reduces(operation)) {
+  if (reduces(operation)) {
     const auto call =
         operation == Operation::kAllReduce ? sennit_cuda_all_reduce : sennit_cuda_reduce_scatter;
     return throw_if_failed(call(send, recv, count, dtype, op, get(), stream_.get(), options));

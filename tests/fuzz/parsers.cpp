@@ -53,9 +53,10 @@ void rehearse(traces::Trace trace, traces::EagerLimit eager_limit) {
   static const scenario::Scenario cluster = scenario_with({"node={gpus=2,gpu='h100'}"});
   const sim::Simulation& simulation = cluster.simulation;
   Warnings warnings;
-  const traces::Replay replay(std::move(trace),
-                              cluster_of(simulation, simulation.jobs[0].placement), eager_limit,
-                              warnings);
+  const traces::Replay replay(
+      std::move(trace),
+      cluster_of(simulation, simulation.jobs[0].placement, collective::built_in_algorithms()),
+      eager_limit, warnings);
 }
 
 /// A scenario, and then a --set a line.

@@ -33,6 +33,28 @@ def test_reductions_agree_with_numpy(on_ranks):
     on_ranks(3, body)
 
 
+@pytest.mark.parametrize("algorithm", ["ring", "halving-doubling", "tree", "direct", "pairwise"])
+def test_every_operation_takes_an_algorithm(on_ranks, algorithm):
+    everyone = np.stack([own(rank) for rank in range(3)])
+
+    def body(comm):
+        mine, whole, part = everyone[comm.rank], np.zeros_like(everyone), np.zeros(6, "float32")
+        comm.reduce(mine, part, root=2, algorithm=algorithm)
+        comm.broadcast(part, 2, algorithm=algorithm)
+        assert_array_equal(part, everyone.sum(axis=0))
+        comm.gather(mine, whole, 1, algorithm=algorithm)
+        comm.scatter(whole, part, 1, algorithm=algorithm)
+        assert_array_equal(part, mine)
+        if algorithm == "tree":
+            with pytest.raises(sennit.InputError, match="all-to-all has no tree algorithm"):
+                comm.all_to_all(mine, part, algorithm=algorithm)
+        else:
+            comm.all_to_all(mine, part, algorithm=algorithm)
+            assert_array_equal(part, everyone.reshape(3, 3, 2)[:, comm.rank].ravel())
+
+    on_ranks(3, body)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bool", "complex128", ">i4", "datetime64[s]"])
 def test_any_type_can_be_moved(on_ranks, dtype):
     everyone = np.arange(18).reshape(3, 3, 2).astype(dtype)

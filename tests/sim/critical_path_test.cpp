@@ -1,3 +1,4 @@
+#include "collective/algorithms.h"
 #include "sim/simulate.h"
 
 namespace sennit::sim::test {
@@ -50,7 +51,7 @@ TEST(CriticalPath, FollowsMessagesAndTheLastToJoinWithNoGap) {
   const Operation meet{0, workload::Meet{{1, 1, 2}, 7, 50us}, &meeting};
   const Operation all_reduce{0,
                              workload::Collective{{collective::Operation::kAllReduce,
-                                                   collective::Algorithm::kRing, 3, 30_kB},
+                                                   sennit::test::algorithm("ring"), 3, 30_kB},
                                                   {0, 1, 3},
                                                   8},
                              &sum};

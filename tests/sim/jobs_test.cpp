@@ -1,4 +1,5 @@
 #include "collective/names.h"
+#include "collective/tuner.h"
 #include "sim/simulate.h"
 
 namespace sennit::sim::test {
@@ -69,12 +70,12 @@ TEST(Collectives, ARingAllReduceNearsItsBandwidthBound) {
 
 TEST(Collectives, EveryPlanRunsOnAnyNumberOfRanks) {
   for (const collective::Operation operation : collective::kOperations) {
-    for (const collective::Algorithm algorithm : collective::kAlgorithms) {
+    for (const auto* algorithm : collective::built_in_algorithms().all<collective::Algorithm>()) {
       for (const char* placement : {"4", "30-31", "9-13,0,20-26"}) {
-        if (!supports(operation, algorithm)) continue;
+        if (!supports(operation, *algorithm)) continue;
         const std::string job = fmt::format(
             R"(job=[{{kind="collective",op="{}",algorithm="{}",size="50001B",placement="{}"}}])",
-            name(operation), name(algorithm), placement);
+            name(operation), algorithm->name, placement);
         const JobResult result = simulate({job, "transport.queue_pairs=2"}).jobs[0];
         EXPECT_EQ(result.completed_flows, result.flows) << job;
         EXPECT_GE(micros(result.time), micros(result.ideal_time)) << job;

@@ -44,7 +44,8 @@ TEST(SitesCluster, CountsPetabitsBetweenSites) {
   const transport::PacketSizes sizes = simulation.sizes();
   const double payload_share =
       static_cast<double>(sizes.payload) / static_cast<double>(sizes.full_packet());
-  const workload::Cluster cluster = cluster_of(simulation, simulation.jobs[0].placement);
+  const workload::Cluster cluster =
+      cluster_of(simulation, simulation.jobs[0].placement, collective::built_in_algorithms());
   EXPECT_NEAR(cluster.long_haul.rate / 800_Gbps, 16384 * payload_share, 1e-3);
 }
 

@@ -61,6 +61,7 @@ struct Key {
   struct Component {
     std::string_view kind;
     std::optional<std::string_view> fallback{};
+    std::span<const std::string_view> other_names{};  // That the reader itself understands.
   };
   struct File {};
   struct Table {

@@ -4,7 +4,7 @@
 
 #include "comm/bootstrap/rendezvous.h"
 #include "comm/bootstrap/socket.h"
-#include "comm/cluster.h"
+#include "comm/multi_host.h"
 #include "comm/shm/segment.h"
 
 namespace sennit::comm::bootstrap {

@@ -31,7 +31,7 @@ void GpuCommunicator::run(const Arguments& arguments, cudaStream_t stream,
                           const sennit_options* given) {
   const sennit_options options = read_sized(given, "sennit_options");
   refuse_request(options.request);
-  const Call call = checked_gpu_call(arguments, options, comm_.settings());
+  const Call call = checked_call(arguments, options, comm_.settings(), planner_.algorithms());
   const auto [send, recv] = extents_of(call, comm_.rank(), comm_.size());
 
   const bool feeds_back = call.fp8 && call.error_feedback != nullptr;

@@ -43,7 +43,7 @@ struct Move {
 
 /// One rank's part in a plan: phases of moves, with a barrier between each two. A move that
 /// combines has its phase to itself.
-struct Program {
+struct MoveList {
   static constexpr int kMaxPhases = 2 * kMaxGpus - 1;
 
   int slices = 0;
@@ -140,7 +140,7 @@ struct Launch {
   /// The signature's hash, in the bits that a flag's barrier number leaves free.
   std::uint64_t tag;
 
-  Program program;
+  MoveList program;
   numeric::Type type;
   int element_bytes;
   numeric::Reduction reduction;

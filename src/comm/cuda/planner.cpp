@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/check.h"
+#include <fmt/core.h>
+
+#include "comm/cuda/lowering.h"
+#include "core/error.h"
 #include "core/random.h"
 #include "numeric/fp8.h"
 #include "sennit/units.hpp"
@@ -11,106 +14,29 @@
 namespace sennit::comm::cuda {
 namespace {
 
-using collective::Action;
-using collective::Step;
-using collective::Transfer;
-
 static_assert(kFp8Values == numeric::kFp8BlockValues);
-
-/// RCCLX's default, for eight MI300X.
-constexpr std::size_t kFlatUpTo = 200 << 10;
 
 /// Slices and cells begin on cache lines.
 constexpr int kLineBytes = 128;
 
-std::uint8_t bit_of(int rank) { return static_cast<std::uint8_t>(1 << rank); }
-std::uint8_t slice_of(const Transfer& transfer) {
-  return static_cast<std::uint8_t>(transfer.offset);
-}
-
-/// The moves that put a rank's input where the first step's receivers look for it.
-std::vector<Move> opening_moves(Operation operation, int rank, const Step& first) {
-  const auto own = static_cast<std::uint8_t>(rank);
-  if (operation == Operation::kAllGather)
-    return {{.sources = bit_of(rank), .cell = own, .output = own, .staged = true}};
-  std::vector<Move> moves;
-  for (const Transfer& send : first.sends) {
-    const std::uint8_t slice = slice_of(send);
-    if (std::ranges::find(moves, slice, &Move::cell) == moves.end())
-      moves.push_back({.sources = bit_of(rank), .cell = slice, .input = slice, .staged = true});
-  }
-  if (operation == Operation::kAllToAll)
-    moves.push_back({.sources = bit_of(rank), .cell = own, .input = own, .output = own});
-  return moves;
-}
-
-std::vector<Move> receiving_moves(Operation operation, int rank, const Step& step,
-                                  const Step& next) {
-  std::vector<Move> moves;
-  for (const Transfer& receive : step.receives) {
-    const std::uint8_t slice = slice_of(receive);
-    const bool sums = receive.action == Action::kReduce;
-    if (sums && !moves.empty()) {
-      CHECK(moves.size() == 1 && moves[0].cell == slice);
-      moves[0].sources |= bit_of(receive.peer);
-      continue;
-    }
-    Move move{.sources = bit_of(receive.peer), .cell = slice, .input = slice, .output = slice};
-    if (sums) move.sources |= bit_of(rank);
-    if (operation == Operation::kAllToAll) move.cell = static_cast<std::uint8_t>(rank);
-    if (operation == Operation::kReduceScatter) move.output = 0;
-    const auto onward = std::ranges::find(next.sends, receive.offset, &Transfer::offset);
-    move.staged = onward != next.sends.end();
-    if (move.staged && onward->action == Action::kReduce) move.output = Move::kNowhere;
-    moves.push_back(move);
-  }
-  return moves;
-}
-
-void add_phase(Program& program, const std::vector<Move>& moves) {
-  const std::size_t first = program.first_move[program.phases];
-  CHECK(program.phases < Program::kMaxPhases && first + moves.size() <= program.moves.size());
-  std::ranges::copy(moves, program.moves.begin() + first);
-  program.first_move[++program.phases] = static_cast<std::uint8_t>(first + moves.size());
-}
-
 }  // namespace
 
-Program lower_plan(Operation operation, Algorithm algorithm, int rank, int ranks) {
-  // With one element a slice, the plan's offsets number the slices.
-  Program program{.slices = algorithm == Algorithm::kDdaFlat ? 1 : ranks};
-  const collective::Plan plan({operation, algorithm, ranks, program.slices});
-  Step step;
-  Step next;
-  plan.fill_step(rank, 0, next);
-  add_phase(program, opening_moves(operation, rank, next));
-  for (int number = 1; number <= plan.step_count(); ++number) {
-    std::swap(step, next);
-    plan.fill_step(rank, number, next);
-    add_phase(program, receiving_moves(operation, rank, step, next));
-  }
-  return program;
-}
-
-Algorithm choose_all_reduce(std::size_t bytes, int ranks) {
-  // For a pair, flat reads no more than the tree does.
-  return bytes <= kFlatUpTo || ranks == 2 ? Algorithm::kDdaFlat : Algorithm::kDdaTree;
-}
-
-Call checked_gpu_call(const Arguments& arguments, const sennit_options& options,
-                      const Settings& settings) {
-  Call call = checked_call(arguments, options, settings);
-  if (call.operation == Operation::kAllReduce && options.algorithm == SENNIT_ALGORITHM_AUTO &&
-      !call.fp8) {
-    call.algorithm = choose_all_reduce(call.count * size_of(call.type), settings.size);
-  }
-  return call;
-}
+Planner::Planner(const Seat& seat, int threads)
+    : seat_(seat),
+      threads_(threads),
+      algorithms_(collective::built_in_algorithms(), gpu_costs(seat.ranks)) {}
 
 Launch Planner::begin(Kernel kernel, const Signature& signature, Operation operation,
-                      Algorithm algorithm) {
-  Program& program = programs_[{operation, algorithm}];
-  if (program.phases == 0) program = lower_plan(operation, algorithm, seat_.rank, seat_.ranks);
+                      int algorithm) {
+  MoveList& program = lowered_[{operation, algorithm}];
+  if (program.phases == 0) {
+    const auto lowered = lower(operation, algorithms_[algorithm], seat_.rank, seat_.ranks);
+    if (!lowered) {
+      throw InputError(fmt::format("the GPU kernels cannot run {} by {} on {} ranks; choose auto",
+                                   name(operation), kAlgorithmNames[algorithm], seat_.ranks));
+    }
+    program = *lowered;
+  }
   const auto bits = std::bit_cast<SignatureBits>(signature);
   return {.seat = seat_,
           .kernel = kernel,
@@ -156,7 +82,7 @@ Launch Planner::plan(const Call& call) {
 Launch Planner::plan(const sennit_dynamic_config& config) {
   Launch launch =
       begin(Kernel::kDynamic, {.kind = Kind::kDynamic, .type = static_cast<Type>(config.dtype)},
-            Operation::kAllToAll, Algorithm::kDirect);
+            Operation::kAllToAll, SENNIT_ALGORITHM_DIRECT);
   // Capacities may differ from rank to rank, so they cannot size the grid.
   launch.blocks = seat_.lanes;
   launch.send = static_cast<const std::byte*>(config.send);

@@ -58,7 +58,8 @@ void Exchange::stream(const Messages& messages, const Cut& cut, Offer offer) {
     if (offset > 0) rounds_.await();
     const std::size_t next = offset + lead;
     const bool refills = offer == Offer::kStaged && next < messages.longest;
-    if (refills && cut.lane == 0 && messages.combination != nullptr &&
+    if (refills && cut.lane == 0 && messages.sums.size() == 1 &&
+        messages.sums[0].terms.size() == messages.receives.size() &&
         next + cut.piece <= std::min(messages.sends[0].size, messages.receives[0].size)) {
       deliver(messages, cut, offset, cut.piece,
               {messages.sends[0].data + next, rounds_.outbox(cut.outbox)});
@@ -71,13 +72,13 @@ void Exchange::stream(const Messages& messages, const Cut& cut, Offer offer) {
 }
 
 Exchange::Cut Exchange::cut_of(const Messages& messages) const {
-  const auto ranks = static_cast<std::size_t>(group_.size());
-  if (ranks == 2 || !messages.personal) {
-    const std::size_t piece = std::min(messages.longest, ranks == 2 ? kPairPiece : kSlotBytes);
+  if (messages.lanes == 1) {
+    const std::size_t piece =
+        std::min(messages.longest, group_.size() == 2 ? kPairPiece : kSlotBytes);
     return {piece, 0, piece};
   }
-  const std::size_t lines =
-      std::min((messages.longest + kCacheLine - 1) / kCacheLine, kSlotBytes / kCacheLine / ranks);
+  const std::size_t lines = std::min((messages.longest + kCacheLine - 1) / kCacheLine,
+                                     kSlotBytes / kCacheLine / messages.lanes);
   return {lines * kCacheLine, lines * kCacheLine, kSlotBytes};
 }
 
@@ -86,8 +87,7 @@ bool Exchange::try_to_lend(const Messages& messages, const Cut& cut) {
   for (const Outgoing& send : messages.sends) {
     const std::optional<Loan> loan = heap_.lend(send.data, send.size);
     if (!loan) return false;
-    std::memcpy(rounds_.outbox(cut.outbox) + send.peer * cut.lane, &*loan, sizeof *loan);
-    if (cut.lane == 0) break;
+    std::memcpy(rounds_.outbox(cut.outbox) + send.lane * cut.lane, &*loan, sizeof *loan);
   }
   return true;
 }
@@ -97,55 +97,49 @@ void Exchange::stage(const Messages& messages, const Cut& cut, std::size_t offse
   for (const Outgoing& send : messages.sends) {
     if (offset >= send.size) continue;
     numeric::copy(send.data + offset, std::min(cut.piece, send.size - offset),
-                  outbox + send.peer * cut.lane);
-    if (cut.lane == 0) break;
+                  outbox + send.lane * cut.lane);
   }
 }
 
 void Exchange::borrow(const Messages& messages, const Cut& cut) {
   heap_.forget_old_loans();
-  for (const Incoming& receive : messages.receives) {
+  loans_.resize(std::max(loans_.size(), messages.receives.size()));
+  for (std::size_t index = 0; index < messages.receives.size(); ++index) {
+    const Incoming& receive = messages.receives[index];
     if (rounds_.offer(receive.peer) != Offer::kLent) continue;
     Loan loan{};
-    std::memcpy(&loan, rounds_.inbox(receive.peer, cut.outbox) + group_.rank() * cut.lane,
+    std::memcpy(&loan, rounds_.inbox(receive.peer, cut.outbox) + receive.lane * cut.lane,
                 sizeof loan);
-    loans_[receive.peer] = heap_.borrow(loan);
+    loans_[index] = heap_.borrow(loan);
     lenders_ |= only(receive.peer);
   }
 }
 
 void Exchange::deliver(const Messages& messages, const Cut& cut, std::size_t offset,
-                       std::size_t most, numeric::SideCopy side) {
-  const auto source = [&](int peer) {
-    return (lenders_ & only(peer)) != 0
-               ? loans_[peer] + offset
-               : rounds_.inbox(peer, cut.outbox) + group_.rank() * cut.lane;
+                       std::size_t max_size, numeric::SideCopy side) {
+  const auto source = [&](std::size_t index) {
+    const Incoming& receive = messages.receives[index];
+    return (lenders_ & only(receive.peer)) != 0
+               ? loans_[index] + offset
+               : rounds_.inbox(receive.peer, cut.outbox) + receive.lane * cut.lane;
   };
-  if (messages.combination == nullptr) {
-    for (const Incoming& receive : messages.receives) {
-      if (offset >= receive.size) continue;
-      numeric::copy(source(receive.peer), std::min(most, receive.size - offset),
-                    receive.data + offset);
+  for (std::size_t index = 0; index < messages.receives.size(); ++index) {
+    const Incoming& receive = messages.receives[index];
+    if (receive.is_term || offset >= receive.size) continue;
+    numeric::copy(source(index), std::min(max_size, receive.size - offset), receive.data + offset);
+  }
+  for (const Combination& sum : messages.sums) {
+    if (offset >= sum.size) continue;
+    std::array<const std::byte*, kMaxRanks> inputs;
+    inputs[sum.operand_position] = sum.operand + offset;
+    for (int term = 0; term < std::ssize(sum.terms); ++term) {
+      inputs[term + (term < sum.operand_position ? 0 : 1)] = source(sum.terms[term]);
     }
-    return;
+    const std::size_t elements =
+        std::min(max_size, sum.size - offset) >> std::countr_zero(size_of(messages.type));
+    numeric::reduce(messages.type, messages.reduction, {inputs.data(), sum.terms.size() + 1},
+                    elements, sum.data + offset, sum.divisor, side);
   }
-
-  const Incoming& result = messages.receives.front();
-  if (offset >= result.size) return;
-  const auto& [own, type, reduction, divisor] = *messages.combination;
-  RankSet contributors = only(group_.rank());
-  for (const Incoming& receive : messages.receives) contributors |= only(receive.peer);
-  // In rank order, so that every rank that forms a sum gets the same bits.
-  std::array<const std::byte*, kMaxRanks> inputs;
-  std::size_t count = 0;
-  for (; contributors != 0; contributors &= contributors - 1) {
-    const int rank = std::countr_zero(contributors);
-    inputs[count++] = rank == group_.rank() ? own + offset : source(rank);
-  }
-  const std::size_t elements =
-      std::min(most, result.size - offset) >> std::countr_zero(size_of(type));
-  numeric::reduce(type, reduction, {inputs.data(), count}, elements, result.data + offset, divisor,
-                  side);
 }
 
 bool Exchange::anyone_offers(Offer offer) const {

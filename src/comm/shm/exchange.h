@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "comm/shm/heap.h"
 #include "comm/shm/rounds.h"
@@ -8,35 +9,42 @@
 
 namespace sennit::comm::shm {
 
+/// A lane is the part of its sender's outbox that a message passes through.
 struct Outgoing {
-  int peer;
+  int lane;
   const std::byte* data;
   std::size_t size;
 };
 
 struct Incoming {
   int peer;
+  int lane;
   std::byte* data;
   std::size_t size;
+  /// Whether it goes into a Combination instead of to `data`.
+  bool is_term;
 };
 
-/// Combines all incoming messages, which then share one destination, with this rank's own part.
+/// Combines some of the incoming messages with an operand of this rank's, as a RankPlan::Sum does.
 struct Combination {
-  const std::byte* own;
-  Type type;
-  Reduction reduction;
-  int divisor;
+  const std::byte* operand = nullptr;
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  std::span<const int> terms;
+  int operand_position = 0;
+  int divisor = 1;
 };
 
-/// One step of a collective, as addresses. No message is empty, and no peer has two.
+/// One step of a collective, as addresses. No message is empty, and no lane has two.
 struct Messages {
   std::span<const Outgoing> sends;
   std::span<const Incoming> receives;
-  const Combination* combination = nullptr;
-  /// The longest message of any rank. All ranks must agree on this and on `personal`.
+  std::span<const Combination> sums;
+  Type type = Type::kUint8;
+  Reduction reduction = Reduction::kSum;
+  /// The longest message of any rank. All ranks must agree on this and on `lanes`.
   std::size_t longest = 0;
-  /// Whether a rank sends different bytes to different peers.
-  bool personal = false;
+  int lanes = 1;
   /// Whether receives overwrite what is sent, byte for byte, so that peers must read a copy.
   bool overwrites = false;
 };
@@ -54,7 +62,7 @@ class Exchange {
   /// How a step's messages are cut into pieces and laid out in an outbox.
   struct Cut {
     std::size_t piece;
-    /// The distance between the pieces for successive ranks, or 0 if all read the same one.
+    /// The distance between the pieces in successive lanes, or 0 if there is only one.
     std::size_t lane;
     std::size_t outbox;
   };
@@ -65,16 +73,16 @@ class Exchange {
   bool try_to_lend(const Messages& messages, const Cut& cut);
   void stage(const Messages& messages, const Cut& cut, std::size_t offset);
   void borrow(const Messages& messages, const Cut& cut);
-  void deliver(const Messages& messages, const Cut& cut, std::size_t offset, std::size_t most,
+  void deliver(const Messages& messages, const Cut& cut, std::size_t offset, std::size_t max_size,
                numeric::SideCopy side = {});
   [[nodiscard]] bool anyone_offers(Offer offer) const;
 
   Group& group_;
   Rounds& rounds_;
   Heap& heap_;
-  /// The peers that lent this step's messages, and where those are.
+  /// The peers that lent this step's messages, and where each of the receives is.
   RankSet lenders_ = 0;
-  std::array<const std::byte*, kMaxRanks> loans_{};
+  std::vector<const std::byte*> loans_;
 };
 
 }  // namespace sennit::comm::shm

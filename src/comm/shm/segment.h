@@ -17,7 +17,7 @@ namespace sennit::comm::shm {
 inline constexpr int kMaxRanks = 64;
 
 /// Changes whenever this layout or the way it is used does.
-inline constexpr std::uint32_t kLayoutVersion = 1;
+inline constexpr std::uint32_t kLayoutVersion = 2;
 
 /// Processors fetch cache lines in pairs, so what different ranks write stays this far apart.
 inline constexpr std::size_t kApart = 128;

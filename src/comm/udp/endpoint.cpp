@@ -39,7 +39,7 @@ Endpoint::Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
 
 Endpoint::~Endpoint() {
   Lock lock = acquire();
-  if (watch_) take_leave(lock);
+  if (liveness_) take_leave(lock);
   closing_ = true;
   wake_sleepers();
   lock.unlock();
@@ -49,7 +49,7 @@ Endpoint::~Endpoint() {
 void Endpoint::take_leave(Lock& lock) {
   drive_until(lock, [&] { return !any_peer([&](int peer) { return messenger_.awaits(peer); }); });
   // A failure on this host must reach the others, or they would only hear that this rank left.
-  watch_->look_soon();
+  liveness_->look_soon();
   take_turn();
   coupling_ = {};
   messenger_.say_goodbye();
@@ -71,14 +71,14 @@ bool Endpoint::any_peer(const std::function<bool(int)>& test) {
 void Endpoint::survey() {
   Lock lock = acquire();
   Survey survey(driver_);
-  const Instant deadline = driver_.now() + Watch::longest_silence(timeout_);
+  const Instant deadline = driver_.now() + LivenessMonitor::longest_silence(timeout_);
   do {
     survey.probe();
     const Instant round_end = driver_.now() + kSurveyRound;
     drive_until(lock, [&] { return survey.all_answered() || driver_.now() > round_end; });
   } while (!survey.end_round() && driver_.now() < deadline);
   survey.conclude();
-  watch_.emplace(driver_, messenger_, timeout_);
+  liveness_.emplace(driver_, messenger_, timeout_);
 }
 
 void Endpoint::couple(Coupling coupling) {
@@ -88,12 +88,12 @@ void Endpoint::couple(Coupling coupling) {
 
 void Endpoint::set_timeout(std::chrono::milliseconds timeout) {
   const Lock lock = acquire();
-  watch_->set_timeout(within_life(timeout));
+  liveness_->set_timeout(within_life(timeout));
 }
 
-bool Endpoint::has_mail(int peer) {
+bool Endpoint::has_unexpected(int peer) {
   const Lock lock = acquire();
-  return messenger_.has_mail(peer);
+  return messenger_.has_unexpected(peer);
 }
 
 void Endpoint::post(std::vector<Message>& messages) {
@@ -161,7 +161,7 @@ sennit_path Endpoint::path(std::size_t index) {
                    .bytes_received = record.bytes_received,
                    .losses = record.losses,
                    .round_trip_s = to_seconds(record.round_trip)};
-  if (!watch_->is_usable(peer, entropy.plane())) path.state = SENNIT_PATH_DOWN;
+  if (!liveness_->is_usable(peer, entropy.plane())) path.state = SENNIT_PATH_DOWN;
   plane.interface().name.copy(path.interface_name, sizeof path.interface_name - 1);
   return path;
 }
@@ -198,9 +198,9 @@ bool Endpoint::take_turn() {
   bool busy = true;
   try {
     busy = driver_.advance(messenger_);
-    if (const Instant now = driver_.now(); watch_ && watch_->next_look() <= now) {
+    if (const Instant now = driver_.now(); liveness_ && liveness_->next_look() <= now) {
       busy = true;
-      watch_->look(now);
+      liveness_->look(now);
       if (coupling_.throw_if_failed) coupling_.throw_if_failed();
       if (now.time_since_epoch() > kLongestLife)
         throw std::runtime_error("a communicator between hosts lasts 52 days; make a new one");
@@ -229,7 +229,7 @@ void Endpoint::sleep(Lock& lock) {
   sockets.push_back({alarm_.get(), POLLIN, 0});
   const Instant now = driver_.now();
   const Instant until = std::min({driver_.next_timeout(), now + kLongestSleep,
-                                  watch_ ? watch_->next_look() : now + kSurveyRound});
+                                  liveness_ ? liveness_->next_look() : now + kSurveyRound});
   const timespec limit{0, std::max(until - now, Duration::zero()) / 1ns};
   ++sleepers_;
   lock.unlock();

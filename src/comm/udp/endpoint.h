@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "comm/udp/watch.h"
+#include "comm/udp/liveness_monitor.h"
 
 namespace sennit::comm::udp {
 
@@ -35,7 +35,7 @@ class Endpoint {
   /// wait() calls this now and then, holding no lock. Set it before any other thread waits.
   void on_long_wait(std::function<void()> callback) { on_long_wait_ = std::move(callback); }
 
-  [[nodiscard]] bool has_mail(int peer);
+  [[nodiscard]] bool has_unexpected(int peer);
 
   /// Starts the messages, and leaves the list empty.
   void post(std::vector<Message>& messages);
@@ -66,7 +66,7 @@ class Endpoint {
   Duration timeout_;
   Driver driver_;
   Messenger messenger_;
-  std::optional<Watch> watch_;
+  std::optional<LivenessMonitor> liveness_;
   Coupling coupling_;
   std::function<void()> on_long_wait_;
 

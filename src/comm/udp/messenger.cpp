@@ -23,7 +23,7 @@ constexpr std::size_t kLabelSlot = sizeof(Label) + kShortMessage;
 constexpr std::size_t kLabelRing = kLabelSlot * Messenger::kOpenWrites;
 constexpr std::size_t kLongestFailure = 1000;
 constexpr auto kPayloadInAWrite = static_cast<std::size_t>(1_GiB);
-constexpr std::array kLanes = {Lane::kCollectives, Lane::kPost};
+constexpr std::array kLanes = {Lane::kCollectives, Lane::kP2p};
 
 bool is_short(const Message& message) { return message.size <= kShortMessage; }
 
@@ -37,8 +37,8 @@ std::vector<std::byte> label_for(const Message& message) {
 }
 
 std::string describe_disagreement(int rank, const Message& own, const Label& theirs) {
-  if (own.lane == Lane::kPost)
-    return describe_post_mismatch(rank, own.signature, own.peer, theirs.signature);
+  if (own.lane == Lane::kP2p)
+    return describe_p2p_mismatch(rank, own.signature, own.peer, theirs.signature);
   if (own.signature != theirs.signature)
     return describe_mismatch(rank, own.signature, own.peer, theirs.signature);
   return fmt::format("mismatch: rank {} sent {} bytes to rank {}, which expected {}", own.peer,
@@ -96,9 +96,9 @@ bool Messenger::awaits(int peer) const {
   return correspondents_[peer] && std::ranges::any_of(correspondents_[peer]->streams, is_busy);
 }
 
-bool Messenger::has_mail(int peer) const {
+bool Messenger::has_unexpected(int peer) const {
   return correspondents_[peer] &&
-         !correspondents_[peer]->streams[static_cast<int>(Lane::kPost)].early_labels.empty();
+         !correspondents_[peer]->streams[static_cast<int>(Lane::kP2p)].early_labels.empty();
 }
 
 /// Does all that has become possible in one stream.

@@ -11,7 +11,7 @@
 namespace sennit::comm::udp {
 
 /// Sends and receives match in order within a lane, and lanes do not wait for each other.
-enum class Lane : std::uint8_t { kCollectives, kPost };
+enum class Lane : std::uint8_t { kCollectives, kP2p };
 
 /// One end of a message.
 struct Message {
@@ -45,7 +45,7 @@ class Messenger final : public Memory {
   [[nodiscard]] bool awaits(int peer) const;
 
   /// Whether the peer has sent a point-to-point message that no receive has asked for.
-  [[nodiscard]] bool has_mail(int peer) const;
+  [[nodiscard]] bool has_unexpected(int peer) const;
 
   /// Ends every message with the failure and tells every peer, unless there has been one already.
   void fail(const Failure& failure);

@@ -37,7 +37,7 @@ struct Route {
   std::vector<std::uint16_t> ports;
   std::vector<PathRecord> paths;
 
-  /// Something of ours has been answered since the watch last looked.
+  /// Something of ours has been answered since the liveness monitor last looked.
   bool answered = false;
   /// The id of the largest probe answered, which is its payload's size.
   std::uint16_t largest_probe = 0;
@@ -56,7 +56,8 @@ struct Peer final : transport::mrc::PathObserver {
   /// Planes that are known not to reach it.
   PlaneMask unreachable = 0;
 
-  // Since the watch last looked: any packet came; data moved; its host said that it has gone.
+  // Since the liveness monitor last looked: any packet came; data moved; its host said that it has
+  // gone.
   bool heard = false;
   bool progressed = false;
   bool refused = false;

@@ -4,7 +4,8 @@
 
 namespace sennit::sim {
 
-workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement) {
+workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement,
+                             const Registry& registry) {
   const fabric::Topology& topology = *simulation.topology;
   const transport::PacketSizes sizes = simulation.sizes();
   const auto cost = [&](const fabric::Route& route, Bandwidth rate) {
@@ -15,6 +16,7 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
   const auto* sites = dynamic_cast<const fabric::Sites*>(&topology);
   const fabric::Topology& site = sites != nullptr ? sites->site() : topology;
   return {
+      .tuner = collective::Tuner(registry),
       .node = simulation.node,
       .place_of =
           [placement, fabric = simulation.topology,

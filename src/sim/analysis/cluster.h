@@ -1,11 +1,12 @@
 #pragma once
 
 #include "sim/simulation.h"
-#include "workload/library.h"
+#include "workload/cluster.h"
 
 namespace sennit::sim {
 
 /// What a collective library would know of a job placed so.
-workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement);
+workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement,
+                             const Registry& registry);
 
 }  // namespace sennit::sim

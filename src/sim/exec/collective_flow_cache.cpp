@@ -16,11 +16,10 @@ Duration bounded(double seconds) {
   return scale(1s, std::min(seconds, to_seconds(kEndOfTime.time_since_epoch())));
 }
 
-int shifts_to_follow(const Simulation& simulation, const collective::Spec& spec) {
-  const bool is_alike = spec.operation == collective::Operation::kAllToAll &&
-                        (spec.algorithm == collective::Algorithm::kDirect ||
-                         spec.algorithm == collective::Algorithm::kPairwise) &&
-                        simulation.sprays();
+int shifts_to_follow(const Simulation& simulation, const collective::Plan& plan,
+                     const collective::Wave& wave) {
+  const collective::Spec& spec = plan.spec();
+  const bool is_alike = plan.is_every_shift(wave) && simulation.sprays();
   return std::min(spec.ranks - 1,
                   is_alike ? std::max(kMaxExactFlows / spec.ranks, kMinShifts) : spec.ranks);
 }
@@ -73,11 +72,8 @@ PlacedWave CollectiveFlowCache::place_wave(const PlacedCollective& entry,
     gpus[member] = simulation_.jobs[entry.job].placement.gpu_of(group.rank_of(member));
   }
 
-  collective::Spec in_turn = plan.spec();
-  const int shifts = shifts_to_follow(simulation_, in_turn);
+  const int shifts = shifts_to_follow(simulation_, plan, wave);
   const bool is_sampled = shifts < group.size - 1;
-  if (is_sampled) in_turn.algorithm = collective::Algorithm::kPairwise;
-  const collective::Plan shift_plan(in_turn);
   const collective::Slices runs(group.size - 1, std::max(shifts, 1));
 
   PlacedWave placed{.is_sampled = is_sampled};
@@ -108,8 +104,8 @@ PlacedWave CollectiveFlowCache::place_wave(const PlacedCollective& entry,
     for (int run = 0; is_sampled && run < shifts; ++run) {
       // At random within the run, since an even stride could keep to one rail.
       const auto count = static_cast<std::uint32_t>(runs.count(run));
-      shift_plan.fill_step(
-          member, static_cast<int>(runs.offset(run) + to_range(hash_of(run), count)), step);
+      plan.fill_shift(member, static_cast<int>(runs.offset(run) + to_range(hash_of(run), count)),
+                      step);
       for (const collective::Transfer& send : step.sends) add(send, count, 1);
     }
     if (!is_sampled) {

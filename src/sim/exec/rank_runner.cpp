@@ -104,7 +104,7 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
     waits.push_back({from, expansion.meets_for
                                ? "word that it is ready"
                                : fmt::format("step {} of {} of the {} {}", expansion.steps.begin,
-                                             expansion.plan.step_count(), name(spec.algorithm),
+                                             expansion.plan.step_count(), spec.algorithm->name,
                                              name(spec.operation))});
   }
   return waits;
@@ -138,9 +138,8 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
     continue_call(slot);
   } else if (const auto* meet = std::get_if<workload::Meet>(&operation.action)) {
     if (options_.expands != Expands::kAll) return request(*meet);
-    const collective::Spec everyone_tells_everyone{
-        collective::Operation::kAllReduce, collective::Algorithm::kDdaFlat, meet->group.size, 1};
-    expand(slot, {everyone_tells_everyone, meet->group, meet->tag}, meet->duration);
+    expand(slot, {collective::barrier_spec(meet->group.size), meet->group, meet->tag},
+           meet->duration);
   } else {
     const auto& collective = std::get<workload::Collective>(operation.action);
     if (options_.expands != Expands::kAll) return request(collective);

@@ -225,7 +225,7 @@ void FlowNetwork::report_absent_member(const CollectiveKey& key, const PendingCo
               .gpu = executor()[first].gpu,
               .peer = executor()[peer_of(first, key.group.rank_of(absent))].gpu,
               .reason = pending.spec
-                            ? fmt::format("the start of the {} {}", name(pending.spec->algorithm),
+                            ? fmt::format("the start of the {} {}", pending.spec->algorithm->name,
                                           name(pending.spec->operation))
                             : "word that it is ready"});
 }

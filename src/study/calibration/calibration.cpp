@@ -112,7 +112,8 @@ class Calibrator {
     const std::string file = file_of(settings());
     for (const NcclTest& test : tests) {
       const sim::Simulation simulation = testbed_.scenario_of(file, test, 1).simulation;
-      clusters_.push_back(sim::cluster_of(simulation, simulation.jobs[0].placement));
+      clusters_.push_back(sim::cluster_of(simulation, simulation.jobs[0].placement,
+                                          collective::built_in_algorithms()));
       payload_share_ = clusters_.back().fabric.rate / simulation.topology->nic_rate(0);
       // The largest size is fitted, and every other one below it.
       for (std::size_t row = (test.rows.size() - 1) % 2; row < test.rows.size(); row += 2) {
@@ -185,7 +186,7 @@ class Calibrator {
 
   /// The library's closed forms are quick enough to search with.
   [[nodiscard]] Values estimates(const Values& values) const {
-    std::vector<workload::Library> libraries;
+    std::vector<workload::RecipeCache> caches;
     for (workload::Cluster cluster : clusters_) {
       cluster.fabric.rate = rate_of(values[kNicRate] * payload_share_);
       cluster.node->scale_up_efficiency = values[kScaleUpEfficiency];
@@ -194,14 +195,14 @@ class Calibrator {
       cluster.node->scale_up_step = time_of(values[kScaleUpStep]);
       cluster.node->fabric_step = time_of(values[kFabricStep]);
       cluster.node->launch = time_of(values[kLaunch]);
-      libraries.emplace_back(std::move(cluster));
+      caches.emplace_back(std::move(cluster));
     }
     Values seconds;
     for (const Sample& sample : samples_) {
       const NcclTest& test = tests_[sample.test];
       const workload::Request request{.operation = test.operation, .size = sample.row.size};
       seconds.push_back(
-          to_seconds(libraries[sample.test].recipe(request, {.size = test.gpus}).estimate));
+          to_seconds(caches[sample.test].recipe(request, {.size = test.gpus}).estimate));
     }
     return seconds;
   }

@@ -144,10 +144,10 @@ class Replay::RankProgram final : public Program {
 
 Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
                std::vector<std::string>& warnings)
-    : trace_(std::move(trace)), library_(std::move(cluster)), eager_limit_(eager_limit.size) {
+    : trace_(std::move(trace)), recipe_cache_(std::move(cluster)), eager_limit_(eager_limit.size) {
   const std::vector<Duration> estimates = choose_recipes();
   std::vector<Settlement> settlements =
-      settle({library_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
+      settle({recipe_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
   for (RankTrace& rank : trace_.ranks) {
     Settlement& settlement = settlements[successors_.size()];
     std::ranges::copy(settlement.turns, std::back_inserter(rank.dependencies));
@@ -172,7 +172,7 @@ std::vector<Duration> Replay::choose_recipes() {
     const Recipe* recipe = nullptr;
     try {
       if (group.size > 1) {
-        recipe = &library_.recipe({.operation = operation, .size = size, .root = root}, group);
+        recipe = &recipe_cache_.recipe({.operation = operation, .size = size, .root = root}, group);
       }
     } catch (const InputError& error) {
       trace_.refuse({group.rank_of(0), tasks[0]},

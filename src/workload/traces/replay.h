@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "workload/library.h"
+#include "workload/recipe_cache.h"
 #include "workload/traces/dry_run.h"
 #include "workload/traces/trace.h"
 
@@ -36,7 +36,7 @@ class Replay final : public Workload {
                                  std::vector<std::string>& warnings);
 
   Trace trace_;
-  Library library_;
+  RecipeCache recipe_cache_;
   Bytes eager_limit_;
   double bytes_ = 0;
   std::vector<const Recipe*> recipes_;  // By collective. Null for a group of one.

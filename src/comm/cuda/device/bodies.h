@@ -13,7 +13,7 @@ namespace sennit::comm::cuda {
 template <class Thread, class Slices, class Phase>
 SENNIT_DEVICE bool run_rounds(const Launch& launch, Block<Thread>& block, const Slices& slices,
                               Phase run_phase) {
-  const Program& program = launch.program;
+  const MoveList& program = launch.program;
   const std::int64_t piece_bytes = slices.piece_bytes();
   std::int64_t at = Thread::block() * piece_bytes;
   do {

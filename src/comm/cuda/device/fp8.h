@@ -7,7 +7,7 @@
 namespace sennit::comm::cuda {
 
 /// One thread's part in moving one block of 128 values as FP8, with the arithmetic of
-/// comm::Fp8Collectives. Values stay in registers from the load to the store.
+/// comm::Fp8Runner. Values stay in registers from the load to the store.
 ///
 /// The team reads the user's buffers in rows of neighbouring packs. A cell holds each block's codes
 /// in the order of the threads that own them, and after all the codes, the scales.

@@ -1,0 +1,108 @@
+#include "collective/tuner.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "collective/names.h"
+#include "collective/plan.h"
+#include "core/built_in.h"
+#include "core/check.h"
+#include "core/error.h"
+
+namespace sennit::collective {
+
+std::string_view Choice::name() const {
+  if (form == Form::kPlan) return algorithm->name;
+  return form == Form::kHierarchy ? kHierarchical : kInSwitch;
+}
+
+Tuner::Tuner(const Registry& registry) : algorithms_(registry.all<Algorithm>()) {
+  for (const std::string_view reserved : {kAuto, kHierarchical, kInSwitch}) {
+    if (find(reserved) == nullptr) continue;
+    throw InputError(fmt::format("an algorithm cannot be named \"{}\"; rename it", reserved));
+  }
+}
+
+const Algorithm* Tuner::find(std::string_view name) const {
+  const auto found = std::ranges::find(algorithms_, name, &Algorithm::name);
+  return found == algorithms_.end() ? nullptr : *found;
+}
+
+const Algorithm& Tuner::at(std::string_view name) const {
+  const Algorithm* algorithm = find(name);
+  CHECK(algorithm != nullptr);
+  return *algorithm;
+}
+
+std::vector<std::string_view> Tuner::names(Operation operation) const {
+  std::vector<std::string_view> names{kAuto};
+  for (const Algorithm* algorithm : algorithms_) {
+    if (supports(operation, *algorithm)) names.push_back(algorithm->name);
+  }
+  if (has_hierarchy(operation)) names.push_back(kHierarchical);
+  if (operation == Operation::kAllReduce) names.push_back(kInSwitch);
+  return names;
+}
+
+Choice Tuner::choose(Operation operation, std::string_view name, Costs& costs) const {
+  if (const auto known = names(operation); std::ranges::count(known, name) == 0) {
+    throw InputError(fmt::format("is no algorithm for {}; choose from {}",
+                                 collective::name(operation), fmt::join(known, ", ")));
+  }
+  if (const Algorithm* algorithm = find(name)) return {Choice::Form::kPlan, algorithm};
+  constexpr Choice kNvls{Choice::Form::kNvls};
+  if (name == kInSwitch) return kNvls;
+  if (name == kHierarchical) {
+    if (const std::optional<Choice> hierarchy = best_hierarchy(operation, costs)) return *hierarchy;
+  }
+
+  std::vector<Candidate> candidates{{kNvls, costs.standing(kNvls)}};
+  add_candidates(Choice::Form::kPlan, operation, costs, candidates);
+  const Standing standing = costs.standing({Choice::Form::kHierarchy});
+  if (standing != Standing::kByNameOnly) {
+    if (const auto best = best_hierarchy(operation, costs)) candidates.push_back({*best, standing});
+  }
+  const std::optional<Choice> best = best_of(candidates, costs);
+  CHECK(best);
+  return *best;
+}
+
+void Tuner::add_candidates(Choice::Form form, Operation operation, const Costs& costs,
+                           std::vector<Candidate>& candidates) const {
+  for (const Algorithm* algorithm : algorithms_) {
+    // Nobody has set the keys of an algorithm that nobody has named.
+    if (!supports(operation, *algorithm) || !algorithm->keys.empty()) continue;
+    candidates.push_back({{form, algorithm}, costs.standing({form, algorithm})});
+  }
+}
+
+std::optional<Choice> Tuner::best_hierarchy(Operation operation, Costs& costs) const {
+  std::vector<Candidate> candidates;
+  add_candidates(Choice::Form::kHierarchy, operation, costs, candidates);
+  return best_of(candidates, costs);
+}
+
+std::optional<Choice> Tuner::best_of(const std::vector<Candidate>& candidates, Costs& costs) {
+  const auto cheapest = [&](Standing wanted) {
+    std::optional<Choice> best;
+    for (const auto& [choice, standing] : candidates) {
+      if (standing == wanted && (!best || costs.cost(choice) < costs.cost(*best))) best = choice;
+    }
+    return best;
+  };
+  const std::optional<Choice> usual = cheapest(Standing::kUsual);
+  const std::optional<Choice> rival = cheapest(Standing::kRival);
+  if (!usual || !rival) return usual ? usual : rival;
+  const Duration to_beat = scale(Duration(costs.cost(*usual)), costs.margin());
+  return costs.cost(*rival) < to_beat.count() ? rival : usual;
+}
+
+Registry built_in_algorithms() {
+  Registry registry;
+  add_built_in(registry);
+  return registry;
+}
+
+}  // namespace sennit::collective

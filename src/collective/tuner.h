@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "sennit/plugin/algorithm.hpp"
+#include "sennit/plugin/registry.hpp"
+
+namespace sennit::collective {
+
+// What a user may ask for besides an algorithm's name.
+inline constexpr std::string_view kAuto = "auto";
+inline constexpr std::string_view kHierarchical = "hierarchical";
+inline constexpr std::string_view kInSwitch = "in-switch";
+
+/// A way to run a collective.
+struct Choice {
+  enum class Form : std::uint8_t {
+    kPlan,
+    /// Composed over nodes and sites, with the algorithm on the rails.
+    kHierarchy,
+    /// Reduced by a node's switches, as NVLink SHARP does. It has no algorithm.
+    kNvls,
+  };
+
+  Form form = Form::kPlan;
+  const Algorithm* algorithm = nullptr;
+
+  [[nodiscard]] std::string_view name() const;
+  bool operator==(const Choice&) const = default;
+};
+
+/// What the ways to run one collective cost. The simulator has one such table, and so has each
+/// kind of hardware that the library runs on.
+class Costs {
+ public:
+  virtual ~Costs() = default;
+
+  /// Whether the tuner may take the choice unasked. A hierarchy with no algorithm stands for the
+  /// best hierarchy, as it compares with the other forms.
+  [[nodiscard]] virtual Standing standing(const Choice& choice) const = 0;
+  /// In any unit.
+  virtual std::int64_t cost(const Choice& choice) = 0;
+  /// A rival displaces the usual choice only if it costs less than this share of it.
+  [[nodiscard]] virtual double margin() const { return 1; }
+};
+
+/// Chooses how a collective runs, among the algorithms of a registry.
+class Tuner {
+ public:
+  /// Throws an InputError if an algorithm has a name that the tuner needs for itself.
+  explicit Tuner(const Registry& registry);
+
+  /// Null if there is none.
+  [[nodiscard]] const Algorithm* find(std::string_view name) const;
+  /// For one that is built in.
+  [[nodiscard]] const Algorithm& at(std::string_view name) const;
+
+  /// All that choose() takes for the operation.
+  [[nodiscard]] std::vector<std::string_view> names(Operation operation) const;
+
+  /// Of equal costs the first in the registry wins. Where `costs` offers no hierarchy,
+  /// "hierarchical" is as "auto". An InputError continues a sentence that begins with the name.
+  [[nodiscard]] Choice choose(Operation operation, std::string_view name, Costs& costs) const;
+
+ private:
+  struct Candidate {
+    Choice choice;
+    Standing standing;
+  };
+
+  void add_candidates(Choice::Form form, Operation operation, const Costs& costs,
+                      std::vector<Candidate>& candidates) const;
+  [[nodiscard]] std::optional<Choice> best_hierarchy(Operation operation, Costs& costs) const;
+  static std::optional<Choice> best_of(const std::vector<Candidate>& candidates, Costs& costs);
+
+  std::vector<const Algorithm*> algorithms_;
+};
+
+/// A registry of the algorithms that are built in, and nothing else.
+Registry built_in_algorithms();
+
+}  // namespace sennit::collective

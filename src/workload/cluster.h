@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "collective/tuner.h"
+#include "workload/node.h"
+#include "workload/recipe.h"
+
+namespace sennit::workload {
+
+/// Where a job's ranks are, what lies between them, and which algorithms their library has.
+struct Cluster {
+  struct Place {
+    int node = 0;
+    int site = 0;
+  };
+
+  collective::Tuner tuner;
+  std::optional<Node> node;  // Absent: bare NICs, with no software to pay for.
+  std::function<Place(Rank)> place_of;
+  MessageCost fabric;     // Inside a site, for one NIC.
+  MessageCost long_haul;  // Between two sites, for all their links together.
+  Duration switching{};   // What a change of peers costs, on optical circuits.
+  double taper = 1;       // The share of their rate that NICs keep when all cross the fabric.
+};
+
+}  // namespace sennit::workload
