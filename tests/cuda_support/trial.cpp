@@ -213,7 +213,7 @@ void run_trial(const Comm& comm, const Stream& stream, const Trial& trial, const
     };
     run(arguments_at(gpu_memory.data()), options_with(gpu_errors.data<float>()));
     comm.get()->run(checked_call(arguments_at(memory.data()), options_with(errors.data()),
-                                 comm.get()->settings()),
+                                 comm.get()->settings(), comm.get()->algorithms()),
                     nullptr);
     require_same(trial.type, gpu_memory.read(), memory, what);
     require_same(Type::kFloat32, gpu_errors.read(), bytes_of(errors), "the error kept " + what);
