@@ -9,7 +9,7 @@ target_link_libraries(sennit PRIVATE sennit_comm)
 target_include_directories(sennit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_options(sennit PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
-                                   LINKER:--as-needed LINKER:--no-undefined)
+                                   LINKER:--as-needed LINKER:--gc-sections LINKER:--no-undefined)
 set_target_properties(sennit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX
                                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

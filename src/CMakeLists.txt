@@ -14,6 +14,8 @@ sennit_components(collective)
 sennit_find_with_pkg_config(isal libisal)
 sennit_module(transport USES core LIBRARIES PkgConfig::isal)
 sennit_components(transport)
+# So that libsennit can leave out the components and readers that only the simulator uses.
+target_compile_options(sennit_transport PRIVATE -ffunction-sections -fdata-sections)
 
 # The real runtime.
 sennit_find(hwy)

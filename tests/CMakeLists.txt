@@ -10,7 +10,7 @@ sennit_tests(io)
 
 # Written once.
 sennit_tests(collective)
-sennit_tests(transport)
+sennit_tests(transport LIBRARIES sennit_scenario)
 
 # The real runtime.
 sennit_tests(numeric)

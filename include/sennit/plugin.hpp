@@ -6,6 +6,8 @@
 #include <string>
 
 #include "sennit/plugin/algorithm.hpp"
+#include "sennit/plugin/balancer.hpp"
+#include "sennit/plugin/controller.hpp"
 #include "sennit/plugin/registry.hpp"
 
 namespace sennit {

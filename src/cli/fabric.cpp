@@ -18,7 +18,7 @@ ExitStatus describe_fabric(const ScenarioOptions& options) {
   print_warnings(scenario.findings.warnings);
 
   const fabric::Inventory inventory =
-      take_inventory(*scenario.simulation.topology, scenario.simulation.routing.mode);
+      take_inventory(*scenario.simulation.topology, *scenario.simulation.routing.forwarding);
   if (options.json != "-") print_answer(report::summarize(inventory));
   if (json) json->save(report::to_json(inventory));
   return ExitStatus::kDone;

@@ -93,12 +93,13 @@ std::pair<NodeId, NodeId> Clos::farthest_gpus() const {
   return {0, farthest};
 }
 
-std::optional<Forwarder> Clos::forwarder(NodeId node, Forwarding mode, std::uint64_t seed) const {
+std::optional<Forwarder> Clos::forwarder(NodeId node, const Forwarding& forwarding,
+                                         std::uint64_t seed) const {
   const Place place = place_of(node);
   const Tier& tier = tiers()[place.tier];
   const Level& level = levels_[place.tier];
   const auto whole = [](int count) { return static_cast<std::uint32_t>(count); };
-  return Forwarder{.mode = mode,
+  return Forwarder{.is_source_routed = forwarding.is_source_routed,
                    .salt = hash_of(seed, node),
                    .slots = slots_,
                    .first_slot = whole(place.index / level.width * level.span),

@@ -37,7 +37,7 @@ class Clos final : public Topology {
     return levels_[meeting_tier(from, to)].route;
   }
   [[nodiscard]] std::pair<NodeId, NodeId> farthest_gpus() const override;
-  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, Forwarding mode,
+  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, const Forwarding& forwarding,
                                                    std::uint64_t seed) const override;
   /// Paths go up and then down, whatever is withdrawn, so routing never makes a loop of pauses.
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,

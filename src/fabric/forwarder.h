@@ -7,11 +7,6 @@
 
 namespace sennit::fabric {
 
-enum class Forwarding : std::uint8_t {
-  kSrv6,  // The entropy value spells out the path.
-  kEcmp,  // Each switch hashes it with the packet's addresses.
-};
-
 /// Where each GPU plugs in. Slots count along the leaves' downlinks.
 struct SlotMap {
   std::uint32_t rails = 1;  // GPUs of one node, which each get a leaf of their own.
@@ -47,15 +42,15 @@ constexpr std::uint32_t hashed_choice(std::uint64_t salt, const FlowLabel& flow,
 class Gateway {
  public:
   virtual ~Gateway() = default;
-  [[nodiscard]] virtual std::uint32_t egress(std::uint32_t node, Forwarding mode,
+  [[nodiscard]] virtual std::uint32_t egress(std::uint32_t node, bool is_source_routed,
                                              std::uint64_t salt, const FlowLabel& flow) const = 0;
 };
 
-/// One Clos switch's forwarding, computed and not looked up. Under SRv6 it is the compact form of
-/// the uSID address: the entropy value's path number has a digit for each tier, which is the uplink
-/// taken there.
+/// One Clos switch's forwarding, computed and not looked up. A source route is the compact form of
+/// SRv6's uSID address: the entropy value's path number has a digit for each tier, which is the
+/// uplink taken there. Otherwise the switch hashes.
 struct Forwarder {
-  Forwarding mode = Forwarding::kSrv6;
+  bool is_source_routed = false;
   std::uint64_t salt = 0;
   SlotMap slots;
 
@@ -77,7 +72,7 @@ struct Forwarder {
     const std::uint32_t offset = slots.slot_of(gpu) - first_slot;
     if (offset >= slot_count || gpu >= gpu_count) {
       if (gateway != nullptr) [[unlikely]] {
-        return gateway->egress(node, mode, salt, flow);
+        return gateway->egress(node, is_source_routed, salt, flow);
       }
       return downlinks + choose(flow, paths_below, uplinks);
     }
@@ -88,8 +83,8 @@ struct Forwarder {
 
   [[nodiscard]] std::uint32_t choose(const FlowLabel& flow, std::uint32_t place,
                                      std::uint32_t count) const {
-    return mode == Forwarding::kSrv6 ? flow.entropy.path() / place % count
-                                     : hashed_choice(salt, flow, count);
+    return is_source_routed ? flow.entropy.path() / place % count
+                            : hashed_choice(salt, flow, count);
   }
 };
 

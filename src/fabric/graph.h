@@ -36,7 +36,8 @@ class Graph final : public Topology {
   [[nodiscard]] const std::vector<LinkKind>& link_kinds() const override { return link_kinds_; }
   [[nodiscard]] Route route(NodeId from, NodeId to) const override;
   [[nodiscard]] std::pair<NodeId, NodeId> farthest_gpus() const override { return farthest_; }
-  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId /*node*/, Forwarding /*mode*/,
+  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId /*node*/,
+                                                   const Forwarding& /*forwarding*/,
                                                    std::uint64_t /*seed*/) const override {
     return std::nullopt;
   }

@@ -2,7 +2,7 @@
 
 #include "fabric/clos.h"
 #include "fabric/router.h"
-#include "fabric/srv6.h"
+#include "fabric/sites.h"
 
 namespace sennit::fabric {
 namespace {
@@ -48,7 +48,7 @@ Inventory::Interconnect interconnect_of(const Sites& sites) {
 
 }  // namespace
 
-Inventory take_inventory(const Topology& topology, Forwarding forwarding) {
+Inventory take_inventory(const Topology& topology, const Forwarding& forwarding) {
   const Route longest = topology.longest_route();
   Inventory inventory{.gpus = topology.gpu_count(),
                       .planes = topology.planes(),
@@ -84,9 +84,8 @@ Inventory take_inventory(const Topology& topology, Forwarding forwarding) {
          std::int64_t{clos->switches_in_tier(tier)} * clos->planes() * topology.site_count(),
          clos->tiers()[tier].downlinks(), clos->tiers()[tier].uplinks});
   }
-  if (forwarding == Forwarding::kSrv6) {
-    for (const UsidAddress& address :
-         sites != nullptr ? srv6_addresses(*sites, flow) : srv6_addresses(*clos, flow)) {
+  if (forwarding.addresses != nullptr) {
+    for (const UsidAddress& address : forwarding.addresses(topology, flow)) {
       inventory.example_addresses.push_back(address.to_string());
     }
   }

@@ -57,6 +57,6 @@ struct Inventory {
   std::vector<std::string> example_addresses;
 };
 
-Inventory take_inventory(const Topology& topology, Forwarding forwarding);
+Inventory take_inventory(const Topology& topology, const Forwarding& forwarding);
 
 }  // namespace sennit::fabric

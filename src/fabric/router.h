@@ -10,13 +10,14 @@
 
 namespace sennit::fabric {
 
-/// How a fabric's routes follow its faults.
+/// How a fabric's switches choose ports, and how its routes follow its faults.
 struct Routing {
-  Forwarding mode = Forwarding::kSrv6;
+  const Forwarding* forwarding = nullptr;
   std::uint64_t seed = 0;
   /// How long after a link goes down or comes back every switch's routes reflect it. Absent if they
   /// never do.
   std::optional<Duration> reconvergence;
+  Forwarding::SelectorFactory make_selector;  // Empty unless switches choose for themselves.
 };
 
 /// One switch's choice of port on any topology, at any time. Computed where it can be, and
@@ -35,8 +36,15 @@ class Router {
     return forwarder_ && !has_withdrawn_links_ ? forwarder_->egress(flow) : look_up(flow);
   }
 
+  /// All the ports that routing offers towards a GPU, for a switch that chooses for itself.
+  const NextHops& next_hops(NodeId destination, Instant now) {
+    if (now >= stale_at_) converge(now);
+    return ports_towards(destination);
+  }
+
  private:
   void converge(Instant now);
+  const NextHops& ports_towards(NodeId destination);
   std::uint32_t look_up(const FlowLabel& flow);
   [[nodiscard]] bool is_withdrawn_by(const Fault& fault) const;
 
@@ -47,13 +55,14 @@ class Router {
   const Topology& topology_;
   const FaultTimetable& faults_;
   NodeId node_;
-  Routing routing_;
+  std::uint64_t seed_;
+  std::optional<Duration> reconvergence_;
   std::unordered_map<NodeId, const NextHops*> next_hops_;
   std::set<NextHops> distinct_next_hops_;
 };
 
 /// The ports that a packet leaves by on a healthy fabric, from its source GPU's on.
-std::vector<PortId> trace_path(const Topology& topology, const FlowLabel& flow, Forwarding mode,
-                               std::uint64_t seed);
+std::vector<PortId> trace_path(const Topology& topology, const FlowLabel& flow,
+                               const Forwarding& forwarding, std::uint64_t seed);
 
 }  // namespace sennit::fabric

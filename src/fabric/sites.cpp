@@ -205,10 +205,11 @@ std::pair<NodeId, NodeId> Sites::farthest_gpus() const {
   return {global(farthest.first, 0), global(farthest.second, site_.gpu_count() - 1)};
 }
 
-std::optional<Forwarder> Sites::forwarder(NodeId node, Forwarding mode, std::uint64_t seed) const {
+std::optional<Forwarder> Sites::forwarder(NodeId node, const Forwarding& forwarding,
+                                          std::uint64_t seed) const {
   const auto [site, local_node] = local(node);
-  Forwarder forwarder{.mode = mode};
-  if (!is_border(node)) forwarder = *site_.forwarder(local_node, mode, seed);
+  Forwarder forwarder{.is_source_routed = forwarding.is_source_routed};
+  if (!is_border(node)) forwarder = *site_.forwarder(local_node, forwarding, seed);
   forwarder.salt = hash_of(seed, node);
   forwarder.first_gpu = global(site, 0);
   forwarder.gpu_count = site_.gpu_count();
@@ -217,9 +218,9 @@ std::optional<Forwarder> Sites::forwarder(NodeId node, Forwarding mode, std::uin
   return forwarder;
 }
 
-std::uint32_t Sites::egress(std::uint32_t node, Forwarding mode, std::uint64_t salt,
+std::uint32_t Sites::egress(std::uint32_t node, bool is_source_routed, std::uint64_t salt,
                             const FlowLabel& flow) const {
-  const bool is_hashed = mode == Forwarding::kEcmp;
+  const bool is_hashed = !is_source_routed;
   const auto hashed = [&](int count) { return static_cast<int>(hashed_choice(salt, flow, count)); };
   if (!is_border(node)) {
     // By link, so that each router gets a share in proportion to its links.

@@ -45,7 +45,7 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] const std::vector<LinkKind>& link_kinds() const override { return link_kinds_; }
   [[nodiscard]] Route route(NodeId from, NodeId to) const override;
   [[nodiscard]] std::pair<NodeId, NodeId> farthest_gpus() const override;
-  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, Forwarding mode,
+  [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, const Forwarding& forwarding,
                                                    std::uint64_t seed) const override;
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
                                    const LinkTest& is_withdrawn) const override;
@@ -93,7 +93,7 @@ class Sites final : public Topology, private Gateway {
   /// Whether nodes still lead to one GPU.
   class Reach;
 
-  [[nodiscard]] std::uint32_t egress(std::uint32_t node, Forwarding mode, std::uint64_t salt,
+  [[nodiscard]] std::uint32_t egress(std::uint32_t node, bool is_source_routed, std::uint64_t salt,
                                      const FlowLabel& flow) const override;
 
   [[nodiscard]] NodeId first_router() const { return count_ * site_.node_count(); }

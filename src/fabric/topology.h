@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fabric/forwarder.h"
+#include "fabric/forwarding/forwarding.h"
 #include "sennit/units.hpp"
 
 namespace sennit::fabric {
@@ -85,7 +85,8 @@ class Topology {
   [[nodiscard]] virtual std::pair<NodeId, NodeId> farthest_gpus() const = 0;
 
   /// Nothing where forwarding cannot be computed, and must be looked up in next_hops().
-  [[nodiscard]] virtual std::optional<Forwarder> forwarder(NodeId node, Forwarding mode,
+  [[nodiscard]] virtual std::optional<Forwarder> forwarder(NodeId node,
+                                                           const Forwarding& forwarding,
                                                            std::uint64_t seed) const = 0;
 
   /// A switch's equally good ports towards a GPU, once routing has withdrawn some links. The test

@@ -74,12 +74,6 @@ std::optional<std::string> packet_question(std::span<const PacketSetting> settin
   return first == settings.end() ? std::nullopt : std::optional(first->path);
 }
 
-bool is_modelled_controller(const Value& value, const sim::Simulation& simulation) {
-  const std::string name = lower_case(value.brief());
-  const bool is_roce = std::holds_alternative<transport::roce::Config>(simulation.transport);
-  return name == R"("nscc")" || name == R"("dcqcn")" || (is_roce && name == R"("none")");
-}
-
 /// With less than a round trip of buffer, senders cannot keep a long link full.
 void warn_of_shallow_border(const Value& root, Scenario& scenario) {
   const sim::Simulation& simulation = scenario.simulation;
@@ -97,12 +91,13 @@ void warn_of_shallow_border(const Value& root, Scenario& scenario) {
 }
 
 void warn_of_flow_limits(const Value& root, std::vector<PacketSetting> transients,
-                         Scenario& scenario) {
+                         const FluidGaps& gaps, Scenario& scenario) {
   warn_of_shallow_border(root, scenario);
   const Value* transport = root.find("transport");
-  if (const Value* cc = transport != nullptr ? transport->find("cc") : nullptr;
-      cc != nullptr && !is_modelled_controller(*cc, scenario.simulation)) {
-    transients.insert(transients.begin(), {"transport.cc", cc, true});
+  for (const std::string_view key : gaps.left_out) {
+    const Value* value = transport != nullptr ? transport->find(key) : nullptr;
+    if (value == nullptr) continue;
+    transients.insert(transients.begin(), {fmt::format("transport.{}", key), value, true});
   }
   for (const PacketSetting& setting : transients) {
     scenario.findings.warnings.push_back(
@@ -196,10 +191,11 @@ void choose_engine(const std::optional<std::string>& question, sim::Simulation& 
 
 }  // namespace
 
-void read_engine(Section& root, const Value& written, Scenario& scenario) {
+void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Scenario& scenario) {
   sim::Simulation& simulation = scenario.simulation;
   const std::vector<PacketSetting> settings = packet_settings(written, root.registry(), simulation);
-  const std::optional<std::string> question = packet_question(settings, simulation);
+  const std::optional<std::string> question =
+      gaps.question ? gaps.question : packet_question(settings, simulation);
   scenario.engines.flow = !question;
 
   const std::size_t choice = root.choice("engine");
@@ -222,7 +218,7 @@ void read_engine(Section& root, const Value& written, Scenario& scenario) {
                                         "that, or write engine = \"packet\"",
                                         *question));
     }
-    warn_of_flow_limits(written, settings, scenario);
+    warn_of_flow_limits(written, settings, gaps, scenario);
     forget_packet_defaults(root.registry(), scenario);
   }
   require_room(root, simulation);

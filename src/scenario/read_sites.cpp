@@ -53,12 +53,12 @@ constexpr std::array kSitesKeys = {
         "Where marking begins, in round trips of the port's own link. The default shrinks to fit a "
         "shallow buffer."}
         .or_word("auto")
-        .by_default("0.2 under MRC, 0.75 under RoCE")
+        .by_default("0.2, or 0.75 under a lossless transport")
         .packets_only(),
     Key{"ecn_max_rtts", Key::Number{0, 1000},
         "Beyond this many round trips of queue, every packet is marked."}
         .or_word("auto")
-        .by_default("0.8 under MRC, 1.5 under RoCE")
+        .by_default("0.8, or 1.5 under a lossless transport")
         .packets_only(),
     Key{"ecn_probability", Key::Number{0, 1, 1}, "The chance of a mark at `ecn_max_rtts`."}
         .packets_only(),
@@ -67,16 +67,8 @@ constexpr std::array kSitesKeys = {
         .only(Key::Engines::kPacketIfOn),
 };
 
-struct Ramp {
-  double min;
-  double max;
-};
-
-/// In a link's round trips. RoCE's and the buffer are what HPE ran on real links of 50 to 500 km,
-/// and MRC's are Ultra Ethernet's.
+/// In a link's round trips. It is what HPE ran on real links of 50 to 500 km.
 constexpr double kUsualBufferRtts = 2.5;
-constexpr Ramp kRoceRamp{0.75, 1.5};
-constexpr Ramp kMrcRamp{0.2, 0.8};
 
 /// A router measures a port's load over at least this many packets.
 constexpr int kMinMeteredPackets = 32;
@@ -189,17 +181,18 @@ class BorderReader {
   fabric::Marking read_marking(double bdp, double buffer) {
     if (habits_.marking && habits_.marking->min == kLargestBuffer) return *habits_.marking;
     // The usual ramp shrinks with a buffer that is too shallow for it.
-    const Ramp ramp = habits_.is_roce ? kRoceRamp : kMrcRamp;
-    const double fit = std::min(buffer / bdp / (habits_.is_roce ? kUsualBufferRtts : 1), 1.0);
+    const transport::TransportType::Switches& ramp = habits_.defaults;
+    const double fit = std::min(buffer / bdp / ramp.border_buffer_rtts, 1.0);
     const auto stated = [&](std::string_view key, std::optional<double> limit) {
       return section_.is_auto(key) ? std::nullopt
                                    : std::optional(section_.number(key, {.max = limit}));
     };
     const std::optional<double> max = stated("ecn_max_rtts", std::nullopt);
-    const double min =
-        stated("ecn_min_rtts", max).value_or(std::min(ramp.min * fit, max.value_or(ramp.min)));
+    const double min = stated("ecn_min_rtts", max)
+                           .value_or(std::min(ramp.border_ecn_min_rtts * fit,
+                                              max.value_or(ramp.border_ecn_min_rtts)));
     return {std::llround(min * bdp),
-            std::llround(max.value_or(std::max(ramp.max * fit, min)) * bdp),
+            std::llround(max.value_or(std::max(ramp.border_ecn_max_rtts * fit, min)) * bdp),
             section_.number("ecn_probability")};
   }
 

@@ -39,14 +39,16 @@ constexpr std::array kQueueKeys = {
     Key{"buffer", Key::Size{0, kLargestBuffer},
         "The shared buffer of a whole switch. Without trimming it replaces the default "
         "`queue_limit`."}
-        .by_default("under RoCE or PFC, 32MiB or twice what headroom takes; otherwise unlimited")
+        .by_default("under a lossless transport or PFC, 32MiB or twice what headroom takes; "
+                    "otherwise unlimited")
         .packets_only(),
     Key{"alpha", Key::Number{1.0 / 256, 128},
         "The dynamic threshold: a queue may hold this many times the free buffer."}
-        .by_default("0.125 under RoCE or PFC, and otherwise 1")
+        .by_default("0.125 under a lossless transport or PFC, and otherwise 1")
         .packets_only(),
     Key{"trim", Key::Flag{true},
-        "A full queue forwards a packet's header and drops its payload. Only MRC understands that."}
+        "A full queue forwards a packet's header and drops its payload. It needs a transport that "
+        "understands that."}
         .packets_only(),
     Key{"queue_limit", Key::Size{0, kLargestQueue}, "The most that a lossy queue holds."}
         .by_default("1 BDP of one port, or 3 without trimming")
@@ -59,7 +61,7 @@ constexpr std::array kQueueKeys = {
         "Whether ports that lead to a GPU mark, as in Ultra Ethernet and htsim."}
         .packets_only(),
     Key{"pfc", Key::Flag{}, "Priority flow control, which makes classes lossless."}
-        .by_default("true under RoCE")
+        .by_default("true under a lossless transport")
         .packets_only(),
     Key{"headroom", Key::Size{0, kLargestBuffer},
         "The buffer above XOFF for each port and lossless class. Less than it needs is warned of, "
@@ -81,7 +83,8 @@ constexpr std::array kQueueKeys = {
         "It stops dropping once no pause has come for this long."}
         .packets_only(),
     Key{"reconvergence", Key::Time{0s, 50ms},
-        "Under RoCE, the time from a link's going down, or coming back, until every switch's "
+        "Under a transport that relies on routing, the time from a link's going down, or coming "
+        "back, until every switch's "
         "routes reflect it. A shorter outage is never routed round."},
     Key{"sonic", Key::File{},
         "SONiC `config_db.json` files, whose settings apply where the scenario is silent."}
@@ -117,14 +120,18 @@ class SwitchReader {
 
   void read() && {
     if (section_.has("sonic")) read_sonic();
-    pfc_ = section_.flag("pfc",
-                         habits_.is_roce || sonic_.queues[sonic_.usual_queue].lossless.has_value());
-    config_.trim = !habits_.is_roce && section_.flag("trim");
-    if (habits_.is_roce) {
+    pfc_ = section_.flag(
+        "pfc", habits_.defaults.lossless || sonic_.queues[sonic_.usual_queue].lossless.has_value());
+    config_.trim = habits_.defaults.trim && section_.flag("trim");
+    if (habits_.defaults.reconverge) {
       simulation_.routing.reconvergence = section_.duration("reconvergence");
     }
-    section_.warn_of_unread({"trim"}, "is not applied: only MRC understands a trimmed packet");
-    section_.warn_of_unread({"reconvergence"}, "is not applied: under MRC, switches never reroute");
+    section_.warn_of_unread({"trim"},
+                            fmt::format("is not applied: only {} understands a trimmed packet",
+                                        habits_.trimming_transports));
+    section_.warn_of_unread(
+        {"reconvergence"},
+        fmt::format("is not applied: under {}, switches never reroute", habits_.transport));
 
     read_queue_limits();
     read_classes();
@@ -159,9 +166,10 @@ class SwitchReader {
     }
   }
 
-  /// Ultra Ethernet's for MRC. Without trimming, a stated buffer is there to be used.
+  /// The defaults are Ultra Ethernet's. Without trimming, a stated buffer is there to be used.
   void read_queue_limits() {
-    const bool has_buffer = habits_.is_roce || section_.has("buffer") || sonic_.shared_pool;
+    const bool has_buffer =
+        habits_.defaults.lossless || section_.has("buffer") || sonic_.shared_pool;
     const Bytes usual = config_.trim ? habits_.bdp : (has_buffer ? kLargestQueue : 3 * habits_.bdp);
     config_.queue_limit = section_.size(
         "queue_limit", {.min = habits_.full_packet, .fallback = std::min(usual, kLargestQueue)});
@@ -277,7 +285,7 @@ class SwitchReader {
   }
 
   void read_buffer() {
-    const bool is_dynamic = habits_.is_roce || config_.lossless_classes() > 0;
+    const bool is_dynamic = habits_.defaults.lossless || config_.lossless_classes() > 0;
     if (!is_dynamic && !section_.has("buffer") && !sonic_.shared_pool) {
       return section_.warn_of_unread({"alpha"},
                                      "is not applied: there is no switch.buffer to share");

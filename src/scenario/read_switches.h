@@ -7,7 +7,9 @@ namespace sennit::scenario {
 
 /// What a transport expects of switches, unless the scenario says otherwise.
 struct SwitchHabits {
-  bool is_roce = false;  // PFC is on, nothing is trimmed, and routes reconverge.
+  std::string_view transport;  // As people write it.
+  transport::TransportType::Switches defaults;
+  std::string trimming_transports;  // For a warning.
   Bytes full_packet = 0;
   Bytes bdp = 0;  // Of one port, over the longest path in a site.
   std::optional<fabric::Marking>

@@ -9,8 +9,14 @@ namespace sennit::scenario {
 /// [fabric], [node] and the layout of [sites].
 void read_fabric(Section& root, sim::Simulation& simulation);
 
+/// What the fluid models of the chosen components lack.
+struct FluidGaps {
+  std::optional<std::string> question;  // The first choice that only packets can answer.
+  std::set<std::string_view> left_out;  // Keys of [transport] whose choice flows would ignore.
+};
+
 /// [transport], [switch] and [[class]].
-void read_transport(Section& root, sim::Simulation& simulation);
+FluidGaps read_transport(Section& root, sim::Simulation& simulation);
 
 /// [[job]].
 void read_jobs(Section& root, sim::Simulation& simulation);
@@ -19,7 +25,7 @@ void read_jobs(Section& root, sim::Simulation& simulation);
 void read_faults(Section& root, sim::Simulation& simulation);
 
 /// `engine`, from all that has been read and from the keys that were `written`.
-void read_engine(Section& root, const Value& written, Scenario& scenario);
+void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Scenario& scenario);
 
 // The keys of the top level's tables, each of which stands beside its reader.
 Keys fabric_keys();

@@ -10,9 +10,8 @@ namespace {
 /// Longer than the retries take, so that a dead connection is reported as one.
 Duration usual_stall_timeout(const sim::Simulation& simulation) {
   const auto [from, to] = simulation.topology->farthest_gpus();
-  const Duration patience = std::visit([](const auto& config) { return config.patience(); },
-                                       simulation.transport_between(from, to));
-  return std::chrono::ceil<std::chrono::seconds>(std::min<Duration>(patience, 24h) * 5 / 4);
+  const Duration retrying = simulation.transport_between(from, to).time_to_give_up();
+  return std::chrono::ceil<std::chrono::seconds>(std::min<Duration>(retrying, 24h) * 5 / 4);
 }
 
 /// Before any other key is judged, since a later format will have keys that this one lacks.
@@ -59,12 +58,12 @@ Scenario read(const Document& document, Registry& registry, bool with_work) {
   add_plugins(root, document.may_load_plugins, registry);
   simulation.seed = root.wide_integer("seed");
   read_fabric(root, simulation);
-  read_transport(root, simulation);
+  const FluidGaps gaps = read_transport(root, simulation);
   if (root.has("prices")) scenario.prices = read_prices(root);
   if (root.has("failures")) scenario.failures = read_failures(root);
   if (with_work) {
     read_work(root, simulation);
-    read_engine(root, document.root, scenario);
+    read_engine(root, document.root, gaps, scenario);
   }
   return scenario;
 }

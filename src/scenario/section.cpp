@@ -94,6 +94,18 @@ bool Section::says_word(std::string_view key, bool if_missing) {
   return true;
 }
 
+bool Section::is_left_open(std::string_view key) {
+  return row(key).word == "auto" && says_word(key, defaults_vary_);
+}
+
+void Section::resolve(std::string_view key, Value value) {
+  const Value* earlier = defaults_vary_ && !has(key) ? resolved_->find(key) : nullptr;
+  if (earlier != nullptr && earlier->brief() != value.brief()) {
+    refuse(key, "differs from path to path; state it, or let its table of keys allow \"auto\"");
+  }
+  (*resolved_)[key] = std::move(value);
+}
+
 std::string Section::unique_name(std::optional<std::string> fallback,
                                  std::set<std::string>& taken) {
   std::string name = text("name", std::move(fallback));
@@ -107,6 +119,7 @@ std::string Section::unique_name(std::optional<std::string> fallback,
 
 bool Section::flag(std::string_view key, std::optional<bool> fallback) {
   if (const auto& type = type_of<Key::Flag>(key); !fallback) fallback = type.fallback;
+  if (fallback && is_left_open(key)) return *fallback;
   const Value* value = take(key, fallback.has_value(), "true");
   if (value != nullptr && value->as<bool>() == nullptr) {
     refuse(key, "is neither true nor false; write one of them, without quotes");
@@ -118,6 +131,7 @@ bool Section::flag(std::string_view key, std::optional<bool> fallback) {
 
 std::int64_t Section::wide_integer(std::string_view key, Derived<std::int64_t> derived) {
   const auto [min, max, fallback] = range_of(type_of<Key::Integer>(key), derived);
+  if (fallback && is_left_open(key)) return *fallback;
   const Value* value = take(key, fallback.has_value(), std::to_string(*min));
   const std::int64_t whole =
       value != nullptr ? checked_integer(key, *value, *min, *max) : *fallback;
@@ -133,6 +147,7 @@ int Section::integer(std::string_view key, Derived<int> derived) {
 
 double Section::number(std::string_view key, Derived<double> derived) {
   const auto [min, max, fallback] = range_of(type_of<Key::Number>(key), derived);
+  if (fallback && is_left_open(key)) return *fallback;
   const Value* value = take(key, fallback.has_value(), fmt::format("{}", *max / 100));
   const double number = value != nullptr ? checked_number(key, *value, *min, *max) : *fallback;
   resolve(key, number_value(number));
@@ -158,6 +173,7 @@ Quantity Section::quantity(std::string_view key, const Derived<Quantity>& range,
                            Quantity (*parse)(std::string_view), std::string (*print)(Quantity),
                            std::string_view example) {
   const auto& [min, max, fallback] = range;
+  if (fallback && is_left_open(key)) return *fallback;
   Quantity amount = fallback.value_or(Quantity{});
   if (const Value* value = take(key, fallback.has_value(), example)) {
     try {
@@ -301,6 +317,7 @@ Section& Section::table(std::string_view key) {
                                           keys_of(type_of<Key::Table>(key)), *registry_,
                                           (*resolved_)[key], *findings_);
   nested->stand_in_ = std::move(stand_in);
+  nested->defaults_vary_ = defaults_vary_;
   return *nested_.emplace(key, std::move(nested)).first->second;
 }
 

@@ -84,7 +84,11 @@ class Section final : public Settings {
   std::vector<Section> tables(std::string_view key);
 
   /// Puts what was worked out in the resolved scenario.
-  void resolve(std::string_view key, Value value) { (*resolved_)[key] = std::move(value); }
+  void resolve(std::string_view key, Value value);
+
+  /// For a table that is read several times, with other defaults each time. A missing key that may
+  /// be "auto" then stays so in the resolved scenario. Nested tables do the same.
+  void let_defaults_vary() { defaults_vary_ = true; }
 
   [[noreturn]] void refuse(std::string_view key, std::string_view problem) const override;
   void warn(std::string_view key, std::string_view problem) override;
@@ -110,6 +114,8 @@ class Section final : public Settings {
 
   [[nodiscard]] std::string path_of(std::string_view key) const;
   [[nodiscard]] std::string complaint(std::string_view key, std::string_view problem) const;
+  /// Whether the key holds "auto", or is missing and stays so.
+  bool is_left_open(std::string_view key);
   /// Null if the key is missing and `is_optional`.
   const Value* take(std::string_view key, bool is_optional, std::string_view example);
   std::string_view choose_component(std::string_view key, std::optional<std::string_view> fallback);
@@ -133,6 +139,7 @@ class Section final : public Settings {
   const Registry* registry_;
   Value* resolved_;
   Findings* findings_;
+  bool defaults_vary_ = false;
   std::set<std::string, std::less<>> read_;
   std::map<std::string, std::unique_ptr<Section>, std::less<>> nested_;
 };

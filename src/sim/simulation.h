@@ -11,15 +11,13 @@
 #include "sennit/optical.hpp"
 #include "sim/placement.h"
 #include "sim/sla.h"
-#include "transport/mrc/config.h"
-#include "transport/roce/config.h"
+#include "transport/transport.h"
 #include "workload/node.h"
 #include "workload/program.h"
 
 namespace sennit::sim {
 
 inline constexpr int kMaxJobs = 4096;
-inline constexpr int kMaxQueuePairs = 64;
 
 /// About 26 days. It leaves room to add any one delay to any time without overflow.
 inline constexpr Instant kEndOfTime(kNever.time_since_epoch() / 2);
@@ -52,14 +50,6 @@ struct Circuits {
   optical::Options scheduler;
 };
 
-using TransportConfig = std::variant<transport::mrc::Config, transport::roce::Config>;
-
-/// The connections between two sites, whose windows and timers follow their own round trip.
-struct LongHaulTransport {
-  TransportConfig config;
-  int queue_pairs = 1;
-};
-
 /// Everything that decides a run's outcome, checked and with no default left open.
 struct Simulation {
   std::uint64_t seed = 1;
@@ -71,10 +61,11 @@ struct Simulation {
   ScaleUp scale_up;
   std::optional<workload::Node> node;  // Absent without [node].
   fabric::SwitchConfig switches;
-  TransportConfig transport;   // Within a site.
+  std::shared_ptr<const transport::Transport> transport;  // Within a site.
+  /// From site a to b, at a x sites + b, since windows and timers follow each pair's own round
+  /// trip. It is empty for one site.
+  std::vector<std::shared_ptr<const transport::Transport>> long_haul;
   std::string transport_name;  // With its congestion control, for people.
-  int queue_pairs = 1;
-  std::vector<LongHaulTransport> long_haul;  // From site a to b at a x sites + b; empty for one.
   std::vector<Job> jobs;
   std::vector<fabric::Fault> faults;
 
@@ -86,25 +77,17 @@ struct Simulation {
   [[nodiscard]] Instant limit() const { return time_limit ? Instant(*time_limit) : kEndOfTime; }
 
   /// Whether each flow spreads over all its paths.
-  [[nodiscard]] bool sprays() const {
-    return std::holds_alternative<transport::mrc::Config>(transport) && !circuits;
-  }
+  [[nodiscard]] bool sprays() const { return transport->fluid().sprays() && !circuits; }
 
-  [[nodiscard]] transport::PacketSizes sizes() const {
-    return std::visit([](const auto& config) { return config.sizes; }, transport);
-  }
+  [[nodiscard]] const transport::PacketSizes& sizes() const { return transport->sizes(); }
 
-  [[nodiscard]] const TransportConfig& transport_between(fabric::NodeId from,
-                                                         fabric::NodeId to) const {
-    return long_haul.empty() ? transport : pair_of(from, to).config;
+  [[nodiscard]] const transport::Transport& transport_between(fabric::NodeId from,
+                                                              fabric::NodeId to) const {
+    if (long_haul.empty()) return *transport;
+    return *long_haul[topology->site_of(from) * topology->site_count() + topology->site_of(to)];
   }
   [[nodiscard]] int queue_pairs_between(fabric::NodeId from, fabric::NodeId to) const {
-    return long_haul.empty() ? queue_pairs : pair_of(from, to).queue_pairs;
-  }
-
- private:
-  [[nodiscard]] const LongHaulTransport& pair_of(fabric::NodeId from, fabric::NodeId to) const {
-    return long_haul[topology->site_of(from) * topology->site_count() + topology->site_of(to)];
+    return transport_between(from, to).queue_pairs();
   }
 };
 

@@ -54,7 +54,7 @@ double Bill::usd_per_second() const {
 
 Bill make_bill(const sim::Simulation& simulation, const Prices& prices) {
   const fabric::Topology& topology = *simulation.topology;
-  const fabric::Inventory inventory = take_inventory(topology, simulation.routing.mode);
+  const fabric::Inventory inventory = take_inventory(topology, *simulation.routing.forwarding);
   Bill bill{.switches = inventory.switches, .optics = inventory.optics, .prices = prices};
   for (int node = topology.gpu_count(); node < topology.node_count(); ++node) {
     if (simulation.circuits) {

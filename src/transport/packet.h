@@ -46,6 +46,7 @@ struct Packet {
     return std::holds_alternative<Body>(body);
   }
   [[nodiscard]] bool carries_payload() const { return is<DataHeader>() && !trimmed; }
+  [[nodiscard]] bool is_probe() const { return is<mrc::Probe>() || is<mrc::ProbeReply>(); }
 };
 
 static_assert(sizeof(Packet) == 48 && std::is_trivially_copyable_v<Packet>);

@@ -4,9 +4,10 @@
 
 #include <gmock/gmock.h>
 
+#include "fabric/forwarding/ecmp.h"
+#include "fabric/forwarding/srv6.h"
 #include "fabric/inventory.h"
 #include "fabric/router.h"
-#include "fabric/srv6.h"
 #include "support/errors.h"
 
 namespace sennit::fabric {
@@ -86,7 +87,7 @@ TEST_P(EveryClos, BothEndsOfALinkAgreeAndItsNameFindsIt) {
 TEST_P(EveryClos, BothModesDeliverOverAShortestPath) {
   for (int round = 0; round < 100; ++round) {
     const FlowLabel flow = random_flow(clos, random);
-    for (const Forwarding mode : {Forwarding::kSrv6, Forwarding::kEcmp}) {
+    for (const Forwarding& mode : {kSrv6, kEcmp}) {
       const std::vector<PortId> path = trace_path(clos, flow, mode, 1);
       EXPECT_EQ(clos.link(path.back())->far, (PortId{flow.destination, flow.entropy.plane()}));
       EXPECT_EQ(path.size(), clos.route(flow.source, flow.destination).links);
@@ -99,7 +100,7 @@ TEST_P(EveryClos, ShiftingTheAddressTakesTheSamePathAsTheCompactForm) {
   for (int round = 0; round < 50; ++round) {
     const FlowLabel flow = random_flow(clos, random);
     std::vector<NodeId> compact;
-    for (const PortId port : trace_path(clos, flow, Forwarding::kSrv6, 1)) {
+    for (const PortId port : trace_path(clos, flow, kSrv6, 1)) {
       compact.push_back(clos.link(port)->far.node);
     }
     EXPECT_EQ(follow_addresses(clos, flow), compact);
@@ -110,9 +111,8 @@ TEST_P(EveryClos, EachEntropyValueIsAPathOfItsOwnAndTheSameOneBackwards) {
   const auto [from, to] = clos.farthest_gpus();
   std::set<std::vector<PortId>> paths;
   for (std::uint32_t path = 0; path < clos.route(from, to).paths; ++path) {
-    const std::vector<PortId> out =
-        trace_path(clos, {from, to, Entropy(0, path)}, Forwarding::kSrv6, 1);
-    std::vector<PortId> back = trace_path(clos, {to, from, Entropy(0, path)}, Forwarding::kSrv6, 1);
+    const std::vector<PortId> out = trace_path(clos, {from, to, Entropy(0, path)}, kSrv6, 1);
+    std::vector<PortId> back = trace_path(clos, {to, from, Entropy(0, path)}, kSrv6, 1);
     std::ranges::reverse(back);
     for (PortId& port : back) port = clos.link(port)->far;
     EXPECT_EQ(out, back);
@@ -124,7 +124,7 @@ INSTANTIATE_TEST_SUITE_P(Seeded, EveryClos, testing::Range(0, 20));
 
 TEST(Inventory, ReproducesTheMrcPapersTwoDesigns) {
   const Inventory two =
-      take_inventory(clos_of({.gpus = 131072, .planes = 8, .radix = {512}}), Forwarding::kSrv6);
+      take_inventory(clos_of({.gpus = 131072, .planes = 8, .radix = {512}}), kSrv6);
   EXPECT_EQ(two.switches, 8 * (512 + 256));
   EXPECT_EQ(two.links, 131072 * 8 * 2);
   EXPECT_EQ(two.optics, 131072 * 4);
@@ -132,8 +132,8 @@ TEST(Inventory, ReproducesTheMrcPapersTwoDesigns) {
   EXPECT_EQ(two.paths, 8 * 256);
   EXPECT_EQ(two.bisection, 100e9 * 65536);
 
-  const Inventory three = take_inventory(
-      clos_of({.gpus = 65536, .radix = {64}, .link_rate = 800_Gbps}), Forwarding::kSrv6);
+  const Inventory three =
+      take_inventory(clos_of({.gpus = 65536, .radix = {64}, .link_rate = 800_Gbps}), kSrv6);
   EXPECT_EQ(three.switches, 2048 + 2048 + 1024);
   EXPECT_EQ(three.optics, 65536 * 6);
   EXPECT_EQ(three.longest_path_switches, 5);

@@ -2,6 +2,7 @@
 
 #include "core/strings.h"
 #include "fabric/clos.h"
+#include "fabric/forwarding/ecmp.h"
 #include "fabric/headroom.h"
 #include "fabric/ns3_topology.h"
 #include "fabric/router.h"
@@ -98,7 +99,7 @@ TEST(Router, TakesADetourOnlyOnceRoutingHasConverged) {
   const std::vector<Fault> faults{
       {.ports = graph->resolve("switch0/port0"), .at = Instant(1ms), .until = Instant(20ms)}};
   const FaultTimetable timetable(*graph, faults);
-  Router router(*graph, timetable, *graph->node_numbered(0), {Forwarding::kEcmp, 1, 5ms});
+  Router router(*graph, timetable, *graph->node_numbered(0), {&kEcmp, 1, 5ms});
   const auto port_at = [&](Duration time) {
     return router.egress({0, 1, Entropy(0, 0)}, Instant(time));
   };
@@ -115,7 +116,7 @@ TEST(Router, ALeafAvoidsASpineThatLostTheWayDownAndMovesNoOtherFlow) {
   const std::uint32_t to_spine2 = 4 + 2;
   int moved = 0;
   for (std::uint32_t path = 0; path < 100; ++path) {
-    Router router(clos, timetable, clos.node_at({}), {Forwarding::kEcmp, 1, 1ms});
+    Router router(clos, timetable, clos.node_at({}), {&kEcmp, 1, 1ms});
     const FlowLabel hurt{0, 31, Entropy(0, path)};
     const FlowLabel unhurt{0, 15, Entropy(0, path)};
     const std::pair before(router.egress(hurt, {}), router.egress(unhurt, {}));

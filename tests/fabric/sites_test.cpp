@@ -5,9 +5,10 @@
 
 #include <gmock/gmock.h>
 
+#include "fabric/forwarding/ecmp.h"
+#include "fabric/forwarding/srv6.h"
 #include "fabric/inventory.h"
 #include "fabric/router.h"
-#include "fabric/srv6.h"
 #include "support/errors.h"
 
 namespace sennit::fabric {
@@ -60,13 +61,13 @@ TEST_P(SitesOfTiers, EntropyValuesNameEachPathOnceAndLoadLongHaulPortsEqually) {
   std::map<PortId, std::uint32_t> uses;
   for (std::uint32_t value = 0; value < route.paths; ++value) {
     const Entropy entropy(1, value);
-    const std::vector<PortId> path = trace_path(sites, {11, 13, entropy}, Forwarding::kSrv6, 0);
+    const std::vector<PortId> path = trace_path(sites, {11, 13, entropy}, kSrv6, 0);
     ASSERT_EQ(std::ssize(path), route.links);
     EXPECT_EQ(sites.link(path.back())->far, (PortId{13, 1}));
     paths.insert(path);
     ++uses[path[GetParam() + 1]];
     // A reply crosses by the same link.
-    const std::vector<PortId> back = trace_path(sites, {13, 11, entropy}, Forwarding::kSrv6, 0);
+    const std::vector<PortId> back = trace_path(sites, {13, 11, entropy}, kSrv6, 0);
     EXPECT_EQ(sites.link(back[GetParam() + 1])->far, path[GetParam() + 1]);
   }
   EXPECT_EQ(paths.size(), route.paths);
@@ -78,7 +79,7 @@ TEST_P(SitesOfTiers, HashedPathsArriveAndKeepToNextHops) {
   for (std::uint32_t value = 0; value < 36 * 8; ++value) {
     const FlowLabel flow{30, value % 36, Entropy(0, value)};
     if (flow.destination == flow.source) continue;
-    const std::vector<PortId> path = trace_path(sites, flow, Forwarding::kEcmp, 7);
+    const std::vector<PortId> path = trace_path(sites, flow, kEcmp, 7);
     EXPECT_EQ(sites.link(path.back())->far.node, flow.destination);
     for (const PortId port : std::span(path).subspan(1)) {
       EXPECT_THAT(sites.next_hops(port.node, flow.destination, {}), testing::Contains(port.port));
@@ -90,7 +91,7 @@ TEST_P(SitesOfTiers, TheFarBorderRouterStartsASecondUsidList) {
   const FlowLabel flow{3, 35, Entropy(1, sites.route(3, 35).paths - 2)};
   std::vector<UsidAddress> lists = srv6_addresses(sites, flow);
   ASSERT_EQ(lists.size(), 2);
-  const std::vector<PortId> path = trace_path(sites, flow, Forwarding::kSrv6, 0);
+  const std::vector<PortId> path = trace_path(sites, flow, kSrv6, 0);
   UsidAddress* list = lists.data();
   for (const PortId port : std::span(path).subspan(1)) {
     const NodeId node = sites.local(port.node).node;
@@ -145,7 +146,7 @@ TEST(Sites, TargetsNameFibresRoutersAndWholeRoutes) {
 
 TEST(Sites, TheInventoryCountsTrunksAsOrdinaryLinks) {
   // Each of two leaves a site has its 12 GPUs' worth of trunks, 6 links to each router.
-  const Inventory inventory = take_inventory(three_sites(1), Forwarding::kSrv6);
+  const Inventory inventory = take_inventory(three_sites(1), kSrv6);
   EXPECT_EQ(inventory.switches, 3 * (2 + 2));
   EXPECT_EQ(inventory.links, 3 * 2 * (12 + 12) + 3 * 5);
   EXPECT_EQ(inventory.interconnect.value().coherent_optics, 2 * 3 * 5);

@@ -110,9 +110,9 @@ TEST(Scenario, APresetBringsItsMarkingAndEachConstantCanBeSet) {
                      "transport.dcqcn.rate_timer=900us"});
   EXPECT_EQ(scenario.simulation.switches.classes.at(0).marking,
             (fabric::Marking{1600_kB, 6400_kB, 0.2}));
-  const auto dcqcn = std::get<transport::roce::Config>(scenario.simulation.transport).dcqcn.value();
-  EXPECT_EQ(dcqcn.rate_timer, 900us);
-  EXPECT_EQ(dcqcn.additive_step, 80_Mbps);
+  const Value& dcqcn = *scenario.resolved.find("transport")->find("dcqcn");
+  EXPECT_EQ(dcqcn.find("rate_timer")->brief(), R"("900us")");
+  EXPECT_EQ(dcqcn.find("additive_step")->brief(), R"("80Mbps")");
 }
 
 TEST(Scenario, DefaultsAreFilledIn) {

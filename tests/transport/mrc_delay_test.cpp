@@ -5,19 +5,18 @@
 
 #include <gtest/gtest.h>
 
-#include "transport/mrc/delay_control.h"
+#include "transport/cc/delay.h"
 #include "transport/nic_pair.h"
 
 namespace sennit::transport::test {
 namespace {
 
+constexpr DelayControl::Tuning kTuning{.target = 40us, .first_cwnd = 16_KiB, .max_cwnd = 4_MiB};
+
 mrc::Config delay_config(int planes = 1, int paths = 8) {
   mrc::Config config = test_config(planes, paths);
-  config.controller = mrc::Controller::kDelay;
+  config.controller = delay_controller(config.controller.path, kTuning);
   config.ends_may_stall = true;
-  config.first_window = 16_KiB;
-  config.window_limit = 4_MiB;
-  config.target_delay = 40us;
   return config;
 }
 
@@ -71,17 +70,16 @@ TEST(MrcDelayControl, HoldsOnLossAloneWhereTheQueueIsShallowerThanItsTarget) {
 }
 
 /// The window after one round of ten SACKs, as a share of the window before it.
-double window_after_round(
-    const std::function<void(mrc::DelayControl&, int, mrc::Feedback&)>& edit) {
-  mrc::Config config = delay_config();
-  config.first_window = config.window_limit;
-  mrc::DelayControl control(config);
+double window_after_round(const std::function<void(DelayControl&, int, Controller::Ack&)>& edit) {
+  const mrc::Config config = delay_config();
+  DelayControl control(config.controller.path,
+                       {kTuning.target, kTuning.max_cwnd, kTuning.max_cwnd});
   for (int sack = 0; sack < 10; ++sack) {
-    mrc::Feedback feedback{.newly_received = 10'000, .rtt = config.base_rtt};
+    Controller::Ack feedback{.newly_received = 10'000, .rtt = config.base_rtt};
     edit(control, sack, feedback);
-    control.on_sack(Instant(sack < 9 ? 0us : 40us), feedback);
+    control.on_ack(Instant(sack < 9 ? 0us : 40us), feedback);
   }
-  return static_cast<double>(control.window()) / static_cast<double>(*config.window_limit);
+  return static_cast<double>(control.limits().cwnd) / static_cast<double>(kTuning.max_cwnd);
 }
 
 TEST(MrcDelayControl, ActsOnMarksAndTrimsButNotOnAStall) {

@@ -17,14 +17,14 @@ std::map<std::uint32_t, int> draw(PathSet& paths, int count) {
 
 TEST(MrcPathSet, SpreadsItsValuesEvenlyOverPlanesAndPaths) {
   const Config config = test::test_config(8, 256);
-  for (const std::uint32_t fabric_paths : {1, 8, 32, 256}) {
-    PathSet paths(config, fabric_paths, 1);
+  for (const std::uint32_t routes : {1, 8, 32, 256}) {
+    PathSet paths(config, routes, 1);
     std::map<std::pair<int, std::uint32_t>, int> values_on_path;
     for (int packet = 0; packet < 256; ++packet) {
       const Entropy entropy = paths.next(0xff).entropy;
-      ++values_on_path[{entropy.plane(), entropy.path() % fabric_paths}];
+      ++values_on_path[{entropy.plane(), entropy.path() % routes}];
     }
-    EXPECT_EQ(values_on_path.size(), 8 * std::min(fabric_paths, 32U));
+    EXPECT_EQ(values_on_path.size(), 8 * std::min(routes, 32U));
     for (const auto& [path, values] : values_on_path) {
       EXPECT_EQ(values, 256 / values_on_path.size());
     }
@@ -37,7 +37,7 @@ TEST(MrcPathSet, ASkippedPathMissesOneTurn) {
   PathSet paths(config, 64, 1);
   const Path path = paths.next(1);
   draw(paths, 15);
-  paths.skip(path, 1);
+  paths.balancer().on_ack({}, path.indexed(), true, {});
   EXPECT_EQ(draw(paths, 15 + 16)[path.entropy.bits()], 1);
 }
 
@@ -72,6 +72,21 @@ TEST(MrcPathSet, NeverRetiresItsLastPath) {
   EXPECT_EQ(draw(paths, 10).size(), 1);
   paths.set_live_planes(paths.usable_planes() ^ 0b11);
   EXPECT_EQ(draw(paths, 40).size(), 4);
+}
+
+TEST(ObliviousBalancer, DrawsEvenlyFromThePathsInUseWhateverItHears) {
+  Config config = test::test_config(1, 8);
+  config.balancer = test::configured(*test::built_in().find<BalancerType>("oblivious"));
+  PathSet paths(config, 64, 1);
+  const Path dead = paths.next(1);
+  paths.retire(dead);
+  const Path busy = paths.next(1);
+  paths.balancer().on_trim({}, busy.indexed(), false);
+  const auto uses = draw(paths, 8000);
+  EXPECT_EQ(uses.size(), 8);
+  EXPECT_FALSE(uses.contains(dead.entropy.bits()));
+  // A count's standard deviation is 30.
+  for (const auto& [entropy, count] : uses) EXPECT_NEAR(count, 1000, 120);
 }
 
 /// One long write over 16 paths, of which the first that it uses is mistreated.

@@ -13,8 +13,10 @@ TEST_P(MrcEverySeed, EveryByteLandsExactlyOnceOnAHostileNetwork) {
   mrc::Config config = test_config(planes, 128 + static_cast<int>(random.below(129)));
   config.initial_psn = (1 << 24) - 1 - random.below(600);  // So that the numbers wrap.
   config.psn_range = 128 << random.below(6);
-  config.most_open_writes = 1 + static_cast<int>(random.below(32));
-  config.controller = random.chance(0.8) ? mrc::Controller::kNscc : mrc::Controller::kFixedWindow;
+  config.max_open_writes = 1 + static_cast<int>(random.below(32));
+  if (!random.chance(0.8)) config.controller = controller_named("none", config.controller.path);
+  const std::vector<const BalancerType*> balancers = built_in().all<BalancerType>();
+  config.balancer = configured(*balancers[GetParam() % balancers.size()]);
   const std::uint32_t paths = 4 + random.below(300);
   const MrcProtocol protocol(config, paths);
 

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "transport/mrc/nscc.h"
+#include "transport/cc/nscc/nscc.h"
 #include "transport/nic_pair.h"
 
 namespace sennit::transport::mrc {
@@ -26,7 +26,7 @@ TEST(MrcSender, ResendsOnlyTheLostPacketOnAnotherPathBeforeTheTimeout) {
   EXPECT_EQ(resends, 1);
   ASSERT_EQ(trips.size(), 2);
   EXPECT_NE(trips[0].second.entropy, trips[1].second.entropy);
-  EXPECT_LT(trips[1].first - trips[0].first, protocol.config.timeout);
+  EXPECT_LT(trips[1].first - trips[0].first, protocol.config.rto);
 }
 
 TEST(MrcSender, BacksOffAndThenGivesUp) {
@@ -38,17 +38,16 @@ TEST(MrcSender, BacksOffAndThenGivesUp) {
   std::vector<std::int64_t> sent_at;
   std::vector<std::int64_t> failed_at;
   pair.network = [&](const Packet& packet) {
-    if (packet.carries_payload()) sent_at.push_back(pair.now().time_since_epoch() / config.timeout);
+    if (packet.carries_payload()) sent_at.push_back(pair.now().time_since_epoch() / config.rto);
   };
   pair.on_completion = [&](NicId, const Completion& completion) {
     EXPECT_EQ(completion.kind, Completion::Kind::kFailed);
-    failed_at.push_back(pair.now().time_since_epoch() / config.timeout);
+    failed_at.push_back(pair.now().time_since_epoch() / config.rto);
   };
   pair.nic(0).post({}, {.peer = 1}, {.size = 100});
   EXPECT_TRUE(pair.run_for(1s));
   EXPECT_THAT(sent_at, ElementsAre(0, 1, 2, 3, 5, 9));
   EXPECT_THAT(failed_at, ElementsAre(17));
-  EXPECT_EQ(config.patience(), 17 * config.timeout);
 }
 
 TEST(MrcSender, APacketThatWasOnlyLateWidensTheTimeoutByOneStep) {
@@ -62,7 +61,7 @@ TEST(MrcSender, APacketThatWasOnlyLateWidensTheTimeoutByOneStep) {
   };
   sender.handle_sack(Instant(10us), {.cumulative = 0}, send({}));
   const Entropy entropy = send(Instant(1ms));
-  const Duration usual_wait = config.timeout + 2 * 10us;
+  const Duration usual_wait = config.rto + 2 * 10us;
   ASSERT_EQ(sender.next_timeout(), Instant(1ms) + usual_wait);
   sender.handle_timeout(sender.next_timeout());
   // Its answer says that it was held back, so the round trip is as before.
@@ -85,7 +84,7 @@ TEST(MrcSender, AvoidsAPortThatThePeerSaysIsDownEvenIfTheFirstWordIsLost) {
   };
   const auto planes_after = [&](PlaneMask live) {
     pair.nic(1).set_live_planes(pair.now(), live);
-    pair.run_for(protocol.config.timeout + 20us);
+    pair.run_for(protocol.config.rto + 20us);
     planes.clear();
     pair.run_for(20us);
     return planes;
@@ -117,55 +116,59 @@ class NsccRules : public testing::Test {
   static constexpr Bytes kFirstWindow = 225'000;
 
   void sack(Duration delay, bool marked, Bytes received = 16_KiB) {
-    nscc.on_sack(now += 1us, {received, nscc.window(), config.base_rtt + delay, true, marked});
+    nscc.on_ack(now += 1us, {received, nscc.limits().cwnd, path.base_rtt + delay, true, marked});
   }
 
-  Config config{.nic_rate = 100_Gbps, .base_rtt = 12us};
-  Nscc nscc{config};
+  Controller::Path path{.payload = 4096,
+                        .packet = 4258,
+                        .line_rate = 100_Gbps,
+                        .base_rtt = 12us,
+                        .switches_trim = true};
+  Nscc nscc{path};
   Instant now{};
 };
 
 TEST_F(NsccRules, AMarkWithLittleDelayLeavesTheWindowAlone) {
   for (int count = 0; count < 200; ++count) sack(8us, true);
-  EXPECT_EQ(nscc.window(), kFirstWindow);
+  EXPECT_EQ(nscc.limits().cwnd, kFirstWindow);
 }
 
 TEST_F(NsccRules, MarksWithDelayCutTheWindowOnceARoundTripAndByHalfAtMost) {
   Instant last_cut{};
   for (int count = 0; count < 100; ++count) {
-    const Bytes before = nscc.window();
+    const Bytes before = nscc.limits().cwnd;
     sack(200us, true);
-    if (nscc.window() >= before) continue;
-    EXPECT_GE(nscc.window(), before / 2);
+    if (nscc.limits().cwnd >= before) continue;
+    EXPECT_GE(nscc.limits().cwnd, before / 2);
     if (last_cut != Instant{}) {
-      EXPECT_GE(now - last_cut, config.base_rtt);
+      EXPECT_GE(now - last_cut, path.base_rtt);
     }
     last_cut = now;
   }
-  EXPECT_LT(nscc.window(), kFirstWindow / 8);
+  EXPECT_LT(nscc.limits().cwnd, kFirstWindow / 8);
 }
 
 TEST_F(NsccRules, GrowsInProportionToTheRoomBelowItsTarget) {
   nscc.on_loss(now, 125'000);
   sack(3us, false, 50'000);
   // alpha x bytes x (target - delay) / window, with alpha = 4 MTU / 12 us.
-  EXPECT_EQ(nscc.window(), 100'000 + 4 * 4096 * 50'000 / 100'000 * (9 - 3) / 12);
+  EXPECT_EQ(nscc.limits().cwnd, 100'000 + 4 * 4096 * 50'000 / 100'000 * (9 - 3) / 12);
 }
 
 TEST_F(NsccRules, AfterTrimsDropsToWhatGotThrough) {
   sack(0us, false);
   sack(9us, true, 10'000);
   nscc.on_trim(now, 4258, kFirstWindow);
-  EXPECT_EQ(nscc.window(), kFirstWindow - 4258);
+  EXPECT_EQ(nscc.limits().cwnd, kFirstWindow - 4258);
   nscc.on_trim(now + 21us, 4258, kFirstWindow);
-  EXPECT_EQ(nscc.window(), 10'000);
+  EXPECT_EQ(nscc.limits().cwnd, 10'000);
 }
 
 TEST_F(NsccRules, DoesNotTakeAPauseForOverload) {
   sack(0us, false);
-  nscc.on_sack(now, {.newly_received = 4258, .in_flight = 0});
+  nscc.on_ack(now, {.newly_received = 4258, .in_flight = 0});
   nscc.on_trim(now + 1ms, 4258, kFirstWindow);
-  EXPECT_EQ(nscc.window(), kFirstWindow - 4258);
+  EXPECT_EQ(nscc.limits().cwnd, kFirstWindow - 4258);
 }
 
 }  // namespace

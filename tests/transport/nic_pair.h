@@ -6,29 +6,36 @@
 #include <vector>
 
 #include "core/random.h"
+#include "transport/components.h"
 #include "transport/mrc/connection.h"
+#include "transport/mrc/profiles.h"
 #include "transport/nic.h"
 
 namespace sennit::transport::test {
 
 inline mrc::Config test_config(int planes, int paths) {
-  mrc::Config config{
-      .planes = planes, .paths = paths, .nic_rate = 100_Gbps * planes, .base_rtt = 10us};
-  config.derive_timers(30us);
+  const FabricPath path{.sizes = mrc::kPacketSizes,
+                        .planes = planes,
+                        .port_rate = 100_Gbps,
+                        .base_rtt = 10us,
+                        .max_queueing = 30us,
+                        .switches_trim = true};
+  mrc::Config config = mrc::nic_profile(path);
+  config.paths = paths;
+  config.controller = controller_named("nscc", path.for_controller(planes));
   return config;
 }
 
 struct MrcProtocol final : Protocol {
-  MrcProtocol(const mrc::Config& chosen, std::uint32_t paths)
-      : config(chosen), fabric_paths(paths) {}
+  MrcProtocol(mrc::Config chosen, std::uint32_t paths) : config(std::move(chosen)), routes(paths) {}
 
   [[nodiscard]] std::unique_ptr<Connection> connect(NicId self, ConnectionKey key) const override {
-    return std::make_unique<mrc::Connection>(config, self, key, fabric_paths,
+    return std::make_unique<mrc::Connection>(config, self, key, routes,
                                              hash_of(self, key.peer, key.queue_pair));
   }
 
   mrc::Config config;
-  std::uint32_t fabric_paths;
+  std::uint32_t routes;
 };
 
 /// NICs 0 and 1, with 100 Gb/s ports, joined by whatever network a test makes up.

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "transport/audit.h"
+#include "transport/cc/dcqcn.h"
 #include "transport/roce/connection.h"
 
 namespace sennit::transport::roce {
@@ -8,13 +9,20 @@ namespace {
 
 using testing::ElementsAre;
 
+ControllerConfig on_one_port(std::string_view name) {
+  return test::controller_named(name, {.payload = kPacketSizes.payload,
+                                       .packet = kPacketSizes.full_packet(),
+                                       .line_rate = 100_Gbps,
+                                       .base_rtt = 10us});
+}
+
 struct RoceProtocol final : Protocol {
   [[nodiscard]] std::unique_ptr<transport::Connection> connect(NicId self,
                                                                ConnectionKey key) const override {
     return std::make_unique<Connection>(config, self, key, 100_Gbps, 1);
   }
 
-  Config config{.ack_delay = 10us, .timeout = 200us};
+  Config config{.ack_delay = 10us, .rto = 200us, .controller = on_one_port("none")};
 };
 
 class RoceEverySeed : public testing::TestWithParam<int> {};
@@ -23,10 +31,14 @@ TEST_P(RoceEverySeed, EveryByteLandsExactlyOnceUnderLossAndMarks) {
   Random random(GetParam());
   RoceProtocol protocol;
   protocol.config.initial_psn = (1 << 24) - 1 - random.below(600);
-  if (GetParam() % 4 != 0) {
-    protocol.config.dcqcn =
-        std::array{DcqcnConfig::paper(), DcqcnConfig::nvidia(), DcqcnConfig::hpcc(100_Gbps)}.at(
-            GetParam() % 3);
+  ControllerConfig& controller = protocol.config.controller;
+  controller =
+      on_one_port(std::array{"none", "dcqcn", "dcqcn-paper", "dcqcn-hpcc"}.at(GetParam() % 4));
+  if (GetParam() % 8 == 0) {
+    controller.needs = {.acks = true};
+    controller.setup.make = [](const Controller::Path& path) {
+      return std::make_unique<test::FixedLimits>(Controller::Limits{.cwnd = 5 * path.packet});
+    };
   }
   const double loss = random.uniform() * 0.05;
   test::NicPair pair(protocol, 1);
@@ -57,15 +69,44 @@ TEST(Roce, OneNakSendsTheSenderBackAndOnlyTheTimeoutFindsALostTail) {
     if (!is_lost) pair.deliver(packet, 4us);
   };
   pair.nic(0).post({}, {.peer = 1}, {.size = 4 * 4096});
-  pair.run_for(protocol.config.timeout);
+  pair.run_for(protocol.config.rto);
   EXPECT_THAT(sent, ElementsAre(0, 1, 2, 3, 1, 2, 3));
   EXPECT_TRUE(pair.run_for(1s));
   EXPECT_THAT(sent, ElementsAre(0, 1, 2, 3, 1, 2, 3, 3));
   EXPECT_EQ(naks, 1);
 }
 
+TEST(Roce, AControllerThatNeedsAcksHearsEachPacketsRoundTripAndMark) {
+  struct Listener final : Controller {
+    explicit Listener(std::vector<Ack>& acks) : heard(acks) {}
+    [[nodiscard]] Limits limits() const override { return {}; }
+    void on_ack(Instant /*now*/, const Ack& ack) override { heard.push_back(ack); }
+    std::vector<Ack>& heard;
+  };
+  std::vector<Controller::Ack> heard;
+  RoceProtocol protocol;
+  protocol.config.controller.needs = {.acks = true};
+  protocol.config.controller.setup.make = [&](const Controller::Path&) {
+    return std::make_unique<Listener>(heard);
+  };
+  test::NicPair pair(protocol, 1);
+  pair.network = [&](Packet packet) {
+    packet.marked = packet.carries_payload() && std::get<DataHeader>(packet.body).psn == 1;
+    pair.deliver(packet, 4us);
+  };
+  pair.nic(0).post({}, {.peer = 1}, {.size = 3 * 4096});
+  EXPECT_TRUE(pair.run_for(1s));
+  ASSERT_EQ(heard.size(), 3);
+  for (int packet = 0; packet < 3; ++packet) {
+    EXPECT_EQ(heard[packet].rtt, 8us);
+    EXPECT_EQ(heard[packet].marked, packet == 1);
+    EXPECT_EQ(heard[packet].newly_received, 4178);
+    EXPECT_EQ(heard[packet].in_flight, (2 - packet) * 4178);
+  }
+}
+
 TEST(Roce, SendsAtMostOneCnpAnIntervalAndForgetsNoMark) {
-  const Config config{.dcqcn = DcqcnConfig::paper()};
+  const Config config{.controller = on_one_port("dcqcn-paper")};
   Receiver receiver(config);
   std::vector<int> cnps;
   for (int micros = 0; micros < 300; ++micros) {
@@ -77,9 +118,13 @@ TEST(Roce, SendsAtMostOneCnpAnIntervalAndForgetsNoMark) {
   EXPECT_THAT(cnps, ElementsAre(10, 60, 200));
 }
 
+void fire_timers(Dcqcn& dcqcn, Duration time) {
+  while (dcqcn.limits().timer <= Instant(time)) dcqcn.on_timer(dcqcn.limits().timer);
+}
+
 double gbps_at(Dcqcn& dcqcn, Duration time) {
-  dcqcn.advance(Instant(time));
-  return dcqcn.bits_per_second() / 1e9;
+  fire_timers(dcqcn, time);
+  return dcqcn.limits().bits_per_second / 1e9;
 }
 
 TEST(Dcqcn, ThePapersSenderHalvesRecoversAndThenClimbs) {
@@ -100,7 +145,7 @@ TEST(Dcqcn, TheByteCounterRaisesTheRateToo) {
   const DcqcnConfig config = DcqcnConfig::paper();
   Dcqcn dcqcn(config, 40_Gbps);
   dcqcn.on_cnp({});
-  dcqcn.on_sent(10_MB);
+  dcqcn.on_paced_send({}, 10_MB);
   EXPECT_DOUBLE_EQ(gbps_at(dcqcn, 1us), 30);
 }
 
@@ -109,14 +154,15 @@ TEST(Dcqcn, ANicCutsOnceAPeriodAndKeepsItsTargetThroughARunOfCuts) {
   config.g = 0;  // So that alpha stays 1.
   Dcqcn dcqcn(config, 100_Gbps);
   for (const auto time : {0us, 1us, 2us, 5us}) {
-    dcqcn.advance(Instant(time));
+    fire_timers(dcqcn, time);
     dcqcn.on_cnp(Instant(time));
   }
   EXPECT_DOUBLE_EQ(gbps_at(dcqcn, 7us), 50);
   EXPECT_DOUBLE_EQ(gbps_at(dcqcn, 8us), 25);
   EXPECT_DOUBLE_EQ(gbps_at(dcqcn, 308us), (25 + 100) / 2.0);
-  EXPECT_DOUBLE_EQ(gbps_at(dcqcn, 1s), 100);
-  EXPECT_EQ(dcqcn.next_change(), kNever);
+  fire_timers(dcqcn, 1s);
+  EXPECT_FALSE(dcqcn.limits().is_paced());
+  EXPECT_EQ(dcqcn.limits().timer, kNever);
 }
 
 TEST(ClassArbiter, SharesBytesByWeightWhateverThePacketSizesAndServesStrictFirst) {

@@ -61,7 +61,7 @@ std::unique_ptr<transport::Connection> Driver::connect(transport::NicId self,
                                                        transport::ConnectionKey key) const {
   Peer& peer = peers_[key.peer];
   auto connection = std::make_unique<mrc::Connection>(
-      peer.config, self, key, peer.config.paths / peer.config.planes, hash_of(self, key.peer));
+      peer.config, self, key, mrc::sockets::routes(peer.config), hash_of(self, key.peer));
   connection->deny_planes(peer.unreachable);
   if (key.queue_pair == kMessageQp) peer.connection = connection.get();
   return connection;
@@ -171,7 +171,7 @@ void Driver::handle_datagram(Instant now, int plane, const Arrival& arrival,
     route.largest_probe = std::max(route.largest_probe, reply->id);
     return;
   }
-  if (!peer.surveyed) return;
+  if (!peer.is_discovered) return;
   route.answered |= echoes_entropy(frame.body);
   peer.progressed |= packet->is<mrc::Sack>();
   packet->trimmed = verdict == mrc::Verdict::kTrimmed;

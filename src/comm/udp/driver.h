@@ -12,9 +12,6 @@
 
 namespace sennit::comm::udp {
 
-/// What a data packet adds on the wire, for the window's accounts: IPv6, UDP, MRC and Ethernet.
-inline constexpr Bytes kWireOverhead = 122;
-
 /// The memory that writes come from and go to, and whoever hears of their completion.
 class Memory {
  public:

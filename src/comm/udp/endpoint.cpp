@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "comm/thread.h"
-#include "comm/udp/survey.h"
+#include "comm/udp/path_discovery.h"
 #include "core/error.h"
 
 namespace sennit::comm::udp {
@@ -15,7 +15,7 @@ constexpr Duration kSpin = 100us;
 /// The progress thread stays away while callers come at least this often.
 constexpr std::chrono::milliseconds kHandOver = 1ms;
 constexpr Duration kLongestSleep = 50ms;
-constexpr Duration kSurveyRound = 25ms;
+constexpr Duration kDiscoveryRound = 25ms;
 /// How long a rank that is leaving waits to hear that its last word arrived.
 constexpr Duration kLinger = 1s;
 /// The transport counts picoseconds, and can tell none from kNever on.
@@ -68,16 +68,16 @@ bool Endpoint::any_peer(const std::function<bool(int)>& test) {
   return false;
 }
 
-void Endpoint::survey() {
+void Endpoint::discover_paths() {
   Lock lock = acquire();
-  Survey survey(driver_);
+  PathDiscovery discovery(driver_);
   const Instant deadline = driver_.now() + LivenessMonitor::longest_silence(timeout_);
   do {
-    survey.probe();
-    const Instant round_end = driver_.now() + kSurveyRound;
-    drive_until(lock, [&] { return survey.all_answered() || driver_.now() > round_end; });
-  } while (!survey.end_round() && driver_.now() < deadline);
-  survey.conclude();
+    discovery.probe();
+    const Instant round_end = driver_.now() + kDiscoveryRound;
+    drive_until(lock, [&] { return discovery.all_answered() || driver_.now() > round_end; });
+  } while (!discovery.end_round() && driver_.now() < deadline);
+  discovery.conclude();
   liveness_.emplace(driver_, messenger_, timeout_);
 }
 
@@ -229,7 +229,7 @@ void Endpoint::sleep(Lock& lock) {
   sockets.push_back({alarm_.get(), POLLIN, 0});
   const Instant now = driver_.now();
   const Instant until = std::min({driver_.next_timeout(), now + kLongestSleep,
-                                  liveness_ ? liveness_->next_look() : now + kSurveyRound});
+                                  liveness_ ? liveness_->next_look() : now + kDiscoveryRound});
   const timespec limit{0, std::max(until - now, Duration::zero()) / 1ns};
   ++sleepers_;
   lock.unlock();

@@ -26,7 +26,7 @@ class Endpoint {
   ~Endpoint();
 
   /// Probes every peer, and throws if one cannot be reached. No rank may post until all are done.
-  void survey();
+  void discover_paths();
 
   void couple(Coupling coupling);
 

@@ -69,12 +69,13 @@ std::vector<Interface> choose_interfaces(const Settings& settings, std::vector<I
   return interfaces_named(own, Words{first_outward_interface(own).name}, prefer_ipv6);
 }
 
-/// Each path takes a socket, so planes share an allowance. Loopback has but one way to go.
+/// Loopback has but one way to go.
 int paths_on_a_plane(const NetworkSettings& settings, std::span<const Interface> interfaces,
                      int neighbours) {
-  const int wanted = interfaces[0].address.is_loopback()
-                         ? 2
-                         : std::max(8, 32 / static_cast<int>(interfaces.size()));
+  const int wanted =
+      interfaces[0].address.is_loopback()
+          ? 2
+          : transport::mrc::sockets::paths_per_plane(static_cast<int>(interfaces.size()));
   if (settings.first_port == 0) return wanted;
   // Leave room for other ranks, and for a few more communicators.
   return std::clamp((settings.last_port - settings.first_port + 1) / (4 * neighbours), 1, wanted);
@@ -149,8 +150,9 @@ std::vector<Peer> read_peers(std::span<const Words> cards, int rank, std::span<c
   }
   for (int other = 0; other < std::ssize(cards); ++other) {
     Peer& peer = peers[other];
-    peer.config.planes = static_cast<int>(planes.size());
-    peer.config.paths = static_cast<int>(planes.size() * planes[0].ports().size());
+    peer.config = transport::mrc::sockets_profile(
+        {.planes = static_cast<int>(planes.size()),
+         .paths = static_cast<int>(planes.size() * planes[0].ports().size())});
     const std::uint64_t shift = hash_of(std::min(rank, other), std::max(rank, other));
     for (std::size_t plane = 0; plane < planes.size(); ++plane)
       lay_paths(planes[plane], map, shift, peer.routes[plane]);
@@ -189,7 +191,7 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
     std::vector<Peer> peers = read_peers(cards, settings.rank, planes, map);
     endpoint = std::make_unique<Endpoint>(settings.rank, std::move(planes), std::move(peers),
                                           settings.timeout);
-    endpoint->survey();
+    endpoint->discover_paths();
     return Words{};
   });
   return endpoint;

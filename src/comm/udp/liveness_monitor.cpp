@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "comm/udp/survey.h"
+#include "comm/udp/path_discovery.h"
 
 namespace sennit::comm::udp {
 namespace {
@@ -68,7 +68,7 @@ void LivenessMonitor::read_links() {
   const PlaneMask before = std::exchange(live_links_, driver_.look_at_links());
   const auto lost = static_cast<PlaneMask>(before & ~live_links_);
   for (Peer& peer : driver_.peers()) {
-    if (peer.surveyed) set_unreachable(peer, peer.unreachable | lost);
+    if (peer.is_discovered) set_unreachable(peer, peer.unreachable | lost);
   }
 }
 

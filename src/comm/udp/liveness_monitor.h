@@ -8,7 +8,7 @@ namespace sennit::comm::udp {
 /// each plane that dies or returns, and fails the messenger when a wait is hopeless.
 class LivenessMonitor {
  public:
-  /// Starts from what the survey found.
+  /// Starts from what path discovery found.
   LivenessMonitor(Driver& driver, Messenger& messenger, Duration timeout);
 
   [[nodiscard]] Instant next_look() const { return next_look_; }

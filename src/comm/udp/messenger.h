@@ -35,7 +35,7 @@ struct Message {
 class Messenger final : public Memory {
  public:
   /// Writes that a connection may have unacknowledged, and so the slots in a ring of labels.
-  static constexpr int kOpenWrites = 64;
+  static constexpr int kOpenWrites = transport::mrc::sockets::kMaxOpenWrites;
 
   explicit Messenger(Driver& driver);
 

@@ -48,8 +48,8 @@ struct Peer final : transport::mrc::PathObserver {
   Keys keys;
   Bytes receive_buffer = 0;
   std::vector<Route> routes;
-  /// Until the survey has set `config`, only probes may pass.
-  bool surveyed = false;
+  /// Until path discovery has fitted `config` to the MTU, only probes may pass.
+  bool is_discovered = false;
   transport::mrc::Config config;
   /// Of its messages. Null until it is first used.
   transport::mrc::Connection* connection = nullptr;

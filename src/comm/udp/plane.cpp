@@ -17,7 +17,7 @@
 namespace sennit::comm::udp {
 namespace {
 
-constexpr int kReceiveBuffer = 8 << 20;
+constexpr int kReceiveBuffer = transport::mrc::sockets::kReceiveBuffer;
 constexpr int kSendBuffer = 1 << 20;
 
 /// Large arrivals are taken a few at a time, so that they are still in cache when they are placed.

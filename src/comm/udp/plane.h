@@ -9,7 +9,7 @@
 #include "comm/descriptor.h"
 #include "comm/settings.h"
 #include "comm/udp/interfaces.h"
-#include "sennit/units.hpp"
+#include "transport/mrc/profiles.h"
 
 namespace sennit::comm::udp {
 
@@ -17,8 +17,8 @@ namespace sennit::comm::udp {
 /// one.
 struct Burst {
   /// UDP_MAX_SEGMENTS of the oldest kernels, and IPv4's largest datagram.
-  static constexpr std::size_t kMaxDatagrams = 64;
-  static constexpr std::size_t kMaxBytes = 65'507;
+  static constexpr std::size_t kMaxDatagrams = transport::mrc::sockets::kMaxBurstDatagrams;
+  static constexpr std::size_t kMaxBytes = transport::mrc::sockets::kMaxBurstBytes;
 
   int path = 0;
   SocketAddress to;

@@ -36,7 +36,7 @@ MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job) {
   const double packets =
       std::min(ranks * window, work.rough_bytes().value_or(0)) / static_cast<double>(sizes.payload);
 
-  const double of_rank = appetite.rank + appetite.connection * simulation.queue_pairs +
+  const double of_rank = appetite.rank + appetite.connection * simulation.transport->queue_pairs() +
                          (work.needs_critical_path() ? kBytesOfModelRank : 0);
   const bool samples_pairs = !is_packet && simulation.sprays();
   return {ranks * of_rank + packets * appetite.packet,

@@ -80,8 +80,9 @@ void explain_counters(const Simulation& simulation, Result& result) {
         "{} overflowed PFC headroom: there is too little of it, or a fault lost or delayed an XOFF",
         format_count(counters.headroom_overflows, "lossless packet")));
   }
-  if (std::holds_alternative<transport::roce::Config>(simulation.transport) &&
-      simulation.faults.empty() && counters.drops == 0 && counters.retransmits > 0) {
+  // Go-back-N keeps packets in order, so without a loss only its timeout makes it resend.
+  if (simulation.transport->fluid().goes_back_n() && simulation.faults.empty() &&
+      counters.drops == 0 && counters.retransmits > 0) {
     result.warnings.emplace_back(
         "packets were resent though none was lost, because they queued for longer than "
         "transport.timeout; raise it");

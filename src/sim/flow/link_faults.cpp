@@ -97,7 +97,7 @@ double LinkFaults::rate_of(fabric::FaultTimetable::SetId faults, double healthy,
     if (fault.kind == Fault::Kind::kSlow) rate = std::min(rate, fault.rate.bytes_per_second());
     if (fault.kind != Fault::Kind::kLoss) continue;
     useful *= 1 - fault.probability;
-    if (links_.sprays()) continue;
+    if (!simulation_.transport->fluid().goes_back_n()) continue;
     // Go-back-N throws away the round trip of packets that follows each loss. A connection
     // between sites has a limit of its own for that.
     const transport::PacketSizes sizes = simulation_.sizes();

@@ -79,7 +79,7 @@ void MaxMinModel::advance(Instant now, std::vector<Drained>& drained) {
     if (!is_current(alarm)) continue;
     if (ActiveLoad& active = loads_[alarm.load]; active.state == State::kFlowing) {
       finish(now, alarm.load, drained);
-    } else if (Recovery::timeout(*active.path, ++active.retries)) {
+    } else if (active.path->transport->rto(++active.retries)) {
       launch(now, alarm.load);
     } else {
       active.state = State::kFailed;
@@ -120,13 +120,13 @@ std::shared_ptr<Path> MaxMinModel::path_of(Instant now, const ActiveLoad& active
   return paths_.find(now, load);
 }
 
-/// Its fair share, unless it fills a switch's queue far enough to set DCQCN going.
+/// The max-min rate, times the mean of the controller's saw-tooth if the queue would pass Kmax.
 double MaxMinModel::achieved_rate(const ActiveLoad& active) {
   const FairShare& share = links_.share();
   const double rate = share.rate(active.fluid);
   const LinkId bottleneck = share.bottleneck(active.fluid);
-  const auto* roce = std::get_if<transport::roce::Config>(active.path->transport);
-  if (roce == nullptr || !roce->dcqcn || bottleneck == kNoLink || rate == 0) return rate;
+  const double congested_share = active.path->transport->fluid().congested_share();
+  if (congested_share == 1 || bottleneck == kNoLink || rate == 0) return rate;
   const BundleId bundle = links_.bundle_of(bottleneck);
   const bool is_paced_by_sender = active.load.wave < 0 && share.is_full(active.path->uses[0].link);
   if (links_.is_senders(bundle) || is_paced_by_sender) return rate;
@@ -140,9 +140,7 @@ double MaxMinModel::achieved_rate(const ActiveLoad& active) {
     const auto long_haul = switches.long_haul.find(simulation_.topology->link(*port)->kind);
     if (long_haul != switches.long_haul.end()) marked_from = long_haul->second.marking.max;
   }
-  // DCQCN cuts its rate and climbs back, over and over, and this is the saw-tooth's mean.
-  const double mean = (1 + roce->dcqcn->least_kept) / 2;
-  return queue > static_cast<double>(marked_from) ? rate * mean : rate;
+  return queue > static_cast<double>(marked_from) ? rate * congested_share : rate;
 }
 
 void MaxMinModel::launch(Instant now, LoadId id) {
@@ -172,13 +170,12 @@ void MaxMinModel::launch(Instant now, LoadId id) {
 void MaxMinModel::wait_for_retry(Instant now, LoadId id) {
   ActiveLoad& active = loads_[id];
   active.state = State::kCut;
-  const Duration timeout = *Recovery::timeout(*active.path, active.retries);
-  // RoCE sends on at line rate until its timeout, and MRC only a window.
+  const Duration timeout = *active.path->transport->rto(active.retries);
   const fabric::Topology& topology = *simulation_.topology;
-  const bool is_long = active.path->transport != &simulation_.transport;
+  const bool is_long = active.path->transport != simulation_.transport.get();
   const Duration round_trip =
       is_long ? active.path->round_trip : 2 * topology.longest_route_in_site().delay;
-  const Duration blind = links_.sprays() ? round_trip : timeout;
+  const Duration blind = active.path->transport->fluid().blind_time(round_trip, timeout);
   const auto sent = static_cast<double>(bytes_in(blind, topology.kind_of({0, 0}).rate));
   recovery_.lose(now, *active.path, std::min(active.left, sent));
   for (const BundleId bundle : active.path->exposed) {
@@ -257,12 +254,11 @@ void MaxMinModel::follow_faults(Instant now) {
     }
     // A sender that still has packets going out, or probes, finds the repair before its timeout.
     const double port_rate = simulation_.topology->kind_of({0, 0}).rate.bytes_per_second();
-    // Between sites, MRC's probes are no more frequent than its timeouts.
-    const auto* mrc = std::get_if<transport::mrc::Config>(active.path->transport);
-    const bool still_sends = mrc != nullptr
-                                 ? !mrc->long_haul
-                                 : to_seconds(now - active.updated) < active.left / port_rate;
-    if (still_sends && !path_of(now, active)->is_cut) launch(now, id);
+    const bool has_unsent_data = to_seconds(now - active.updated) < active.left / port_rate;
+    if (active.path->transport->fluid().notices_repair(has_unsent_data) &&
+        !path_of(now, active)->is_cut) {
+      launch(now, id);
+    }
   }
 }
 

@@ -52,14 +52,13 @@ Paths::Connections Paths::connections_of(const Flow& flow) const {
   }
   const transport::PacketSizes sizes = simulation_.sizes();
   const std::int64_t packets = sizes.packets_for(flow.size);
-  // Between sites, MRC's queue pairs have one window, and so one share.
-  const int windows = links_.sprays() && crosses_sites(flow) ? 1 : simulation_.queue_pairs;
-  const auto count = static_cast<int>(std::min<std::int64_t>(windows, packets));
+  const int shares = simulation_.transport_between(flow.from, flow.to).fluid().shares();
+  const auto count = static_cast<int>(std::min<std::int64_t>(shares, packets));
   return {count, static_cast<double>(std::max<Bytes>(sizes.on_wire(flow.size), 1)) / count};
 }
 
 std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
-  auto path = std::make_shared<Path>(Path{.transport = &simulation_.transport,
+  auto path = std::make_shared<Path>(Path{.transport = simulation_.transport.get(),
                                           .round_trip = site_round_trip_,
                                           .epoch = link_faults_.epoch(),
                                           .ends = hash_of(load.flows[0].from, load.flows[0].to)});
@@ -88,7 +87,9 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
         const int queue_pair = queue_pair_for(from, to, piece, simulation_);
         hash(now, label_of(from, to, load.job, queue_pair), weight, *path);
         if (simulation_.faults.empty()) continue;
-        if (long_trip) path->limit = std::min(path->limit, go_back_limit(now, *long_trip) / weight);
+        if (long_trip && simulation_.transport->fluid().goes_back_n()) {
+          path->limit = std::min(path->limit, go_back_limit(now, *long_trip) / weight);
+        }
         hash(now, label_of(to, from, load.job, queue_pair), 0, *path);
       }
     }
@@ -138,7 +139,7 @@ void Paths::spray(const Flow& flow, double weight, Path& path) {
     const auto [node, share] = reached_.front();
     reached_.erase(reached_.begin());
     // A computed fabric is symmetric, so any one of its paths meets every bundle.
-    if (const auto forwarder = topology_.forwarder(node, simulation_.routing.mode, 0)) {
+    if (const auto forwarder = topology_.forwarder(node, *simulation_.routing.forwarding, 0)) {
       take({node, static_cast<int>(forwarder->egress({flow.from, flow.to, {0, 0}}))}, share);
       continue;
     }
@@ -152,13 +153,12 @@ void Paths::spray(const Flow& flow, double weight, Path& path) {
 /// For one connection: what its window of sequence numbers allows, and the planes alive at both
 /// its ends.
 double Paths::sprayed_limit(Instant now, const Flow& flow, int connections) const {
-  const auto& config =
-      std::get<transport::mrc::Config>(simulation_.transport_between(flow.from, flow.to));
+  const std::optional<Bytes> in_flight =
+      simulation_.transport_between(flow.from, flow.to).fluid().max_in_flight();
   const Duration round_trip =
-      unloaded_round_trip(topology_.route(flow.from, flow.to), config.sizes);
-  const Bytes range = config.psn_range * config.sizes.full_packet() *
-                      (config.long_haul ? config.long_haul->queue_pairs : 1);
-  const double of_window = static_cast<double>(range) / to_seconds(round_trip);
+      unloaded_round_trip(topology_.route(flow.from, flow.to), simulation_.sizes());
+  const double of_window =
+      in_flight ? static_cast<double>(*in_flight) / to_seconds(round_trip) : kUnlimited;
   if (simulation_.faults.empty()) return of_window;
   double of_planes = 0;
   for (int plane = 0; plane < topology_.planes(); ++plane) {
@@ -199,7 +199,7 @@ void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Pat
     ports_.assign(1, {label.source, label.entropy.plane()});
     for (NodeId node = 0; !topology_.is_gpu(node = topology_.link(ports_.back())->far.node);) {
       const auto forwarder =
-          with_faults ? std::nullopt : topology_.forwarder(node, routing.mode, routing.seed);
+          with_faults ? std::nullopt : topology_.forwarder(node, *routing.forwarding, routing.seed);
       const std::uint32_t port =
           forwarder ? forwarder->egress(label)
                     : routers_.try_emplace(node, topology_, link_faults_.timetable(), node, routing)

@@ -18,14 +18,14 @@ struct Path {
   int bursts = 1;  // As its load's.
   bool is_cut = false;
   // Of its longest connection. Within a site, those of the site's longest route.
-  const TransportConfig* transport = nullptr;
+  const transport::Transport* transport = nullptr;
   Duration round_trip{};
   std::uint64_t epoch = 0;  // Of the faults that it was found under.
   std::uint64_t ends = 0;   // Of its first flow. Waves with the same use the same connections.
 };
 
-/// Finds and remembers the paths of loads: spread over bundles under MRC, and hashed link by link,
-/// just as the packet engine would hash them, under RoCE.
+/// Finds and remembers the paths of loads: spread over bundles if the transport sprays, and
+/// otherwise hashed link by link, just as the packet engine would hash them.
 class Paths {
  public:
   Paths(const Simulation& simulation, Links& links, const LinkFaults& link_faults);

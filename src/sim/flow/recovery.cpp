@@ -16,12 +16,6 @@ std::optional<Instant> outage_at(const Fault& fault, Instant now) {
   return start <= now ? std::optional(start) : std::nullopt;
 }
 
-/// From a loss until its sender has resent the packet elsewhere.
-Duration detection_on(const Path& path) {
-  const auto* mrc = std::get_if<transport::mrc::Config>(path.transport);
-  return mrc != nullptr ? mrc->reorder_window + 2 * path.round_trip : path.round_trip;
-}
-
 /// One thread sees every loss in order, so a fault needs no record for each connection.
 void keep_longest(RunStats::Exposure exposure, RunStats::OfFault& account) {
   RunStats::Exposure& longest = account.exposures[0];
@@ -72,26 +66,26 @@ void Recovery::visit_hits(Instant now, const Path& path, Visit visit) {
 
 Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
   Instant& knows_of = knows_of_[path.ends];
-  const Duration detection = detection_on(path);
+  const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Instant resent{};
   visit_hits(now, path, [&](int index, double share, double fastest) {
     const std::optional<Instant> outage = outage_at(simulation_.faults[index], now);
     if (!outage || *outage < knows_of) return;
     // A dead switch takes the same packets on the way up and on the way down.
-    const double blind = std::min(left, fastest * to_seconds(detection)) / 2;
+    const double blind = std::min(left, fastest * to_seconds(recovery)) / 2;
     const std::int64_t lost = draw(blind * share / packet_);
     if (lost == 0) return;
     RunStats::OfFault& account = accounts_[index];
     account.packets_lost += lost;
-    keep_longest({now - *outage, now - *outage + detection}, account);
-    resent = last_loss_ = now + detection;
+    keep_longest({now - *outage, now - *outage + recovery}, account);
+    resent = last_loss_ = now + recovery;
   });
   if (resent > now) knows_of = now + Duration(1);
   return resent;
 }
 
 Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes) {
-  const Duration detection = detection_on(path);
+  const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Duration wait{};
   visit_hits(now, path, [&](int index, double share, double fastest) {
     const Fault& fault = simulation_.faults[index];
@@ -99,16 +93,17 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     if (fault.kind != Fault::Kind::kLoss || fault.probability == 1 || exposed <= 0s) return;
     const double chance = fault.probability * share / packet_;
     const double met = bytes * to_seconds(exposed) / to_seconds(now - start);
-    const double last_window = std::min(met, fastest * to_seconds(detection));
+    const double last_window = std::min(met, fastest * to_seconds(recovery));
     const std::int64_t late = fault.is_active(now) ? draw(chance * last_window) : 0;
     accounts_[index].packets_lost += late + draw(chance * (met - last_window));
-    if (late > 0) wait = std::max(wait, detection);
-    if (links_.sprays()) return;
-    // RoCE has only its timeout if a NAK or the packet that it asks for is lost, or the last packet
-    // of a message or its acknowledgement.
+    if (late > 0) wait = std::max(wait, recovery);
+    if (!path.transport->fluid().goes_back_n()) return;
+    // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost, or the last
+    // packet of a message or its acknowledgement.
     const double last_packets = met / bytes * path.bursts * packet_;
     const std::int64_t timeouts = draw(2 * chance * (fault.probability * met + last_packets));
-    wait = std::min(wait + *timeout(path, 0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
+    wait =
+        std::min(wait + *path.transport->rto(0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
   });
   return wait;
 }
@@ -130,23 +125,13 @@ void Recovery::lose(Instant now, const Path& path, double bytes) {
 }
 
 void Recovery::note_reuse(Instant now, const Path& path) {
-  // MRC waits for its probes to succeed, which they do within an interval.
-  const auto* mrc = std::get_if<transport::mrc::Config>(path.transport);
-  const Duration probing = mrc != nullptr ? mrc->probe_interval : 0s;
+  const Duration delay = path.transport->fluid().reuse_delay();
   visit_hits(now, path, [&](int index, double /*share*/, double /*fastest*/) {
     const Fault& fault = simulation_.faults[index];
     if (now < fault.until || !fault.loses_everything()) return;
     Instant& first = accounts_[index].first_reuse;
-    first = std::min(first, std::max(now, fault.until + probing));
+    first = std::min(first, std::max(now, fault.until + delay));
   });
-}
-
-std::optional<Duration> Recovery::timeout(const Path& path, int retry) {
-  if (const auto* roce = std::get_if<transport::roce::Config>(path.transport)) {
-    return retry <= roce->retries ? std::optional(roce->wait_after(retry)) : std::nullopt;
-  }
-  const auto& mrc = std::get<transport::mrc::Config>(*path.transport);
-  return retry <= mrc.retries() ? std::optional(mrc.backed_off(mrc.timeout, retry)) : std::nullopt;
 }
 
 void Recovery::report(RunStats& stats) const {

@@ -23,9 +23,6 @@ class Recovery {
   /// For a load that goes on a path where there have been faults.
   void note_reuse(Instant now, const Path& path);
 
-  /// The wait before retry number `retry`, from 0. Nothing once the transport gives up.
-  [[nodiscard]] static std::optional<Duration> timeout(const Path& path, int retry);
-
   void report(RunStats& stats) const;
 
  private:

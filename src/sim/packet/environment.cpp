@@ -1,8 +1,6 @@
 #include "sim/packet/environment.h"
 
 #include "sim/packet/lane_sorter.h"
-#include "transport/mrc/connection.h"
-#include "transport/roce/connection.h"
 
 namespace sennit::sim::packet {
 namespace {
@@ -23,17 +21,14 @@ class ProtocolOverFabric final : public transport::Protocol {
   [[nodiscard]] std::unique_ptr<transport::Connection> connect(
       NodeId self, transport::ConnectionKey key) const override {
     const fabric::Topology& topology = *simulation_.topology;
-    const std::uint64_t seed =
-        connection_seed(simulation_, self, key.peer, key.traffic_class, key.queue_pair);
-    const TransportConfig& config = simulation_.transport_between(self, key.peer);
-    if (const auto* roce = std::get_if<transport::roce::Config>(&config)) {
-      return std::make_unique<transport::roce::Connection>(
-          *roce, self, key, topology.kind_of({self, 0}).rate, static_cast<std::uint16_t>(seed));
-    }
-    const bool is_hashed = simulation_.routing.mode == fabric::Forwarding::kEcmp;
-    return std::make_unique<transport::mrc::Connection>(
-        std::get<transport::mrc::Config>(config), self, key,
-        is_hashed ? kHashedValues : topology.route(self, key.peer).paths, seed);
+    const bool is_source_routed = simulation_.routing.forwarding->is_source_routed;
+    return simulation_.transport_between(self, key.peer)
+        .connect({.self = self,
+                  .key = key,
+                  .port_rate = topology.kind_of({self, 0}).rate,
+                  .routes = is_source_routed ? topology.route(self, key.peer).paths : kHashedValues,
+                  .seed = connection_seed(simulation_, self, key.peer, key.traffic_class,
+                                          key.queue_pair)});
   }
 
  private:

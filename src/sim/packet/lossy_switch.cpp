@@ -3,8 +3,8 @@
 namespace sennit::sim::packet {
 
 LossySwitch::LossySwitch(const Environment& env, NodeId node)
-    : forwarder_(
-          *env.topology.forwarder(node, env.simulation.routing.mode, env.simulation.routing.seed)),
+    : forwarder_(*env.topology.forwarder(node, *env.simulation.routing.forwarding,
+                                         env.simulation.routing.seed)),
       seed_(hash_of(seed_for(Stream::kQueues, env.simulation.seed), node)),
       node_(node) {
   const int ports = env.topology.port_count(node);

@@ -14,15 +14,17 @@ struct MessageHeader {
   std::uint32_t serial = 0;  // Tells the pieces of one message from those of the sender's next.
 
   [[nodiscard]] std::uint64_t address() const {
-    return ((std::uint64_t{serial % kSerials} * kMaxQueuePairs + (pieces - 1)) * kMaxJobs + job) *
+    return ((std::uint64_t{serial % kSerials} * transport::kMaxQueuePairs + (pieces - 1)) *
+                kMaxJobs +
+            job) *
            transport::kLargestWrite;
   }
 
   static MessageHeader at(std::uint64_t address) {
     const std::uint64_t fields = address / transport::kLargestWrite;
     return {static_cast<int>(fields % kMaxJobs),
-            static_cast<int>(fields / kMaxJobs % kMaxQueuePairs) + 1,
-            static_cast<std::uint32_t>(fields / kMaxJobs / kMaxQueuePairs)};
+            static_cast<int>(fields / kMaxJobs % transport::kMaxQueuePairs) + 1,
+            static_cast<std::uint32_t>(fields / kMaxJobs / transport::kMaxQueuePairs)};
   }
 
  private:

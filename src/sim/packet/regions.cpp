@@ -98,7 +98,8 @@ void Regions::visit_gpus(const std::function<void(const Gpu&)>& visit) const {
 std::unique_ptr<Region> Regions::make_switch(NodeId node) const {
   const Simulation& simulation = env_.simulation;
   const bool has_fixed_routes = !simulation.routing.reconvergence &&
-                                env_.topology.forwarder(node, simulation.routing.mode, 0);
+                                !simulation.routing.make_selector &&
+                                env_.topology.forwarder(node, *simulation.routing.forwarding, 0);
   const bool shares_nothing =
       env_.classes.count == 1 && env_.lossless == 0 && !simulation.switches.buffer;
   if (has_fixed_routes && shares_nothing && !env_.topology.is_border(node)) {

@@ -39,6 +39,9 @@ SharedBufferSwitch::SharedBufferSwitch(const Environment& env, NodeId node)
           config.headroom.value_or(config.needed_headroom(env.topology, {node, index}));
     }
   }
+  if (const fabric::Routing& routing = env.simulation.routing; routing.make_selector) {
+    selector_ = routing.make_selector(hash_of(routing.seed, node));
+  }
   if (!env.topology.is_border(node)) return;
   if (lossless_ != 0) carve_border_buffers(env);
   if (config.notice_interval) notifier_ = std::make_unique<NearSourceNotifier>(env, node);
@@ -134,10 +137,19 @@ inline void SharedBufferSwitch::advance(Instant through, Context& context) {
   }
 }
 
+std::uint32_t SharedBufferSwitch::select_port(const Arrival& arrival) {
+  const Packet& packet = arrival.packet;
+  const fabric::NextHops& ports = router_.next_hops(packet.destination, arrival.time);
+  return ports.at(selector_->select(
+      arrival.time, {packet.source, packet.destination, packet.entropy}, ports,
+      [&](int port) { return lane_at(port, packet.traffic_class).queued_bytes; }));
+}
+
 inline void SharedBufferSwitch::forward(const Arrival& arrival, Context& context) {
   const Packet& packet = arrival.packet;
   const std::uint32_t egress =
-      router_.egress({packet.source, packet.destination, packet.entropy}, arrival.time);
+      selector_ ? select_port(arrival)
+                : router_.egress({packet.source, packet.destination, packet.entropy}, arrival.time);
   Port& port = ports_[egress];
   const bool is_held =
       !packet.control && ((port.paused | port.stormed) & class_bit(packet.traffic_class)) != 0;

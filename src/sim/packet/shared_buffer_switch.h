@@ -79,6 +79,7 @@ class SharedBufferSwitch final : public Region {
   void notify_sender(std::uint32_t egress, const Arrival& arrival, Context& context);
 
   // Packets.
+  std::uint32_t select_port(const Arrival& arrival);
   void forward(const Arrival& arrival, Context& context);
   void store(std::uint32_t egress, const Arrival& arrival, Context& context);
   void store_control(Port& port, const Packet& packet, Context& context);
@@ -97,6 +98,7 @@ class SharedBufferSwitch final : public Region {
   const transport::ClassPolicy& policy_;
   ClassMask lossless_;
   fabric::Router router_;
+  std::unique_ptr<fabric::PortSelector> selector_;  // Null unless it chooses for itself.
   SharedBuffer buffer_;
   std::list<SharedBuffer> border_pools_;
   std::unique_ptr<NearSourceNotifier> notifier_;

@@ -48,8 +48,7 @@ class Wire {
 
 /// Probes are meant to meet dead links, and pause frames are no traffic, so neither is counted.
 inline bool counts_as_drop(const Packet& packet) {
-  return !packet.is<transport::mrc::Probe>() && !packet.is<transport::mrc::ProbeReply>() &&
-         !packet.is<transport::PauseFrame>();
+  return !packet.is_probe() && !packet.is<transport::PauseFrame>();
 }
 
 }  // namespace sennit::sim::packet

@@ -10,14 +10,14 @@ constexpr int kMaxAnnouncements = 8;
 
 }  // namespace
 
-Connection::Connection(const Config& config, NicId self, ConnectionKey key,
-                       std::uint32_t fabric_paths, std::uint64_t seed)
+Connection::Connection(const Config& config, NicId self, ConnectionKey key, std::uint32_t routes,
+                       std::uint64_t seed)
     : transport::Connection(self, key),
       config_(config),
       own_ports_{.id = 0, .live = first_planes(config.planes)},
       peer_ports_(own_ports_),
       receiver_(config),
-      sender_(config, fabric_paths, seed) {}
+      sender_(config, routes, seed) {}
 
 bool Connection::handle_packet(Instant now, const Packet& packet, Effects& effects) {
   if (announcements_ == kMaxAnnouncements) [[unlikely]] {
@@ -52,7 +52,7 @@ void Connection::handle_live_planes(Instant now, PlaneMask live, Effects& effect
 Packet Connection::transmit(Instant now, PlaneMask planes) {
   const auto [header, entropy] = sender_.transmit(now, planes);
   const Bytes size = header.payload + config_.sizes.overhead;
-  if (config_.long_haul) [[unlikely]] {
+  if (config_.long_haul || sender_.limits().is_paced()) [[unlikely]] {
     pace(now, size);
   }
   return packet_for(header, entropy, size, false);
@@ -72,11 +72,15 @@ void Connection::share_window_of(transport::Connection& first) {
   sender_.share_window_of(dynamic_cast<Connection&>(first).sender_);
 }
 
-/// A window in each unloaded round trip. Time spent waiting for a port is made up, within limits.
+/// Keeps to the controller's rate, and between sites to a window in each unloaded round trip. Time
+/// that was spent waiting for a port is made up, for at most two packets a plane.
 void Connection::pace(Instant now, Bytes sent) {
-  const auto window = static_cast<double>(sender_.window());
+  const Controller::Limits& limits = sender_.limits();
+  const auto cwnd = static_cast<double>(limits.cwnd);
   const auto gap_for = [&](Bytes size) {
-    return scale(config_.base_rtt, static_cast<double>(size) / window);
+    const Duration of_window =
+        config_.long_haul ? scale(config_.base_rtt, static_cast<double>(size) / cwnd) : 0s;
+    return std::max(of_window, pacing_gap(size, limits.bits_per_second));
   };
   const Duration credit = gap_for(2 * config_.planes * config_.sizes.full_packet());
   paced_until_ = std::max(paced_until_, now - credit) + gap_for(sent);
@@ -154,7 +158,7 @@ void Connection::announce_ports(Instant now, Effects& effects) {
       send_control(own_ports_, sender_.paths().any_on(plane), effects);
     }
   }
-  next_announcement_ = ++announcements_ < kMaxAnnouncements ? now + config_.timeout : kNever;
+  next_announcement_ = ++announcements_ < kMaxAnnouncements ? now + config_.rto : kNever;
 }
 
 void Connection::update_live_planes() {

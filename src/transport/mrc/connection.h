@@ -9,9 +9,8 @@ namespace sennit::transport::mrc {
 /// Joins a Sender and a Receiver to a NIC, and keeps the peer told which of our ports are up.
 class Connection final : public transport::Connection {
  public:
-  /// `config` outlives the connection. `fabric_paths` is how many ways one plane offers to the
-  /// peer.
-  Connection(const Config& config, NicId self, ConnectionKey key, std::uint32_t fabric_paths,
+  /// `config` outlives the connection. `routes` is how many one plane offers to the peer.
+  Connection(const Config& config, NicId self, ConnectionKey key, std::uint32_t routes,
              std::uint64_t seed);
 
   void post(Instant now, const Write& write) override { sender_.post(now, write); }
@@ -20,7 +19,7 @@ class Connection final : public transport::Connection {
   void handle_live_planes(Instant now, PlaneMask live, Effects& effects) override;
   Packet transmit(Instant now, PlaneMask planes) override;
   [[nodiscard]] Needs needs(Instant now) const override;
-  [[nodiscard]] bool shares_window() const override { return config_.long_haul.has_value(); }
+  [[nodiscard]] bool shares_window() const override { return config_.long_haul; }
   void share_window_of(transport::Connection& first) override;
 
   /// Keeps data off planes that the driver knows not to reach this peer.

@@ -18,11 +18,11 @@ class InFlight {
   struct Trip {
     Instant sent_at;
     Entropy entropy;
-    std::uint16_t slot;
+    std::uint16_t index;
     State state;
     std::uint8_t resends;  // Stops at its largest value.
 
-    [[nodiscard]] Path path() const { return {entropy, slot}; }
+    [[nodiscard]] Path path() const { return {entropy, index}; }
   };
 
   explicit InFlight(Sequence first) : begin_(first), first_try_(first) {}
@@ -50,14 +50,14 @@ class InFlight {
   void reserve(std::int64_t packets) { trips_.reserve(packets); }
 
   void send_new(Instant now, Path path) {
-    trips_.push_back({now, path.entropy, path.slot, State::kSent, 0});
+    trips_.push_back({now, path.entropy, path.index, State::kSent, 0});
   }
 
   void resend_next_lost(Instant now, Path path) {
     const Sequence sequence = lost_.front();
     Trip& trip = trips_[sequence - begin_];
     const auto resends = static_cast<std::uint8_t>(std::min(trip.resends + 1, UINT8_MAX));
-    trip = {now, path.entropy, path.slot, State::kSent, resends};
+    trip = {now, path.entropy, path.index, State::kSent, resends};
     resent_.push_back({sequence, now});
     settle();
   }

@@ -3,29 +3,29 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/core.h>
+
 #include "core/check.h"
+#include "core/error.h"
 
 namespace sennit::transport::mrc {
 namespace {
-
-constexpr int kMaxSkips = 8;
 
 /// So that a connection with few paths still finds a live one.
 constexpr std::uint32_t kMinSpares = 16;
 
 }  // namespace
 
-PathSet::PathSet(const Config& config, std::uint32_t fabric_paths, std::uint64_t seed)
-    : config_(config),
-      random_(seed),
-      fabric_paths_(fabric_paths),
-      live_(first_planes(config.planes)),
-      healthy_(live_) {
-  CHECK(config.paths >= config.planes && fabric_paths > 0);
+PathSet::PathSet(const Config& config, std::uint32_t routes, std::uint64_t seed)
+    : live_(first_planes(config.planes)), healthy_(live_), config_(config), random_(seed) {
+  static_assert(std::extent_v<decltype(ends_)> == kMaxPlanes);
+  CHECK(config.paths >= config.planes && routes > 0);
+  planes_ = static_cast<std::uint8_t>(config.planes);
+  routes_ = static_cast<int>(routes);
   const auto share = static_cast<std::uint32_t>(share_of(0));
-  // With fewer paths than values, several values name each path.
-  value_count_ = ceil_div(share, fabric_paths) * fabric_paths;
-  slots_per_plane_ =
+  // With fewer routes than values, several values name each route.
+  value_count_ = ceil_div(share, routes) * routes;
+  capacity_ =
       static_cast<std::uint16_t>(std::min(value_count_, share + std::max(share, kMinSpares)));
   offset_ = random_.below(value_count_);
   do {
@@ -33,7 +33,11 @@ PathSet::PathSet(const Config& config, std::uint32_t fabric_paths, std::uint64_t
   } while (std::gcd(stride_, value_count_) != 1);
   last_plane_ = static_cast<std::uint8_t>(random_.below(config.planes));
   for (int plane = 0; plane < config.planes; ++plane) {
-    lap_lengths_[plane] = static_cast<std::uint16_t>(share_of(plane));
+    ends_[plane] = static_cast<std::uint16_t>(share_of(plane));
+  }
+  balancer_ = config.balancer.make(*this);
+  if (!balancer_) {
+    throw InputError(fmt::format("the balancer \"{}\" made a null pointer", config.balancer.name));
   }
 }
 
@@ -42,9 +46,9 @@ void PathSet::set_live_planes(PlaneMask live) {
   live_ = live;
   if (usable_planes() != 0) return;
   // Only retired paths are left, and they are better than none.
-  for (int plane = 0; plane < config_.planes; ++plane) {
-    for (int slot = 0; has_plane(live, plane) && slot < share_of(plane); ++slot) {
-      restore(plane, slot);
+  for (int plane = 0; plane < planes_; ++plane) {
+    for (int index = 0; has_plane(live, plane) && index < share_of(plane); ++index) {
+      restore(plane, index);
     }
   }
 }
@@ -52,53 +56,42 @@ void PathSet::set_live_planes(PlaneMask live) {
 Path PathSet::next(PlaneMask planes) {
   const int plane = next_plane(planes, (last_plane_ + 1) % kMaxPlanes);
   last_plane_ = static_cast<std::uint8_t>(plane);
-  int slot = advance(plane);
-  if (!health_.empty()) {
-    for (const std::span<Health> health = health_of(plane);; slot = advance(plane)) {
-      if (health[slot].state != State::kInUse) continue;
-      std::uint8_t& skips = health[slot % fabric_paths_].skips;
-      if (skips == 0) break;
-      --skips;
-    }
+  const int index = balancer_->pick(plane);
+  if (!is_usable({plane, index})) [[unlikely]] {
+    refuse_pick(plane, index);
   }
-  return {entropy_of(plane, slot), static_cast<std::uint16_t>(slot)};
+  return {entropy_of(plane, index), static_cast<std::uint16_t>(index)};
 }
 
 Entropy PathSet::any_on(int plane) { return {plane, random_.below(value_count_)}; }
 
-void PathSet::skip(Path path, int turns) {
-  std::uint8_t& skips = health_of(path.entropy.plane())[path.slot % fabric_paths_].skips;
-  skips = static_cast<std::uint8_t>(std::min(skips + turns, kMaxSkips));
-}
-
 void PathSet::retire(Path path) {
+  if (!is_usable(path.indexed())) return;
   const int plane = path.entropy.plane();
-  Health& health = health_of(plane)[path.slot];
-  if (health.state != State::kInUse) return;
-  health = {State::kRetired};
+  probes_owed_.resize(static_cast<std::size_t>(planes_) * capacity_);
+  retired_ = probes_owed_.data();
+  probes_owed_[plane * capacity_ + path.index] = static_cast<std::uint8_t>(config_.probe_successes);
   ++retired_count_;
   rebalance(plane);
-  if (usable_planes() == 0) restore(plane, path.slot);
+  balancer_->on_retired(path.indexed());
+  if (usable_planes() == 0) restore(plane, path.index);
 }
 
 bool PathSet::is_retired(Entropy entropy) const {
   const int plane = entropy.plane();
-  for (int slot = 0; retired_count_ > 0 && slot < slots_per_plane_; ++slot) {
-    if (entropy_of(plane, slot) == entropy) {
-      return health_[plane * slots_per_plane_ + slot].state == State::kRetired;
-    }
+  for (int index = 0; retired_count_ > 0 && index < capacity_; ++index) {
+    if (entropy_of(plane, index) == entropy) return is_retired(plane, index);
   }
   return false;
 }
 
 std::vector<Entropy> PathSet::start_probing() {
   std::vector<Entropy> probed;
-  for (int plane = 0; plane < config_.planes; ++plane) {
-    const std::span<Health> health = health_of(plane);
-    for (int slot = 0; has_plane(live_, plane) && slot < slots_per_plane_; ++slot) {
-      if (health[slot].state != State::kRetired) continue;
-      health[slot].probes_answered = 0;
-      probed.push_back(entropy_of(plane, slot));
+  for (int plane = 0; plane < planes_; ++plane) {
+    for (int index = 0; has_plane(live_, plane) && index < capacity_; ++index) {
+      if (!is_retired(plane, index)) continue;
+      probes_owed_[plane * capacity_ + index] = static_cast<std::uint8_t>(config_.probe_successes);
+      probed.push_back(entropy_of(plane, index));
     }
   }
   return probed;
@@ -106,61 +99,49 @@ std::vector<Entropy> PathSet::start_probing() {
 
 bool PathSet::handle_probe_reply(Entropy entropy) {
   const int plane = entropy.plane();
-  if (retired_count_ == 0 || plane >= config_.planes) return false;
-  const std::span<Health> health = health_of(plane);
-  for (int slot = 0; slot < slots_per_plane_; ++slot) {
-    if (health[slot].state != State::kRetired || entropy_of(plane, slot) != entropy) continue;
-    if (++health[slot].probes_answered < config_.probe_successes) return true;
-    restore(plane, slot);
+  if (retired_count_ == 0 || plane >= planes_) return false;
+  for (int index = 0; index < capacity_; ++index) {
+    if (!is_retired(plane, index) || entropy_of(plane, index) != entropy) continue;
+    if (std::uint8_t& owed = probes_owed_[plane * capacity_ + index]; owed > 1) {
+      --owed;
+      return true;
+    }
+    restore(plane, index);
   }
   return false;
 }
 
 int PathSet::share_of(int plane) const { return ceil_div(config_.paths - plane, config_.planes); }
 
-Entropy PathSet::entropy_of(int plane, int slot) const {
+Entropy PathSet::entropy_of(int plane, int index) const {
   // Each plane takes its own stretch of the sequence.
-  const std::uint64_t position = plane * slots_per_plane_ + slot;
+  const std::uint64_t position = plane * capacity_ + index;
   return {plane, static_cast<std::uint32_t>((stride_ * position + offset_) % value_count_)};
 }
 
-std::span<PathSet::Health> PathSet::health_of(int plane) {
-  if (health_.empty()) [[unlikely]] {
-    for (int each = 0; each < config_.planes; ++each) {
-      health_.resize(health_.size() + share_of(each), {State::kInUse});
-      health_.resize(health_.size() + slots_per_plane_ - share_of(each), {State::kSpare});
-    }
-  }
-  return std::span(health_).subspan(plane * slots_per_plane_, slots_per_plane_);
+void PathSet::refuse_pick(int plane, int index) const {
+  const bool is_in_range = index >= 0 && index < end(plane);
+  throw InputError(fmt::format(
+      "the balancer \"{}\" picked path {} of plane {}, {}; check each choice with is_usable()",
+      config_.balancer.name, index, plane,
+      is_in_range ? "which is retired" : fmt::format("which has paths 0 to {}", end(plane) - 1)));
 }
 
-int PathSet::advance(int plane) {
-  Lap& lap = laps_[plane];
-  const std::uint16_t length = lap_lengths_[plane];
-  if (lap.left == 0) lap = {static_cast<std::uint16_t>(random_.below(length)), length};
-  --lap.left;
-  if (++lap.slot >= length) lap.slot = 0;
-  return lap.slot;
-}
-
-void PathSet::restore(int plane, int slot) {
-  Health& health = health_of(plane)[slot];
-  if (health.state != State::kRetired) return;
-  health = {State::kSpare};
+void PathSet::restore(int plane, int index) {
+  if (!is_retired(plane, index)) return;
+  probes_owed_[plane * capacity_ + index] = 0;
   --retired_count_;
   rebalance(plane);
+  balancer_->on_restored({plane, index});
 }
 
-/// Puts the lowest slots that are not retired in use, so a healed path takes back its place.
+/// Puts the lowest paths that are not retired in use, so a healed path takes back its place.
 void PathSet::rebalance(int plane) {
-  const std::span<Health> health = health_of(plane);
   int in_use = 0;
-  for (std::uint16_t slot = 0; slot < slots_per_plane_; ++slot) {
-    if (health[slot].state == State::kRetired) continue;
-    health[slot].state = in_use < share_of(plane) ? State::kInUse : State::kSpare;
-    if (health[slot].state != State::kInUse) continue;
+  for (int index = 0; index < capacity_ && in_use < share_of(plane); ++index) {
+    if (is_retired(plane, index)) continue;
     ++in_use;
-    lap_lengths_[plane] = slot + 1;
+    ends_[plane] = static_cast<std::uint16_t>(index + 1);
   }
   healthy_ = static_cast<PlaneMask>(in_use > 0 ? healthy_ | plane_bit(plane)
                                                : healthy_ & ~plane_bit(plane));

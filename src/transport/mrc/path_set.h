@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/entropy.h"
@@ -13,34 +13,38 @@ namespace sennit::transport::mrc {
 /// One entropy value of a connection.
 struct Path {
   Entropy entropy;
-  std::uint16_t slot;  // Its place among its plane's.
+  std::uint16_t index;  // Its place among its plane's.
+
+  [[nodiscard]] Balancer::Path indexed() const { return {entropy.plane(), index}; }
 };
 
 /// A connection's entropy values and their health (§9.3). Each plane has an equal share in use,
-/// and as many spares again where the fabric has the paths for them.
+/// and as many spares again where the fabric has the routes for them. The balancer chooses among
+/// those in use.
 ///
-/// Values are computed, not stored: slot i takes path (stride x i + offset) modulo the number of
-/// paths, with a random offset and a random stride that shares no factor with that number. So a
-/// connection repeats no path until it has used them all. Health takes memory only after trouble.
-class PathSet {
+/// Values are computed, not stored: index i takes route (stride x i + offset) modulo the number of
+/// routes, with a random offset and a random stride that shares no factor with that number. So a
+/// connection repeats no route until it has used them all. Health takes memory only after a loss.
+class PathSet final : public Balancer::Paths {
  public:
-  /// `fabric_paths` is how many ways one plane offers to the peer.
-  PathSet(const Config& config, std::uint32_t fabric_paths, std::uint64_t seed);
+  /// `routes` is how many one plane offers to the peer.
+  PathSet(const Config& config, std::uint32_t routes, std::uint64_t seed);
+  PathSet(const PathSet&) = delete;
+  PathSet& operator=(const PathSet&) = delete;
 
   /// Planes that are up at both ends and have a path in use. Never empty.
   [[nodiscard]] PlaneMask usable_planes() const { return live_ & healthy_; }
   [[nodiscard]] PlaneMask live_planes() const { return live_; }
   void set_live_planes(PlaneMask live);
 
-  /// The next path in rotation, on one of `planes`, which are usable.
+  /// The balancer's choice on the next of `planes`, which are usable. Throws an InputError if it
+  /// picks a path that is not in use.
   Path next(PlaneMask planes);
+
+  [[nodiscard]] Balancer& balancer() { return *balancer_; }
 
   /// Any value on `plane`, for a packet that is repeated until it is answered.
   Entropy any_on(int plane);
-
-  /// The path is busy: pass it over `turns` times, whichever of its values comes up. Waiting for
-  /// the same value would act a whole lap late, and swing the load from one path to another.
-  void skip(Path path, int turns);
 
   /// The path lost a packet: a spare takes its place, unless it is the last usable one.
   void retire(Path path);
@@ -54,42 +58,30 @@ class PathSet {
   /// True if the path must be probed again; false if it is back in use, or was not being probed.
   bool handle_probe_reply(Entropy entropy);
 
+  int random_below(int bound) override { return static_cast<int>(random_.below(bound)); }
+
  private:
-  enum class State : std::uint8_t { kInUse, kSpare, kRetired };
-
-  struct Health {
-    State state = State::kInUse;
-    std::uint8_t probes_answered = 0;  // In this round.
-    std::uint8_t skips = 0;            // Kept at the first slot that names the path.
-  };
-
-  /// A lap visits each slot once, from a random start, so that connections do not fall into step.
-  struct Lap {
-    std::uint16_t slot = 0;
-    std::uint16_t left = 0;
-  };
-
   [[nodiscard]] int share_of(int plane) const;
-  [[nodiscard]] Entropy entropy_of(int plane, int slot) const;
-  std::span<Health> health_of(int plane);
-  int advance(int plane);
-  void restore(int plane, int slot);
+  [[nodiscard]] Entropy entropy_of(int plane, int index) const;
+  [[nodiscard]] bool is_retired(int plane, int index) const {
+    return retired_count_ > 0 && probes_owed_[plane * capacity_ + index] > 0;
+  }
+  [[noreturn]] void refuse_pick(int plane, int index) const;
+  void restore(int plane, int index);
   void rebalance(int plane);
 
-  const Config& config_;
-  Random random_;
-  std::uint32_t fabric_paths_;
-  std::uint32_t value_count_;
-  std::uint32_t stride_ = 1;
-  std::uint32_t offset_;
-  std::uint16_t slots_per_plane_;
-  std::uint16_t retired_count_ = 0;
   PlaneMask live_;
   PlaneMask healthy_;
   std::uint8_t last_plane_;
-  std::array<Lap, kMaxPlanes> laps_{};
-  std::array<std::uint16_t, kMaxPlanes> lap_lengths_{};  // Up to the last slot in use.
-  std::vector<Health> health_;
+  std::uint16_t retired_count_ = 0;
+  std::uint32_t value_count_;
+  std::uint32_t stride_ = 1;
+  std::uint32_t offset_;
+  std::unique_ptr<Balancer> balancer_;
+  const Config& config_;
+  Random random_;
+  /// For each path, the answers in a row that it needs to be back in use: 0 unless it is retired.
+  std::vector<std::uint8_t> probes_owed_;
 };
 
 }  // namespace sennit::transport::mrc

@@ -4,16 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "transport/mrc/window_share.h"
-
 namespace sennit::transport::mrc {
 namespace {
 
 using State = InFlight::State;
-
-// A trim shows a full queue, and a mark only a growing one.
-constexpr int kSkipsForMark = 1;
-constexpr int kSkipsForTrim = 4;
 
 /// In a long silence, probes slow down to this fraction of its length.
 constexpr int kProbeRoundsPerSilence = 8;
@@ -22,24 +16,26 @@ constexpr int kWaitsBeforeSlackHalves = 32;
 
 }  // namespace
 
-Sender::Sender(const Config& config, std::uint32_t fabric_paths, std::uint64_t seed)
+Sender::Sender(const Config& config, std::uint32_t routes, std::uint64_t seed)
     : config_(config),
       in_flight_(config.initial_psn),
       send_limit_(config.initial_psn),
       latest_rtt_(config.base_rtt),
       writes_(config.initial_psn, config.sizes.payload),
-      paths_(config, fabric_paths, seed),
-      congestion_(make_congestion_control(config)) {
-  window_ = congestion_->window();
+      paths_(config, routes, seed),
+      own_congestion_{
+          {config.controller, config.controller.path.line_rate},
+          max_cwnd(config.controller.path.line_rate, config.base_rtt, config.sizes.full_packet())} {
+  read_limits();
 }
 
 void Sender::post(Instant now, const Write& write) {
   if (writes_.empty()) last_progress_ = now;
-  window_ = congestion_->window();  // Another queue pair may have moved it.
+  read_limits();  // Another queue pair may have moved them.
   writes_.push(write);
   update_send_limit();
   in_flight_.reserve(
-      std::min(send_limit_ - in_flight_.begin(), window_ / config_.sizes.full_packet()));
+      std::min(send_limit_ - in_flight_.begin(), limits_.cwnd / config_.sizes.full_packet()));
 }
 
 Sender::Transmission Sender::transmit(Instant now, PlaneMask planes) {
@@ -53,10 +49,14 @@ Sender::Transmission Sender::transmit(Instant now, PlaneMask planes) {
     in_flight_.send_new(now, path);
   }
 
-  sent_bytes_ += size_of(sequence);
+  const Bytes size = size_of(sequence);
+  sent_bytes_ += size;
+  if (limits_.is_paced()) [[unlikely]] {
+    notify(now, &Controller::on_paced_send, size);
+  }
   // A large window reopens without asking, since the receiver answers every `sack_bytes`.
   const bool must_wait =
-      !window_has_room() && window_ < 2 * config_.sack_bytes + config_.sizes.full_packet();
+      !window_has_room() && limits_.cwnd < 2 * config_.sack_bytes + config_.sizes.full_packet();
   return {writes_.header(sequence, resend, must_wait || sequence + 1 == send_limit_), path.entropy};
 }
 
@@ -64,8 +64,8 @@ void Sender::handle_sack(Instant now, const Sack& sack, Entropy echoed) {
   const Sequence cumulative = unwrap(sack.cumulative, in_flight_.begin());
   if (failed() || cumulative >= in_flight_.end()) return;
 
-  Feedback feedback{.marked = sack.trigger_was_marked};
-  read_trigger(now, cumulative + sack.trigger_offset, sack, echoed, feedback);
+  Controller::Ack ack{.marked = sack.trigger_was_marked};
+  read_trigger(now, cumulative + sack.trigger_offset, sack, echoed, ack);
 
   for (Sequence sequence = in_flight_.begin(); sequence <= cumulative; ++sequence) {
     acknowledge(sequence);
@@ -82,32 +82,25 @@ void Sender::handle_sack(Instant now, const Sack& sack, Entropy echoed) {
   // SACKs overtake each other, so the count may seem to go back.
   const std::int64_t units =
       std::max(unwrap(sack.received_units, received_units_), received_units_);
-  feedback.newly_received = (units - std::exchange(received_units_, units)) * kReceivedBytesUnit;
-  feedback.in_flight = bytes_in_flight();
-  if (feedback.newly_received > 0) last_progress_ = now;
-  congestion_->on_sack(now, feedback);
-  window_ = congestion_->window();
+  ack.newly_received = (units - std::exchange(received_units_, units)) * kReceivedBytesUnit;
+  ack.in_flight = in_flight_of_all();
+  if (ack.newly_received > 0) last_progress_ = now;
+  notify(now, &Controller::on_ack, ack);
 }
 
 void Sender::handle_nack(Instant now, const Nack& nack, Entropy echoed) {
   const Sequence sequence = unwrap(nack.psn, in_flight_.begin());
   if (failed() || !answers(sequence, echoed, nack.was_resend)) return;
   if (in_flight_[sequence].state != State::kSent) return;  // Another copy's SACK came first.
-  // A trimmed header got through, so the path is busy but alive. Every path shares the last hop.
-  if (!nack.at_last_hop) paths_.skip(in_flight_[sequence].path(), kSkipsForTrim);
+  // A trimmed header got through, so the path is busy but alive.
+  paths_.balancer().on_trim(now, in_flight_[sequence].path().indexed(), nack.at_last_hop);
   give_up_on(sequence);
   restart_retries();
-  congestion_->on_trim(now, size_of(sequence), bytes_in_flight());
-  window_ = congestion_->window();
+  notify(now, &Controller::on_trim, size_of(sequence), in_flight_of_all());
 }
 
 void Sender::handle_notice(Instant now, double overload) {
-  congestion_->on_notice(now, overload);
-  window_ = congestion_->window();
-}
-
-void Sender::share_window_of(const Sender& other) {
-  dynamic_cast<WindowShare&>(*congestion_).join(dynamic_cast<WindowShare&>(*other.congestion_));
+  notify(now, &Controller::on_notice, overload);
 }
 
 bool Sender::handle_probe_reply(const ProbeReply& reply, Entropy echoed) {
@@ -133,6 +126,10 @@ void Sender::set_live_planes(PlaneMask live) {
 }
 
 Sender::Probes Sender::handle_timeout(Instant now) {
+  if (limits_.timer <= now) {
+    congestion_->control.advance(now);
+    read_limits();
+  }
   for (Sequence oldest = in_flight_.oldest();
        !failed() && oldest != in_flight_.end() && deadline_of(in_flight_[oldest]) <= now;
        oldest = in_flight_.oldest()) {
@@ -149,8 +146,8 @@ Instant Sender::next_timeout() const {
   // An idle connection keeps its retired paths, and probes them when it next has work.
   if (writes_.empty() || failed()) return kNever;
   const Sequence oldest = in_flight_.oldest();
-  return oldest == in_flight_.end() ? next_probes_
-                                    : std::min(next_probes_, deadline_of(in_flight_[oldest]));
+  const Instant timer = std::min(next_probes_, limits_.timer);
+  return oldest == in_flight_.end() ? timer : std::min(timer, deadline_of(in_flight_[oldest]));
 }
 
 std::optional<std::uint64_t> Sender::poll_completion() {
@@ -173,7 +170,7 @@ bool Sender::answers(Sequence sequence, Entropy echoed, bool was_resend) const {
 
 Instant Sender::deadline_of(const InFlight::Trip& trip) const {
   const Duration stretch = config_.ends_may_stall ? latest_rtt_ : Duration::zero();
-  Duration wait = config_.backed_off(config_.timeout + 2 * stretch, timeouts_);
+  Duration wait = config_.backed_off(config_.rto + 2 * stretch, timeouts_);
   // SACKs of later packets may cause only a packet's first resend (§7.4.5).
   if (trip.resends == 0 && trip.sent_at <= latest_arrived_sent_at_) {
     wait = std::min(wait, latest_rtt_ + config_.reorder_window + stretch);
@@ -191,20 +188,21 @@ Path Sender::next_in_burst(PlaneMask planes) {
 }
 
 void Sender::read_trigger(Instant now, Sequence trigger, const Sack& sack, Entropy echoed,
-                          Feedback& feedback) {
+                          Controller::Ack& ack) {
   if (!in_flight_.contains(trigger)) return;
   const InFlight::Trip& trip = in_flight_[trigger];
   const bool is_latest_trip = answers(trigger, echoed, sack.trigger_was_resend);
   adapt_slack(now, trip.state == State::kLost || (trip.state == State::kSent && !is_latest_trip));
   if (!is_latest_trip) return;
-  if (sack.trigger_was_marked) paths_.skip(trip.path(), kSkipsForMark);
   latest_arrived_sent_at_ = std::max(latest_arrived_sent_at_, trip.sent_at);
-  if (trip.resends > 1) return;  // §8.4: the rtx bit cannot tell one resend from another.
-  latest_rtt_ =
-      std::max(now - trip.sent_at - sack.service_time * kServiceTimeUnit, Duration::zero());
-  feedback.rtt = latest_rtt_;
-  if (config_.observer != nullptr) config_.observer->on_round_trip(echoed, latest_rtt_);
-  feedback.rtt_is_of_full_packet = size_of(trigger) == config_.sizes.full_packet();
+  if (trip.resends <= 1) {  // §8.4: the rtx bit cannot tell one resend from another.
+    latest_rtt_ =
+        std::max(now - trip.sent_at - sack.service_time * kServiceTimeUnit, Duration::zero());
+    ack.rtt = latest_rtt_;
+    ack.rtt_is_of_full_packet = size_of(trigger) == config_.sizes.full_packet();
+    if (config_.observer != nullptr) config_.observer->on_round_trip(echoed, latest_rtt_);
+  }
+  paths_.balancer().on_ack(now, trip.path().indexed(), ack.marked, ack.rtt);
 }
 
 /// The timers assume that queues drain at full rate, which a slowed link or a busy class belies.
@@ -213,9 +211,9 @@ void Sender::adapt_slack(Instant now, bool was_only_late) {
   const Duration step = config_.ends_may_stall ? config_.reorder_window : config_.base_rtt;
   const Duration unchanged_for = now - slack_changed_at_;
   if (was_only_late && unchanged_for >= slack_ / 2) {
-    slack_ = std::max(step, std::min(2 * slack_, kLongestTimeout));
+    slack_ = std::max(step, std::min(2 * slack_, kMaxRto));
     slack_changed_at_ = now;
-  } else if (slack_ > 0s && unchanged_for > kWaitsBeforeSlackHalves * (config_.timeout + slack_)) {
+  } else if (slack_ > 0s && unchanged_for > kWaitsBeforeSlackHalves * (config_.rto + slack_)) {
     slack_ = slack_ > step ? slack_ / 2 : 0s;
     slack_changed_at_ = now;
   }
@@ -249,13 +247,25 @@ void Sender::handle_loss(Instant now, Sequence sequence) {
     next_probes_ = std::min(next_probes_, now + config_.probe_interval);
   }
   give_up_on(sequence);
-  congestion_->on_loss(now, size_of(sequence));
-  window_ = congestion_->window();
+  notify(now, &Controller::on_loss, size_of(sequence));
 }
 
 void Sender::update_send_limit() {
-  send_limit_ = std::min(writes_.end_of_oldest(config_.most_open_writes),
+  send_limit_ = std::min(writes_.end_of_oldest(config_.max_open_writes),
                          in_flight_.begin() + config_.psn_range);
+}
+
+Bytes Sender::in_flight_of_all() {
+  const Bytes own = bytes_in_flight();
+  return congestion_->in_flight += own - std::exchange(reported_in_flight_, own);
+}
+
+void Sender::read_limits() {
+  limits_ = congestion_->control.limits();
+  if (limits_.cwnd == Controller::Limits::kNoWindow) limits_.cwnd = congestion_->default_cwnd;
+  if (config_.window_sharers == 1) return;
+  limits_.cwnd = std::max(limits_.cwnd / config_.window_sharers, config_.sizes.full_packet());
+  limits_.bits_per_second = std::max(limits_.bits_per_second / config_.window_sharers, 1.0);
 }
 
 void Sender::restart_retries() {

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "transport/mrc/config.h"
-#include "transport/mrc/congestion.h"
 #include "transport/mrc/in_flight.h"
 #include "transport/mrc/path_set.h"
 #include "transport/write.h"
@@ -26,8 +24,8 @@ class Sender {
     std::vector<Entropy> paths;
   };
 
-  /// `config` outlives the sender. `fabric_paths` is how many ways one plane offers to the peer.
-  Sender(const Config& config, std::uint32_t fabric_paths, std::uint64_t seed);
+  /// `config` outlives the sender. `routes` is how many one plane offers to the peer.
+  Sender(const Config& config, std::uint32_t routes, std::uint64_t seed);
 
   void post(Instant now, const Write& write);
 
@@ -46,7 +44,7 @@ class Sender {
   void handle_notice(Instant now, double overload);
 
   /// Both are between sites, and this one has sent nothing yet.
-  void share_window_of(const Sender& other);
+  void share_window_of(Sender& other) { congestion_ = other.congestion_; }
 
   /// True if the same path must be probed again.
   bool handle_probe_reply(const ProbeReply& reply, Entropy echoed);
@@ -67,16 +65,25 @@ class Sender {
   /// It ran out of retries, and is silent from then on.
   [[nodiscard]] bool failed() const { return timeouts_ > config_.retries(); }
 
-  [[nodiscard]] Bytes window() const { return window_; }
+  /// This queue pair's part of what the controller allows.
+  [[nodiscard]] const Controller::Limits& limits() const { return limits_; }
   [[nodiscard]] PathSet& paths() { return paths_; }
   [[nodiscard]] const PathSet& paths() const { return paths_; }
 
  private:
+  /// Between sites, queue pairs share one. Their sequence ranges add up, but together they press
+  /// on the network no harder than one.
+  struct Congestion {
+    CongestionControl control;
+    Bytes default_cwnd;   // For a controller that sets none.
+    Bytes in_flight = 0;  // As its queue pairs last reported.
+  };
+
   [[nodiscard]] Bytes bytes_in_flight() const {
     return sent_bytes_ - received_units_ * kReceivedBytesUnit;
   }
   [[nodiscard]] bool window_has_room() const {
-    return bytes_in_flight() + config_.sizes.full_packet() <= window_;
+    return bytes_in_flight() + config_.sizes.full_packet() <= limits_.cwnd;
   }
   [[nodiscard]] Bytes size_of(Sequence sequence) const;
   [[nodiscard]] bool answers(Sequence sequence, Entropy echoed, bool was_resend) const;
@@ -84,17 +91,25 @@ class Sender {
 
   Path next_in_burst(PlaneMask planes);
   void read_trigger(Instant now, Sequence trigger, const Sack& sack, Entropy echoed,
-                    Feedback& feedback);
+                    Controller::Ack& ack);
   void adapt_slack(Instant now, bool was_only_late);
   void acknowledge(Sequence sequence);
   void give_up_on(Sequence sequence);
   void handle_loss(Instant now, Sequence sequence);
   void update_send_limit();
+  Bytes in_flight_of_all();
+  void read_limits();
+
+  template <class Event, class... Details>
+  void notify(Instant now, Event event, const Details&... details) {
+    congestion_->control.notify(now, event, details...);
+    read_limits();
+  }
 
   const Config& config_;
   InFlight in_flight_;
   Sequence send_limit_;  // New packets below this exist, and the peer has room for them.
-  Bytes window_;
+  Controller::Limits limits_;
   Bytes sent_bytes_ = 0;  // Less those of packets that wait to be resent.
   std::int64_t received_units_ = 0;
   int timeouts_ = 0;  // In a row, with no word from the peer.
@@ -111,7 +126,9 @@ class Sender {
   Instant next_probes_ = kNever;
   WriteQueue writes_;
   PathSet paths_;
-  std::unique_ptr<CongestionControl> congestion_;
+  Congestion* congestion_ = &own_congestion_;  // Or else that of queue pair 0.
+  Bytes reported_in_flight_ = 0;
+  Congestion own_congestion_;
   Instant last_progress_{};
   Instant last_timeout_ = Instant::min();
   Path burst_path_{};

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <optional>
-
+#include "transport/cc/congestion_control.h"
 #include "transport/packet.h"
-#include "transport/roce/dcqcn.h"
 
 namespace sennit::transport::roce {
 
@@ -20,16 +18,12 @@ struct Config {
   Bytes ack_bytes = 16_KiB;  // A receiver acknowledges after this much,
   Duration ack_delay{};      // or after this long.
 
-  Duration timeout{};  // Doubles with each retry.
+  Duration rto{};  // It doubles with each retry.
   int retries = 7;
 
-  std::optional<DcqcnConfig> dcqcn;
+  ControllerConfig controller;
 
-  /// The wait after so many timeouts in a row.
-  [[nodiscard]] Duration wait_after(int timeouts) const { return timeout * (1 << timeouts); }
-
-  /// How long a silent peer is tried for.
-  [[nodiscard]] Duration patience() const { return timeout * ((2 << retries) - 1); }
+  [[nodiscard]] Duration rto_after(int timeouts) const { return rto * (1 << timeouts); }
 };
 
 }  // namespace sennit::transport::roce

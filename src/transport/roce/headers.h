@@ -8,6 +8,7 @@ namespace sennit::transport::roce {
 struct Ack {
   Psn expected;  // Every earlier packet has arrived.
   bool is_nak;   // And a later one has too, out of order: go back to this one.
+  bool marked;   // The packet that this answers had an ECN mark.
 };
 
 /// Tells a sender that its packets are being marked.

@@ -5,7 +5,9 @@
 namespace sennit::transport::roce {
 
 bool Receiver::handle_data(Instant now, const DataHeader& header, bool marked) {
-  if (marked && config_.dcqcn) cnp_due_ = std::max(now, next_cnp_allowed_);
+  const ControllerType::Signals& needs = config_.controller.needs;
+  if (marked && needs.cnps) cnp_due_ = std::max(now, next_cnp_allowed_);
+  latest_was_marked_ = marked;
 
   const Sequence sequence = unwrap(header.psn, expected_);
   if (sequence > expected_) {
@@ -24,7 +26,9 @@ bool Receiver::handle_data(Instant now, const DataHeader& header, bool marked) {
     gap_ = Gap::kNone;
   }
   unacknowledged_bytes_ += header.payload;
-  const bool at_once = header.ack_request || unacknowledged_bytes_ >= config_.ack_bytes;
+  // Holding an acknowledgement back would blur the round trip and the marks that it reports.
+  const bool at_once =
+      needs.acks || header.ack_request || unacknowledged_bytes_ >= config_.ack_bytes;
   ack_due_ = std::min(ack_due_, at_once ? now : now + config_.ack_delay);
   return is_new;
 }
@@ -35,13 +39,13 @@ std::optional<Ack> Receiver::poll_ack(Instant now) {
   unacknowledged_bytes_ = 0;
   const bool is_nak = gap_ == Gap::kSeen;
   if (is_nak) gap_ = Gap::kReported;
-  return Ack{to_psn(expected_), is_nak};
+  return Ack{to_psn(expected_), is_nak, latest_was_marked_};
 }
 
 std::optional<Cnp> Receiver::poll_cnp(Instant now) {
   if (cnp_due_ > now) return std::nullopt;
   cnp_due_ = kNever;
-  next_cnp_allowed_ = now + config_.dcqcn->cnp_interval;
+  next_cnp_allowed_ = now + config_.controller.setup.cnp_interval;
   return Cnp{};
 }
 

@@ -30,6 +30,7 @@ class Receiver {
   Instant cnp_due_ = kNever;
   Instant next_cnp_allowed_{};
   Gap gap_ = Gap::kNone;
+  bool latest_was_marked_ = false;
 };
 
 }  // namespace sennit::transport::roce

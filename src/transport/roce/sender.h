@@ -3,11 +3,12 @@
 #include <optional>
 
 #include "transport/roce/config.h"
+#include "transport/roce/in_flight.h"
 #include "transport/write.h"
 
 namespace sennit::transport::roce {
 
-/// Sending half of one queue pair: go-back-N, with no window, paced by DCQCN if there is one.
+/// Sending half of one queue pair: go-back-N, within whatever rate and window its controller sets.
 /// `now` never decreases.
 class Sender {
  public:
@@ -16,7 +17,9 @@ class Sender {
 
   void post(const Write& write) { writes_.push(write); }
 
-  [[nodiscard]] bool is_ready(Instant now) const { return has_packet() && paced_until_ <= now; }
+  [[nodiscard]] bool is_ready(Instant now) const {
+    return has_packet() && paced_until_ <= now && window_has_room();
+  }
   DataHeader transmit(Instant now);
 
   void handle_ack(Instant now, const Ack& ack);
@@ -33,8 +36,12 @@ class Sender {
 
  private:
   [[nodiscard]] bool has_packet() const;
+  [[nodiscard]] bool window_has_room() const {
+    return in_flight_.bytes() + config_.sizes.full_packet() <= congestion_.limits().cwnd;
+  }
   [[nodiscard]] Instant deadline() const;
-  void update_pace(Instant now);
+  void go_back(Instant now);
+  void update_pace();
 
   const Config& config_;
   WriteQueue writes_;
@@ -47,7 +54,8 @@ class Sender {
   Instant paced_until_{};
   Instant last_sent_at_{};
   Bytes last_size_ = 0;
-  std::optional<Dcqcn> dcqcn_;
+  CongestionControl congestion_;
+  InFlight in_flight_;
 };
 
 }  // namespace sennit::transport::roce

@@ -1,11 +1,12 @@
-#include "comm/udp/survey.h"
+#include "comm/udp/path_discovery.h"
 
 #include <algorithm>
 #include <cstdio>
 
 #include <fmt/core.h>
 
-#include "comm/udp/messenger.h"
+#include "comm/failure.h"
+#include "transport/mrc/profiles.h"
 
 namespace sennit::comm::udp {
 namespace {
@@ -16,15 +17,15 @@ namespace mrc = transport::mrc;
 constexpr std::array kUsualMtus = {9000, 4200, 1500, 1400, 1280};
 constexpr std::uint16_t kTinyProbe = 8;
 constexpr std::uint16_t kMinPayload = 256;
-constexpr Bytes kLargestPayload = 63_KiB;
+constexpr Bytes kMaxPayload = 63_KiB;
 
 /// A plane that misses this many rounds, in each of which the peer answered, is given up on.
-constexpr int kPatience = 12;
+constexpr int kMaxMissedRounds = 12;
 
 std::uint16_t payload_within(Bytes mtu, const Route& route) {
   const Bytes headers = (route.address.ipv6 ? 40 : 20) + 8 + Bytes{mrc::kDataFraming};
-  return static_cast<std::uint16_t>(std::clamp<Bytes>(mtu - headers, kTinyProbe, kLargestPayload) /
-                                    8 * 8);
+  return static_cast<std::uint16_t>(std::clamp<Bytes>(mtu - headers, kTinyProbe, kMaxPayload) / 8 *
+                                    8);
 }
 
 bool works(const Route& route) { return route.largest_probe >= kMinPayload; }
@@ -38,18 +39,19 @@ void log_plane(const Driver& driver, int plane, std::string_view news) {
              stderr);
 }
 
-Survey::Survey(Driver& driver) : driver_(driver), rounds_answered_(driver.peers().size()) {
+PathDiscovery::PathDiscovery(Driver& driver)
+    : driver_(driver), rounds_answered_(driver.peers().size()) {
   for (const Plane& plane : driver.planes()) mtus_.push_back(plane.mtu());
 }
 
-std::uint16_t Survey::largest_payload(int peer, int plane) const {
+std::uint16_t PathDiscovery::largest_payload(int peer, int plane) const {
   const Peer& other = driver_.peers()[peer];
   const Route& route = other.routes[plane];
   return payload_within(std::min<Bytes>({mtus_[plane], route.mtu, other.receive_buffer / 4}),
                         route);
 }
 
-bool Survey::has_answered_in_full(int peer) const {
+bool PathDiscovery::has_answered_in_full(int peer) const {
   for (int plane = 0; peer != driver_.rank() && plane < std::ssize(mtus_); ++plane) {
     if (driver_.peers()[peer].routes[plane].largest_probe < largest_payload(peer, plane))
       return false;
@@ -57,11 +59,11 @@ bool Survey::has_answered_in_full(int peer) const {
   return true;
 }
 
-bool Survey::is_settled(int peer) const {
-  return has_answered_in_full(peer) || rounds_answered_[peer] >= kPatience;
+bool PathDiscovery::is_settled(int peer) const {
+  return has_answered_in_full(peer) || rounds_answered_[peer] >= kMaxMissedRounds;
 }
 
-void Survey::probe() {
+void PathDiscovery::probe() {
   for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
     for (int plane = 0; !is_settled(peer) && plane < std::ssize(mtus_); ++plane) {
       const Route& route = driver_.peers()[peer].routes[plane];
@@ -78,14 +80,14 @@ void Survey::probe() {
   }
 }
 
-bool Survey::all_answered() const {
+bool PathDiscovery::all_answered() const {
   for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
     if (!is_settled(peer)) return false;
   }
   return true;
 }
 
-bool Survey::end_round() {
+bool PathDiscovery::end_round() {
   ++round_;
   for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
     bool answered = false;
@@ -96,7 +98,7 @@ bool Survey::end_round() {
   return all_answered();
 }
 
-std::string Survey::likely_cause(int peer, int plane) const {
+std::string PathDiscovery::likely_cause(int peer, int plane) const {
   const Route& route = driver_.peers()[peer].routes[plane];
   const std::string destination = route.paths[0].destination.to_string();
   if (!driver_.planes()[plane].is_up()) return "its link is down";
@@ -108,7 +110,7 @@ std::string Survey::likely_cause(int peer, int plane) const {
                      route.ports[0], destination);
 }
 
-void Survey::conclude() {
+void PathDiscovery::conclude() {
   PlaneMask named = 0;
   for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
     if (peer == driver_.rank()) continue;
@@ -135,35 +137,18 @@ void Survey::conclude() {
   }
 }
 
-void Survey::configure(int peer) {
+void PathDiscovery::configure(int peer) {
   Peer& other = driver_.peers()[peer];
-  Bytes payload = kLargestPayload;
+  Bytes payload = kMaxPayload;
   for (const Route& route : other.routes) {
     if (works(route)) payload = std::min<Bytes>(payload, route.largest_probe);
   }
-  mrc::Config& config = other.config;
-  config.sizes = {.payload = payload, .overhead = kWireOverhead, .control = kWireOverhead};
-  config.burst = static_cast<int>(
-      std::min(Burst::kMaxDatagrams, Burst::kMaxBytes / (payload + mrc::kDataFraming)));
-  config.most_open_writes = Messenger::kOpenWrites;
-  config.psn_range = 16'384;
-  // A SACK costs a system call at each end, but its bitmap must keep up with what arrives.
-  config.sack_bytes = std::min(other.receive_buffer / 8, payload * mrc::kSackBits / 2);
-
-  // Long enough to ride out a scheduler's time slice, which no network's round trip foretells.
-  config.ends_may_stall = true;
-  config.sack_delay = 500us;
-  config.reorder_window = 10ms;
-  config.timeout = 20ms;
-  config.probe_interval = 20ms;
-
-  config.controller = mrc::Controller::kDelay;
-  config.base_rtt = 100ms;  // Until a shorter one is seen.
-  config.target_delay = 3ms;
-  config.first_window = std::min(128_KiB, 10 * config.sizes.full_packet());
-  config.window_limit = other.receive_buffer * config.planes;
-  config.observer = &other;
-  other.surveyed = true;
+  other.config = mrc::sockets_profile({.sizes = mrc::sockets::sizes(payload),
+                                       .planes = other.config.planes,
+                                       .paths = other.config.paths,
+                                       .receive_buffer = other.receive_buffer});
+  other.config.observer = &other;
+  other.is_discovered = true;
 }
 
 }  // namespace sennit::comm::udp

@@ -13,8 +13,7 @@ namespace sennit::fabric {
 /// uSIDs from here up name a downlink or a long-haul port, and mean something only at its switch.
 inline constexpr Usid kFirstDownlinkUsid = 0xf000;
 
-/// Whether it is made of Clos fabrics, and every switch of a plane can have a uSID of its own.
-bool fits_srv6(const Topology& topology);
+extern const Forwarding kSrv6;
 
 Usid usid_of(const Clos& clos, NodeId node);
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "transport/mrc/nscc.h"
+#include "transport/cc/nscc/nscc.h"
 
-namespace sennit::transport::mrc {
+namespace sennit::transport {
 
 /// NSCC for a connection between sites, which may meet two kinds of queue. Delay tells them apart.
 ///
@@ -13,16 +13,16 @@ namespace sennit::transport::mrc {
 ///
 /// A border router's queue holds about a round trip, and feedback is a round trip old. There the
 /// window follows the share of marks, and under overload drops at once to what was delivered.
-class LongHaulControl final : public CongestionControl {
+class LongHaulNscc final : public Controller {
  public:
-  /// `config.long_haul` is set.
-  explicit LongHaulControl(const Config& config);
+  /// `path.long_haul` is set.
+  explicit LongHaulNscc(const Path& path);
 
-  void on_sack(Instant now, const Feedback& feedback) override;
+  void on_ack(Instant now, const Ack& ack) override;
   void on_trim(Instant now, Bytes size, Bytes in_flight) override;
   void on_loss(Instant now, Bytes size) override;
   void on_notice(Instant now, double overload) override;
-  [[nodiscard]] Bytes window() const override { return static_cast<Bytes>(window_); }
+  [[nodiscard]] Limits limits() const override { return {static_cast<Bytes>(cwnd_)}; }
 
  private:
   /// A stretch of time over which the rate of delivery is measured.
@@ -33,21 +33,20 @@ class LongHaulControl final : public CongestionControl {
     bool overloaded = false;
   };
 
-  [[nodiscard]] double change_in_site(Instant now, Feedback feedback);
-  [[nodiscard]] double change_at_border(const Feedback& feedback) const;
+  [[nodiscard]] double change_in_site(Instant now, Ack ack);
+  [[nodiscard]] double change_at_border(const Ack& ack) const;
   void extend_sample(Instant now, Bytes received, Bytes answered, Bytes in_flight);
-  void set_window(double window);
+  void set_cwnd(double cwnd);
 
-  const Config& config_;
-  Config local_config_;
+  Path path_;
   Nscc local_;
   double bdp_;
-  double window_;
+  double cwnd_;
   Duration delay_{};       // The latest in queues.
-  Bytes stale_bytes_ = 0;  // Sent before the window last dropped, so their marks are old news.
+  Bytes stale_bytes_ = 0;  // Sent before the window last dropped, so their marks are stale.
   Bytes received_without_delay_ = 0;
   Sample sample_;
   Instant next_notice_{};
 };
 
-}  // namespace sennit::transport::mrc
+}  // namespace sennit::transport

@@ -1,22 +1,27 @@
 #pragma once
 
-#include "transport/mrc/congestion.h"
+#include "transport/cc/congestion_control.h"
 
-namespace sennit::transport::mrc {
+namespace sennit::transport {
 
 /// Congestion control for networks that neither mark nor trim: it holds queueing delay at a target,
 /// and backs off in proportion to loss. Marks and trims count too, where they come.
 ///
 /// It decides once a round, from the round's shortest round trip. A queue delays every packet, but
 /// a process that loses its core delays only some.
-class DelayControl final : public CongestionControl {
+class DelayControl final : public Controller {
  public:
-  explicit DelayControl(const Config& config);
+  struct Tuning {
+    Duration target{};  // The queueing delay that it holds.
+    Bytes first_cwnd = 0;
+    Bytes max_cwnd = 0;
+  };
 
-  void on_sack(Instant now, const Feedback& feedback) override;
-  void on_trim(Instant now, Bytes size, Bytes /*in_flight*/) override { on_loss(now, size); }
+  DelayControl(const Path& path, const Tuning& tuning);
+
+  void on_ack(Instant now, const Ack& ack) override;
   void on_loss(Instant now, Bytes size) override;
-  [[nodiscard]] Bytes window() const override { return window_; }
+  [[nodiscard]] Limits limits() const override { return {cwnd_}; }
 
  private:
   struct Round {
@@ -31,16 +36,19 @@ class DelayControl final : public CongestionControl {
   /// The share of the window that this round's signals call on it to give up.
   [[nodiscard]] double cut() const;
   void end_round(Instant now);
-  void set_window(Bytes window);
+  void set_cwnd(Bytes cwnd);
 
   Bytes packet_;
   Duration target_;
-  Bytes largest_window_;
+  Bytes max_cwnd_;
   Duration base_rtt_;
   Duration latest_rtt_;
-  Bytes window_ = 0;
+  Bytes cwnd_ = 0;
   bool starting_ = true;  // The window doubles each round trip until the first sign of congestion.
   Round round_;
 };
 
-}  // namespace sennit::transport::mrc
+/// The controller with a tuning of the caller's, for a path whose line rate is unknown.
+ControllerConfig delay_controller(const Controller::Path& path, const DelayControl::Tuning& tuning);
+
+}  // namespace sennit::transport

@@ -1,6 +1,8 @@
-#include "fabric/srv6.h"
+#include "fabric/forwarding/srv6.h"
 
 #include <algorithm>
+
+#include "core/built_in.h"
 
 namespace sennit::fabric {
 namespace {
@@ -43,8 +45,7 @@ std::vector<UsidAddress> addresses_in_site(const Clos& clos, int site, const Flo
   return addresses;
 }
 
-}  // namespace
-
+/// Whether it is made of Clos fabrics, and every switch of a plane can have a uSID of its own.
 bool fits_srv6(const Topology& topology) {
   if (const auto* sites = dynamic_cast<const Sites*>(&topology)) {
     const int long_haul_ports =
@@ -55,6 +56,23 @@ bool fits_srv6(const Topology& topology) {
   const auto* clos = dynamic_cast<const Clos*>(&topology);
   return clos != nullptr && clos->switches_per_plane() < kFirstDownlinkUsid;
 }
+
+std::vector<UsidAddress> addresses_on(const Topology& topology, const FlowLabel& flow) {
+  if (const auto* sites = dynamic_cast<const Sites*>(&topology))
+    return srv6_addresses(*sites, flow);
+  return srv6_addresses(dynamic_cast<const Clos&>(topology), flow);
+}
+
+}  // namespace
+
+constexpr Forwarding kSrv6{
+    .name = "srv6",
+    .help = "The sender spells out the path in the packet's address, with a uSID for each switch.",
+    .is_source_routed = true,
+    .fits = fits_srv6,
+    .needs = "a Clos whose switches 16 bits can name",
+    .addresses = addresses_on,
+    .engines = Key::Engines::kBoth};
 
 Usid usid_of(const Clos& clos, NodeId node) {
   return static_cast<Usid>(1 + (node - clos.gpu_count()) % clos.switches_per_plane());
@@ -83,3 +101,5 @@ std::vector<UsidAddress> srv6_addresses(const Sites& sites, const FlowLabel& flo
 }
 
 }  // namespace sennit::fabric
+
+SENNIT_BUILT_IN(srv6) { registry.add(sennit::fabric::kSrv6); }

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "sennit/units.hpp"
+#include <algorithm>
 
-namespace sennit::transport::roce {
+#include "sennit/plugin/controller.hpp"
+
+namespace sennit::transport {
 
 /// DCQCN's constants at the receiver and the sender. Marking thresholds are the switch's.
 struct DcqcnConfig {
@@ -13,7 +15,7 @@ struct DcqcnConfig {
   // Zero is the paper's rule: each CNP cuts the rate and raises alpha at once. Otherwise, as in
   // NVIDIA's NICs, a CNP only sets flags, and the rate is cut at most once in this period.
   Duration cut_period{};
-  double least_kept = 0.5;   // Of the rate, by one cut.
+  double min_kept = 0.5;     // Of the rate, by one cut.
   bool clamp_target = true;  // Or else a run of cuts keeps the target from before the first.
   Bandwidth min_rate;
 
@@ -24,7 +26,7 @@ struct DcqcnConfig {
   Bandwidth additive_step;
   Bandwidth hyper_step;
 
-  Duration notice_gap{};  // After a cut for a CongestionNotice, others are old news.
+  Duration notice_gap{};  // Notices that come this soon after a cut were sent before it.
 
   /// Zhu et al., SIGCOMM 2015, for 40 Gb/s. The hyper step is that of their ns-3 model.
   static DcqcnConfig paper();
@@ -37,30 +39,24 @@ struct DcqcnConfig {
   [[nodiscard]] DcqcnConfig stretched_to(Duration round_trip, Bandwidth line_rate) const;
 };
 
-/// A sender's rate. Its timers are not run but caught up with, since one fires every microsecond.
-class Dcqcn {
+/// DCQCN's reaction point (Zhu et al., SIGCOMM 2015). Alpha's timer fires every microsecond, so it
+/// is not run, and alpha is brought up to date when it is next used.
+class Dcqcn final : public Controller {
  public:
   /// `config` outlives this.
   Dcqcn(const DcqcnConfig& config, Bandwidth line_rate);
 
-  /// Applies every timer up to and including `now`. Call it before anything else.
-  void advance(Instant now) {
-    while (next_change() <= now) apply_next_change();
+  [[nodiscard]] Limits limits() const override {
+    return {.bits_per_second = rate_ < line_rate_ ? rate_ : Limits::kNoRate,
+            .timer = std::min(next_cut_, next_rise_)};
   }
 
-  void on_cnp(Instant now);
-  /// A router near the sender gets `overload` times what it can send on.
-  void on_notice(Instant now, double overload);
-  void on_sent(Bytes size);
-
-  /// When a timer will next change the rate, or kNever.
-  [[nodiscard]] Instant next_change() const { return std::min(next_cut_, next_rise_); }
-
-  [[nodiscard]] bool is_limiting() const { return rate_ < line_rate_; }
-  [[nodiscard]] double bits_per_second() const { return rate_; }
+  void on_cnp(Instant now) override;
+  void on_notice(Instant now, double overload) override;
+  void on_paced_send(Instant now, Bytes size) override;
+  void on_timer(Instant due) override;
 
  private:
-  void apply_next_change();
   void update_alpha(Instant now);
   void cut(Instant now);
   void lower_to(Instant now, double rate);
@@ -82,4 +78,4 @@ class Dcqcn {
   bool cnp_in_alpha_period_ = false;
 };
 
-}  // namespace sennit::transport::roce
+}  // namespace sennit::transport

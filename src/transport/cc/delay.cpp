@@ -1,9 +1,11 @@
-#include "transport/mrc/delay_control.h"
+#include "transport/cc/delay.h"
 
 #include <algorithm>
 #include <cmath>
 
-namespace sennit::transport::mrc {
+#include "core/built_in.h"
+
+namespace sennit::transport {
 namespace {
 
 /// Of the window, in a round: the most that is given up, and the most that is gained for
@@ -25,31 +27,56 @@ double share_of(Bytes part, Bytes whole) {
   return static_cast<double>(part) / static_cast<double>(std::max<Bytes>(whole, 1));
 }
 
-}  // namespace
-
-DelayControl::DelayControl(const Config& config)
-    : packet_(config.sizes.full_packet()),
-      target_(config.target_delay.value_or(config.base_rtt)),
-      largest_window_(std::max(packet_, config.window_limit.value_or(
-                                            largest_window(config, config.base_rtt + target_)))),
-      base_rtt_(config.base_rtt),
-      latest_rtt_(config.base_rtt) {
-  set_window(config.first_window.value_or(largest_window(config, config.base_rtt)));
+ControllerType::Setup set_up_delay(const DelayControl::Tuning& tuning) {
+  return {[tuning](const Controller::Path& path) {
+    return std::make_unique<DelayControl>(path, tuning);
+  }};
 }
 
-void DelayControl::on_sack(Instant now, const Feedback& feedback) {
-  round_.start = std::min(round_.start, now);
-  round_.received += feedback.newly_received;
-  if (feedback.marked) round_.marked += feedback.newly_received;
-  const bool filled = 2 * (feedback.in_flight + feedback.newly_received) >= window_;
-  round_.filled_window |= filled;
-  if (!feedback.rtt) return;
+constexpr ControllerType kDelay{
+    .name = "delay",
+    .help =
+        "Holds queueing delay at one base round trip, and backs off in proportion to loss and "
+        "marks. It is libsennit's controller, and is for MRC.",
+    .configure =
+        [](Settings&, const Controller::Path& path) {
+          return set_up_delay(
+              {.target = path.base_rtt,
+               .first_cwnd = max_cwnd(path.line_rate, path.base_rtt, path.packet),
+               .max_cwnd = max_cwnd(path.line_rate, 2 * path.base_rtt, path.packet)});
+        },
+    .needs = {.sacks = true},
+    .engines = Key::Engines::kPacketTransient};
 
-  latest_rtt_ = *feedback.rtt;
+}  // namespace
+
+ControllerConfig delay_controller(const Controller::Path& path,
+                                  const DelayControl::Tuning& tuning) {
+  return {kDelay.name, kDelay.needs, set_up_delay(tuning), path};
+}
+
+DelayControl::DelayControl(const Path& path, const Tuning& tuning)
+    : packet_(path.packet),
+      target_(tuning.target),
+      max_cwnd_(std::max(packet_, tuning.max_cwnd)),
+      base_rtt_(path.base_rtt),
+      latest_rtt_(path.base_rtt) {
+  set_cwnd(tuning.first_cwnd);
+}
+
+void DelayControl::on_ack(Instant now, const Ack& ack) {
+  round_.start = std::min(round_.start, now);
+  round_.received += ack.newly_received;
+  if (ack.marked) round_.marked += ack.newly_received;
+  const bool filled = 2 * (ack.in_flight + ack.newly_received) >= cwnd_;
+  round_.filled_window |= filled;
+  if (!ack.rtt) return;
+
+  latest_rtt_ = *ack.rtt;
   round_.shortest_rtt = std::min(round_.shortest_rtt, latest_rtt_);
-  if (feedback.rtt_is_of_full_packet) base_rtt_ = std::min(base_rtt_, latest_rtt_);
-  if (starting_ && filled && !feedback.marked && latest_rtt_ - base_rtt_ < target_ / 2)
-    set_window(window_ + feedback.newly_received);
+  if (ack.rtt_is_of_full_packet) base_rtt_ = std::min(base_rtt_, latest_rtt_);
+  if (starting_ && filled && !ack.marked && latest_rtt_ - base_rtt_ < target_ / 2)
+    set_cwnd(cwnd_ + ack.newly_received);
   // A round lasts until a packet that was sent in it is answered, so it sees its own window.
   if (now - round_.start >= std::max(latest_rtt_, target_)) end_round(now);
 }
@@ -74,7 +101,7 @@ double DelayControl::cut() const {
 void DelayControl::end_round(Instant now) {
   const double given_up = cut();
   starting_ &= given_up == 0;
-  const auto window = static_cast<double>(window_);
+  const auto cwnd = static_cast<double>(cwnd_);
   double growth = 0;
   if (round_.filled_window && (round_.lost == 0 || given_up < kSteadyGrowth)) {
     const auto packet = static_cast<double>(packet_);
@@ -82,15 +109,15 @@ void DelayControl::end_round(Instant now) {
     // Small windows gain more for their size, and so flows come to equal shares. At the target they
     // must do so quickly: each direction's SACKs wait in the other's queue, so both see one delay,
     // and only the larger window fills its link.
-    growth = queueing < kNearTarget ? packet + window * kSteadyGrowth * std::min(1 - queueing, 1.0)
-                                    : std::sqrt(window * packet);
+    growth = queueing < kNearTarget ? packet + cwnd * kSteadyGrowth * std::min(1 - queueing, 1.0)
+                                    : std::sqrt(cwnd * packet);
   }
-  set_window(static_cast<Bytes>(window * (1 - given_up) + growth));
+  set_cwnd(static_cast<Bytes>(cwnd * (1 - given_up) + growth));
   round_ = {.start = now};
 }
 
-void DelayControl::set_window(Bytes window) {
-  window_ = std::clamp(window, packet_, largest_window_);
-}
+void DelayControl::set_cwnd(Bytes cwnd) { cwnd_ = std::clamp(cwnd, packet_, max_cwnd_); }
 
-}  // namespace sennit::transport::mrc
+}  // namespace sennit::transport
+
+SENNIT_BUILT_IN(delay) { registry.add(sennit::transport::kDelay); }

@@ -6,9 +6,9 @@ namespace sennit::comm::udp {
 
 /// Before any data moves, finds which planes reach each peer and how large a packet they carry,
 /// and sets each connection up to suit. It goes in rounds: probe, wait, end the round.
-class Survey {
+class PathDiscovery {
  public:
-  explicit Survey(Driver& driver);
+  explicit PathDiscovery(Driver& driver);
 
   void probe();
 

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "fabric/forwarding/forwarding.h"
+
+namespace sennit::fabric {
+
+extern const Forwarding kEcmp;
+
+}  // namespace sennit::fabric

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "sennit/units.hpp"
+
+namespace sennit::transport {
+
+/// How a transport's connections behave as fluids. It is all that the flow engine knows of one.
+class FluidModel {
+ public:
+  virtual ~FluidModel() = default;
+
+  /// Whether a connection spreads over all its live paths, or keeps to the one that it hashes to.
+  [[nodiscard]] virtual bool sprays() const = 0;
+
+  /// Whether a loss costs all that was sent after it, or only the lost packet.
+  [[nodiscard]] virtual bool goes_back_n() const = 0;
+
+  /// Whether the model takes for granted that a controller keeps the queues from overflowing.
+  [[nodiscard]] virtual bool assumes_controller() const = 0;
+
+  /// How many max-min shares a large message gets, which is one for each window or rate.
+  [[nodiscard]] virtual int shares() const = 0;
+
+  /// The most that one share can have in flight, if anything bounds it.
+  [[nodiscard]] virtual std::optional<Bytes> max_in_flight() const = 0;
+
+  /// The mean part of its max-min rate that a flow keeps if its queue would pass Kmax.
+  [[nodiscard]] virtual double congested_share() const = 0;
+
+  /// From a packet's loss until its resend has arrived.
+  [[nodiscard]] virtual Duration recovery_time(Duration rtt) const = 0;
+
+  /// For how long a sender goes on at line rate into a path that is cut.
+  [[nodiscard]] virtual Duration blind_time(Duration rtt, Duration rto) const = 0;
+
+  /// Whether a sender that is cut off finds a repair before its next RTO. `has_unsent_data` says
+  /// that it could not yet have sent its whole message at line rate.
+  [[nodiscard]] virtual bool notices_repair(bool has_unsent_data) const = 0;
+
+  /// From a path's repair until a connection that avoided it uses it again.
+  [[nodiscard]] virtual Duration reuse_delay() const = 0;
+};
+
+}  // namespace sennit::transport

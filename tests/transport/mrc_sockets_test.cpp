@@ -1,0 +1,89 @@
+// MRC as libsennit ships it, under seeded faults.
+
+#include <gtest/gtest.h>
+
+#include "transport/audit.h"
+
+namespace sennit::transport::test {
+namespace {
+
+/// A fault on both directions of one plane, or of one of its paths.
+struct Mishap {
+  enum class Kind : std::uint8_t { kDown, kFlap, kLoss, kSlow };
+
+  Mishap(Random& random, const mrc::Config& config)
+      : kind(static_cast<Kind>(random.below(4))),
+        plane(static_cast<int>(random.below(config.planes))),
+        at(1us * random.below(2000)),
+        until(at + 1us * random.below(300'000)),
+        period(1us * (2 + random.below(30'000))),
+        loss(random.uniform() * 0.3) {
+    if (random.chance(0.5)) path = random.below(mrc::sockets::routes(config));
+  }
+
+  [[nodiscard]] bool meets(Instant now, Entropy entropy) const {
+    return at <= now && now < until && entropy.plane() == plane &&
+           entropy.path() == path.value_or(entropy.path());
+  }
+
+  /// What it adds to a packet's delay, or nothing if it loses the packet.
+  std::optional<Duration> delay(Instant now, const Packet& packet, Random& random) {
+    if (kind == Kind::kSlow) {
+      free_at = std::max(free_at, now) + serialization_time(packet.wire_size, 10_Mbps);
+      return free_at - now;
+    }
+    const bool is_lost = kind == Kind::kDown || (kind == Kind::kLoss && random.chance(loss)) ||
+                         (kind == Kind::kFlap && (now - at) % period < period / 2);
+    return is_lost ? std::nullopt : std::optional(Duration{});
+  }
+
+  Kind kind;
+  int plane;
+  std::optional<std::uint32_t> path;
+  Instant at;
+  Instant until;
+  Duration period;
+  double loss;
+  Instant free_at{};
+};
+
+TEST(MrcOnSockets, EveryByteLandsExactlyOnceUnderFaults) {
+  constexpr int kSeeds = 200;
+  int seeds_that_resent = 0;
+  for (int seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const int planes = 1 + static_cast<int>(random.below(8));
+    const mrc::Config config = mrc::sockets_profile(
+        {.sizes = mrc::sockets::sizes(std::array{1192, 1432, 8912}.at(random.below(3))),
+         .planes = planes,
+         .paths = planes * mrc::sockets::paths_per_plane(planes),
+         .receive_buffer = random.chance(0.5) ? 208_KiB : 8_MiB});
+    std::vector<Mishap> mishaps;
+    for (auto count = 1 + random.below(6); count > 0; --count) mishaps.emplace_back(random, config);
+
+    const MrcProtocol protocol(config, mrc::sockets::routes(config));
+    NicPair pair(protocol, planes);
+    const Duration one_way = 1us * (20 + random.below(500));
+    bool has_resent = false;
+    pair.network = [&](const Packet& packet) {
+      has_resent |= packet.carries_payload() && std::get<DataHeader>(packet.body).resend;
+      Duration delay = one_way;
+      for (Mishap& mishap : mishaps) {
+        if (!mishap.meets(pair.now(), packet.entropy)) continue;
+        const std::optional<Duration> more = mishap.delay(pair.now(), packet, random);
+        if (!more) return;
+        delay += *more;
+      }
+      pair.deliver(packet, delay);
+    };
+    Audit audit(pair, random, 12);
+    EXPECT_TRUE(pair.run_for(100s)) << "the connection never fell silent";
+    audit.expect_all_done();
+    seeds_that_resent += has_resent ? 1 : 0;
+  }
+  EXPECT_GT(seeds_that_resent, kSeeds / 3) << "the faults seldom met any data";
+}
+
+}  // namespace
+}  // namespace sennit::transport::test
