@@ -6,7 +6,7 @@
 #include "fabric/sites.h"
 #include "scenario/read_switches.h"
 #include "scenario/readers.h"
-#include "sim/analysis/unloaded.h"
+#include "sim/exec/unloaded.h"
 
 namespace sennit::scenario {
 namespace {
