@@ -1,9 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string_view>
-#include <vector>
 
 #include "sennit/units.hpp"
 #include "sim/field_visitor.h"
@@ -14,8 +12,8 @@ namespace sennit::sim {
 struct Sla {
   std::optional<Duration> deadline;    // From the job's start.
   std::optional<Bandwidth> bandwidth;  // All its payload, over its time.
-  std::optional<Duration> latency;     // Within which
-  double share = 0;                    // this share of its flows finish.
+  std::optional<Duration> latency;     // At least `share` of its flows finish within this.
+  double share = 0;
 };
 
 struct SlaCheck {
@@ -43,18 +41,5 @@ struct SlaCheck {
     if (kind == Kind::kLatency) visitor.field("share", share);
   }
 };
-
-/// What a job did.
-struct Performance {
-  std::optional<Duration> time;
-  double bytes = 0;
-  std::int64_t flows = 0;
-  std::span<Duration> flow_times;  // Of those that finished. Checking reorders them.
-};
-
-std::vector<SlaCheck> check(const Sla& sla, const Performance& job);
-
-/// The time within which `share` of `flows` flows finished, by nearest rank. Absent if too few did.
-std::optional<Duration> time_for_share(std::span<Duration> times, std::int64_t flows, double share);
 
 }  // namespace sennit::sim

@@ -1,5 +1,6 @@
 #include "collective/names.h"
 #include "collective/tuner.h"
+#include "sim/fixed_workload.h"
 #include "sim/simulate.h"
 
 namespace sennit::sim::test {
@@ -118,33 +119,16 @@ TEST(Jobs, ATimeLimitEndsTheRunAndSaysWhatWasOpen) {
   EXPECT_THAT(result.waiting, testing::ElementsAre(HasSubstr("gpu0 waits for gpu31")));
 }
 
-/// Computes, and then hands on to the next rank, which does the same.
-class Relay final : public workload::Workload {
-  struct Leg final : workload::Program {
-    std::optional<workload::Operation> poll() override {
-      if (busy || next == steps.size()) return std::nullopt;
-      busy = true;
-      return steps[next++];
-    }
-    void finish(std::uint64_t /*id*/) override { busy = false; }
-
-    std::vector<workload::Operation> steps;
-    std::size_t next = 0;
-    bool busy = false;
-  };
-
-  [[nodiscard]] std::unique_ptr<workload::Program> program(workload::Rank rank) const override {
-    auto leg = std::make_unique<Leg>();
-    if (rank > 0) leg->steps.push_back({.action = workload::Receive{rank - 1, 7}});
-    leg->steps.push_back({.action = workload::Compute{1min}});
-    if (rank < 31) leg->steps.push_back({.action = workload::Signal{rank + 1, 7}});
-    return leg;
-  }
-};
-
 TEST(Jobs, LongComputeIsNoStall) {
+  // Each rank computes, and then hands on to the next.
+  std::vector<std::vector<FixedWorkload::Action>> relay(32);
+  for (workload::Rank rank = 0; rank < 32; ++rank) {
+    if (rank > 0) relay[rank].emplace_back(workload::Receive{rank - 1, 7});
+    relay[rank].emplace_back(workload::Compute{1min});
+    if (rank < 31) relay[rank].emplace_back(workload::Signal{rank + 1, 7});
+  }
   Simulation simulation = scenario_with({}).simulation;
-  simulation.jobs[0].workload = std::make_shared<Relay>();
+  simulation.jobs[0].workload = std::make_shared<FixedWorkload>(relay);
   const Result result = run(simulation);
   EXPECT_EQ(result.jobs[0].time, 32min + 31us);
   EXPECT_EQ(result.jobs[0].ideal_time, 32min + 31us);

@@ -1,3 +1,4 @@
+#include "sim/analysis/check_sla.h"
 #include "sim/packet/shared_buffer_switch.h"
 #include "sim/packet/window_scheduler.h"
 #include "sim/random_scenario.h"

@@ -19,14 +19,14 @@ struct MeasuredSeries {
   std::string_view gpu;
   std::string_view software;
   Bandwidth nic;
-  int most_gpus;
+  int max_gpus;
   int longest_sequence;
-  double least_parameters;
-  double most_parameters;
+  double min_parameters;
+  double max_parameters;
   bool has_fp8;
   bool has_bf16 = true;
-  int least_in_node = 8;
-  int most_in_node = 8;
+  int min_in_node = 8;
+  int max_in_node = 8;
 };
 
 constexpr std::array kMeasuredSeries = {
@@ -59,36 +59,37 @@ std::vector<std::string> differences_from(const MeasuredSeries& series,
   const int in_node = simulation.scale_up.gpus;
 
   std::vector<std::string> differences;
-  const auto note = [&](bool differs, std::string text) {
+  const auto differs_if = [&](bool differs, std::string text) {
     if (differs) differences.push_back(std::move(text));
   };
-  note(setup.grid.ranks() > series.most_gpus,
-       fmt::format("more than {} GPUs", format_count(series.most_gpus)));
-  note(setup.model.experts.has_value(), "experts");
-  note(setup.model.latent.has_value(), "latent attention");
-  note(parameters > series.most_parameters, "a larger model");
-  note(parameters < series.least_parameters, "a smaller model");
-  note(setup.sequence > series.longest_sequence, "a longer sequence");
-  note(setup.sequence < kShortestMeasuredSequence, "a shorter sequence");
-  note(setup.fp8 && !series.has_fp8, "FP8");
-  note(!setup.fp8 && !series.has_bf16, "BF16");
-  note(setup.software.name != series.software, "other software");
-  note(setup.software.sharding == training::Sharding::kFull, "full sharding");
-  note(setup.precision != workload::Precision::kNative, "FP8 on the wire");
-  note(is_edited(setup), "edited GPU figures");
-  note(in_node < series.least_in_node || in_node > series.most_in_node,
-       fmt::format("nodes of {}", in_node));
+  differs_if(setup.grid.ranks() > series.max_gpus,
+             fmt::format("more than {} GPUs", format_count(series.max_gpus)));
+  differs_if(setup.model.experts.has_value(), "experts");
+  differs_if(setup.model.latent.has_value(), "latent attention");
+  differs_if(parameters > series.max_parameters, "a larger model");
+  differs_if(parameters < series.min_parameters, "a smaller model");
+  differs_if(setup.sequence > series.longest_sequence, "a longer sequence");
+  differs_if(setup.sequence < kShortestMeasuredSequence, "a shorter sequence");
+  differs_if(setup.fp8 && !series.has_fp8, "FP8");
+  differs_if(!setup.fp8 && !series.has_bf16, "BF16");
+  differs_if(setup.software.name != series.software, "other software");
+  differs_if(setup.software.sharding == training::Sharding::kFull, "full sharding");
+  differs_if(setup.precision != workload::Precision::kNative, "FP8 on the wire");
+  differs_if(is_edited(setup), "edited GPU figures");
+  differs_if(in_node < series.min_in_node || in_node > series.max_in_node,
+             fmt::format("nodes of {}", in_node));
   bool splits_tensor_group = false;
   for (int rank = 0; rank < setup.grid.ranks(); ++rank) {
     const fabric::NodeId first = job.placement.gpu_of(rank - rank % setup.grid.tp);
     splits_tensor_group |= first / in_node != job.placement.gpu_of(rank) / in_node;
   }
-  note(splits_tensor_group, "tensor parallelism between nodes");
-  note(nic != series.nic, fmt::format("NICs of {}", format_bandwidth(nic)));
-  note(topology.site_count() > 1, "several sites");
-  note(topology.site_count() == 1 && topology.taper().value_or(0) < 1, "a fabric that may block");
-  note(!simulation.faults.empty(), "faults");
-  note(simulation.jobs.size() > 1, "other jobs");
+  differs_if(splits_tensor_group, "tensor parallelism between nodes");
+  differs_if(nic != series.nic, fmt::format("NICs of {}", format_bandwidth(nic)));
+  differs_if(topology.site_count() > 1, "several sites");
+  differs_if(topology.site_count() == 1 && topology.taper().value_or(0) < 1,
+             "a fabric that may block");
+  differs_if(!simulation.faults.empty(), "faults");
+  differs_if(simulation.jobs.size() > 1, "other jobs");
   return differences;
 }
 

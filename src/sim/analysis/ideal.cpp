@@ -109,7 +109,7 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   };
 
   /// One run of a collective or a Meet, until its last member has joined.
-  struct Round {
+  struct PendingCollective {
     const Cost* cost = nullptr;  // Null for a Meet.
     std::optional<Instant> opened;
     int joined = 0;
@@ -119,41 +119,41 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     std::optional<std::uint32_t> next;
   };
 
-  std::uint32_t new_round() {
-    const std::uint32_t number = rounds_.take();
-    Round& round = rounds_[number];
-    round.cost = nullptr;
-    round.opened = std::nullopt;
-    round.joined = 0;
-    round.has_joined.clear();
-    round.waiters.clear();
-    round.next = std::nullopt;
+  std::uint32_t add_pending() {
+    const std::uint32_t number = pending_.take();
+    PendingCollective& pending = pending_[number];
+    pending.cost = nullptr;
+    pending.opened = std::nullopt;
+    pending.joined = 0;
+    pending.has_joined.clear();
+    pending.waiters.clear();
+    pending.next = std::nullopt;
     return number;
   }
 
-  using OldestRounds = std::unordered_map<CollectiveKey, std::uint32_t, CollectiveKey::Hash>;
+  using OldestPending = std::unordered_map<CollectiveKey, std::uint32_t, CollectiveKey::Hash>;
 
-  OldestRounds::iterator oldest_round(const CollectiveKey& key) {
-    const auto [oldest, is_new] = oldest_rounds_.try_emplace(key);
-    if (is_new) oldest->second = new_round();
+  OldestPending::iterator find_oldest(const CollectiveKey& key) {
+    const auto [oldest, is_new] = oldest_.try_emplace(key);
+    if (is_new) oldest->second = add_pending();
     return oldest;
   }
 
-  /// Members join rounds in order, so the oldest is always the first to fill.
-  void close(OldestRounds::iterator oldest) {
-    rounds_.give_back(oldest->second);
-    if (const std::optional<std::uint32_t> next = rounds_[oldest->second].next) {
+  /// Members join the uses of one tag in order, so the oldest is always the first to fill.
+  void close(OldestPending::iterator oldest) {
+    pending_.give_back(oldest->second);
+    if (const std::optional<std::uint32_t> next = pending_[oldest->second].next) {
       oldest->second = *next;
     } else {
-      oldest_rounds_.erase(oldest);
+      oldest_.erase(oldest);
     }
   }
 
   /// Among packets, members tell each other that they have come, and the signal's delay is part of
   /// the Meet's time. A member that comes late has everyone's signal already, and saves that delay.
   void join_meet(Instant now, RankId id, const workload::Meet& meet, Ticket ticket) {
-    const auto oldest = oldest_round({executor()[id].job, meet.tag, meet.group});
-    std::vector<Waiter>& waiters = rounds_[oldest->second].waiters;
+    const auto oldest = find_oldest({executor()[id].job, meet.tag, meet.group});
+    std::vector<Waiter>& waiters = pending_[oldest->second].waiters;
     waiters.push_back({.rank = id, .ticket = ticket, .joined = now});
     if (std::ssize(waiters) < meet.group.size) return;
     const Instant end = std::max({now, waiters.front().joined + meet.duration,
@@ -167,56 +167,57 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     const int job = executor()[id].job;
     const workload::Group& group = collective.group;
     const Waiter waiter{id, ticket, group.member_of(executor()[id].runner.rank()), now};
-    const auto oldest = oldest_round({job, collective.tag, group});
-    Round& round = round_for(waiter.member, oldest->second);
-    if (round.joined++ == 0) {
-      round.cost = &cost_of(job, collective);
-      round.has_joined.resize(group.size);
+    const auto oldest = find_oldest({job, collective.tag, group});
+    PendingCollective& pending = first_not_joined(waiter.member, oldest->second);
+    if (pending.joined++ == 0) {
+      pending.cost = &cost_of(job, collective);
+      pending.has_joined.resize(group.size);
     }
-    round.has_joined[waiter.member] = true;
+    pending.has_joined[waiter.member] = true;
 
-    const CollectiveBound& bound = round.cost->bound;
+    const CollectiveBound& bound = pending.cost->bound;
     nics_[id].sends.add(now.time_since_epoch(), bound.members[waiter.member].sends);
-    const bool opens = !round.opened && bound.source.value_or(waiter.member) == waiter.member;
+    const bool opens = !pending.opened && bound.source.value_or(waiter.member) == waiter.member;
     if (opens) {
-      round.opened = now;
+      pending.opened = now;
       for (int member = 0; member < group.size; ++member) {
         nics_[peer_of(id, group.rank_of(member))].receives.add(now.time_since_epoch(),
                                                                bound.members[member].receives);
       }
     }
-    const bool is_full = round.joined == group.size;
+    const bool is_full = pending.joined == group.size;
     if (opens || is_full) {
-      std::erase_if(round.waiters, [&](const Waiter& old) { return try_finish(now, round, old); });
+      std::erase_if(pending.waiters,
+                    [&](const Waiter& old) { return try_finish(now, pending, old); });
     }
-    if (!try_finish(now, round, waiter)) round.waiters.push_back(waiter);
+    if (!try_finish(now, pending, waiter)) pending.waiters.push_back(waiter);
     if (!is_full) return;
-    ideals_[job].flows += round.cost->flows;
-    ideals_[job].fabric_bytes += round.cost->fabric_bytes;
+    ideals_[job].flows += pending.cost->flows;
+    ideals_[job].fabric_bytes += pending.cost->fabric_bytes;
     close(oldest);
   }
 
-  /// The first round, from `number` on, that the member has not joined.
-  Round& round_for(int member, std::uint32_t number) {
-    while (rounds_[number].joined > 0 && rounds_[number].has_joined[member]) {
-      if (!rounds_[number].next) {
-        const std::uint32_t next = new_round();
-        rounds_[number].next = next;
+  /// The first use of a tag, from `number` on, that the member has not joined.
+  PendingCollective& first_not_joined(int member, std::uint32_t number) {
+    while (pending_[number].joined > 0 && pending_[number].has_joined[member]) {
+      if (!pending_[number].next) {
+        const std::uint32_t next = add_pending();
+        pending_[number].next = next;
       }
-      number = *rounds_[number].next;
+      number = *pending_[number].next;
     }
-    return rounds_[number];
+    return pending_[number];
   }
 
   /// Schedules a member's end, unless it needs another that has not joined.
-  bool try_finish(Instant now, const Round& round, const Waiter& waiter) {
+  bool try_finish(Instant now, const PendingCollective& pending, const Waiter& waiter) {
     using Needs = CollectiveBound::Member::Needs;
-    const std::vector<CollectiveBound::Member>& members = round.cost->bound.members;
+    const std::vector<CollectiveBound::Member>& members = pending.cost->bound.members;
     const CollectiveBound::Member& bound = members[waiter.member];
-    if (bound.needs == Needs::kEveryone && round.joined < std::ssize(members)) return false;
-    if (bound.needs == Needs::kSource && !round.opened) return false;
+    if (bound.needs == Needs::kEveryone && pending.joined < std::ssize(members)) return false;
+    if (bound.needs == Needs::kSource && !pending.opened) return false;
     finish_at(std::max({now, waiter.joined + bound.after_joining,
-                        round.opened.value_or(now) + bound.after_opening}),
+                        pending.opened.value_or(now) + bound.after_opening}),
               waiter.rank, waiter.ticket);
     return true;
   }
@@ -259,8 +260,8 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   std::vector<Ideal> ideals_;  // By job.
   std::vector<Nic> nics_;      // By rank.
   std::unordered_map<const PlacedCollective*, Cost> costs_;
-  Pool<Round> rounds_;
-  OldestRounds oldest_rounds_;
+  Pool<PendingCollective> pending_;
+  OldestPending oldest_;
   std::int64_t requests_ = 0;
 };
 

@@ -6,15 +6,15 @@ namespace sennit::sim {
 namespace {
 
 /// In bytes, fitted to the peak resident sizes in docs/limits.md.
-struct EngineAppetite {
+struct BytesPerItem {
   double rank;
   double connection;  // Of a rank's usual peer.
   double pair;        // A connection that is mostly idle.
   double packet;      // In flight or queued.
 };
 
-constexpr EngineAppetite kPacketAppetite{4000, 2000, 700, 80};
-constexpr EngineAppetite kFlowAppetite{1400, 750, 40, 0};
+constexpr BytesPerItem kPacketEngineBytes{4000, 2000, 700, 80};
+constexpr BytesPerItem kFlowEngineBytes{1400, 750, 40, 0};
 
 /// A training job's programs and its critical path.
 constexpr double kBytesOfModelRank = 4500;
@@ -23,7 +23,7 @@ constexpr double kBytesOfModelRank = 4500;
 
 MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job) {
   const bool is_packet = simulation.engine == Engine::kPacket;
-  const EngineAppetite& appetite = is_packet ? kPacketAppetite : kFlowAppetite;
+  const BytesPerItem& bytes_per = is_packet ? kPacketEngineBytes : kFlowEngineBytes;
   const workload::Workload& work = *job.workload;
   const std::int64_t placed = job.placement.size();
   const auto ranks = static_cast<double>(std::min(placed, work.flow_count().value_or(placed)));
@@ -36,11 +36,12 @@ MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job) {
   const double packets =
       std::min(ranks * window, work.rough_bytes().value_or(0)) / static_cast<double>(sizes.payload);
 
-  const double of_rank = appetite.rank + appetite.connection * simulation.transport->queue_pairs() +
+  const double of_rank = bytes_per.rank +
+                         bytes_per.connection * simulation.transport->queue_pairs() +
                          (work.needs_critical_path() ? kBytesOfModelRank : 0);
   const bool samples_pairs = !is_packet && simulation.sprays();
-  return {ranks * of_rank + packets * appetite.packet,
-          samples_pairs ? 0 : work.rough_pairs() * appetite.pair};
+  return {ranks * of_rank + packets * bytes_per.packet,
+          samples_pairs ? 0 : work.rough_pairs() * bytes_per.pair};
 }
 
 double estimate_memory(const Simulation& simulation) {

@@ -6,6 +6,7 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "sim/analysis/check_sla.h"
 #include "sim/analysis/digest.h"
 #include "sim/analysis/explain.h"
 #include "sim/sampling/quantiles.h"

@@ -38,7 +38,7 @@ class EventQueue {
     Place& recent = recent_[mix(first.at.time_since_epoch().count()) % recent_.size()];
     if (recent.serial == first.serial) recent.serial = 0;
     events.clear();
-    // Or else every batch would come to hold as much memory as the largest.
+    // Otherwise every batch would come to hold as much memory as the largest.
     if (events.capacity() > kLargestKept) events.shrink_to_fit();
     events.swap(batches_[first.batch]);
     free_batches_.push_back(first.batch);

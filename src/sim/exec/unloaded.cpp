@@ -18,8 +18,8 @@ Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::Nod
 
   const Bytes longest = std::min(size, sizes.payload) + sizes.overhead;
   const Duration occupancy = serialization_time(sizes.on_wire(size), nic);
-  // The busiest plane's full packets follow each other in. A short last packet counts only where
-  // it starts too late to slip in ahead of the first.
+  // The busiest plane sends its full packets back to back. A short last packet is stored and
+  // forwarded faster than they are, so it adds time only to a message that fills the whole path.
   const std::int64_t rounds = std::max<Bytes>(1, ceil_div(size / sizes.payload, topology.planes()));
   Duration streaming = serialization_time(rounds * longest, port);
   if (rounds >= route.links) streaming = std::max(streaming, occupancy);

@@ -17,7 +17,7 @@ CircuitModel::CircuitModel(const Simulation& simulation, Throughput* throughput)
 
 void CircuitModel::start(Instant now, LoadId id, const Load& load) {
   loads_.resize(std::max<std::size_t>(loads_.size(), id + 1));
-  Progress& progress = loads_[id] = {.end = now};
+  LoadProgress& progress = loads_[id] = {.end = now};
   for (const auto [from, to, size] : load.flows) {
     if (!simulation_.scale_up.joins(from, to)) {
       const Bytes on_wire = std::max<Bytes>(simulation_.sizes().on_wire(size), 1);
@@ -107,7 +107,7 @@ void CircuitModel::begin_round(Instant now) {
       waiting_.push_back(piece);
       continue;
     }
-    Progress& progress = loads_[id];
+    LoadProgress& progress = loads_[id];
     if (end > progress.end)
       progress = {progress.pieces, end, fabric::PortId{demand.from, live[0].index}};
     if (--progress.pieces == 0) ends_.emplace(progress.end, id);

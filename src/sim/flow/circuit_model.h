@@ -30,7 +30,7 @@ class CircuitModel final : public NetworkModel {
     double payload_rate;  // Bytes for each second of a circuit.
   };
 
-  struct Progress {
+  struct LoadProgress {
     std::size_t pieces = 0;  // That no round has served.
     Instant end{};
     std::optional<fabric::PortId> last_port;
@@ -49,13 +49,13 @@ class CircuitModel final : public NetworkModel {
   fabric::FaultTimetable faults_;
   CircuitSwitches switches_;
   std::vector<Piece> waiting_;  // Oldest first.
-  std::vector<Progress> loads_;
+  std::vector<LoadProgress> loads_;
   std::priority_queue<End, std::vector<End>, std::greater<>> ends_;
   Instant round_end_ = kNever;
   bool is_dark_ = false;             // No circuit carries anything.
   std::vector<Duration> sent_;       // By GPU, as time on one circuit.
   std::vector<Duration> received_;   // Likewise, but only for samples.
-  std::vector<Instant> copies_end_;  // By GPU, outwards and inwards, on its node's own links.
+  std::vector<Instant> copies_end_;  // By GPU, outwards and inwards, on NVLink.
 };
 
 }  // namespace sennit::sim::flow

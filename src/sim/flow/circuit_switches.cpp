@@ -93,7 +93,7 @@ void CircuitSwitches::end(Instant now) {
     shown.ready = std::min(shown.ready, shown.end);
     use_.reconfigurations += shown.ready > shown.start ? 1 : 0;
     if (use_.first_slots.size() < kMaxSlotsShown) use_.first_slots.push_back(shown);
-    if (shown.ready == shown.end) continue;  // Its mirrors had not come to rest.
+    if (shown.ready == shown.end) continue;  // The switch was still reconfiguring.
     for (const std::uint32_t pair : slot->pairs) settings_[shown.switch_index].join(demands_[pair]);
   }
   round_.clear();

@@ -22,7 +22,7 @@ struct Service {
   std::vector<std::pair<Instant, Instant>> spells;
 
   [[nodiscard]] Duration given_by(Instant then) const;
-  /// kNever if they hold less.
+  /// When the spells add up to that much, or kNever if they never do.
   [[nodiscard]] Instant when_given(Duration amount) const;
 };
 

@@ -8,13 +8,13 @@
 namespace sennit::sim::flow {
 namespace {
 
-/// Rates this close are equal, so that a ripple dies out.
+/// Rates this close count as equal, so that a change stops spreading.
 constexpr double kTolerance = 1e-6;
 
-/// Fluids on one link, past which a look at each of them costs too much for every change.
+/// A link with more fluids than this is crowded: visiting them all at every change costs too much.
 constexpr std::size_t kCrowd = 64;
 
-/// Of a link or of a rate: an error that is not worth the time to avoid.
+/// A relative error, in a link's load or in a rate, that is not worth the time to avoid.
 constexpr double kSlightShare = 1e-3;
 
 }  // namespace
@@ -31,7 +31,7 @@ bool FairShare::Link::has_only_crumbs() const {
          left > rising_weight * held_rate * kSlightShare;
 }
 
-double FairShare::Link::least_level() const {
+double FairShare::Link::min_level() const {
   const double room = capacity - used;
   const double if_none_gave_way = rising > 0 ? room / rising_weight : 0;
   if (held == 0) return if_none_gave_way;
@@ -130,7 +130,7 @@ void FairShare::solve(std::vector<FluidId>& solved) {
   }
   loose_.clear();
   for (const FluidId id : arrivals_) {
-    // One that came and went may have left its number to another.
+    // A fluid that was removed may have passed its number to a new one.
     if (fluids_[id].state != State::kArriving) continue;
     const bool is_alone = settles_alone(id);
     fluids_[id].state = is_alone ? State::kSettled : State::kRising;
@@ -197,7 +197,7 @@ void FairShare::mark_stop(FluidId id) {
   Mark lowest{fluids_[id].limit, kNoLink, id, Mark::Kind::kFluidStops};
   for (const Use& use : fluids_[id].uses) {
     const Link& link = links_[use.link];
-    if (link.is_shared() || link.least_level() > lowest.level) continue;
+    if (link.is_shared() || link.min_level() > lowest.level) continue;
     const Mark next{filling_level(link), use.link, id, Mark::Kind::kFluidStops};
     if (lowest > next) lowest = next;
   }
@@ -206,7 +206,7 @@ void FairShare::mark_stop(FluidId id) {
 
 /// Where a link fills, once the faster fluids on it have given way.
 double FairShare::filling_level(const Link& link) const {
-  double level = std::max(link.least_level(), level_);
+  double level = std::max(link.min_level(), level_);
   if (link.members.size() == link.rising || link.has_only_crumbs()) return level;
   // Those that the level passes drop out, which raises it again.
   for (;;) {
@@ -244,11 +244,11 @@ void FairShare::raise(std::span<const FluidId> ids) {
       ++link.rising;
       // A third rising fluid finds it already listed or marked.
       if (was_marked || (link.rising <= 2 && link.is_shared())) shared_.push_back(link_id);
-      // Or it would take what has been withheld from the others.
+      // Otherwise it would take the capacity that is being withheld from the other fluids.
       if (link.slack != Slack::kNone) mark_letting_go(link_id);
     }
   }
-  for (const LinkId id : shared_) mark_filling(id, links_[id].least_level());
+  for (const LinkId id : shared_) mark_filling(id, links_[id].min_level());
   shared_.clear();
   for (const FluidId id : ids) mark_stop(id);
 }
@@ -268,7 +268,7 @@ void FairShare::freeze(FluidId id, LinkId bottleneck) {
     if (was_rising) {
       link.rising_weight = --link.rising == 0 ? 0 : link.rising_weight - weight;
       if (link.overflows() && link.marked_at == kUnlimited) {
-        mark_filling(link_id, link_id == bottleneck ? level_ : link.least_level());
+        mark_filling(link_id, link_id == bottleneck ? level_ : link.min_level());
       }
     } else if (link_id != bottleneck) {
       mark_letting_go(link_id);

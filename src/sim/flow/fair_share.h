@@ -35,9 +35,9 @@ class FairShare {
   FluidId add(std::span<const Use> uses, double limit);
   void remove(FluidId id);
 
-  /// What a fluid frees on a crowded link is little, and costs much to hand on. So it waits until a
-  /// thousandth of the link is free, and then for release(). That keeps many ends in a row from
-  /// taking quadratic time.
+  /// A fluid that ends on a crowded link frees little, and sharing that out visits every other
+  /// fluid. So the capacity is withheld until it is a thousandth of the link and release() is
+  /// called. Otherwise many ends in a row would take quadratic time.
   [[nodiscard]] bool withholds() const { return !withheld_.empty(); }
   void release();
 
@@ -82,8 +82,8 @@ class FairShare {
     Slack slack = Slack::kNone;
     std::vector<Member> members;
 
-    /// It fills no lower than this. Takes no look at the members.
-    [[nodiscard]] double least_level() const;
+    /// A lower bound on the level at which it fills, found without visiting its members.
+    [[nodiscard]] double min_level() const;
     /// Whether the rising fluids are so light that what counts as no room would speed them
     /// markedly.
     [[nodiscard]] bool has_only_crumbs() const;

@@ -23,7 +23,7 @@ double class_share(std::span<const fabric::TrafficClass> classes, std::span<cons
     if (index == claimant) return capacity;
     capacity = std::max(capacity - demands[index], 0.0);
   }
-  // Each pass lets go of the classes that want less than their share.
+  // Water-filling: each pass satisfies the classes that want less than their share.
   double level = 0;
   for (std::size_t pass = 0; pass < classes.size(); ++pass) {
     double left = capacity;

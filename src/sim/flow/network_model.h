@@ -13,7 +13,7 @@ using fabric::NodeId;
 
 /// Flows that move in step: one message, or a wave of a collective.
 struct Load {
-  std::span<const Flow> flows;  // A wave's last as long as the run.
+  std::span<const Flow> flows;  // For a wave, they stay valid all through the run.
   int job = 0;
   int wave = -1;   // Waves count from 0, and one number always means the same flows.
   int bursts = 1;  // Into how many its senders cut it, each of which waits for the one before.
@@ -28,14 +28,16 @@ struct Drained {
   Instant not_before{};  // Because something lost must first be sent again.
 };
 
-/// A fabric, as far as it decides how long bytes take to get in. Latency is the caller's to add.
+/// A model of a fabric's bandwidth, which says when each load's last byte has left its sender.
+/// FlowNetwork adds the latency.
 class NetworkModel {
  public:
   virtual ~NetworkModel() = default;
 
   virtual void start(Instant now, LoadId id, const Load& load) = 0;
 
-  /// Once all that starts at `now` has: when to call advance(), or kNever if no load can end.
+  /// Call it after starting every load that starts at `now`. It returns when to call advance(), or
+  /// kNever if no load can end.
   virtual Instant next_event(Instant now) = 0;
   virtual void advance(Instant now, std::vector<Drained>& drained) = 0;
 

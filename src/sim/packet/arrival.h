@@ -52,7 +52,7 @@ struct alignas(64) Arrival {
 static_assert(sizeof(Arrival) == 64);
 
 /// The order of arrivals at one node: by time, then by port, and never by who posted first. A link
-/// delivers one packet at a time, so only events can tie.
+/// delivers one packet at a time, so only GpuEvents can tie.
 inline bool comes_before(const Arrival& one, const Arrival& other) {
   if (one.time != other.time) return one.time < other.time;
   if (one.port != other.port || !one.is_gpu_event()) return one.port < other.port;

@@ -17,7 +17,8 @@ void ChunkPool::lend(std::vector<Chunk*>& to) {
   if (free_.size() < kBatch) {
     void* slab = slabs_.emplace_back(std::aligned_alloc(kHugePage, kSlab), std::free).get();
     if (slab == nullptr) throw std::bad_alloc();
-    // Only advice. Huge pages spare a large run most of its page faults and TLB misses.
+    // A failure here is harmless. Huge pages spare a large run most of its page faults and TLB
+    // misses.
     madvise(slab, kSlab, MADV_HUGEPAGE);
     for (std::size_t index = kSlab / sizeof(Chunk); index-- > 0;) {
       free_.push_back(static_cast<Chunk*>(slab) + index);

@@ -19,7 +19,7 @@ class CriticalPathRelay {
     critical_paths_.emplace(address, std::move(critical_path));
   }
 
-  /// The oldest.
+  /// Takes the oldest that was posted to the address.
   CriticalPath collect(const Address& address) {
     const std::scoped_lock lock(mutex_);
     return std::move(critical_paths_.extract(critical_paths_.lower_bound(address)).mapped());

@@ -33,12 +33,13 @@ class Outbox {
     if (reinterpret_cast<std::uintptr_t>(box.end) % sizeof(Chunk) == 0) [[unlikely]] {
       extend(box, window, region);
     }
-    __builtin_prefetch(box.end + 1, 1);  // There are too many boxes for the processor to foresee.
+    __builtin_prefetch(box.end + 1, 1);  // The hardware cannot prefetch for so many boxes.
     box.end->time = time;
     return *box.end++;
   }
 
-  /// Has a region run in the window that holds `time`. False if that is beyond the horizon.
+  /// Makes a region run in the window that holds `time`. Returns false if that is beyond the
+  /// horizon.
   bool wake(RegionId region, Instant time);
 
   /// The first window with anything due.

@@ -45,8 +45,8 @@ void mark(Packet& packet, Bytes queued, const fabric::Marking& marking, Dice dic
 }
 
 /// Trims or drops a packet that meets a full queue, and returns the header that is left, if any.
-/// Half the time the newest queued packet gives way instead, or else senders that are in step with
-/// the link would always win its last place.
+/// Half the time it takes the newest queued packet instead. Otherwise senders in phase with the
+/// link would always get the queue's last place, which is the phase effect of drop-tail queues.
 inline std::optional<Packet> overflow(Packet victim, Packet* newest, std::uint64_t dice,
                                       const LinkModel& link, Context& context) {
   const Simulation& simulation = context.env.simulation;

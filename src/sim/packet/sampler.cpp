@@ -15,11 +15,11 @@ constexpr std::size_t kMaxPortsShown = 6;
 /// A fabric with more is searched only as the time grows by an eighth, and not in every bin.
 constexpr std::int64_t kPortsQuicklySearched = 16'384;
 
-/// The `most` entries with the greatest `score`, greatest first. Ties go to the earlier.
+/// The `count` entries with the greatest `score`, greatest first. Ties go to the earlier.
 template <class Entry, class Score>
-void keep_greatest(std::vector<Entry>& entries, std::size_t most, Score score) {
+void keep_greatest(std::vector<Entry>& entries, std::size_t count, Score score) {
   std::ranges::stable_sort(entries, std::greater<>(), score);
-  entries.resize(std::min(entries.size(), most));
+  entries.resize(std::min(entries.size(), count));
 }
 
 }  // namespace
@@ -57,20 +57,20 @@ void Sampler::count_window() {
   counted_ = counters;
 }
 
-/// What a port shows now stands for the time since the last reading.
+/// Each reading is taken to hold for the whole time since the one before.
 void Sampler::read_ports(Instant now) {
-  const auto add = [&](Watch& watch, double reading) {
+  const auto add = [&](Gauge& gauge, double reading) {
     const double amount = reading * to_seconds(now - last_read_);
-    watch.series.add(last_read_, now, amount);
-    watch.total += amount;
+    gauge.series.add(last_read_, now, amount);
+    gauge.total += amount;
   };
-  for (auto& [port, watch] : queues_) add(watch, static_cast<double>(regions_.load_at(port).queue));
-  for (auto& [port, watch] : pauses_) add(watch, regions_.load_at(port).is_paused ? 1 : 0);
+  for (auto& [port, gauge] : queues_) add(gauge, static_cast<double>(regions_.load_at(port).queue));
+  for (auto& [port, gauge] : pauses_) add(gauge, regions_.load_at(port).is_paused ? 1 : 0);
   last_read_ = now;
 }
 
-/// Which ports will turn out hottest is not known, so it watches a few more each time, and lets go
-/// of those that have shown least.
+/// The hottest ports are not known in advance, so each search adds gauges to a few busy ports and
+/// drops those that have read lowest.
 void Sampler::find_busy_ports(Instant now) {
   std::vector<PortLoad> queued;
   std::vector<PortLoad> paused;
@@ -85,11 +85,11 @@ void Sampler::find_busy_ports(Instant now) {
     if (load.queue > 0 && !queues_.contains(load.port)) consider(queued, load);
     if (load.is_paused && !pauses_.contains(load.port)) consider(paused, load);
   });
-  const auto adopt = [&](std::vector<PortLoad>& found, Watches& watches) {
+  const auto adopt = [&](std::vector<PortLoad>& found, Gauges& gauges) {
     keep_greatest(found, kMaxPortsAdopted, &PortLoad::queue);
-    thin_out(watches, kMaxPortsWatched - found.size());
+    thin_out(gauges, kMaxPortsWatched - found.size());
     for (const PortLoad& load : found)
-      watches.emplace(load.port, Watch{last_read_, Series(window_)});
+      gauges.emplace(load.port, Gauge{last_read_, Series(window_)});
   };
   adopt(queued, queues_);
   adopt(paused, pauses_);
@@ -97,23 +97,22 @@ void Sampler::find_busy_ports(Instant now) {
                                                        : now.time_since_epoch() / 8);
 }
 
-/// Half stay for what they have shown in all. The rest stay for their mean, or a port that turns
-/// hot late would never catch up.
-void Sampler::thin_out(Watches& watches, std::size_t most) const {
-  if (watches.size() <= most) return;
-  std::vector<Watches::iterator> order;
-  for (auto entry = watches.begin(); entry != watches.end(); ++entry) order.push_back(entry);
+/// Half of the gauges are kept for their totals. The rest are kept for their means, since otherwise
+/// a port that turns hot late would never catch up.
+void Sampler::thin_out(Gauges& gauges, std::size_t count) const {
+  if (gauges.size() <= count) return;
+  std::vector<Gauges::iterator> order;
+  for (auto entry = gauges.begin(); entry != gauges.end(); ++entry) order.push_back(entry);
   std::ranges::stable_sort(order, std::greater<>(), [](auto entry) { return entry->second.total; });
-  std::ranges::stable_sort(std::span(order).subspan(most / 2), std::greater<>(), [&](auto entry) {
+  std::ranges::stable_sort(std::span(order).subspan(count / 2), std::greater<>(), [&](auto entry) {
     return entry->second.total / to_seconds(last_read_ - entry->second.since);
   });
-  for (const auto entry : std::span(order).subspan(most)) watches.erase(entry);
+  for (const auto entry : std::span(order).subspan(count)) gauges.erase(entry);
 }
 
-std::vector<PortHistory> Sampler::histories(const Watches& watches, Instant end,
-                                            Duration bin) const {
-  std::vector<const Watches::value_type*> hottest;
-  for (const auto& entry : watches) {
+std::vector<PortHistory> Sampler::histories(const Gauges& gauges, Instant end, Duration bin) const {
+  std::vector<const Gauges::value_type*> hottest;
+  for (const auto& entry : gauges) {
     if (entry.second.total > 0 && entry.second.since < end) hottest.push_back(&entry);
   }
   keep_greatest(hottest, kMaxPortsShown, [](const auto* entry) { return entry->second.total; });
@@ -121,13 +120,13 @@ std::vector<PortHistory> Sampler::histories(const Watches& watches, Instant end,
   const fabric::Topology& topology = regions_.env().topology;
   std::vector<PortHistory> shown;
   for (const auto* entry : hottest) {
-    const auto& [port, watch] = *entry;
+    const auto& [port, gauge] = *entry;
     PortHistory history{topology.port_name(port), topology.node_name(topology.link(port)->far.node),
-                        static_cast<int>(watch.since.time_since_epoch() / bin)};
-    const std::vector<double> sums = watch.series.until(end, bin);
+                        static_cast<int>(gauge.since.time_since_epoch() / bin)};
+    const std::vector<double> sums = gauge.series.until(end, bin);
     for (int index = history.first_bin; index < std::ssize(sums); ++index) {
       const Instant start(bin * index);
-      const Duration read = std::min(start + bin, last_read_) - std::max(start, watch.since);
+      const Duration read = std::min(start + bin, last_read_) - std::max(start, gauge.since);
       history.values.push_back(sums[index] / to_seconds(read));
     }
     shown.push_back(std::move(history));

@@ -7,8 +7,8 @@
 
 namespace sennit::sim::packet {
 
-/// Looks at the network between windows, where all threads stand at one time. So no packet pays
-/// for it, and it sees the same on any number of threads.
+/// Samples the network between windows, when all threads have reached the same time. So sampling
+/// adds nothing to a packet's path, and gives the same samples on any number of threads.
 class Sampler {
  public:
   explicit Sampler(const Regions& regions);
@@ -20,18 +20,18 @@ class Sampler {
 
  private:
   /// One reading of one port, integrated over seconds.
-  struct Watch {
+  struct Gauge {
     Instant since;
     Series series;
     double total = 0;
   };
-  using Watches = std::map<fabric::PortId, Watch>;
+  using Gauges = std::map<fabric::PortId, Gauge>;
 
   void count_window();
   void read_ports(Instant now);
   void find_busy_ports(Instant now);
-  void thin_out(Watches& watches, std::size_t most) const;
-  [[nodiscard]] std::vector<PortHistory> histories(const Watches& watches, Instant end,
+  void thin_out(Gauges& gauges, std::size_t count) const;
+  [[nodiscard]] std::vector<PortHistory> histories(const Gauges& gauges, Instant end,
                                                    Duration bin) const;
 
   const Regions& regions_;
@@ -43,8 +43,8 @@ class Sampler {
   std::array<Bytes, transport::kMaxClasses> counted_bytes_{};
   Counters counted_;
 
-  Watches queues_;
-  Watches pauses_;
+  Gauges queues_;
+  Gauges pauses_;
   Instant last_read_{};
   Instant next_search_{};
 };

@@ -101,7 +101,7 @@ void SharedBufferSwitch::drop_in_storm(const Port& port, const Packet& packet, I
   if (storm != faults.rend() && counts_as_drop(packet)) ++context.stats.faults[*storm].packets_lost;
 }
 
-/// An alarm that moves later is left to ring early.
+/// An alarm is never postponed. It fires early, finds nothing to do, and is set again.
 void SharedBufferSwitch::set_alarm(std::uint32_t index, Instant at) {
   if (at >= ports_[index].alarm) return;
   ports_[index].alarm = at;

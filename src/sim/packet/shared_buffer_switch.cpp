@@ -221,7 +221,7 @@ inline void SharedBufferSwitch::store_control(Port& port, const Packet& packet, 
   port.control_bytes += packet.wire_size;
 }
 
-/// Books a departure, if the port has anything that may go.
+/// Schedules a departure, if the port has a packet that it may send.
 void SharedBufferSwitch::await_port(std::uint32_t index, Instant now) {
   Port& port = ports_[index];
   if (port.has_departure || (port.control_bytes == 0 && port.eligible() == 0)) return;
@@ -232,7 +232,8 @@ void SharedBufferSwitch::await_port(std::uint32_t index, Instant now) {
 inline void SharedBufferSwitch::depart(std::uint32_t index, Instant now, Context& context) {
   Port& port = ports_[index];
   port.has_departure = false;
-  // Since the booking, a pause frame may have taken the wire, or a pause may have come.
+  // Since the departure was scheduled, a pause frame may have taken the wire, or a pause may have
+  // come.
   if (port.wire.free_at() > now) return await_port(index, now);
   const ClassMask eligible = port.eligible();
   if (port.control_bytes != 0 && (eligible == 0 || port.control_run.may_go_on(context.env))) {

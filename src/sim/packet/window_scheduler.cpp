@@ -16,10 +16,10 @@ constexpr std::int64_t kWorkPerRegion = 4;
 
 }  // namespace
 
-WindowScheduler::WindowScheduler(Regions& regions, int threads, std::int64_t least_shared_work)
+WindowScheduler::WindowScheduler(Regions& regions, int threads, std::int64_t min_shared_work)
     : regions_(regions),
       window_length_(regions.env().lookahead),
-      least_shared_work_(least_shared_work),
+      min_shared_work_(min_shared_work),
       last_work_(regions.env().gpus),
       workers_(threads),
       states_(regions.region_count()),
@@ -45,7 +45,7 @@ Instant WindowScheduler::next_event() const {
 void WindowScheduler::run_until(Instant end) {
   window_ = (end - kTick).time_since_epoch() / window_length_;
   list_due_regions(end);
-  if (workers_.size() == 1 || due_.size() < 2 || last_work_ < least_shared_work_) {
+  if (workers_.size() == 1 || due_.size() < 2 || last_work_ < min_shared_work_) {
     for (const RegionId region : due_) run_region(region, end, workers_[0]);
   } else {
     const std::size_t run = ceil_div(due_.size(), workers_.size() * kRunsPerThread);

@@ -10,15 +10,15 @@
 
 namespace sennit::sim::packet {
 
-/// Runs a window of time at once, region by region. Nothing sent in a window arrives within it, so
-/// its regions are independent: each runs while its state is in cache, on whichever thread is free.
-/// Windows in which nothing happens are skipped.
+/// Conservative parallel simulation, in windows as long as the lookahead. Nothing sent in a window
+/// arrives within it, so its regions are independent: each runs while its state is in cache, on
+/// whichever thread is free. Windows in which nothing happens are skipped.
 class WindowScheduler final : public Scheduler {
  public:
   /// A window with less to do than this costs more to share between threads than it saves.
   static constexpr std::int64_t kMinSharedWork = 1000;
 
-  WindowScheduler(Regions& regions, int threads, std::int64_t least_shared_work = kMinSharedWork);
+  WindowScheduler(Regions& regions, int threads, std::int64_t min_shared_work = kMinSharedWork);
 
   [[nodiscard]] Instant next_event() const override;
   void run_until(Instant end) override;
@@ -50,7 +50,7 @@ class WindowScheduler final : public Scheduler {
 
   Regions& regions_;
   Duration window_length_;
-  std::int64_t least_shared_work_;
+  std::int64_t min_shared_work_;
   std::int64_t window_ = 0;
   std::int64_t last_work_;
   std::vector<Worker> workers_;

@@ -14,7 +14,7 @@ void count_loss(const Packet& packet, Instant sent, Instant outage, int fault, C
   const Instant lost = std::max(sent, outage);
   stats.last_loss = std::max(stats.last_loss, lost);
   const Fault& cause = context.env.faults.faults()[fault];
-  if (!cause.loses_everything()) return;  // Nothing avoids random loss.
+  if (!cause.loses_everything()) return;  // No transport can route around random loss.
   stats.faults[fault].expose(
       hash_of(packet.source, packet.destination, outage.time_since_epoch().count()),
       {lost - outage, lost - outage});

@@ -46,7 +46,7 @@ class Wire {
   std::uint16_t kind_ = 0;
 };
 
-/// Probes are meant to meet dead links, and pause frames are no traffic, so neither is counted.
+/// Neither counts as lost: a probe is sent to find a dead link, and a pause frame is not traffic.
 inline bool counts_as_drop(const Packet& packet) {
   return !packet.is_probe() && !packet.is<transport::PauseFrame>();
 }

@@ -7,7 +7,7 @@
 
 namespace sennit::sim {
 
-/// Every hundredth, and ever closer towards the slowest, where the interest lies. Sorts `times`.
+/// Every percentile, and finer quantiles in the tail. Sorts `times`.
 inline std::vector<Quantile> quantiles_of(std::vector<Duration>& times) {
   std::ranges::sort(times);
   const std::int64_t count = std::ssize(times);

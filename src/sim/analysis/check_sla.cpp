@@ -1,4 +1,4 @@
-#include "sim/sla.h"
+#include "sim/analysis/check_sla.h"
 
 #include <algorithm>
 #include <cmath>
