@@ -191,8 +191,9 @@ class MatrixReader {
     for (; rows_.size() > 1; rows_ = rows_.first(rows_.size() - 1)) {
       const Row& last = rows_.back();
       const std::string_view label = last.cells[indent(last)];
-      const bool is_alone = extent(last) == indent(last) + 1 && indent(last) <= margin;
-      if (!is_total(label) && !(is_alone && is_name(label) && !top.contains(label))) break;
+      const bool is_note = extent(last) == indent(last) + 1 && indent(last) <= margin &&
+                           is_name(label) && !top.contains(label);
+      if (!is_note && !is_total(label)) break;
       warn(last, fmt::format("skipped the row \"{}\"", label));
       note_unit_in(last, label);
     }
