@@ -11,7 +11,8 @@
 
 #include "comm/thread.h"
 
-// sennit._native. It takes plain numbers and addresses: the package checks users' arguments.
+// The module sennit._native takes plain numbers and addresses. The Python package checks users'
+// arguments.
 namespace sennit::python {
 
 namespace py = pybind11;
@@ -19,14 +20,14 @@ namespace py = pybind11;
 void bind_collectives(py::module_& module);
 void bind_simulation(py::module_& module);
 
-/// How soon Ctrl-C is obeyed.
+/// Long waits check for Ctrl-C this often.
 inline constexpr std::chrono::milliseconds kSignalInterval(50);
 
-/// Only this thread runs Python's signal handlers.
+/// Only the main thread runs Python's signal handlers.
 inline bool on_main_thread() { return gettid() == getpid(); }
 
 /// Runs Python's signal handlers, and throws what they raise. Call it without the GIL.
-inline void obey_signals() {
+inline void check_signals() {
   // A daemon thread that asked for the GIL while Python exits would abort the process.
   if (!on_main_thread()) return;
   const py::gil_scoped_acquire gil;
@@ -38,7 +39,7 @@ bool is_ready(const Future& future) {
   return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-/// Lets other threads and signal handlers run meanwhile. False if the time ran out.
+/// Waits without the GIL, and lets signal handlers run meanwhile. Returns false on a timeout.
 template <class Future>
 bool await(const Future& future, std::optional<double> seconds = {}) {
   using Clock = std::chrono::steady_clock;
@@ -50,12 +51,12 @@ bool await(const Future& future, std::optional<double> seconds = {}) {
     if (seconds) step = std::min(step, Seconds(*seconds) - Seconds(Clock::now() - start));
     if (step <= Seconds::zero()) return false;
     if (future.wait_for(step) == std::future_status::ready) return true;
-    obey_signals();
+    check_signals();
   }
 }
 
-/// For work that cannot be stopped: on Ctrl-C it is left to finish unseen, so it must own all that
-/// it uses, and nothing of Python's.
+/// Runs work that cannot be interrupted on a detached thread. After Ctrl-C it finishes in the
+/// background, so it must own all that it uses, and hold no Python object.
 template <class Task>
 auto run_detached(Task task) {
   const auto job = std::make_shared<std::packaged_task<decltype(task())()>>(std::move(task));

@@ -26,7 +26,7 @@ class StoreBridge {
     auto& self = *static_cast<StoreBridge*>(context);
     const py::gil_scoped_acquire gil;
     try {
-      obey_signals();
+      check_signals();
       return call(self.store_);
     } catch (...) {
       self.raised_ = std::current_exception();
@@ -54,7 +54,7 @@ class StoreBridge {
   sennit_store callbacks_{this, set, get};
 };
 
-/// Zero, or nothing, is for the environment to settle.
+/// An argument that is zero or None takes its value from the environment.
 std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int64_t timeout_ms,
                            std::size_t fp8_from, const std::array<Text, 6>& texts) {
   const auto create = [=](const sennit_store* callbacks) {
@@ -168,7 +168,7 @@ Rank::Request dynamic(Rank& self, Address send, std::size_t send_capacity, Addre
   });
 }
 
-/// It takes its turn among the collectives, so that it can apply to one of them alone.
+/// The change is queued in order with the collectives, so that it can apply to one of them alone.
 Rank::Request set_timeout(Rank& self, std::int64_t milliseconds, bool wait) {
   const auto start = [=](sennit_comm* comm, sennit_request** request) {
     comm->submit(request, [=](comm::Backend&) {
@@ -212,7 +212,8 @@ SharedBytes allocate(const Rank& self, std::size_t size) {
   return {member, member->comm.allocate(size), size};
 }
 
-/// Used only through the Rank that it was made from, which is known to be open then.
+/// This is used only through the Rank that made it, which ensures that the communicator is still
+/// open.
 struct RouterHandle {
   detail::Handle<sennit_router, sennit_router_destroy> handle;
 };

@@ -29,7 +29,7 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-/// Asking for no format admits types that have none, such as bfloat16.
+/// Not asking for PyBUF_FORMAT admits types that have no format, such as bfloat16.
 std::uintptr_t address_of(py::handle array) {
   Py_buffer view;
   if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) != 0) {

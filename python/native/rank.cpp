@@ -8,8 +8,9 @@
 namespace sennit::python {
 namespace {
 
-/// What receives get at close(), and all operations if a communicator is dropped without it.
-constexpr std::chrono::seconds kGrace(1);
+/// Receives get this long to finish at close(). All operations do if a communicator is destroyed
+/// without close().
+constexpr std::chrono::seconds kGracePeriod(1);
 
 bool is_inherited(const Rank::Member& member) { return member.comm.get()->owner != getpid(); }
 
@@ -29,7 +30,7 @@ void abort_on_ctrl_c(sennit_comm* comm) {
 
 /// A receive whose message has come may not have been matched with it yet.
 void await_receives(const std::vector<Rank::Request>& requests) {
-  const auto deadline = std::chrono::steady_clock::now() + kGrace;
+  const auto deadline = std::chrono::steady_clock::now() + kGracePeriod;
   for (const Rank::Request& request : requests) {
     const std::chrono::duration<double> left = deadline - std::chrono::steady_clock::now();
     await(request->outcome, left.count());
@@ -57,7 +58,7 @@ Rank::Rank(Comm comm)
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, with buffers still in use.
 Rank::~Rank() {
   if (member_ && is_inherited(*member_)) return;
-  const auto deadline = std::chrono::steady_clock::now() + kGrace;
+  const auto deadline = std::chrono::steady_clock::now() + kGracePeriod;
   leave(std::ranges::any_of(requests_, [&](const Request& request) {
     return request->outcome.wait_until(deadline) != std::future_status::ready;
   }));
@@ -72,7 +73,7 @@ std::shared_ptr<Rank::Member> Rank::member() const {
 }
 
 Rank::Request Rank::run(const Start& start, py::object owners, bool wait) {
-  // The library would wait for these too, but deaf to Ctrl-C.
+  // The library would wait for queued collectives too, but would ignore Ctrl-C meanwhile.
   if (wait && latest_collective_.valid() && !closed_ && !is_inherited(*member_)) {
     await(std::shared_future(latest_collective_));
     latest_collective_ = {};
@@ -81,7 +82,7 @@ Rank::Request Rank::run(const Start& start, py::object owners, bool wait) {
   sennit_request* started = nullptr;
   try {
     const py::gil_scoped_release released;
-    const std::lock_guard turn(self->turn);
+    const std::lock_guard lock(self->call_mutex);
     detail::throw_if_failed(start(self->comm.get(), wait ? nullptr : &started));
   } catch (const Error&) {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
@@ -126,13 +127,13 @@ Rank::Request Rank::keep(Request request) {
   return request;
 }
 
-void Rank::close(std::optional<double> patience) {
+void Rank::close(std::optional<double> timeout) {
   if (std::exchange(closed_, true) || is_inherited(*member_)) return;
   bool finished = false;
   try {
     const std::vector<Request> requests = requests_;  // Other threads run during a wait.
     finished = std::ranges::all_of(requests, [&](const Request& request) {
-      return request->is_receive || await(request->outcome, patience);
+      return request->is_receive || await(request->outcome, timeout);
     });
     if (finished) await_receives(requests);
   } catch (const py::error_already_set&) {

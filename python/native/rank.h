@@ -9,7 +9,7 @@ namespace sennit::python {
 
 /// An operation that may still be running, and the Python objects whose memory it uses.
 struct Pending {
-  /// False if the time ran out. Throws the operation's failure.
+  /// Returns false on a timeout, and throws if the operation failed.
   bool wait(std::optional<double> seconds);
 
   std::shared_future<void> outcome;
@@ -19,21 +19,22 @@ struct Pending {
 };
 
 /// A communicator that any Python thread may call. Call it with the GIL, which guards its members
-/// and is let go for every call that may wait for a peer.
+/// and is released for every call that may wait for a peer.
 class Rank {
  public:
-  /// Null where the caller has waited.
+  /// A request is null if the call was blocking.
   using Request = std::shared_ptr<Pending>;
   using Start = std::function<sennit_status(sennit_comm*, sennit_request**)>;
 
-  /// What calls in other threads, and arrays in its shared memory, keep alive past close().
+  /// This state can outlive close(), since calls in other threads and arrays in shared memory keep
+  /// it alive.
   struct Member {
     explicit Member(Comm joined) : comm(std::move(joined)) {}
 
     Comm comm;
     comm::TagMatcher matcher{*comm.get()};
     /// The library takes one collective call at a time.
-    std::mutex turn;
+    std::mutex call_mutex;
   };
 
   explicit Rank(Comm comm);
@@ -47,8 +48,8 @@ class Rank {
   Request send(const comm::TagMatcher::TaggedMessage& message, py::object owners);
   Request receive(const comm::TagMatcher::TaggedMessage& message, py::object owners);
 
-  /// Lets collectives and sends finish, or aborts if they take longer than `patience` seconds.
-  void close(std::optional<double> patience);
+  /// Lets collectives and sends finish, or aborts if one takes longer than `timeout` seconds.
+  void close(std::optional<double> timeout);
 
   void abort();
 

@@ -54,11 +54,11 @@ py::tuple simulate(const std::string& source, bool is_path,
     const py::gil_scoped_release released;
     const scenario::Scenario scenario = scenario::read_scenario(
         read_document(source, is_path, settings).allowing_plugins(allow_plugins));
-    auto next_look = std::chrono::steady_clock::now() + kSignalInterval;
+    auto next_check = std::chrono::steady_clock::now() + kSignalInterval;
     const auto on_progress = [&](const sim::Progress&) {
-      if (std::chrono::steady_clock::now() < next_look) return;
-      obey_signals();
-      next_look = std::chrono::steady_clock::now() + kSignalInterval;
+      if (std::chrono::steady_clock::now() < next_check) return;
+      check_signals();
+      next_check = std::chrono::steady_clock::now() + kSignalInterval;
     };
     sim::Result result =
         sim::run(scenario.simulation,
@@ -108,8 +108,8 @@ py::tuple plan_optical(std::uintptr_t matrix, int ports, int switches, double re
 void bind_simulation(py::module_& module) {
   module.def("simulate", simulate);
   module.def("plan_optical", plan_optical);
-  module.attr("most_threads") = sim::kMaxThreads;
-  module.def("usual_threads", sim::usual_threads);
+  module.attr("max_threads") = sim::kMaxThreads;
+  module.def("default_threads", sim::default_threads);
   module.def("suggest", [](std::string_view unknown, const std::vector<std::string>& choices) {
     return suggest(unknown, std::vector<std::string_view>(choices.begin(), choices.end()));
   });

@@ -59,7 +59,7 @@ def run(
     `allow_plugins` agrees to run the code of the plug-ins that the scenario names.
     """
     if threads is None:
-        threads = _native.usual_threads()
+        threads = _native.default_threads()
     if isinstance(scenario, Mapping):
         source = _toml(scenario, ())
     elif isinstance(scenario, str | os.PathLike):
@@ -76,7 +76,7 @@ def run(
         os.fsencode(source),
         not isinstance(scenario, Mapping),
         [os.fsencode(f"{key}={_toml(value, (key,))}") for key, value in (settings or {}).items()],
-        whole_number("threads", threads, 1, _native.most_threads),
+        whole_number("threads", threads, 1, _native.max_threads),
         flows,
         allow_plugins,
     )

@@ -27,11 +27,11 @@ void print_to(std::FILE* stream, std::string_view text) {
 
 void print_answer(std::string_view text) { print_to(stdout, text); }
 
-void print_aside(std::string_view text) { print_to(stderr, text); }
+void print_to_stderr(std::string_view text) { print_to(stderr, text); }
 
-void tell(std::string_view line, std::span<const std::string> details) {
-  print_aside(fmt::format("sennit: {}\n", line));
-  for (const std::string& detail : details) print_aside(fmt::format("  {}\n", detail));
+void print_diagnostic(std::string_view line, std::span<const std::string> details) {
+  print_to_stderr(fmt::format("sennit: {}\n", line));
+  for (const std::string& detail : details) print_to_stderr(fmt::format("  {}\n", detail));
 }
 
 void write_outputs(std::initializer_list<std::function<void()>> writers) {
@@ -41,7 +41,7 @@ void write_outputs(std::initializer_list<std::function<void()>> writers) {
     try {
       write();
     } catch (const std::system_error& error) {
-      if (failure) tell(failure->what());
+      if (failure) print_diagnostic(failure->what());
       failure = error;
     }
   }

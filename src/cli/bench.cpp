@@ -42,7 +42,7 @@ class BenchReport {
     heading_ += fmt::format("#{:>11}{:>14}{:26}{}{}\n", "(B)", "(elements)", "", kUnits, kUnits);
   }
 
-  void add_row(const comm::Call& call, BenchMeasurement apart, BenchMeasurement in_place) {
+  void add_row(const comm::Call& call, BenchMeasurement out_of_place, BenchMeasurement in_place) {
     const std::string_view reduction = reduces(call.operation) ? name(call.reduction) : "none";
     const int root = has_root(call.operation) ? call.root : -1;
     nlohmann::ordered_json row = {{"size", bench_bytes(call, ranks_)},
@@ -54,13 +54,13 @@ class BenchReport {
                                   {"precision", call.fp8 ? "fp8" : "native"}};
     std::string line = fmt::format("{:12}{:14}{:>10}{:>8}{:8}", bench_bytes(call, ranks_),
                                    call.count, name(call.type), reduction, root);
-    line += add_figures(call, apart, row["out_of_place"]);
+    line += add_figures(call, out_of_place, row["out_of_place"]);
     line += add_figures(call, in_place, row["in_place"]);
     json_["rows"].push_back(std::move(row));
     print(std::exchange(heading_, {}) + line + "\n");
   }
 
-  /// What rank 0 saw of the network, if it used one.
+  /// Adds rank 0's network counters and paths, if it used a network.
   void add_network(const sennit_counters& counters, std::span<const sennit_path> paths) {
     if (paths.empty()) return;
     json_["datagrams"] = {{"garbage", counters.garbage},
@@ -161,9 +161,9 @@ ExitStatus run_bench_rank(const sennit_config& config, const BenchFlags& flags,
     const BenchPlan plan = plan_bench(flags, settings);
     BenchRank rank(comm, flags, plan);
     for (const comm::Call& call : plan.calls) {
-      const BenchMeasurement apart = rank.measure(call, false);
+      const BenchMeasurement out_of_place = rank.measure(call, false);
       const BenchMeasurement in_place = rank.measure(call, true);
-      if (report != nullptr) report->add_row(call, apart, in_place);
+      if (report != nullptr) report->add_row(call, out_of_place, in_place);
     }
     if (report != nullptr) report->add_network(comm.counters(), comm.paths());
   } catch (const sennit::Error& error) {
@@ -193,7 +193,7 @@ class ChildRanks {
     try {
       if (getppid() == parent) _exit(static_cast<int>(run_bench_rank(config, flags, nullptr)));
     } catch (const std::exception& error) {
-      // Rank 0 meets, and reports, every failure but those of this process alone.
+      // Rank 0 sees and reports every failure, except those that are local to this process.
       const auto* failure = dynamic_cast<const sennit::Error*>(&error);
       const bool local = failure != nullptr ? failure->status() == SENNIT_SYSTEM_ERROR
                                             : dynamic_cast<const InputError*>(&error) == nullptr;

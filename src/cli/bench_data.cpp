@@ -14,7 +14,7 @@ using comm::Operation;
 using comm::Reduction;
 using comm::Type;
 
-/// A prime, so that a slice at the wrong offset shows.
+/// The period is prime, so that a slice at the wrong offset is caught.
 constexpr std::size_t kPeriod = 4099;
 
 /// Sums and products stay below 128 for any number of ranks.
@@ -87,29 +87,29 @@ BenchData::BenchData(Type type, Reduction reduction, int rank, int ranks)
   }
 }
 
-void BenchData::fill_input(const comm::Call& call, std::byte* input, int turn) const {
+void BenchData::fill_input(const comm::Call& call, std::byte* input, int shift) const {
   const std::size_t width = size_of(type_);
   const comm::Extent extent = extents_of(call, rank_, static_cast<int>(inputs_.size())).send;
-  for_each_stretch(extent.offset / width + turn, extent.size / width,
+  for_each_stretch(extent.offset / width + shift, extent.size / width,
                    [&](std::size_t done, std::size_t place, std::size_t length) {
                      std::memcpy(input + done * width, &inputs_[rank_][place * width],
                                  length * width);
                    });
 }
 
-std::int64_t BenchData::count_wrong(const comm::Call& call, int turn) const {
+std::int64_t BenchData::count_wrong(const comm::Call& call, int shift) const {
   const std::size_t width = size_of(type_);
   const comm::Extent extent = extents_of(call, rank_, static_cast<int>(inputs_.size())).recv;
   if (extent.size == 0) return 0;
   if (extent.size == call.count * width) {
     const Period& expected = reduces(call.operation) ? reduced_ : inputs_[call.root];
-    return count_wrong(call, call.recv, call.count, expected, extent.offset / width + turn);
+    return count_wrong(call, call.recv, call.count, expected, extent.offset / width + shift);
   }
   std::int64_t wrong = 0;
   for (std::size_t from = 0; from < inputs_.size(); ++from) {
     const std::size_t slice = call.operation == Operation::kAllToAll ? rank_ : from;
     wrong += count_wrong(call, call.recv + from * call.count * width, call.count, inputs_[from],
-                         slice * call.count + turn);
+                         slice * call.count + shift);
   }
   return wrong;
 }

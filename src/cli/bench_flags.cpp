@@ -17,7 +17,7 @@ namespace {
 
 using comm::Operation;
 
-// In the order of the C API's numbers.
+// These are in the order of the C API's constants.
 constexpr std::array<std::string_view, 3> kBenchPrecisions = {"default", "native", "fp8"};
 constexpr std::array<std::string_view, 2> kBenchBuffers = {"ordinary", "shared"};
 
@@ -31,7 +31,7 @@ constexpr auto kOtherSpellings =
                                                                   {"float64", "double"},
                                                                   {"mean", "avg"}});
 
-constexpr Bytes kLargestBench = 1024_GiB;
+constexpr Bytes kMaxBenchSize = 1024_GiB;
 
 /// Lets "all_reduce" and "alltoall", as nccl-tests spells them, match our names.
 std::string without_dashes(std::string_view text) {
@@ -76,7 +76,7 @@ Operation bench_operation(std::string_view text) {
 Bytes parse_bench_size(const std::string& text) {
   const bool binary = text.find_last_of("KMGkmg") == text.size() - 1;
   const Bytes size = parse_bytes(to_number(text) ? text + "B" : binary ? text + "iB" : text);
-  if (size > kLargestBench) throw InputError("is too large");
+  if (size > kMaxBenchSize) throw InputError("is too large");
   return size;
 }
 
@@ -86,11 +86,11 @@ Bytes bench_size(std::string_view flag, const std::string& text) {
 
 std::vector<Bytes> bench_sizes(const BenchFlags& flags) {
   constexpr std::size_t kMaxSizes = 100'000;
-  Bytes largest = flags.largest ? bench_size("-e", *flags.largest) : 32_MiB;
-  const Bytes smallest =
-      flags.smallest ? bench_size("-b", *flags.smallest) : std::min<Bytes>(8, largest);
-  if (!flags.largest) largest = std::max(largest, smallest);
-  if (smallest > largest) throw InputError("the smallest size (-b) is above the largest (-e)");
+  Bytes max_bytes = flags.max_bytes ? bench_size("-e", *flags.max_bytes) : 32_MiB;
+  const Bytes min_bytes =
+      flags.min_bytes ? bench_size("-b", *flags.min_bytes) : std::min<Bytes>(8, max_bytes);
+  if (!flags.max_bytes) max_bytes = std::max(max_bytes, min_bytes);
+  if (min_bytes > max_bytes) throw InputError("the smallest size (-b) is above the largest (-e)");
   if (flags.step && flags.factor > 1) {
     throw InputError("give a step (-i) or a factor (-f), but not both");
   }
@@ -98,7 +98,7 @@ std::vector<Bytes> bench_sizes(const BenchFlags& flags) {
   if (flags.step && step == 0) throw InputError("the step (-i) must be more than 0");
 
   std::vector<Bytes> sizes;
-  for (Bytes size = smallest; size <= largest;) {
+  for (Bytes size = min_bytes; size <= max_bytes;) {
     if (sizes.size() == kMaxSizes) {
       throw InputError("that is too many sizes; take a larger step (-i)");
     }
@@ -125,8 +125,8 @@ void BenchFlags::add_to(Command& command) {
       "all-reduce, reduce-scatter, all-gather, all-to-all, broadcast, reduce, gather or scatter");
   command.option("--ranks", ranks, 1, comm::shm::kMaxRanks,
                  "Ranks to start (default: a launcher's, or else 2)");
-  command.option("-b,--minbytes", smallest, "The smallest size (default 8)");
-  command.option("-e,--maxbytes", largest, "The largest size (default 32M)");
+  command.option("-b,--minbytes", min_bytes, "The smallest size (default 8)");
+  command.option("-e,--maxbytes", max_bytes, "The largest size (default 32M)");
   command.option("-f,--stepfactor", factor, 1, 1 << 20, "The factor between sizes (default 2)");
   command.option("-i,--stepbytes", step, "The step between sizes, in place of a factor");
   command.option("-n,--iters", iterations, 1, 1'000'000'000, "Timed iterations (default 20)");

@@ -13,8 +13,8 @@ namespace sennit::cli {
 struct BenchFlags {
   std::string operation;
   std::int64_t ranks = 0;
-  std::optional<std::string> smallest;
-  std::optional<std::string> largest;
+  std::optional<std::string> min_bytes;
+  std::optional<std::string> max_bytes;
   std::optional<std::string> step;
   std::int64_t factor = 0;
   std::int64_t iterations = 20;
@@ -41,7 +41,7 @@ struct BenchFlags {
 struct BenchPlan {
   sennit_options options;
   bool shared_buffers;
-  /// A row of the table each, without buffers.
+  /// There is one call for each row of the table. Their buffers are not set.
   std::vector<comm::Call> calls;
 };
 

@@ -48,9 +48,9 @@ BenchMeasurement BenchRank::measure(const comm::Call& shape, bool in_place) {
 
   BenchMeasurement own{};
   for (std::int64_t iteration = 0; iteration < flags_.warm_up + flags_.iterations; ++iteration) {
-    const auto turn = static_cast<int>(iteration);
+    const auto shift = static_cast<int>(iteration);
     for (const auto& [first, second] : buffers_) {
-      data.fill_input(shape, first + extents.send.offset, turn);
+      data.fill_input(shape, first + extents.send.offset, shift);
     }
     if (flags_.blocking != 0) comm_.barrier();
     const double seconds = time_of(calls);
@@ -58,7 +58,7 @@ BenchMeasurement BenchRank::measure(const comm::Call& shape, bool in_place) {
     if (iteration >= flags_.checked) continue;
     // On a shared core, checking would take time from a rank that is still being timed.
     if (flags_.blocking != 0) comm_.barrier();
-    for (const comm::Call& call : calls) own.wrong += data.count_wrong(call, turn);
+    for (const comm::Call& call : calls) own.wrong += data.count_wrong(call, shift);
   }
   own.seconds /= static_cast<double>(flags_.iterations * flags_.aggregated);
   return over_all_ranks(own);

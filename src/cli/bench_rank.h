@@ -11,9 +11,9 @@
 namespace sennit::cli {
 
 struct BenchMeasurement {
-  /// Of one call.
+  /// The mean time of one call.
   double seconds;
-  /// Elements, over all ranks and checked iterations.
+  /// The wrong elements, summed over all ranks and checked iterations.
   std::int64_t wrong;
 };
 
@@ -22,8 +22,8 @@ class BenchRank {
  public:
   BenchRank(const Comm& comm, const BenchFlags& flags, const BenchPlan& plan);
 
-  /// Collective. Input is rewritten before each call, since input that never changes stays in its
-  /// readers' caches and flatters the result.
+  /// All ranks must call this together. Input is rewritten before each call, since input that never
+  /// changes stays in its readers' caches and flatters the result.
   BenchMeasurement measure(const comm::Call& shape, bool in_place);
 
  private:
@@ -37,11 +37,11 @@ class BenchRank {
   const BenchPlan& plan_;
   std::vector<std::vector<std::byte>> ordinary_buffers_;
   std::vector<Comm::Buffer> shared_buffers_;
-  /// A pair for each aggregated call.
+  /// There are two buffers for each aggregated call.
   std::vector<std::pair<std::byte*, std::byte*>> buffers_;
 };
 
-/// The whole array, as nccl-tests counts it.
+/// Returns the size of the whole array, as nccl-tests counts it.
 std::size_t bench_bytes(const comm::Call& call, int ranks);
 
 }  // namespace sennit::cli

@@ -15,18 +15,18 @@
 namespace sennit::cli {
 namespace {
 
-ExitStatus complain(ExitStatus status, const char* message) {
+ExitStatus fail_with(ExitStatus status, const char* message) {
   std::fprintf(stderr, "sennit: %s\n", message);
   return status;
 }
 
 ExitStatus finish(ExitStatus status) {
   return finish_answer() ? status
-                         : complain(ExitStatus::kFailed, "cannot write to standard output");
+                         : fail_with(ExitStatus::kFailed, "cannot write to standard output");
 }
 
-/// What the command line holds that no command took, and how to mend it.
-std::string complaint_of_extras(const CLI::App& program) {
+/// Describes an argument that no command accepted, and says how to fix it.
+std::string describe_extra_argument(const CLI::App& program) {
   const CLI::App* chosen = &program;
   std::string name = "sennit";
   while (!chosen->get_subcommands().empty()) {
@@ -44,18 +44,19 @@ std::string complaint_of_extras(const CLI::App& program) {
       !early.empty() && extra.starts_with('-') && chosen != &program) {
     return fmt::format("\"{}\" stands before the command; write it after `{}`", extra, name);
   }
-  std::string mend = fmt::format("see `{} --help`", name);
-  if (extra.starts_with("--vary")) mend = "use `sennit compare` or `sennit sweep`";
+  std::string hint = fmt::format("see `{} --help`", name);
+  if (extra.starts_with("--vary")) hint = "use `sennit compare` or `sennit sweep`";
   if (const CLI::Option* set = chosen->get_option_no_throw("--set")) {
     for (const std::string& setting : set->results()) {
       if (setting.find('=') == setting.npos)
-        mend = fmt::format("write --set {}={}", setting, extra);
+        hint = fmt::format("write --set {}={}", setting, extra);
     }
   }
-  return fmt::format("`{}` does not take \"{}\"; {}", name, extra, mend);
+  return fmt::format("`{}` does not take \"{}\"; {}", name, extra, hint);
 }
 
-/// In reverse, as CLI11 wants them. `sennit help run` is `sennit run --help`.
+/// Returns the arguments in reverse, as CLI11 wants them. `sennit help run` becomes `sennit run
+/// --help`.
 std::vector<std::string> arguments_of(int argc, const char* const* argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (!arguments.empty() && arguments.front() == "help") {
@@ -96,14 +97,14 @@ void Command::option(const std::string& name, std::vector<std::string>& values,
   app_->add_option(name, values, help)->allow_extra_args(false);
 }
 
-void Command::option(const std::string& name, std::int64_t& value, std::int64_t least,
-                     std::int64_t most, const std::string& help) {
+void Command::option(const std::string& name, std::int64_t& value, std::int64_t min,
+                     std::int64_t max, const std::string& help) {
   const auto store = [=, &value](const std::string& text) {
     const std::optional<std::int64_t> number = to_integer(text);
-    if (!number || *number < least || *number > most) {
-      if (least == most) throw InputError(fmt::format("{} {} is refused. {}", name, text, help));
+    if (!number || *number < min || *number > max) {
+      if (min == max) throw InputError(fmt::format("{} {} is refused. {}", name, text, help));
       throw InputError(
-          fmt::format("{} {}: write a whole number from {} to {}", name, text, least, most));
+          fmt::format("{} {}: write a whole number from {} to {}", name, text, min, max));
     }
     value = *number;
   };
@@ -137,15 +138,15 @@ ExitStatus Command::run_program(int argc, const char* const* argv, void (*add_co
     }
     return finish(chosen());
   } catch (const CLI::ExtrasError&) {
-    return complain(ExitStatus::kBadInput, complaint_of_extras(app).c_str());
+    return fail_with(ExitStatus::kBadInput, describe_extra_argument(app).c_str());
   } catch (const CLI::ParseError& error) {
     return finish(app.exit(error) == 0 ? ExitStatus::kDone : ExitStatus::kBadInput);
   } catch (const InputError& error) {
-    return complain(ExitStatus::kBadInput, error.what());
+    return fail_with(ExitStatus::kBadInput, error.what());
   } catch (const std::bad_alloc&) {
-    return complain(ExitStatus::kFailed, "out of memory");
+    return fail_with(ExitStatus::kFailed, "out of memory");
   } catch (const std::exception& error) {
-    return complain(ExitStatus::kFailed, error.what());
+    return fail_with(ExitStatus::kFailed, error.what());
   }
 }
 

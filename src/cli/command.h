@@ -15,8 +15,9 @@ namespace sennit::cli {
 
 enum class ExitStatus { kDone = 0, kFailed = 1, kBadInput = 2, kUnfinished = 3 };
 
-/// One command's arguments. A thin face over CLI11, whose header is too slow to compile once for
-/// every command. A name without dashes is positional. Targets must outlive the parse.
+/// One command's arguments. This is a thin wrapper over CLI11, whose header is too slow to compile
+/// once for every command. A name without dashes is positional. The variables that receive values
+/// must outlive the parse.
 class Command {
  public:
   using Action = std::function<ExitStatus()>;
@@ -32,9 +33,9 @@ class Command {
   void option(const std::string& name, std::string& value, const std::string& help);
   void option(const std::string& name, std::optional<std::string>& value, const std::string& help);
   void option(const std::string& name, std::vector<std::string>& values, const std::string& help);
-  void option(const std::string& name, std::int64_t& value, std::int64_t least, std::int64_t most,
+  void option(const std::string& name, std::int64_t& value, std::int64_t min, std::int64_t max,
               const std::string& help);
-  /// Any number of words, after the other positional arguments.
+  /// Takes any number of words, after the other positional arguments.
   void positionals(const std::string& name, std::vector<std::string>& values,
                    const std::string& help);
   void flag(const std::string& name, bool& value, const std::string& help);

@@ -22,8 +22,8 @@ struct CompareArguments {
   std::int64_t threads = usable_cores();
 };
 
-/// Returns whether all finished.
-bool tell_of_trouble(const study::Comparison& comparison) {
+/// Prints each design's warnings and what it was left waiting for. Returns whether all finished.
+bool report_problems(const study::Comparison& comparison) {
   bool all_finished = true;
   for (const study::Design& design : comparison.designs) {
     for (const std::string& warning : design.result.warnings) {
@@ -31,7 +31,7 @@ bool tell_of_trouble(const study::Comparison& comparison) {
     }
     if (design.result.status == sim::Status::kComplete) continue;
     all_finished = false;
-    tell(design.name + " did not finish:", design.result.waiting);
+    print_diagnostic(design.name + " did not finish:", design.result.waiting);
   }
   return all_finished;
 }
@@ -55,7 +55,7 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
     options.keep_samples = page.is_wanted();
     run_comparison(comparison, options);
   }
-  const bool all_finished = tell_of_trouble(comparison);
+  const bool all_finished = report_problems(comparison);
   if (arguments.first.json != "-") print_answer(report::summarize(comparison));
   page.write_beside(json, comparison);
   return all_finished ? ExitStatus::kDone : ExitStatus::kUnfinished;

@@ -30,7 +30,7 @@ ExitStatus price_failures(const GoodputArguments& arguments) {
 
   run_goodput(goodput, with_progress(arguments.threads, "runs"));
   print_warnings(goodput.healthy.warnings);
-  if (!goodput.run) tell("the healthy job did not finish:", goodput.healthy.waiting);
+  if (!goodput.run) print_diagnostic("the healthy job did not finish:", goodput.healthy.waiting);
   if (arguments.scenario.json != "-") print_answer(report::summarize(goodput));
   page.write_beside(json, goodput);
   return goodput.run ? ExitStatus::kDone : ExitStatus::kUnfinished;

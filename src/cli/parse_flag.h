@@ -9,7 +9,7 @@
 
 namespace sennit::cli {
 
-/// Puts a flag and its value in front of what `parse` has against it.
+/// Runs `parse`, and prefixes any error that it throws with the flag and its value.
 template <class Parse>
 auto parse_flag(std::string_view flag, const std::string& text, Parse parse) {
   try {

@@ -17,54 +17,55 @@
 namespace sennit::cli {
 namespace {
 
-using Flag = std::optional<std::string>;
+using OptionalText = std::optional<std::string>;
 
 constexpr double kMaxSiteGpus = 1e8;
 
 struct DciArguments {
-  [[nodiscard]] bool states_a_site() const {
+  [[nodiscard]] bool has_site_flags() const {
     return gpus > 0 || megawatts || nic_rate || oversubscription || port_rate || distance || fibre;
   }
-  [[nodiscard]] bool steers_a_search() const {
+  [[nodiscard]] bool has_search_flags() const {
     return efficiency || !settings.empty() || allow_plugins || threads > 0;
   }
 
   // To size by arithmetic.
   std::int64_t gpus = 0;
-  Flag megawatts;
-  Flag nic_rate;
-  Flag oversubscription;
-  Flag port_rate;
-  Flag distance;
-  Flag fibre;
+  OptionalText megawatts;
+  OptionalText nic_rate;
+  OptionalText oversubscription;
+  OptionalText port_rate;
+  OptionalText distance;
+  OptionalText fibre;
 
   // To search by simulation.
-  Flag scenario;
+  OptionalText scenario;
   std::vector<std::string> settings;
   bool allow_plugins = false;
-  Flag efficiency;
+  OptionalText efficiency;
   std::int64_t threads = 0;
 
-  Flag optics;
+  OptionalText optics;
   bool print_optics = false;
-  Flag json;
-  Flag report;
+  OptionalText json;
+  OptionalText report;
 };
 
-const std::string& needed(std::string_view name, const Flag& flag, std::string_view example) {
+const std::string& required(std::string_view name, const OptionalText& flag,
+                            std::string_view example) {
   if (flag) return *flag;
   throw InputError(fmt::format("{0} is missing; add {0} {1}, or name a scenario", name, example));
 }
 
-auto number_within(double least, double most) {
+auto number_within(double min, double max) {
   return [=](std::string_view text) {
-    const double number = to_number(text).value_or(least - 1);
-    if (number >= least && number <= most) return number;
-    throw InputError(fmt::format("is not a number from {:g} to {:g}", least, most));
+    const double number = to_number(text).value_or(min - 1);
+    if (number >= min && number <= max) return number;
+    throw InputError(fmt::format("is not a number from {:g} to {:g}", min, max));
   };
 }
 
-/// "4" or "4:1".
+/// Accepts "4" or "4:1".
 double parse_ratio(std::string_view text) {
   if (text.ends_with(":1")) text.remove_suffix(2);
   return number_within(0.01, 1e6)(text);
@@ -86,7 +87,7 @@ study::DciDemand read_demand(const DciArguments& arguments, const scenario::Opti
   }
   study::DciDemand demand{
       .gpus = arguments.gpus,
-      .nic_rate = parse_flag("--nic-rate", needed("--nic-rate", arguments.nic_rate, "400Gbps"),
+      .nic_rate = parse_flag("--nic-rate", required("--nic-rate", arguments.nic_rate, "400Gbps"),
                              parse_port_rate)};
   if (arguments.megawatts) {
     const double each = 1 / assumed.gpus_per_megawatt;
@@ -97,7 +98,7 @@ study::DciDemand read_demand(const DciArguments& arguments, const scenario::Opti
   return demand;
 }
 
-/// Made before the search, so that a bad name is told at once.
+/// The outputs are opened before the search, so that a bad file name is reported at once.
 class DciOutputs {
  public:
   DciOutputs(const DciArguments& arguments, const scenario::Optics& assumed,
@@ -121,7 +122,7 @@ class DciOutputs {
 };
 
 ExitStatus size_by_arithmetic(const DciArguments& arguments) {
-  if (arguments.steers_a_search()) {
+  if (arguments.has_search_flags()) {
     throw InputError("--efficiency, --set and --threads need a scenario to simulate; name one");
   }
   const scenario::Optics assumed = scenario::read_optics(arguments.optics);
@@ -129,7 +130,7 @@ ExitStatus size_by_arithmetic(const DciArguments& arguments) {
   study::DciLinks links{
       .port_rate =
           parse_flag("--port-rate", arguments.port_rate.value_or("800Gbps"), parse_port_rate),
-      .route = {parse_flag("--distance", needed("--distance", arguments.distance, "100km"),
+      .route = {parse_flag("--distance", required("--distance", arguments.distance, "100km"),
                            parse_cable_length),
                 parse_flag("--fibre", arguments.fibre.value_or("standard"), parse_fibre)}};
   links.ports = demand.ports(
@@ -140,7 +141,7 @@ ExitStatus size_by_arithmetic(const DciArguments& arguments) {
 }
 
 ExitStatus size_by_simulation(const DciArguments& arguments) {
-  if (arguments.states_a_site()) {
+  if (arguments.has_site_flags()) {
     throw InputError(
         "the scenario states the GPUs, rates and fibre, so remove those flags; change it with "
         "--set, as in --set sites.distance=500km");
@@ -154,7 +155,9 @@ ExitStatus size_by_simulation(const DciArguments& arguments) {
   print_warnings(search.scenario.findings.warnings);
   const std::int64_t threads = arguments.threads > 0 ? arguments.threads : usable_cores();
   run_port_search(search, with_progress(threads, "runs at most"));
-  for (const std::string& line : search.single_site_result.waiting) tell("in one site, " + line);
+  for (const std::string& line : search.single_site_result.waiting) {
+    print_diagnostic("in one site, " + line);
+  }
   outputs.give(search);
   return !search.trials.empty() && search.trials.back().time ? ExitStatus::kDone
                                                              : ExitStatus::kUnfinished;
@@ -164,11 +167,11 @@ ExitStatus answer_dci(const DciArguments& arguments) {
   if (!arguments.print_optics) {
     return arguments.scenario ? size_by_simulation(arguments) : size_by_arithmetic(arguments);
   }
-  if (arguments.states_a_site() || arguments.steers_a_search() || arguments.scenario ||
+  if (arguments.has_site_flags() || arguments.has_search_flags() || arguments.scenario ||
       arguments.optics || arguments.json || arguments.report) {
     throw InputError("--print-optics prints the built-in data and no more; give it alone");
   }
-  print_answer(scenario::usual_optics_file());
+  print_answer(scenario::default_optics_file());
   return ExitStatus::kDone;
 }
 

@@ -34,7 +34,7 @@ double parse_share(std::string_view text) {
 }
 
 ExitStatus answer_headroom(const HeadroomArguments& arguments) {
-  const fabric::HeadroomQuestion question{
+  const fabric::HeadroomInputs inputs{
       .rate = parse_flag("--rate", arguments.rate, parse_port_rate),
       .metres = parse_flag("--distance", arguments.distance, parse_cable_length),
       .port_mtu = parse_flag("--port-mtu", arguments.port_mtu, parse_packet_size),
@@ -43,18 +43,17 @@ ExitStatus answer_headroom(const HeadroomArguments& arguments) {
       .small_packet_share = parse_flag("--small-packets", arguments.small_packets, parse_share)};
   std::optional<OutputFile> json;
   if (arguments.json) json.emplace(*arguments.json);
-  const fabric::HeadroomPlan plan = plan_headroom(question);
+  const fabric::HeadroomPlan plan = plan_headroom(inputs);
   if (arguments.json != "-") {
     print_answer(fmt::format(
         "{} bytes of headroom (xoff) for each lossless class on a {} port with {:g} m of cable\n"
         "xon is {} bytes. The cable itself holds {} bytes, there and back.\n"
         "By SONiC's model for NVIDIA switches: cells of {} B, MTUs of {} B (port) and {} B "
         "(lossless), {:g}% small packets.\n",
-        plan.xoff, format_bandwidth(question.rate), question.metres, plan.xon, plan.in_cable,
-        question.cell, question.port_mtu, question.lossless_mtu,
-        question.small_packet_share * 100));
+        plan.xoff, format_bandwidth(inputs.rate), inputs.metres, plan.xon, plan.in_cable,
+        inputs.cell, inputs.port_mtu, inputs.lossless_mtu, inputs.small_packet_share * 100));
   }
-  if (json) json->save(report::to_json(question, plan));
+  if (json) json->save(report::to_json(inputs, plan));
   return ExitStatus::kDone;
 }
 

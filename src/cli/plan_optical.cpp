@@ -41,7 +41,7 @@ struct OpticalRun {
   optical::Problem problem;
   optical::Options options;
   std::vector<std::string> labels;
-  /// If there is one, amounts were bytes and times are seconds.
+  /// If a rate is given, the matrix was in bytes and times are in seconds.
   std::optional<Bandwidth> rate;
   optical::Plan plan;
 };
@@ -104,7 +104,7 @@ OpticalRun read_optical_problem(const OpticalArguments& arguments) {
 
   MatrixFile matrix = read_matrix(TextFile::read(arguments.matrix), optical::kMaxPorts,
                                   run.rate ? PlainAmounts::kBytes : PlainAmounts::kAnyUnit);
-  for (const std::string& warning : matrix.warnings) tell(warning);
+  for (const std::string& warning : matrix.warnings) print_diagnostic(warning);
   if (matrix.has_sizes && !run.rate) {
     throw InputError({arguments.matrix}, "is in bytes; give a circuit's rate, as --rate 400Gbps");
   }
@@ -145,7 +145,7 @@ std::string describe_time(const OpticalRun& run, double time) {
   return format_duration(std::chrono::round<Duration>(std::chrono::duration<double>(time)));
 }
 
-/// The first few, which is all that a line of a terminal holds.
+/// Lists only the first few circuits, to fit one line of a terminal.
 std::string describe_circuits(const OpticalRun& run, const optical::Slot& slot) {
   constexpr int kShown = 8;
   const auto name = [&](int port) {
@@ -190,7 +190,7 @@ void warn_if_slow(const OpticalRun& run) {
   const std::int64_t demands = std::ssize(run.problem.demands);
   const bool is_eclipse = run.options.algorithm == optical::Algorithm::kEclipse;
   if (demands < (is_eclipse ? 10'000 : 300'000)) return;
-  tell(fmt::format("scheduling {} may take minutes", format_count(demands, "demand")));
+  print_diagnostic(fmt::format("scheduling {} may take minutes", format_count(demands, "demand")));
 }
 
 ExitStatus plan_optical(const OpticalArguments& arguments) {

@@ -16,7 +16,7 @@ constexpr const char* kClearLine = "\r\x1b[K";
 ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressLine::~ProgressLine() {
-  if (needs_clearing_) print_aside(kClearLine);
+  if (needs_clearing_) print_to_stderr(kClearLine);
 }
 
 void ProgressLine::show(const sim::Progress& progress) {
@@ -28,8 +28,9 @@ void ProgressLine::show(double fraction, const std::function<std::string()>& sta
   if (now < next_) return;
   next_ = now + (on_terminal_ ? 250ms : 10s);
   needs_clearing_ = on_terminal_;
-  print_aside(fmt::format("{}sennit: {:.0f}% done, {} in {} s{}", on_terminal_ ? kClearLine : "",
-                          fraction * 100, state(), (now - start_) / 1s, on_terminal_ ? "" : "\n"));
+  print_to_stderr(fmt::format("{}sennit: {:.0f}% done, {} in {} s{}",
+                              on_terminal_ ? kClearLine : "", fraction * 100, state(),
+                              (now - start_) / 1s, on_terminal_ ? "" : "\n"));
 }
 
 }  // namespace sennit::cli

@@ -31,7 +31,7 @@ inline void refuse_collisions(FlaggedOutput output, std::initializer_list<Flagge
   }
 }
 
-/// For write_outputs(). Both arguments outlive it.
+/// Returns a writer for write_outputs(). Both arguments must outlive it.
 inline std::function<void()> saving(std::optional<OutputFile>& file, std::string_view text) {
   return [&file, text] {
     if (file) file->save(text);
@@ -43,7 +43,8 @@ inline void add_report_option(Command& command, std::optional<std::string>& path
                  "Write a page of charts, which opens offline, to this HTML file");
 }
 
-/// What --report names, if anything. Make it before a long run, so that a bad name is told at once.
+/// The file that --report names, if any. Create it before a long run, so that a bad name is
+/// reported at once.
 class ReportFile {
  public:
   ReportFile(const std::optional<std::string>& path, std::span<const std::filesystem::path> inputs,
@@ -54,20 +55,20 @@ class ReportFile {
     const std::string ending =
         lower_case(std::filesystem::path(path.value_or("")).extension().string());
     if (!ending.empty() && !ending.starts_with(".htm")) {
-      tell(fmt::format("warning: {} will hold HTML, so a browser needs .html", *path));
+      print_diagnostic(fmt::format("warning: {} will hold HTML, so a browser needs .html", *path));
     }
   }
 
   [[nodiscard]] bool is_wanted() const { return file_.has_value(); }
 
-  /// Takes what report::to_html() does.
+  /// Takes the same arguments as report::to_html().
   template <class... Subject>
   void write(const Subject&... subject) {
     if (!file_) return;
     file_->save(report::to_html(subject...));
   }
 
-  /// With `json`, if that is wanted, for a subject that has both forms.
+  /// Writes the subject both as a page and to `json`, each only if it was asked for.
   template <class Subject>
   void write_beside(std::optional<OutputFile>& json, const Subject& subject) {
     const auto write_json = [&] {

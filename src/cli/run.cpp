@@ -26,7 +26,7 @@ struct RunArguments {
   std::optional<std::string> report;
   std::optional<std::string> timeline;
   std::optional<std::string> timeline_ranks;
-  std::int64_t threads = sim::usual_threads();
+  std::int64_t threads = sim::default_threads();
 };
 
 sim::Result simulate(const sim::Simulation& simulation, const RunArguments& arguments,
@@ -41,10 +41,11 @@ sim::Result simulate(const sim::Simulation& simulation, const RunArguments& argu
 }
 
 void explain_early_end(const sim::Result& result) {
-  tell(fmt::format("the work {} at {}:",
-                   result.status == sim::Status::kStalled ? "stalled" : "ran past its time limit",
-                   format_duration(result.time)),
-       result.waiting);
+  print_diagnostic(
+      fmt::format("the work {} at {}:",
+                  result.status == sim::Status::kStalled ? "stalled" : "ran past its time limit",
+                  format_duration(result.time)),
+      result.waiting);
 }
 
 ExitStatus run_scenario(const RunArguments& arguments) {
@@ -68,15 +69,15 @@ ExitStatus run_scenario(const RunArguments& arguments) {
   print_warnings(warnings);
   if (const auto memory = static_cast<Bytes>(estimate_memory(scenario.simulation));
       memory > 1_GiB) {
-    tell(fmt::format("this run will take about {:.0f} GB of memory",
-                     static_cast<double>(memory) / 1e9));
+    print_diagnostic(fmt::format("this run will take about {:.0f} GB of memory",
+                                 static_cast<double>(memory) / 1e9));
   }
 
   sim::Result result = simulate(scenario.simulation, arguments, watched);
   print_warnings(result.warnings);
   result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
 
-  // The summary goes first, so that a full disk does not cost the whole answer.
+  // The summary is printed first, so that the user still gets it if the disk is full.
   if (arguments.scenario.json != "-" && arguments.flows != "-" && arguments.timeline != "-") {
     print_answer(report::summarize(result));
   }
@@ -115,7 +116,7 @@ void add_run_command(Command program) {
                  "Each job's ranks to trace, as 0-7,64. Default: eight, evenly spread");
   command.option("--threads", arguments->threads, 1, sim::kMaxThreads,
                  fmt::format("Default: one a core, up to {}. The result is the same on any number",
-                             sim::kMaxThreadsUnasked));
+                             sim::kMaxDefaultThreads));
   command.on_run([arguments] { return run_scenario(*arguments); });
 }
 

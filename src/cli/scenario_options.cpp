@@ -16,7 +16,7 @@ scenario::Document ScenarioOptions::load() const {
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) tell("warning: " + warning);
+  for (const std::string& warning : warnings) print_diagnostic("warning: " + warning);
 }
 
 }  // namespace sennit::cli

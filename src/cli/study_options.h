@@ -31,7 +31,8 @@ inline void add_threads_option(Command& command, std::int64_t& threads) {
                  "How many cores to use. Default: all. The result is the same on any number");
 }
 
-/// `things` are what is being counted. The line is cleared when the options go.
+/// `things` names what is being counted. The progress line is cleared when the options are
+/// destroyed.
 inline study::BatchOptions with_progress(std::int64_t threads, std::string_view things) {
   const auto line = std::make_shared<ProgressLine>();
   return {static_cast<int>(threads), [line, things](double done, std::int64_t total) {

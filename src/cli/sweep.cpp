@@ -18,7 +18,7 @@
 namespace sennit::cli {
 namespace {
 
-constexpr std::size_t kMaxRemarks = 10;
+constexpr std::size_t kMaxWarnings = 10;
 
 struct SweepArguments {
   ScenarioOptions scenario;
@@ -26,10 +26,10 @@ struct SweepArguments {
   std::string out;
   std::optional<std::string> shard;
   std::optional<std::string> report;
-  std::int64_t threads = 0;  // Not given.
+  std::int64_t threads = 0;  // It is 0 if the flag is not given.
 };
 
-/// Shard N is shard 0, so that an array may count from either.
+/// Shard N is the same as shard 0, so that a job array may count from 0 or from 1.
 study::Shard parse_shard(const std::string& text) {
   const std::vector<std::string_view> parts = split(text, '/');
   const std::optional<std::int64_t> index = to_integer(parts.front());
@@ -50,31 +50,32 @@ int cores_for_sweep(const SweepArguments& arguments, const study::Ranks* ranks) 
   return std::clamp(in_machine / ranks->size_on_this_machine(), 1, usable_cores());
 }
 
-/// Prints each remark once, for the first point that has it.
-class Remarks {
+/// Prints each warning once, for the first point that has it.
+class SweepWarnings {
  public:
-  void make(std::int64_t point, const std::string& text) {
-    if (!made_.insert(text).second || made_.size() > kMaxRemarks + 1) return;
-    print_warnings({made_.size() > kMaxRemarks ? "there are more; --json lists them all"
-                                               : fmt::format("point {}: {}", point, text)});
+  void warn(std::int64_t point, const std::string& text) {
+    if (!printed_.insert(text).second || printed_.size() > kMaxWarnings + 1) return;
+    print_warnings({printed_.size() > kMaxWarnings ? "there are more; --json lists them all"
+                                                   : fmt::format("point {}: {}", point, text)});
   }
 
   void review(const study::Sweep& sweep) {
     for (std::int64_t index = 0; index < sweep.grid.size(); ++index) {
       const std::optional<study::Point>& point = sweep.points[index];
-      if (point && !point->is_complete()) make(index, point->status + ": " + point->message);
+      if (point && !point->is_complete()) warn(index, point->status + ": " + point->message);
     }
     for (std::int64_t index = 0; index < sweep.grid.size(); ++index) {
       if (!sweep.points[index]) continue;
-      for (const std::string& warning : sweep.points[index]->warnings) make(index, warning);
+      for (const std::string& warning : sweep.points[index]->warnings) warn(index, warning);
     }
   }
 
  private:
-  std::set<std::string> made_;
+  std::set<std::string> printed_;
 };
 
-/// Of this shard's points alone, so that it does not depend on which shard ends first.
+/// The status covers only this shard's points, so that it does not depend on which shard ends
+/// first.
 ExitStatus status_of_shard(const study::Sweep& sweep, study::Shard shard) {
   ExitStatus status = ExitStatus::kDone;
   for (std::int64_t index = shard.index; index < sweep.grid.size(); index += shard.count) {
@@ -85,8 +86,8 @@ ExitStatus status_of_shard(const study::Sweep& sweep, study::Shard shard) {
   return status;
 }
 
-std::string account_of(const study::Sweep& sweep, std::int64_t ran,
-                       const study::SweepFolder& folder) {
+std::string describe_completion(const study::Sweep& sweep, std::int64_t ran,
+                                const study::SweepFolder& folder) {
   const std::int64_t rows =
       std::ranges::count_if(sweep.points, &std::optional<study::Point>::has_value);
   const std::string all = format_count(sweep.grid.size(), "point");
@@ -129,17 +130,18 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
                   {{"--json", json},
                    {"--out", std::optional<OutputFile>(folder.table_path())},
                    {"--out", std::optional<OutputFile>(folder.manifest_path())}});
-  Remarks remarks;
-  remarks.review(sweep);  // A slip in one value should be seen before the night's run.
+  SweepWarnings warnings;
+  warnings.review(sweep);  // A typo in one value should be seen before a long sweep starts.
 
-  // So that a sweep that is killed does not leave an earlier one's table standing.
+  // Publishing now means that a sweep that is killed does not leave an earlier sweep's table
+  // behind.
   folder.publish(sweep);
   const std::int64_t ran =
       lead_sweep(plan, sweep, folder, shard, ranks.get(), with_progress(cores, "points"));
   folder.publish(sweep);
-  remarks.review(sweep);
+  warnings.review(sweep);
   if (arguments.scenario.json != "-") {
-    print_answer(report::summarize(sweep) + account_of(sweep, ran, folder));
+    print_answer(report::summarize(sweep) + describe_completion(sweep, ran, folder));
   }
   page.write_beside(json, sweep);
   if (ranks) ranks->finish();

@@ -10,7 +10,7 @@
 namespace sennit::cli {
 namespace {
 
-constexpr int kRanksUnasked = 8;
+constexpr int kDefaultTimelineRanks = 8;
 
 std::vector<bool> parse_rank_list(std::string_view list, int ranks) {
   std::vector<bool> chosen(ranks);
@@ -24,12 +24,13 @@ std::vector<bool> parse_rank_list(std::string_view list, int ranks) {
   return chosen;
 }
 
-/// The first that has work in each eighth of the job.
+/// Picks the first rank that has work in each eighth of the job.
 std::vector<workload::Rank> spread_ranks(const sim::Job& job) {
   std::vector<workload::Rank> ranks;
   const int size = job.placement.size();
-  for (int part = 0; part < kRanksUnasked; ++part) {
-    for (int rank = size * part / kRanksUnasked; rank < size * (part + 1) / kRanksUnasked; ++rank) {
+  for (int part = 0; part < kDefaultTimelineRanks; ++part) {
+    for (int rank = size * part / kDefaultTimelineRanks;
+         rank < size * (part + 1) / kDefaultTimelineRanks; ++rank) {
       if (!job.workload->program(rank)) continue;
       ranks.push_back(rank);
       break;

@@ -14,13 +14,13 @@ constexpr PlaneMask plane_bit(int plane) { return static_cast<PlaneMask>(1U << p
 constexpr PlaneMask first_planes(int count) { return static_cast<PlaneMask>((1U << count) - 1); }
 constexpr bool has_plane(PlaneMask mask, int plane) { return (mask >> plane & 1) != 0; }
 
-/// The first plane of `mask` at or after `from`, going round. `mask` is not empty.
+/// Returns the first plane of `mask` at or after `from`, wrapping round. `mask` must not be empty.
 constexpr int next_plane(PlaneMask mask, int from) {
   return (from + std::countr_zero(std::rotr(mask, from))) % kMaxPlanes;
 }
 
-/// An entropy value: the 32 bits of a packet that choose its plane, and its path within the plane.
-/// A transport picks it and a fabric obeys it.
+/// An entropy value (EV): the 32 bits of a packet that choose its plane, and its path within the
+/// plane. The transport picks it, and switches hash it (ECMP) or follow it as a source route.
 class Entropy {
  public:
   Entropy() = default;

@@ -19,14 +19,15 @@ struct Location {
 /// "file:line:column", leaving out what is unknown.
 std::string to_string(const Location& where);
 
-/// A mistake in what the user gave us. The message names the cause and the mend.
+/// A mistake in the user's input. The message names the cause and says how to fix it.
 class InputError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
   InputError(const Location& where, std::string_view message);
 };
 
-/// The choice that `unknown` is, or is a slip for, in any letter case.
+/// Returns the choice nearest to `unknown` by edit distance, ignoring case, if it is near enough to
+/// be a typo.
 std::optional<std::string_view> nearest_choice(std::string_view unknown,
                                                std::span<const std::string_view> choices);
 

@@ -8,11 +8,11 @@
 
 namespace sennit {
 
-/// Numbered slots that are used again. One that is taken holds whatever it last did.
+/// A pool of numbered slots with a free list. A slot that is reused still holds its old value.
 template <class T>
 class Pool {
  public:
-  /// Moves the others, if it must grow.
+  /// Returns a free slot's number. It invalidates references to other slots if the pool must grow.
   std::uint32_t take() {
     if (free_.empty()) {
       items_.emplace_back();
@@ -25,7 +25,7 @@ class Pool {
 
   void give_back(std::uint32_t number) { free_.push_back(number); }
 
-  /// For a small pool that is about to be used.
+  /// Prefetches the first few slots, for a small pool that is about to be used.
   void fetch() const {
     prefetch(items_.data(), std::min<std::size_t>(items_.size(), 4) * sizeof(T));
     prefetch(free_.data());
@@ -34,7 +34,7 @@ class Pool {
   T& operator[](std::uint32_t number) { return items_[number]; }
   const T& operator[](std::uint32_t number) const { return items_[number]; }
 
-  /// Free slots included.
+  /// Counts the free slots too.
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(items_.size()); }
   [[nodiscard]] bool all_free() const { return free_.size() == items_.size(); }
 

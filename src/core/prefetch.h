@@ -10,7 +10,7 @@ inline void prefetch(const void* address, std::size_t size) {
   if (address == nullptr) return;
   for (std::size_t offset = 0; offset < size; offset += kCacheLine) {
     __builtin_prefetch(static_cast<const char*>(address) + offset);
-    asm volatile("");  // Or else GCC drops the loop, as one that does nothing.
+    asm volatile("");  // Without this, GCC removes the loop as dead code.
   }
 }
 

@@ -22,7 +22,7 @@ class QueuePool {
     std::uint32_t tail_ = kNone;
   };
 
-  /// References last until the next push to any queue.
+  /// References stay valid until the next push to any queue.
   T& front(Queue queue) { return slots_[queue.head_].item; }
   T& back(Queue queue) { return slots_[queue.tail_].item; }
 

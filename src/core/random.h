@@ -15,7 +15,7 @@ constexpr std::uint64_t mix(std::uint64_t bits) {
 
 inline constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
-/// Hashes integers in order. `hash_of(seed, node, port)` is how a thing gets a seed of its own.
+/// Hashes integers in order. `hash_of(seed, node, port)` gives a port an independent seed.
 template <class... Integers>
 constexpr std::uint64_t hash_of(std::uint64_t seed, Integers... parts) {
   ((seed = mix(seed + kGoldenRatio) ^ static_cast<std::uint64_t>(parts)), ...);

@@ -5,8 +5,8 @@
 
 namespace sennit {
 
-/// A first-in, first-out queue with random access. Unlike std::deque it allocates nothing while
-/// empty, which matters when a million connections each have several.
+/// A growable ring buffer: a first-in, first-out queue with random access. Unlike std::deque it
+/// allocates nothing while empty, which matters when a million connections each have several.
 template <class T>
 class Ring {
  public:
@@ -18,7 +18,8 @@ class Ring {
   T& front() { return items_[head_]; }
   [[nodiscard]] const T& front() const { return items_[head_]; }
 
-  /// Where the front is, or will be. Null before the first push.
+  /// Returns the address of the front slot, even if the ring is empty. It is null before the first
+  /// push.
   [[nodiscard]] const T* storage() const { return items_.get() + head_; }
 
   void push_back(const T& item) {

@@ -9,12 +9,12 @@
 namespace sennit {
 namespace {
 
-/// Waking a sleeping thread takes about this long, so a wait that is shorter is better spent awake.
-constexpr std::chrono::microseconds kLongestSpin{50};
+/// Waking a sleeping thread takes about this long, so a shorter wait is better spent spinning.
+constexpr std::chrono::microseconds kMaxSpin{50};
 
 template <class Condition>
 void spin_briefly_until(Condition holds) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+  const auto deadline = std::chrono::steady_clock::now() + kMaxSpin;
   while (!holds() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
 }
 

@@ -13,7 +13,7 @@ namespace sennit {
 /// How many cores this process may use.
 int usable_cores();
 
-/// Threads that do one thing together, many times a second. The caller is member 0.
+/// A fork-join thread pool for short tasks that run many times a second. The caller is member 0.
 class ThreadTeam {
  public:
   explicit ThreadTeam(int size);
@@ -21,9 +21,10 @@ class ThreadTeam {
   ThreadTeam& operator=(const ThreadTeam&) = delete;
   ~ThreadTeam();
 
-  /// Runs `task(member)` on the caller, and on each other member that gets to it before the caller
-  /// is through. So the task must share out its work, and a member with no core delays nobody.
-  /// Returns when all that began it are done. Rethrows what any of them threw.
+  /// Runs `task(member)` on the caller, and on each other member that wakes before the caller has
+  /// finished. The task must therefore share out its work dynamically, and a member that has no
+  /// core delays nobody. Returns when all that began the task are done, and rethrows what any of
+  /// them threw.
   void run(const std::function<void(int)>& task);
 
  private:
@@ -37,7 +38,7 @@ class ThreadTeam {
   const std::function<void(int)>* task_ = nullptr;
   std::exception_ptr failure_;
   bool stopping_ = false;
-  // Changed under the mutex, and atomic so that a waiter can watch them without it.
+  // These change under the mutex, and are atomic so that a waiter can spin on them without it.
   std::atomic<std::uint64_t> round_ = 0;
   std::atomic<int> working_ = 0;
   std::vector<std::thread> threads_;

@@ -20,10 +20,10 @@ class UsidAddress {
   /// The uSID that a switch matches or looks up.
   [[nodiscard]] Usid active() const;
 
-  /// What a switch does on finding its own name: moves the other uSIDs up by 16 bits.
+  /// Moves the other uSIDs up by 16 bits, as a switch does when the active uSID is its own.
   void shift();
 
-  /// In network order.
+  /// Returns the address in network byte order.
   [[nodiscard]] const std::array<std::uint8_t, 16>& bytes() const { return bytes_; }
   [[nodiscard]] std::string to_string() const;
 

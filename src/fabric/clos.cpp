@@ -111,7 +111,7 @@ std::optional<Forwarder> Clos::forwarder(NodeId node, const Forwarding& forwardi
                    .paths_below = level.route.paths};
 }
 
-NextHops Clos::next_hops(NodeId node, NodeId gpu, const LinkTest& is_withdrawn) const {
+NextHops Clos::next_hops(NodeId node, NodeId gpu, const LinkPredicate& is_withdrawn) const {
   NextHops ports;
   for (auto [port, end] = ports_towards(node, gpu); port < end; ++port) {
     if (!is_withdrawn || leads_to({node, port}, gpu, is_withdrawn)) {
@@ -133,9 +133,10 @@ std::pair<int, int> Clos::ports_towards(NodeId node, NodeId gpu) const {
   return {first, first + tier.bundle};
 }
 
-bool Clos::leads_to(PortId port, NodeId gpu, const LinkTest& is_withdrawn) const {
+bool Clos::leads_to(PortId port, NodeId gpu, const LinkPredicate& is_withdrawn) const {
   const NodeId next = link(port)->far.node;
-  if (next == gpu) return true;  // There is no way round the last link, so it is not asked about.
+  // No route avoids the last link, so it is never treated as withdrawn.
+  if (next == gpu) return true;
   if (is_withdrawn(port)) return false;
   for (auto [onward, end] = ports_towards(next, gpu); onward < end; ++onward) {
     if (leads_to({next, onward}, gpu, is_withdrawn)) return true;
@@ -189,7 +190,7 @@ Clos::Place Clos::place_of(NodeId node) const {
   return {number / switches_per_plane_, tier, in_plane - levels_[tier].first_switch};
 }
 
-int Clos::meeting_tier(NodeId from, NodeId to) const {
+int Clos::common_ancestor_tier(NodeId from, NodeId to) const {
   const std::uint32_t one = slots_.slot_of(from);
   const std::uint32_t other = slots_.slot_of(to);
   int tier = 0;

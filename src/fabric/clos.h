@@ -22,7 +22,7 @@ class Clos final : public Topology {
     int index = 0;  // Within the plane's tier.
   };
 
-  /// `shape` is not oversized.
+  /// `shape` must not be oversized.
   explicit Clos(ClosShape shape);
 
   [[nodiscard]] int gpu_count() const override { return shape_.gpus; }
@@ -34,14 +34,15 @@ class Clos final : public Topology {
   [[nodiscard]] std::optional<Link> link(PortId from) const override;
   [[nodiscard]] const std::vector<LinkKind>& link_kinds() const override { return link_kinds_; }
   [[nodiscard]] Route route(NodeId from, NodeId to) const override {
-    return levels_[meeting_tier(from, to)].route;
+    return levels_[common_ancestor_tier(from, to)].route;
   }
   [[nodiscard]] std::pair<NodeId, NodeId> farthest_gpus() const override;
   [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, const Forwarding& forwarding,
                                                    std::uint64_t seed) const override;
-  /// Paths go up and then down, whatever is withdrawn, so routing never makes a loop of pauses.
+  /// This is up/down routing whatever is withdrawn, so routes never form the cycle that a PFC
+  /// deadlock needs.
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
-                                   const LinkTest& is_withdrawn) const override;
+                                   const LinkPredicate& is_withdrawn) const override;
   [[nodiscard]] std::optional<double> bisection() const override;
   [[nodiscard]] std::string node_name(NodeId node) const override;
   [[nodiscard]] std::string port_name(PortId port) const override;
@@ -57,26 +58,26 @@ class Clos final : public Topology {
   [[nodiscard]] NodeId node_at(Place place) const;
   [[nodiscard]] Place place_of(NodeId node) const;
 
-  /// Up to the top tier and down again.
+  /// Returns the route that climbs to the top tier and comes down again.
   [[nodiscard]] const Route& route_over_top() const { return levels_.back().route; }
 
   /// The ports, wired or not, that a target such as plane0/leaf3 names.
   [[nodiscard]] std::vector<PortId> ports_in_planes(std::span<const TargetPart> parts) const;
 
   /// The lowest tier with a switch above both GPUs.
-  [[nodiscard]] int meeting_tier(NodeId from, NodeId to) const;
+  [[nodiscard]] int common_ancestor_tier(NodeId from, NodeId to) const;
 
   /// The switch of `tier` above `gpu` that a path passes, on its way up or down.
   [[nodiscard]] NodeId switch_above(NodeId gpu, int tier, Entropy entropy) const;
 
  private:
-  /// What follows from a Tier and those below it.
+  /// The figures that are derived from a Tier and those below it.
   struct Level {
     int first_switch = 0;
     int groups = 0;
     int width = 1;  // Switches in a group.
-    int span = 0;   // Slots beneath a group.
-    Route route;    // Of a path that turns here.
+    int span = 0;   // GPU slots beneath a group.
+    Route route;    // The route of a path that turns round at this tier.
   };
 
   [[nodiscard]] int parents(int tier) const {
@@ -85,13 +86,14 @@ class Clos final : public Topology {
   [[nodiscard]] std::optional<Link> downlink(Place place, int port) const;
   /// The first of the ports that lead towards a GPU, and one past the last.
   [[nodiscard]] std::pair<int, int> ports_towards(NodeId node, NodeId gpu) const;
-  [[nodiscard]] bool leads_to(PortId port, NodeId gpu, const LinkTest& is_withdrawn) const;
+  [[nodiscard]] bool leads_to(PortId port, NodeId gpu, const LinkPredicate& is_withdrawn) const;
   [[nodiscard]] Link uplink(Place place, int uplink) const;
 
   ClosShape shape_;
   SlotMap slots_;
   std::vector<Level> levels_;
-  std::vector<LinkKind> link_kinds_;  // Up to tier t at 2t, and down from it at 2t + 1.
+  /// Entry 2t is the link up to tier t, and entry 2t + 1 is the link down from it.
+  std::vector<LinkKind> link_kinds_;
   int switches_per_plane_ = 0;
 };
 

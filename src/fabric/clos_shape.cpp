@@ -37,7 +37,7 @@ int uplinks_at(const ClosDesign& design, int tier) {
           radix, static_cast<double>(radix - nearest) / nearest, radix - nearest, nearest));
 }
 
-/// With every port of the top tier free for a child of its own.
+/// Returns the tiers at their largest, where each port of the top tier has a child of its own.
 std::vector<Tier> full_tiers(const ClosDesign& design, int count) {
   std::vector<Tier> tiers;
   for (int tier = 0; tier < count; ++tier) {
@@ -108,12 +108,12 @@ ClosShape shape_of(const ClosDesign& design) {
   const int count = choose_tier_count(design);
   check_lists(design, count);
   std::vector<Tier> tiers = full_tiers(design, count);
-  if (const std::int64_t most = capacity(tiers, design.rails); most < design.gpus) {
+  if (const std::int64_t max_gpus = capacity(tiers, design.rails); max_gpus < design.gpus) {
     throw DesignError(
         "gpus",
         fmt::format(
             "is too many: with this radix, the most that {} can hold{} is {}; raise radix{}",
-            format_count(count, "tier"), design.rails > 1 ? " on rails" : "", most,
+            format_count(count, "tier"), design.rails > 1 ? " on rails" : "", max_gpus,
             count < kMaxTiers ? " or tiers" : ""));
   }
 

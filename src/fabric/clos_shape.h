@@ -16,8 +16,8 @@ struct Tier {
   int children = 0;
   int bundle = 1;  // Parallel links to each child.
   int uplinks = 0;
-  Bandwidth rate;    // Of the links below.
-  Duration delay{};  // Likewise.
+  Bandwidth rate;    // The rate of the downlinks.
+  Duration delay{};  // The propagation delay of the downlinks.
   Duration switch_delay{};
 
   [[nodiscard]] int downlinks() const { return children * bundle; }
@@ -31,18 +31,19 @@ struct ClosShape {
   std::vector<Tier> tiers;
   bool circuits = false;  // Each plane is one optical circuit switch.
 
-  /// Whether a plane has too many ports to go through, or room for too many GPUs to number. Only
-  /// tiers far larger than the GPUs need come to that.
+  /// Whether a plane has too many ports to iterate over, or more GPU slots than an int can number.
+  /// That happens only if the tiers are far larger than the GPUs need.
   [[nodiscard]] bool is_oversized() const;
 };
 
-/// What an architect states.
+/// A Clos as the user specifies it. shape_of() works out the rest.
 struct ClosDesign {
   int gpus = 0;
   int planes = 1;
   int rails = 1;
   std::optional<int> tiers;  // Default: the fewest that hold the GPUs.
-  // Each list holds one value for all tiers, or one a tier. A lone oversubscription is the leaves'.
+  // Each list holds one value for all tiers, or one for each tier. A single oversubscription
+  // applies to the leaves alone.
   std::vector<int> radix;
   std::vector<double> oversubscription{1};
   Bandwidth link_rate;

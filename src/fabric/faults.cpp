@@ -15,20 +15,21 @@ Instant Fault::outage_from(Instant now) const {
 
 FaultTimetable::FaultTimetable(const Topology& topology, std::span<const Fault> faults)
     : faults_(faults), sets_by_port_(faults.empty() ? 0 : topology.node_count()) {
-  // Each is an earlier set and one more fault. Most are only passed through, and are never listed.
-  struct Growth {
-    SetId from = kHealthy;
+  // The sets form a tree, in which each is its parent plus one fault. Most are only intermediate,
+  // so members are listed only for the sets that a port ends up with.
+  struct SetNode {
+    SetId parent = kHealthy;
     int fault = -1;
   };
-  std::vector<Growth> growths(1);
+  std::vector<SetNode> tree(1);
   for (int fault = 0; fault < std::ssize(faults); ++fault) {
     std::map<SetId, SetId> with_fault;
     const auto add_to = [&](PortId port) {
       sets_by_port_[port.node].resize(topology.port_count(port.node), kHealthy);
       SetId& set = sets_by_port_[port.node][port.port];
-      if (growths[set].fault == fault) return;
-      const auto [entry, is_new] = with_fault.try_emplace(set, static_cast<SetId>(growths.size()));
-      if (is_new) growths.push_back({set, fault});
+      if (tree[set].fault == fault) return;
+      const auto [entry, is_new] = with_fault.try_emplace(set, static_cast<SetId>(tree.size()));
+      if (is_new) tree.push_back({set, fault});
       set = entry->second;
     };
     for (const PortId port : faults[fault].ports) {
@@ -36,12 +37,12 @@ FaultTimetable::FaultTimetable(const Topology& topology, std::span<const Fault> 
       add_to(topology.link(port)->far);
     }
   }
-  sets_.resize(growths.size());
+  sets_.resize(tree.size());
   for (const std::vector<SetId>& of_node : sets_by_port_) {
     for (const SetId set : of_node) {
       if (!sets_[set].empty()) continue;
-      for (SetId part = set; part != kHealthy; part = growths[part].from) {
-        sets_[set].push_back(growths[part].fault);
+      for (SetId part = set; part != kHealthy; part = tree[part].parent) {
+        sets_[set].push_back(tree[part].fault);
       }
       std::ranges::reverse(sets_[set]);
     }

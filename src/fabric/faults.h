@@ -9,14 +9,14 @@
 
 namespace sennit::fabric {
 
-/// Something that befalls a set of links, in both directions, from `at` until `until`.
+/// A fault on a set of links, in both directions, from `at` until `until`.
 struct Fault {
   enum class Kind : std::uint8_t {
-    kDown,        // Both ends see the link go. Whatever is on it is lost.
+    kDown,        // Both ends see the link go down. Packets in flight are lost.
     kFlap,        // Down for `down_for` at the start of every `period`.
-    kLoss,        // Each packet is lost with `probability`, and nobody is told.
+    kLoss,        // Each packet is silently dropped with `probability`.
     kSlow,        // The link runs at `rate`.
-    kPauseStorm,  // A stuck NIC pauses every lossless class without end.
+    kPauseStorm,  // A stuck NIC sends PFC pauses for every lossless class without end.
   };
 
   Kind kind = Kind::kDown;
@@ -55,10 +55,10 @@ constexpr std::string_view name(Fault::Kind kind) {
   return kFaultKindNames[static_cast<std::size_t>(kind)];
 }
 
-/// Every fault of a run, by link. Fixed before the run, so any node may read it at any time.
+/// Every fault of a run, by link. It is fixed before the run, so any node may read it at any time.
 class FaultTimetable {
  public:
-  /// Names the faults of one link. Links with the same faults share one.
+  /// Identifies the set of faults on one link. Links with the same faults share an id.
   using SetId = std::uint32_t;
   static constexpr SetId kHealthy = 0;
 
@@ -72,7 +72,7 @@ class FaultTimetable {
                : sets_by_port_[port.node][port.port];
   }
 
-  /// Indices into faults().
+  /// Returns the set's faults, as indices into faults().
   [[nodiscard]] std::span<const int> members(SetId set) const { return sets_[set]; }
 
   [[nodiscard]] bool is_down(SetId set, Instant now) const;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t kMaxLinkKinds = 0xffff;
 constexpr std::size_t kMaxDistances = std::size_t{1} << 28;
-/// Each set of switches that hosts hang from costs one search over every link.
+/// Each distinct set of switches that hosts attach to costs one breadth-first search over every
+/// link.
 constexpr std::size_t kMaxSearchedLinks = std::size_t{1} << 32;
 
 }  // namespace
@@ -118,7 +119,7 @@ void Graph::measure_distances() {
   }
 }
 
-Graph::Distances Graph::distances_to(NodeId gpu, const LinkTest& is_withdrawn) const {
+Graph::Distances Graph::distances_to(NodeId gpu, const LinkPredicate& is_withdrawn) const {
   Distances distances(node_count() - gpus_, kUnreachable);
   std::vector<NodeId> frontier{gpu};
   for (std::size_t next = 0; next < frontier.size(); ++next) {
@@ -137,8 +138,8 @@ Graph::Distances Graph::distances_to(NodeId gpu, const LinkTest& is_withdrawn) c
   return distances;
 }
 
-NextHops Graph::downhill(NodeId node, NodeId gpu, const Distances& distances,
-                         const LinkTest& is_withdrawn) const {
+NextHops Graph::shortest_path_ports(NodeId node, NodeId gpu, const Distances& distances,
+                                    const LinkPredicate& is_withdrawn) const {
   NextHops ports;
   for (int port = 0; port < port_count(node); ++port) {
     const NodeId far = links_[node][port].far.node;
@@ -151,9 +152,9 @@ NextHops Graph::downhill(NodeId node, NodeId gpu, const Distances& distances,
   return ports;
 }
 
-NextHops Graph::next_hops(NodeId node, NodeId gpu, const LinkTest& is_withdrawn) const {
-  if (!is_withdrawn) return downhill(node, gpu, *distances_by_gpu_[gpu], {});
-  return downhill(node, gpu, distances_to(gpu, is_withdrawn), is_withdrawn);
+NextHops Graph::next_hops(NodeId node, NodeId gpu, const LinkPredicate& is_withdrawn) const {
+  if (!is_withdrawn) return shortest_path_ports(node, gpu, *distances_by_gpu_[gpu], {});
+  return shortest_path_ports(node, gpu, distances_to(gpu, is_withdrawn), is_withdrawn);
 }
 
 /// The first of the shortest paths stands for them all.

@@ -6,13 +6,13 @@
 
 namespace sennit::fabric {
 
-/// So that no path, however a fault bends it, is longer than a distance can hold.
+/// This limit keeps every distance within 16 bits, whatever detour a fault forces.
 inline constexpr int kMaxGraphSwitches = 65'000;
 
 /// Any graph of switches, routed by shortest paths. GPUs forward nothing.
 class Graph final : public Topology {
  public:
-  /// Its ends are the numbers that the file gives them.
+  /// A link, whose ends are the file's node numbers.
   struct Edge {
     int one = 0;
     int other = 0;
@@ -42,29 +42,29 @@ class Graph final : public Topology {
     return std::nullopt;
   }
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
-                                   const LinkTest& is_withdrawn) const override;
+                                   const LinkPredicate& is_withdrawn) const override;
   [[nodiscard]] std::optional<double> bisection() const override { return std::nullopt; }
   [[nodiscard]] std::string node_name(NodeId node) const override;
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;
 
-  /// The node that the file gave a number.
+  /// Returns the node that has this number in the file, if there is one.
   [[nodiscard]] std::optional<NodeId> node_numbered(std::int64_t number) const;
 
   /// One end of the link that each edge became.
   [[nodiscard]] const std::vector<PortId>& edge_ports() const { return edge_ports_; }
 
  private:
-  /// For each switch, the links between it and a GPU.
+  /// The hop count from each switch to one GPU.
   using Distances = std::vector<std::uint16_t>;
   static constexpr std::uint16_t kUnreachable = 0xffff;
 
   void connect(const std::vector<Edge>& edges);
   void check_gpus() const;
   void measure_distances();
-  [[nodiscard]] Distances distances_to(NodeId gpu, const LinkTest& is_withdrawn) const;
-  [[nodiscard]] NextHops downhill(NodeId node, NodeId gpu, const Distances& distances,
-                                  const LinkTest& is_withdrawn) const;
+  [[nodiscard]] Distances distances_to(NodeId gpu, const LinkPredicate& is_withdrawn) const;
+  [[nodiscard]] NextHops shortest_path_ports(NodeId node, NodeId gpu, const Distances& distances,
+                                             const LinkPredicate& is_withdrawn) const;
 
   int gpus_ = 0;
   std::vector<NodeId> node_by_number_;

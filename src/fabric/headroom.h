@@ -5,11 +5,11 @@
 // PFC headroom: the buffer for what still arrives after a port has asked its peer to stop.
 namespace sennit::fabric {
 
-/// Light in a cable, as SONiC takes it.
-inline constexpr double kMetresPerSecond = 1.98e8;
+/// The speed of light in a cable, as SONiC assumes it.
+inline constexpr double kCableMetresPerSecond = 1.98e8;
 
 /// What decides the headroom of a real switch. The defaults are those of NVIDIA's SN5600.
-struct HeadroomQuestion {
+struct HeadroomInputs {
   Bandwidth rate;
   double metres = 0;
   Bytes port_mtu = 9216;
@@ -19,17 +19,19 @@ struct HeadroomQuestion {
 };
 
 struct HeadroomPlan {
-  // As in SONiC's pg_profile_lookup.ini.
+  // These are named as in SONiC's pg_profile_lookup.ini.
   Bytes xoff = 0;  // The headroom.
   Bytes xon = 0;
-  Bytes in_cable = 0;  // Both ways: the part of it that distance causes, before cells waste any.
+  /// The bytes in the cable, both ways. This is the part of xoff that distance causes, before any
+  /// waste in cells.
+  Bytes in_cable = 0;
 };
 
 /// SONiC's dynamic buffer model for Spectrum-4 and Spectrum-5 switches.
-HeadroomPlan plan_headroom(const HeadroomQuestion& question);
+HeadroomPlan plan_headroom(const HeadroomInputs& inputs);
 
-/// What the simulator's own switch needs. It stores bytes and not cells, and its peers react at
-/// once.
+/// Returns the headroom that the simulator's own switch needs. That switch stores bytes and not
+/// cells, and its peers obey a pause at once.
 Bytes simulated_headroom(Bandwidth rate, Duration round_trip, Bytes full_packet);
 
 }  // namespace sennit::fabric

@@ -26,11 +26,11 @@ struct Inventory {
     FibreRoute route;
   };
 
-  /// What joins several sites.
+  /// The data-centre interconnect (DCI) that joins several sites.
   struct Interconnect {
     int sites = 0;
     int routers = 0;  // In each site.
-    int ports = 0;    // Between each two.
+    int ports = 0;    // Between each pair of sites.
     int fibre_pairs = 0;
     Bandwidth port_rate;
     Bandwidth trunk_rate;
@@ -48,7 +48,7 @@ struct Inventory {
   std::optional<double> taper;
   int longest_path_switches = 0;
   std::int64_t paths = 0;             // Between the farthest GPUs, in all planes.
-  std::int64_t circuit_switches = 0;  // Among the switches.
+  std::int64_t circuit_switches = 0;  // These are included in `switches`.
   std::vector<TierCount> tiers;       // Empty unless the fabric is a Clos.
   std::optional<Interconnect> interconnect;
 

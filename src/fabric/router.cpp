@@ -30,7 +30,7 @@ void Router::converge(Instant now) {
 const NextHops& Router::ports_towards(NodeId destination) {
   const NextHops*& ports = next_hops_[destination];
   if (ports == nullptr) {
-    const LinkTest is_withdrawn = [&](PortId port) {
+    const LinkPredicate is_withdrawn = [&](PortId port) {
       return std::ranges::any_of(faults_.members(faults_.set_at(port)), [&](int fault) {
         return is_withdrawn_by(faults_.faults()[fault]);
       });

@@ -13,16 +13,18 @@ namespace {
 
 constexpr int kLongHaulPortsPerRouter = 64;
 
-/// By default a site can offer its long-haul ports this many times their rate, if it has that much.
-constexpr double kUsualFanIn = 8;
+/// By default the trunks add up to this multiple of the long-haul rate, if the top tier can supply
+/// that much.
+constexpr double kDefaultFanIn = 8;
 
-/// As many as an entropy value can spell out. A site alone has fewer, since it has fewer ports.
+/// The most paths that an entropy value can select. A single site has fewer, since its ports are
+/// limited.
 constexpr std::uint32_t kMaxFabricPaths = 1 << 28;
 
 /// A port's number has 16 bits.
 constexpr std::int64_t kMaxRouterPorts = 65'000;
 
-/// Those of a top switch's downlinks that are in use.
+/// Counts the downlinks of a top switch that are in use.
 int busy_downlinks(const ClosShape& site) {
   return site.tiers.size() == 1 ? site.gpus : site.tiers.back().downlinks();
 }
@@ -45,14 +47,14 @@ ClosShape with_trunks(ClosShape site, int routers) {
 
 }  // namespace
 
-class Sites::Reach {
+class Sites::Reachability {
  public:
-  Reach(const Sites& sites, NodeId gpu, const LinkTest& is_withdrawn)
+  Reachability(const Sites& sites, NodeId gpu, const LinkPredicate& is_withdrawn)
       : sites_(sites), gpu_(gpu), is_withdrawn_(is_withdrawn) {}
 
   bool leads_there(PortId port) {
     const NodeId next = sites_.link(port)->far.node;
-    if (next == gpu_) return true;  // There is no way round the last link.
+    if (next == gpu_) return true;  // No route avoids the last link.
     if (is_withdrawn_(port)) return false;
     if (const auto known = known_.find(next); known != known_.end()) return known->second;
     const bool leads = std::ranges::any_of(sites_.healthy_hops(next, gpu_), [&](int onward) {
@@ -64,11 +66,11 @@ class Sites::Reach {
  private:
   const Sites& sites_;
   NodeId gpu_;
-  const LinkTest& is_withdrawn_;
+  const LinkPredicate& is_withdrawn_;
   std::unordered_map<NodeId, bool> known_;
 };
 
-int Sites::most_links_per_router() const {
+int Sites::max_links_per_router() const {
   return static_cast<int>((kMaxRouterPorts - trunks_per_router()) / (count_ - 1));
 }
 
@@ -77,7 +79,7 @@ Sites::Sites(const ClosShape& site, SitesDesign design)
       ports_(design.ports),
       port_rate_(design.port_rate),
       routes_(std::move(design.routes)),
-      most_usual_routers_(busy_downlinks(site)),
+      max_default_routers_(busy_downlinks(site)),
       routers_(choose_routers(site, design)),
       site_(with_trunks(site, routers_)),
       top_switches_(site_.switches_in_tier(top_tier())),
@@ -89,20 +91,21 @@ Sites::Sites(const ClosShape& site, SitesDesign design)
                                            "switches; use fewer tiers of a higher radix",
                                            format_count(trunks_per_router())));
   }
-  if (links_at(0) > most_links_per_router()) {
+  if (links_at(0) > max_links_per_router()) {
     throw DesignError("ports", "is too many for the border routers; raise routers");
   }
 
   const Tier& top = site_.tiers().back();
   const double wanted =
-      kUsualFanIn * (port_rate_ / top.rate) * ports_ * (count_ - 1) / trunks_per_router();
+      kDefaultFanIn * (port_rate_ / top.rate) * ports_ * (count_ - 1) / trunks_per_router();
   const double links = std::ceil(std::min<double>(wanted, busy_downlinks(site)) / routers_);
   const Bandwidth trunk = design.trunk_rate.value_or(top.rate * std::llround(links));
   const LinkKind trunk_kind{trunk, top.delay, top.switch_delay};
   link_kinds_.insert(link_kinds_.end(), 2, trunk_kind);
 
   for (const FibreRoute& route : routes_) {
-    // No link is shorter than a site's own, which set how far the engine can look ahead.
+    // No long-haul link is shorter than a site's own links, since those set the packet engine's
+    // lookahead.
     const LinkKind kind{port_rate_, std::max(route.delay(), top.delay), top.switch_delay, false,
                         true};
     const auto found = std::ranges::find(link_kinds_, kind);
@@ -145,7 +148,8 @@ std::pair<int, int> Sites::long_haul_at(PortId port) const {
 }
 
 int Sites::link_of(Entropy entropy) const {
-  // Where 32 bits leave the highest digit too few values, the lower ones make up for it.
+  // If 32 bits leave the highest digit too few values to reach every link, the lower digits help to
+  // choose.
   const std::uint32_t below = site_.route_over_top().paths;
   return static_cast<int>((entropy.path() % below * link_digits_ + entropy.path() / below) %
                           ports_);
@@ -223,7 +227,7 @@ std::uint32_t Sites::egress(std::uint32_t node, bool is_source_routed, std::uint
   const bool is_hashed = !is_source_routed;
   const auto hashed = [&](int count) { return static_cast<int>(hashed_choice(salt, flow, count)); };
   if (!is_border(node)) {
-    // By link, so that each router gets a share in proportion to its links.
+    // Choosing a link first gives each router a share in proportion to its links.
     const int index = is_hashed ? hashed(ports_) : link_of(flow.entropy);
     return site_.tiers().back().downlinks() + index % routers_;
   }
@@ -235,7 +239,8 @@ std::uint32_t Sites::egress(std::uint32_t node, bool is_source_routed, std::uint
         is_hashed ? hashed(links_at(router)) * routers_ + router : link_of(flow.entropy);
     return long_haul_port(site, destination.site, index).port;
   }
-  // The twin of the switch that it went up through, so that a reply retraces the path.
+  // Source routing goes down through the top switch with the same index as on the way up, so that a
+  // reply retraces the path.
   const int top =
       is_hashed
           ? hashed(top_switches_)
@@ -262,10 +267,10 @@ NextHops Sites::healthy_hops(NodeId node, NodeId gpu) const {
   return ports;
 }
 
-NextHops Sites::next_hops(NodeId node, NodeId gpu, const LinkTest& is_withdrawn) const {
+NextHops Sites::next_hops(NodeId node, NodeId gpu, const LinkPredicate& is_withdrawn) const {
   NextHops ports = healthy_hops(node, gpu);
   if (!is_withdrawn) return ports;
-  Reach reach(*this, gpu, is_withdrawn);
+  Reachability reach(*this, gpu, is_withdrawn);
   std::erase_if(ports, [&](int port) { return !reach.leads_there({node, port}); });
   return ports;
 }

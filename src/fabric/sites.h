@@ -13,16 +13,16 @@ namespace sennit::fabric {
 inline constexpr int kMaxSites = 16;
 inline constexpr int kMaxLongHaulPorts = 1 << 16;
 
-/// What an architect states about the links between sites.
+/// The links between sites, as the user specifies them.
 struct SitesDesign {
   int count = 2;
   int ports = 1;  // Long-haul links between each two sites.
   Bandwidth port_rate;
-  std::vector<FibreRoute> routes;  // From site a to site b at a x count + b.
-  /// Border routers a site. Default: one for every 64 of its long-haul ports.
+  std::vector<FibreRoute> routes;  // The route from site a to site b is entry a x count + b.
+  /// The border routers in each site. The default is one for every 64 of its long-haul ports.
   std::optional<int> routers;
-  /// From each top switch to each router. Default: enough that a queue forms at the long-haul port,
-  /// where the deep buffer is, and not on the way there.
+  /// The rate from each top switch to each router. The default is high enough that a queue forms at
+  /// the long-haul port, where the deep buffer is, and not on the way there.
   std::optional<Bandwidth> trunk_rate;
 };
 
@@ -34,7 +34,7 @@ struct SitesDesign {
 /// first, plane by plane, and then its long-haul ports, site by site.
 class Sites final : public Topology, private Gateway {
  public:
-  /// `site` is the fabric of one. Throws a DesignError.
+  /// `site` is the shape of one site's fabric. Throws a DesignError if the sites cannot be joined.
   Sites(const ClosShape& site, SitesDesign design);
 
   [[nodiscard]] int gpu_count() const override { return count_ * site_.gpu_count(); }
@@ -48,7 +48,7 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] std::optional<Forwarder> forwarder(NodeId node, const Forwarding& forwarding,
                                                    std::uint64_t seed) const override;
   [[nodiscard]] NextHops next_hops(NodeId node, NodeId gpu,
-                                   const LinkTest& is_withdrawn) const override;
+                                   const LinkPredicate& is_withdrawn) const override;
   [[nodiscard]] std::optional<double> bisection() const override;
   [[nodiscard]] std::string node_name(NodeId node) const override;
   [[nodiscard]] std::string port_name(PortId port) const override;
@@ -59,27 +59,27 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] bool is_border(NodeId node) const override { return node >= first_router(); }
   [[nodiscard]] Route longest_route_in_site() const override { return site_.longest_route(); }
 
-  /// Any one site. Its top switches' uplinks are the trunks.
+  /// Returns the Clos that every site is a copy of. Its top switches' uplinks are the trunks.
   [[nodiscard]] const Clos& site() const { return site_; }
   [[nodiscard]] int ports() const { return ports_; }
   [[nodiscard]] Bandwidth port_rate() const { return port_rate_; }
   [[nodiscard]] int routers() const { return routers_; }
   [[nodiscard]] int trunks_per_router() const { return planes() * top_switches_; }
-  /// However many ports there are, the default is no more routers than this.
-  [[nodiscard]] int most_usual_routers() const { return most_usual_routers_; }
+  /// The default number of routers never exceeds this, however many ports there are.
+  [[nodiscard]] int max_default_routers() const { return max_default_routers_; }
   /// The most links to each other site that one router has ports for.
-  [[nodiscard]] int most_links_per_router() const;
+  [[nodiscard]] int max_links_per_router() const;
   [[nodiscard]] Bandwidth trunk_rate() const { return link_kinds_[trunk_up_].rate; }
   [[nodiscard]] const FibreRoute& fibre_between(int one, int other) const {
     return routes_[one * count_ + other];
   }
-  /// Neighbouring ports share a fibre pair, as waves.
+  /// Neighbouring ports share a fibre pair, as DWDM wavelengths.
   [[nodiscard]] int ports_per_fibre() const;
 
   /// The port at which long-haul link `index` leaves one site for another.
   [[nodiscard]] PortId long_haul_port(int from, int to, int index) const;
 
-  /// The long-haul link that an entropy value spells out.
+  /// Returns the long-haul link that an entropy value selects under source routing.
   [[nodiscard]] int link_of(Entropy entropy) const;
 
   /// A GPU or switch as its own site's fabric numbers it, or else a router's number in its site.
@@ -90,8 +90,8 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] Local local(NodeId node) const;
 
  private:
-  /// Whether nodes still lead to one GPU.
-  class Reach;
+  /// Remembers which nodes can still reach one GPU.
+  class Reachability;
 
   [[nodiscard]] std::uint32_t egress(std::uint32_t node, bool is_source_routed, std::uint64_t salt,
                                      const FlowLabel& flow) const override;
@@ -121,14 +121,15 @@ class Sites final : public Topology, private Gateway {
   int ports_;
   Bandwidth port_rate_;
   std::vector<FibreRoute> routes_;
-  int most_usual_routers_;
+  int max_default_routers_;
   int routers_;
   Clos site_;
-  int top_switches_;           // In one plane.
-  std::uint32_t link_digits_;  // Values of a path number's highest digit, which picks the link.
+  int top_switches_;  // In one plane.
+  /// The radix of a path number's highest digit, which picks the long-haul link.
+  std::uint32_t link_digits_;
   std::vector<LinkKind> link_kinds_;
-  int trunk_up_;                      // The kind; the next is the way down.
-  std::vector<int> long_haul_kinds_;  // As routes_.
+  int trunk_up_;  // The link kind of a trunk going up. The next kind is the way down.
+  std::vector<int> long_haul_kinds_;  // Indexed as routes_ is.
 };
 
 }  // namespace sennit::fabric

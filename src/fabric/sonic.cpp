@@ -203,7 +203,7 @@ class SonicReader {
     for (int queue = 0; queue < kQueues; ++queue) {
       settings_.queues[queue].lossless = std::ranges::count(most->first, queue) > 0;
     }
-    settings_.usual_queue = most->first.front();
+    settings_.default_queue = most->first.front();
     note("PFC on queues {}", fmt::join(most->first, " and "));
     settings_.ignored.emplace_back("the rest of PORT_QOS_MAP");
     if (votes.size() > 1) {

@@ -20,7 +20,7 @@ struct SonicSettings {
   };
 
   std::array<Queue, 8> queues;
-  int usual_queue = 3;  // The first with PFC.
+  int default_queue = 3;  // The first with PFC.
   std::optional<Bytes> shared_pool;
   std::optional<double> alpha;
   std::optional<Bytes> headroom;

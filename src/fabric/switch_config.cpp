@@ -19,7 +19,7 @@ Bytes SwitchConfig::needed_headroom(const Topology& topology, PortId port) const
       reserved);
 }
 
-Bytes SwitchConfig::set_aside(const Topology& topology, NodeId node) const {
+Bytes SwitchConfig::dedicated_buffer(const Topology& topology, NodeId node) const {
   const int lossless = lossless_classes();
   if (topology.is_border(node)) return 0;
   Bytes bytes = 0;

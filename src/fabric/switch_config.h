@@ -9,8 +9,8 @@
 
 namespace sennit::fabric {
 
-/// ECN: the chance of a mark rises from 0 at `min` bytes queued to `probability` at `max`, and is 1
-/// beyond.
+/// RED-style ECN marking. The chance of a mark rises from 0 at `min` queued bytes (Kmin) to
+/// `probability` (Pmax) at `max` (Kmax), and is 1 beyond.
 struct Marking {
   Bytes min = 0;
   Bytes max = 0;
@@ -27,19 +27,19 @@ struct TrafficClass {
   Marking marking;
 };
 
-/// Drops a queue's packets once it has been paused for too long without a break.
+/// The PFC watchdog drops a queue's packets once it has been paused for too long without a break.
 struct Watchdog {
   enum class Scope : std::uint8_t { kOff, kGpuPorts, kAllPorts };
 
   Scope scope = Scope::kOff;
   Duration detection{};
-  Duration restoration{};  // Without a pause, before the queue serves again.
+  Duration restoration{};  // The queue serves again after this long without a pause.
 };
 
 /// What each class has at a border router's long-haul port.
 struct LongHaulPort {
   Bytes buffer = 0;    // For each direction.
-  Bytes headroom = 0;  // The part of it above XOFF, for a lossless class that comes in.
+  Bytes headroom = 0;  // The part of the buffer above XOFF, for an incoming lossless class.
   Marking marking;
 };
 
@@ -48,31 +48,32 @@ struct LongHaulPort {
 struct SwitchConfig {
   std::vector<TrafficClass> classes;
   bool mark_last_hop = true;
-  std::optional<Bytes> buffer;  // Of a whole switch, headroom included.
+  std::optional<Bytes> buffer;  // The shared buffer of a whole switch, headroom included.
   /// Dynamic thresholds: one queue may take this multiple of what is free in the shared pool.
   std::optional<double> alpha;
 
   // For lossy classes.
-  bool trim = true;  // Or else a full queue drops.
+  bool trim = true;  // A full queue trims packets, or else drops them.
   Bytes queue_limit = 0;
   Bytes last_hop_queue_limit = 0;
 
   // For each lossless class at each ingress port.
-  std::optional<Bytes> headroom;  // Absent: what the port's link needs.
+  std::optional<Bytes> headroom;  // If it is absent, each port gets what its link needs.
   Bytes reserved = 0;             // One full packet, outside the shared pool.
-  Bytes resume_offset = 0;        // How far below its threshold it sends XON.
+  Bytes resume_offset = 0;        // A port sends XON this far below its XOFF threshold.
   Watchdog watchdog;
 
   // For border routers.
-  std::map<int, LongHaulPort> long_haul;    // By link kind.
-  std::optional<Duration> notice_interval;  // Absent without near-source notification.
+  std::map<int, LongHaulPort> long_haul;          // By link kind.
+  std::optional<Duration> notification_interval;  // Absent without near-source notification.
 
   [[nodiscard]] int lossless_classes() const;
 
   [[nodiscard]] Bytes needed_headroom(const Topology& topology, PortId port) const;
 
-  /// What a switch keeps out of its shared pool. A border router has buffers of its own.
-  [[nodiscard]] Bytes set_aside(const Topology& topology, NodeId node) const;
+  /// Returns the headroom and reserves that a switch keeps out of its shared pool. It is 0 for a
+  /// border router, which has buffers of its own.
+  [[nodiscard]] Bytes dedicated_buffer(const Topology& topology, NodeId node) const;
 };
 
 }  // namespace sennit::fabric

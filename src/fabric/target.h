@@ -38,11 +38,11 @@ void add_wired_ports(const Topology& topology, NodeId node, int first,
                      const std::vector<int>& ports, std::vector<PortId>& out);
 void add_wired_ports(const Topology& topology, NodeId node, std::vector<PortId>& out);
 
-/// For a target such as gpu5 or gpu5/plane2.
+/// Adds the ports of a target such as gpu5 or gpu5/plane2.
 void add_gpu_ports(const Topology& topology, std::span<const TargetPart> parts,
                    std::vector<PortId>& out);
 
-/// Refuses the target if no port is left.
+/// Removes the ports that have no link, and refuses the target if none is left.
 void drop_empty_ports(const Topology& topology, std::vector<PortId>& ports);
 
 [[noreturn]] void refuse_target_form();

@@ -29,8 +29,8 @@ struct PortId {
 /// What one direction of a link is like. A fabric has few kinds, however many links it has.
 struct LinkKind {
   Bandwidth rate;
-  Duration delay{};         // Of the cable.
-  Duration switch_delay{};  // Of the switch at the far end.
+  Duration delay{};         // The cable's propagation delay.
+  Duration switch_delay{};  // The latency of the switch at the far end.
   bool to_gpu = false;
   bool between_sites = false;
 
@@ -42,9 +42,9 @@ struct Link {
   int kind = 0;
 };
 
-/// The way between two GPUs through one plane, with nothing else on it.
+/// An idle path between two GPUs through one plane.
 struct Route {
-  std::uint32_t paths = 1;  // How many there are like it.
+  std::uint32_t paths = 1;  // The number of equal-cost paths.
   int links = 0;
   Duration delay{};
   double picoseconds_per_byte = 0;  // Summed over the links, since switches store and forward.
@@ -61,11 +61,11 @@ struct Route {
   }
 };
 
-/// Ports of one switch, in order.
+/// An ECMP group: equal-cost ports of one switch, in ascending order.
 using NextHops = std::vector<std::uint16_t>;
-using LinkTest = std::function<bool(PortId)>;
+using LinkPredicate = std::function<bool(PortId)>;
 
-/// What is wired to what. Immutable, so any thread may read it.
+/// The nodes and links of a fabric. It is immutable, so any thread may read it.
 class Topology {
  public:
   virtual ~Topology() = default;
@@ -75,7 +75,7 @@ class Topology {
   [[nodiscard]] virtual int node_count() const = 0;
   [[nodiscard]] virtual int port_count(NodeId node) const = 0;
 
-  /// Nothing for an empty port.
+  /// Returns nothing for a port with no link.
   [[nodiscard]] virtual std::optional<Link> link(PortId from) const = 0;
   [[nodiscard]] virtual const std::vector<LinkKind>& link_kinds() const = 0;
 
@@ -84,21 +84,21 @@ class Topology {
   /// Two GPUs that are as far apart as any; the same GPU twice if there is only one.
   [[nodiscard]] virtual std::pair<NodeId, NodeId> farthest_gpus() const = 0;
 
-  /// Nothing where forwarding cannot be computed, and must be looked up in next_hops().
+  /// Returns nothing if forwarding cannot be computed, and must be looked up in next_hops().
   [[nodiscard]] virtual std::optional<Forwarder> forwarder(NodeId node,
                                                            const Forwarding& forwarding,
                                                            std::uint64_t seed) const = 0;
 
-  /// A switch's equally good ports towards a GPU, once routing has withdrawn some links. The test
-  /// may be empty.
+  /// Returns a switch's equal-cost ports towards a GPU, once routing has withdrawn some links.
+  /// `is_withdrawn` may be empty.
   [[nodiscard]] virtual NextHops next_hops(NodeId node, NodeId gpu,
-                                           const LinkTest& is_withdrawn) const = 0;
+                                           const LinkPredicate& is_withdrawn) const = 0;
 
-  /// Bytes a second, one way across the narrowest cut that halves the GPUs, where that is known. It
-  /// may be more than a Bandwidth holds.
+  /// Returns the one-way bisection bandwidth in bytes a second, if it is known. It may be more than
+  /// a Bandwidth holds.
   [[nodiscard]] virtual std::optional<double> bisection() const = 0;
 
-  /// The bisection as a part of what half the NICs can send.
+  /// Returns the bisection bandwidth as a fraction of what half the NICs can send.
   [[nodiscard]] std::optional<double> taper() const {
     const int half = gpu_count() / 2;
     const std::optional<double> across = bisection();
@@ -106,7 +106,7 @@ class Topology {
     return half == 0 ? 1 : *across / (nic_rate(0).bytes_per_second() * half);
   }
 
-  /// As users write them: "plane0/leaf3", "plane0/leaf3/up7", "gpu5/plane2".
+  /// These give names as users write them: "plane0/leaf3", "plane0/leaf3/up7", "gpu5/plane2".
   [[nodiscard]] virtual std::string node_name(NodeId node) const = 0;
   [[nodiscard]] virtual std::string port_name(PortId port) const = 0;
 
@@ -118,13 +118,13 @@ class Topology {
   /// spines in every plane. The links between two such sets act as one.
   [[nodiscard]] virtual NodeId representative(NodeId node) const { return node; }
 
-  /// Sites hold equal runs of GPUs, in order.
+  /// Each site holds an equal range of consecutive GPUs.
   [[nodiscard]] virtual int site_count() const { return 1; }
   [[nodiscard]] int site_of(NodeId gpu) const {
     return static_cast<int>(gpu) / (gpu_count() / site_count());
   }
 
-  /// Of all the links between two sites, one way.
+  /// Returns the one-way rate of all the links between two sites.
   [[nodiscard]] virtual Bandwidth rate_between_sites() const { return {}; }
 
   /// Whether a node is a router between sites.
@@ -134,12 +134,12 @@ class Topology {
 
   [[nodiscard]] bool is_gpu(NodeId node) const { return node < static_cast<NodeId>(gpu_count()); }
 
-  /// `port` is wired.
+  /// `port` must have a link.
   [[nodiscard]] const LinkKind& kind_of(PortId port) const {
     return link_kinds()[link(port)->kind];
   }
 
-  /// Of all of one GPU's ports together.
+  /// Returns the rate of all of one GPU's ports together.
   [[nodiscard]] Bandwidth nic_rate(NodeId gpu) const { return kind_of({gpu, 0}).rate * planes(); }
 
   [[nodiscard]] Route longest_route() const {

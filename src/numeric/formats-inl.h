@@ -1,4 +1,5 @@
-// How each element type is loaded into vectors and stored again. Compiled once for each target.
+// These load each element type into vectors and store it again. Highway compiles this file once for
+// each instruction set.
 
 #if defined(SENNIT_NUMERIC_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SENNIT_NUMERIC_FORMATS_INL_H
@@ -33,7 +34,7 @@ struct Plain {
   }
 };
 
-/// A 16-bit float that is worked on as fp32. `Bits` converts.
+/// A 16-bit float whose arithmetic is done in fp32. `Bits` provides the conversions.
 template <class Bits>
 struct Widened {
   using Lane = float;
@@ -50,7 +51,7 @@ struct Widened {
   }
 };
 
-/// Highway's own conversion truncates.
+/// This rounds to nearest even, whereas Highway's own conversion truncates.
 struct Bfloat16Bits {
   template <class D, class V>
   static HWY_INLINE hn::Vec<D> widen(D d, V bits) {
@@ -91,7 +92,8 @@ struct Float16Bits {
 
 #else
 
-/// Where the processor has no instruction for it, Highway truncates and ignores infinity and NaN.
+/// This converts in software, because where the processor has no instruction for it, Highway
+/// truncates and ignores infinity and NaN.
 struct Float16Bits {
   template <class D, class V>
   static HWY_INLINE hn::Vec<D> widen(D d, V narrow_bits) {
@@ -131,7 +133,7 @@ struct Float16Bits {
 using Float16 = Widened<Float16Bits>;
 using Bfloat16 = Widened<Bfloat16Bits>;
 
-/// Two vectors' worth of elements, shared between the two in whatever way is cheapest.
+/// Loads and stores two vectors of elements, divided between the two in whatever way is cheapest.
 template <class Format>
 struct Pair {
   template <class D>
@@ -146,7 +148,7 @@ struct Pair {
   }
 };
 
-/// Even and odd elements need no shuffles.
+/// Splitting bfloat16 into even and odd elements needs only shifts and masks, and no shuffles.
 template <>
 struct Pair<Bfloat16> {
   template <class D>

@@ -15,9 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace sennit::numeric::HWY_NAMESPACE {
 namespace {
 
-constexpr float kLargest = 448;
-constexpr float kLargestBesideInfinity = 416;
-constexpr std::uint8_t kLargestCode = 0x7E;
+constexpr float kE4m3Max = 448;
+constexpr float kMaxBesideInfinity = 416;
+constexpr std::uint8_t kMaxCode = 0x7E;
 constexpr std::uint8_t kNanCode = 0x7F;
 constexpr std::uint8_t kSignBit = 0x80;
 
@@ -25,8 +25,8 @@ using Floats = hn::CappedTag<float, kFp8BlockValues / 4>;
 using Words = hn::RebindToUnsigned<Floats>;
 using BlockValues = std::array<float, kFp8BlockValues>;
 
-/// Compares bits, under which NaN is larger than any number.
-HWY_INLINE float largest_magnitude(const float* values) {
+/// Returns the block's amax. It compares bit patterns, so NaN counts as larger than any number.
+HWY_INLINE float amax_of(const float* values) {
   const Floats d;
   const Words du;
   auto largest = hn::Zero(du);
@@ -38,16 +38,15 @@ HWY_INLINE float largest_magnitude(const float* values) {
 
 /// Leaves each value's code in the low byte of its lane. Magnitudes must be below 464.
 HWY_INLINE hn::Vec<Words> round_to_codes(hn::Vec<Floats> values) {
-  constexpr std::uint32_t kSmallestNormal = (127 - 6) << 23;
+  constexpr std::uint32_t kMinNormal = (127 - 6) << 23;
   const Floats d;
   const Words du;
   const auto bits = hn::BitCast(du, values);
-  const auto exponent =
-      hn::Max(hn::And(bits, hn::Set(du, 0x7F80'0000)), hn::Set(du, kSmallestNormal));
+  const auto exponent = hn::Max(hn::And(bits, hn::Set(du, 0x7F80'0000)), hn::Set(du, kMinNormal));
   // The last place of a number 2^20 times larger is E4M3's, so adding the two rounds the value.
   // That number's low byte already holds the code's exponent, and a carry runs into it.
   const auto shifter = hn::Add(hn::Add(exponent, hn::ShiftRight<20>(exponent)),
-                               hn::Set(du, (20 << 23) - (kSmallestNormal >> 20)));
+                               hn::Set(du, (20 << 23) - (kMinNormal >> 20)));
   const auto codes = hn::BitCast(du, hn::Add(hn::Abs(values), hn::BitCast(d, shifter)));
   return hn::OrAnd(codes, hn::ShiftRight<24>(bits), hn::Set(du, kSignBit));
 }
@@ -61,9 +60,10 @@ HWY_INLINE void round_block(const float* values, float factor, Fp8Block& block) 
   }
 }
 
-/// For a block that is not finite, or so small or large that its scale needs care.
+/// This is the slow path, for a block that is not finite, or is so small or large that its scale
+/// could underflow or overflow.
 HWY_NOINLINE void encode_extreme_block(const float* values, bool finite, Fp8Block& block) {
-  const float limit = finite ? kLargest : kLargestBesideInfinity;
+  const float limit = finite ? kE4m3Max : kMaxBesideInfinity;
   float largest = 0;
   for (std::size_t i = 0; i < kFp8BlockValues; ++i) {
     if (std::isfinite(values[i])) largest = std::max(largest, std::abs(values[i]));
@@ -83,20 +83,19 @@ HWY_NOINLINE void encode_extreme_block(const float* values, bool finite, Fp8Bloc
   block.scale = finite ? scale : -scale;
   for (std::size_t i = 0; i < kFp8BlockValues; ++i) {
     if (std::isnan(values[i])) block.codes[i] = kNanCode;
-    if (std::isinf(values[i]))
-      block.codes[i] = values[i] > 0 ? kLargestCode : kLargestCode | kSignBit;
+    if (std::isinf(values[i])) block.codes[i] = values[i] > 0 ? kMaxCode : kMaxCode | kSignBit;
   }
 }
 
 void encode_blocks(const float* values, std::size_t count, Fp8Block* blocks) {
   // Finding the next block's scale first lets its divisions overlap this block's rounding.
-  float next_largest = count > 0 ? largest_magnitude(values) : 0;
+  float next_largest = count > 0 ? amax_of(values) : 0;
   for (std::size_t i = 0; i < count; ++i, values += kFp8BlockValues) {
     const float largest = next_largest;
-    if (i + 1 < count) next_largest = largest_magnitude(values + kFp8BlockValues);
+    if (i + 1 < count) next_largest = amax_of(values + kFp8BlockValues);
     if (largest == 0 || (largest >= 0x1p-115F && largest < 0x1p127F)) [[likely]] {
-      blocks[i].scale = largest / kLargest;
-      round_block(values, largest == 0 ? 0 : kLargest / largest, blocks[i]);
+      blocks[i].scale = largest / kE4m3Max;
+      round_block(values, largest == 0 ? 0 : kE4m3Max / largest, blocks[i]);
     } else {
       encode_extreme_block(values, std::isfinite(largest), blocks[i]);
     }
@@ -122,7 +121,7 @@ void decode_blocks(const Fp8Block* blocks, std::size_t count, float* values) {
     }
     if (!std::signbit(block->scale)) continue;
     for (std::size_t i = 0; i < kFp8BlockValues; ++i) {
-      if ((block->codes[i] & ~kSignBit) != kLargestCode) continue;
+      if ((block->codes[i] & ~kSignBit) != kMaxCode) continue;
       values[i] = std::copysign(std::numeric_limits<float>::infinity(), values[i]);
     }
   }

@@ -9,7 +9,8 @@ namespace sennit::numeric {
 
 inline constexpr std::size_t kFp8BlockValues = 128;
 
-/// Values as OCP E4M3 codes times a scale that brings the largest of them to 448.
+/// Block-scaled FP8: each value is an OCP E4M3 code times a scale, which is chosen to make the
+/// largest code 448.
 ///
 /// E4M3 has no infinity, so a block with any value that is not finite has a negative scale. Its
 /// finite values then reach only 416, and the codes for 448 and -448 stand for the infinities.

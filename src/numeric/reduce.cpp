@@ -78,7 +78,7 @@ void reduce_vectors(Inputs inputs, std::size_t count, std::byte* out, int diviso
   const std::size_t width = hn::Lanes(d) * Format::kSize;
   const std::size_t end = count * Format::kSize;
   std::size_t at = 0;
-  // Four sums at once hide the latency of each.
+  // Four independent accumulators hide the latency of each operation.
   for (; HWY_TARGET != HWY_SCALAR && at + 4 * width <= end; at += 4 * width) {
     using Two = Pair<Format>;
     const std::size_t middle = at + 2 * width;
@@ -103,7 +103,7 @@ void reduce_vectors(Inputs inputs, std::size_t count, std::byte* out, int diviso
   if (side.to != nullptr) copy(side.from + copied, end - copied, side.to + copied);
 }
 
-/// For integer products and averages, which few instruction sets can do in vectors.
+/// This scalar loop serves integer products and averages, which few instruction sets can vectorise.
 template <class T, class Total, Reduction Op>
 void reduce_scalars(Inputs inputs, std::size_t count, std::byte* out, int divisor, SideCopy side) {
   for (std::size_t at = 0; at < count * sizeof(T); at += sizeof(T)) {
@@ -120,23 +120,23 @@ void reduce_scalars(Inputs inputs, std::size_t count, std::byte* out, int diviso
 }
 
 using Kernel = void (*)(Inputs, std::size_t, std::byte*, int, SideCopy);
-using Kernels = std::array<Kernel, kReductionNames.size()>;
+using KernelsByReduction = std::array<Kernel, kReductionNames.size()>;
 
 template <class Format>
-constexpr Kernels kFloatKernels = {
+constexpr KernelsByReduction kFloatKernels = {
     reduce_vectors<Format, Reduction::kSum>, reduce_vectors<Format, Reduction::kProduct>,
     reduce_vectors<Format, Reduction::kMax>, reduce_vectors<Format, Reduction::kMin>,
     reduce_vectors<Format, Reduction::kAverage>};
 
 template <class T>
-constexpr Kernels kIntegerKernels = {
+constexpr KernelsByReduction kIntegerKernels = {
     reduce_vectors<Plain<std::make_unsigned_t<T>>, Reduction::kSum>,
     reduce_scalars<std::make_unsigned_t<T>, std::uint64_t, Reduction::kProduct>,
     reduce_vectors<Plain<T>, Reduction::kMax>, reduce_vectors<Plain<T>, Reduction::kMin>,
     reduce_scalars<T, std::conditional_t<sizeof(T) == 8, __int128_t, std::int64_t>,
                    Reduction::kAverage>};
 
-constexpr std::array<Kernels, kTypeNames.size()> kKernels = {
+constexpr std::array<KernelsByReduction, kTypeNames.size()> kKernels = {
     kIntegerKernels<std::int8_t>,   kIntegerKernels<std::uint8_t>, kIntegerKernels<std::int32_t>,
     kIntegerKernels<std::uint32_t>, kIntegerKernels<std::int64_t>, kIntegerKernels<std::uint64_t>,
     kFloatKernels<Float16>,         kFloatKernels<Plain<float>>,   kFloatKernels<Plain<double>>,
@@ -144,7 +144,7 @@ constexpr std::array<Kernels, kTypeNames.size()> kKernels = {
 
 void reduce(Type type, Reduction reduction, Inputs inputs, std::size_t count, std::byte* out,
             int divisor, SideCopy side) {
-  const Kernels& kernels = kKernels[static_cast<std::size_t>(type)];
+  const KernelsByReduction& kernels = kKernels[static_cast<std::size_t>(type)];
   kernels[static_cast<std::size_t>(reduction)](inputs, count, out, divisor, side);
 }
 

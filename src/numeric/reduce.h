@@ -5,12 +5,12 @@
 
 #include "numeric/types.h"
 
-// Loops over arrays, in the widest instructions that the processor has. Every instruction set gives
+// These loops use the widest SIMD instructions that the processor has. Every instruction set gives
 // the same numbers. Untyped pointers may have any alignment.
 namespace sennit::numeric {
 
-/// A copy, as long as one input, that a reduction makes as it goes: each one's cache misses then
-/// hide behind the other's. `to` may be one of the inputs.
+/// A copy that is fused with a reduction, so that their cache misses overlap. It is as long as one
+/// input, and `to` may be one of the inputs.
 struct SideCopy {
   const std::byte* from = nullptr;
   std::byte* to = nullptr;
@@ -24,11 +24,11 @@ struct SideCopy {
 void reduce(Type type, Reduction reduction, std::span<const std::byte* const> inputs,
             std::size_t count, std::byte* out, int divisor, SideCopy side = {});
 
-/// As memcpy. The C library's switches to `rep movsb` at a few kilobytes, which on AMD processors
-/// is ten times slower at some alignments.
+/// Copies as memcpy does. The C library's version switches to `rep movsb` at a few kilobytes, which
+/// on AMD processors is ten times slower at some alignments.
 void copy(const std::byte* in, std::size_t size, std::byte* out);
 
-/// To and from fp32, for a type that fits_float().
+/// These convert to and from fp32, for a type that fits_float().
 void widen(Type type, const std::byte* in, std::size_t count, float* out);
 void narrow(Type type, const float* in, std::size_t count, std::byte* out);
 

@@ -43,9 +43,9 @@ std::string to_json(const sim::Result& result, const Value& scenario) {
   return pretty(tree_of(result, scenario));
 }
 
-std::string to_json(const fabric::HeadroomQuestion& question, const fabric::HeadroomPlan& plan) {
-  return stamped({{"bytes_per_s", question.rate.bytes_per_second()},
-                  {"distance_m", question.metres},
+std::string to_json(const fabric::HeadroomInputs& inputs, const fabric::HeadroomPlan& plan) {
+  return stamped({{"bytes_per_s", inputs.rate.bytes_per_second()},
+                  {"distance_m", inputs.metres},
                   {"headroom_bytes", plan.xoff},
                   {"xon_bytes", plan.xon},
                   {"in_cable_bytes", plan.in_cable}});

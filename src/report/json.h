@@ -14,6 +14,6 @@ inline constexpr int kFormat = 1;
 
 std::string to_json(const sim::Result& result, const Value& scenario);
 std::string to_json(const fabric::Inventory& inventory);
-std::string to_json(const fabric::HeadroomQuestion& question, const fabric::HeadroomPlan& plan);
+std::string to_json(const fabric::HeadroomInputs& inputs, const fabric::HeadroomPlan& plan);
 
 }  // namespace sennit::report

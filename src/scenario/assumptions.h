@@ -9,7 +9,8 @@
 // What studies assume about the world outside the simulation. None of it changes a run.
 namespace sennit::scenario {
 
-/// [prices]. Switches and NICs are priced by capacity, so that any radix and rate has a price.
+/// The [prices] table. Switches and NICs are priced by capacity, so that any radix and rate has a
+/// price.
 struct Prices {
   enum Item : std::uint8_t { kSwitch, kCircuitPort, kOptic, kCoherentOptic, kNic, kGpu };
   static constexpr auto kItemNames = std::to_array<std::string_view>(
@@ -24,27 +25,27 @@ struct Prices {
   };
 
   std::array<Price, kItemNames.size()> items;
-  double years = 0;  // Over which a purchase is written off.
+  double years = 0;  // A purchase is written off over this many years.
   double usd_per_kwh = 0;
 };
 
-/// [failures].
+/// The [failures] table.
 struct Failures {
   enum Kind : std::uint8_t { kGpu, kLink, kFlap, kOptic, kSwitch };
   static constexpr auto kKindNames =
       std::to_array<std::string_view>({"gpu", "link", "flap", "optic", "switch"});
 
   struct Rate {
-    double per_year = 0;  // Of one part.
+    double per_year = 0;  // The annual failure rate of one part.
     Duration repair{};
   };
 
   std::array<Rate, kKindNames.size()> rates;
   double days = 0;
   Duration checkpoint_time{};
-  std::optional<Duration> checkpoint_interval;  // Absent: the best.
+  std::optional<Duration> checkpoint_interval;  // If it is absent, the study finds the best one.
   Duration restart_time{};
-  std::optional<int> spare_gpus;  // Absent: a share of the job's.
+  std::optional<int> spare_gpus;  // If it is absent, a share of the job's GPUs is assumed.
   int samples = 1;                // Places at which each kind of fault is simulated.
 };
 

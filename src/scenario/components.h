@@ -4,7 +4,7 @@
 
 #include "scenario/section.h"
 
-// Where a registry's components come from.
+// These fill a registry with built-in components and with plug-ins.
 namespace sennit::scenario {
 
 Registry built_in_components();
@@ -13,7 +13,7 @@ Registry built_in_components();
 /// it is no plug-in for this version of Sennit.
 void load_plugin(const std::filesystem::path& library, Registry& registry);
 
-/// Loads those that `plugins` names, or refuses them without the user's consent.
+/// Loads the libraries that `plugins` names, or refuses them if the user has not consented.
 void add_plugins(Section& root, bool has_consent, Registry& registry);
 
 }  // namespace sennit::scenario

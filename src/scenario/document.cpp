@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kDeepestInclude = 16;
+constexpr int kMaxIncludeDepth = 16;
 constexpr std::size_t kMaxIncludes = 1024;
 
 /// Tables merge key by key. Anything else, lists too, is replaced whole.
@@ -51,7 +51,7 @@ Value with_includes(Value document, int depth, std::vector<fs::path>& inputs) {
     if (include.as<std::string>() == nullptr) {
       refuse("is not a file's name; write include = [\"base.toml\"]");
     }
-    if (depth == kDeepestInclude || inputs.size() > kMaxIncludes) {
+    if (depth == kMaxIncludeDepth || inputs.size() > kMaxIncludes) {
       refuse("never ends; remove the include that leads back to an earlier file");
     }
     const fs::path path = inputs.emplace_back(locate(include));
@@ -65,7 +65,7 @@ Value with_includes(Value document, int depth, std::vector<fs::path>& inputs) {
   return merged;
 }
 
-/// By number or by name.
+/// Finds a list's item by its index or by its name.
 std::optional<std::int64_t> place_of(const Value::Array& items, std::string_view key) {
   if (const std::optional<std::int64_t> index = to_integer(key);
       index && *index >= 0 && *index < std::ssize(items)) {

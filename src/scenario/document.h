@@ -12,7 +12,7 @@ namespace sennit::scenario {
 
 /// A scenario as written, with its includes merged in and the command line's settings applied.
 struct Document {
-  /// `settings` are KEY=VALUE.
+  /// Each of `settings` has the form KEY=VALUE.
   static Document load(const std::filesystem::path& path,
                        std::span<const std::string> settings = {});
 
@@ -20,7 +20,7 @@ struct Document {
   static Document parse(const TextFile& file, const std::filesystem::path& folder,
                         std::span<const std::string> settings = {});
 
-  /// For a scenario that was never a file.
+  /// Builds a document from a scenario that is already in memory.
   static Document of(Value root, const std::filesystem::path& folder,
                      std::span<const std::string> settings = {});
 
@@ -29,16 +29,18 @@ struct Document {
     return std::move(*this);
   }
 
-  /// A dotted key with its items of lists by number: "job.train.size" may be "job.0.size".
+  /// Rewrites a dotted key so that list items are numbered: "job.train.size" may become
+  /// "job.0.size".
   [[nodiscard]] std::string numbered(std::string_view key) const;
 
   Value root;
   std::vector<std::filesystem::path> inputs;
-  /// Whether the user has agreed to run the code that `plugins` names. Setting that key agrees.
+  /// Whether the user has agreed to run the code that `plugins` names. Giving that key with --set
+  /// counts as consent.
   bool may_load_plugins = false;
 };
 
-/// Where a path that `value` holds leads.
+/// Resolves the path that `value` holds against the folders of the file or flag that it came from.
 std::filesystem::path locate(const Value& value);
 
 }  // namespace sennit::scenario

@@ -15,7 +15,7 @@ namespace sennit::scenario {
 using WorkloadPointer = std::shared_ptr<const workload::Workload>;
 
 /// What the readers of each kind of job are given.
-struct JobSetting {
+struct JobContext {
   const sim::Simulation& simulation;
   int index;
   int ranks;
@@ -35,7 +35,7 @@ struct JobKind {
   std::string_view name;
   std::string_view help;
   Keys keys;
-  WorkloadPointer (*read)(Section& job, const JobSetting& setting);
+  WorkloadPointer (*read)(Section& job, const JobContext& context);
 };
 
 inline constexpr std::array kComposedAlgorithms = {collective::kHierarchical,
@@ -56,10 +56,10 @@ inline constexpr std::array kCollectiveLibraryKeys = {
 std::pair<std::string_view, collective::Parameters> read_algorithm(Section& job,
                                                                    collective::Operation operation);
 
-/// `precision`, for any kind of job that has collectives.
-workload::Precision read_precision(Section& job, const JobSetting& setting);
+/// Reads `precision`, for any kind of job that has collectives.
+workload::Precision read_precision(Section& job, const JobContext& context);
 
-/// Where ASTRA-sim's examples or STAGE leave the process groups of a Chakra trace.
-std::vector<std::filesystem::path> usual_side_files(const std::filesystem::path& first_file);
+/// Finds the files in which ASTRA-sim's examples or STAGE leave a Chakra trace's process groups.
+std::vector<std::filesystem::path> default_side_files(const std::filesystem::path& first_file);
 
 }  // namespace sennit::scenario

@@ -23,7 +23,7 @@ struct KeyDescription {
 
 KeyDescription describe(const Key& key, const Registry& registry);
 
-/// "both", or the one engine that honours the key.
+/// Returns "both", or the one engine that honours the key.
 std::string_view name(Key::Engines engines);
 
 }  // namespace sennit::scenario

@@ -7,20 +7,21 @@
 
 #include "sennit/plugin/registry.hpp"
 
-// Working with tables of keys.
+// Helpers for tables of keys.
 namespace sennit::scenario {
 
 /// The bounds of every rate.
 inline constexpr Bandwidth kMinRate = 1_Mbps;
 inline constexpr Bandwidth kMaxRate = 100'000_Gbps;
 
-/// Exact, as exact_bytes() is: "100km".
+/// Formats a length without rounding, as exact_bytes() does a size: "100km".
 std::string exact_metres(double metres);
 
 /// A key that a table may hold.
 struct OfferedKey {
   const Key* key;
-  const Registry::Entry* component = nullptr;  // That brings it, if it is not the table's own.
+  /// The component that adds the key, or null if it is the table's own.
+  const Registry::Entry* component = nullptr;
 };
 
 /// A table's own keys, and then those of each component that one of them can name.
@@ -28,7 +29,7 @@ std::vector<OfferedKey> offered_keys(Keys keys, const Registry& registry);
 
 std::vector<std::string_view> component_names(std::string_view kind, const Registry& registry);
 
-/// One table from two, for keys that several components share.
+/// Joins two tables of keys, so that several components can share one of them.
 template <std::size_t First, std::size_t Second>
 constexpr std::array<Key, First + Second> concat(const std::array<Key, First>& first,
                                                  const std::array<Key, Second>& second) {

@@ -12,18 +12,18 @@ namespace {
 
 using Paths = std::vector<std::filesystem::path>;
 
-void add_with_its_set(const std::filesystem::path& path, Paths& paths) {
+void add_with_trace_siblings(const std::filesystem::path& path, Paths& paths) {
   paths.push_back(path);
-  // A look into a pipe would use up its first bytes.
+  // Only regular files are inspected, since reading a pipe would consume its first bytes.
   if (std::error_code missing; !is_regular_file(path, missing)) return;
   try {
     if (!workload::traces::is_chakra(path)) return;
     for (const auto& [rank, file] : workload::traces::chakra_files_by_rank(path)) {
       paths.push_back(file);
-      if (rank == 0) std::ranges::copy(usual_side_files(file), std::back_inserter(paths));
+      if (rank == 0) std::ranges::copy(default_side_files(file), std::back_inserter(paths));
     }
   } catch (const InputError&) {
-    return;  // Whoever reads the trace tells what is wrong with it.
+    return;  // The trace's reader reports the error.
   }
 }
 
@@ -33,7 +33,7 @@ void add_named_files(const Value& value, std::string_view key, Paths& paths) {
   } else if (const auto* items = value.as<Value::Array>()) {
     for (const Value& item : *items) add_named_files(item, key, paths);
   } else if (value.as<std::string>() != nullptr && names_files(key)) {
-    add_with_its_set(locate(value), paths);
+    add_with_trace_siblings(locate(value), paths);
   }
 }
 

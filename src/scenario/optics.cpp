@@ -9,7 +9,7 @@
 namespace sennit::scenario {
 namespace {
 
-constexpr Key::Length kSpan{fabric::kLongestFibreMetres};
+constexpr Key::Length kSpan{fabric::kMaxFibreMetres};
 
 constexpr std::array kOpticKeys = {
     Key{"name", Key::Text{}, "What the answer calls it."},
@@ -29,7 +29,7 @@ constexpr std::array kOpticsKeys = {
     Key{"optic", table_of(kOpticKeys), "The coherent modules to choose from."}.list(),
 };
 
-constexpr std::string_view kUsualOptics =
+constexpr std::string_view kDefaultOptics =
     R"(# What `sennit plan dci` assumes. Edit a copy, and pass it with --optics.
 format = 1
 
@@ -56,10 +56,10 @@ double read_span(Section& section, std::string_view key) {
 
 }  // namespace
 
-std::string_view usual_optics_file() { return kUsualOptics; }
+std::string_view default_optics_file() { return kDefaultOptics; }
 
 Optics read_optics(const std::optional<std::filesystem::path>& file) {
-  Value table = Document::parse({"the built-in optics", std::string(kUsualOptics)}, ".").root;
+  Value table = Document::parse({"the built-in optics", std::string(kDefaultOptics)}, ".").root;
   const Document stated = file ? Document::load(*file) : Document{};
   for (const auto& [key, value] : *stated.root.as<Value::Table>()) table[key] = value;
   Value resolved;

@@ -23,16 +23,16 @@ struct Optics {
   double gpus_per_megawatt = 0;
   double band_ghz = 0;
   double amplifier_span_metres = 0;
-  double longest_span_metres = 0;  // That needs no amplifier on the way.
+  double longest_span_metres = 0;  // The longest route that needs no amplifier on the way.
   double buffer_rtts = 0;
   std::vector<Optic> modules;
   std::vector<std::filesystem::path> inputs;  // The user's file, and what it includes.
 };
 
 /// The built-in data, as a file for users to copy and edit.
-std::string_view usual_optics_file();
+std::string_view default_optics_file();
 
-/// What `file` states replaces the built-in data, key by key.
+/// Reads the built-in data, and overrides it key by key with what `file` states.
 Optics read_optics(const std::optional<std::filesystem::path>& file);
 
 }  // namespace sennit::scenario

@@ -5,10 +5,10 @@
 
 namespace sennit::scenario {
 
-/// [fabric], where its kind is "optical".
+/// Reads [fabric] when its kind is "optical".
 void read_circuit_fabric(Section& fabric, sim::Simulation& simulation);
 
-/// Refuses what the rest of a scenario asks for and circuit switches lack.
+/// Refuses any other setting of the scenario that circuit switches cannot honour.
 void check_circuit_scenario(const Section& root, const sim::Simulation& simulation);
 
 }  // namespace sennit::scenario

@@ -12,15 +12,15 @@ namespace {
 constexpr auto kValueTypes = words({"bf16", "fp16", "fp32"});
 constexpr std::array kValueSizes = {2, 2, 4};
 
-void read_wire_precision(Section& job, const JobSetting& setting, workload::Request& request) {
-  request.precision = read_precision(job, setting);
+void read_wire_precision(Section& job, const JobContext& context, workload::Request& request) {
+  request.precision = read_precision(job, context);
   if (request.precision == workload::Precision::kNative) {
     if (job.has("type")) job.refuse("type", "matters only to FP8; remove it, or set a precision");
     return;
   }
   request.element_size = kValueSizes[job.choice("type")];
   if (request.precision != workload::Precision::kFp8BetweenSites) return;
-  if (!setting.is_in_one_site() && !has_hierarchy(request.operation)) {
+  if (!context.is_in_one_site() && !has_hierarchy(request.operation)) {
     job.refuse("precision", R"(needs a hierarchical algorithm, and this op has none; write "fp8")");
   }
 }
@@ -44,23 +44,23 @@ constexpr auto kCollectiveKeys = concat(
     },
     kCollectiveLibraryKeys);
 
-WorkloadPointer read_collective(Section& job, const JobSetting& setting) {
+WorkloadPointer read_collective(Section& job, const JobContext& context) {
   workload::Request request{collective::kOperations[job.choice("op")], job.size("size")};
-  read_wire_precision(job, setting, request);
+  read_wire_precision(job, context, request);
   std::tie(request.algorithm, request.parameters) = read_algorithm(job, request.operation);
 
   std::vector<double> loads;
   if (request.operation == collective::Operation::kAllToAll) {
-    const double skew = job.number("skew", {.max = setting.ranks});
-    if (skew > 1) loads = workload::skewed_loads(setting.ranks, skew, setting.seed());
+    const double skew = job.number("skew", {.max = context.ranks});
+    if (skew > 1) loads = workload::skewed_loads(context.ranks, skew, context.seed());
   } else if (job.has("skew")) {
     job.refuse("skew", R"(applies only to op = "all-to-all"; remove it)");
   }
 
   try {
     const auto made = std::make_shared<workload::CollectiveJob>(
-        sim::cluster_of(setting.simulation, setting.placement, job.registry()), request,
-        setting.ranks, std::move(loads));
+        sim::cluster_of(context.simulation, context.placement, job.registry()), request,
+        context.ranks, std::move(loads));
     job.resolve("algorithm", {std::string(made->recipe().algorithm)});
     return made;
   } catch (const InputError& error) {
@@ -84,9 +84,9 @@ std::pair<std::string_view, collective::Parameters> read_algorithm(
   return {name, algorithm->read(job)};
 }
 
-workload::Precision read_precision(Section& job, const JobSetting& setting) {
+workload::Precision read_precision(Section& job, const JobContext& context) {
   const auto precision = static_cast<workload::Precision>(job.choice("precision"));
-  if (precision == workload::Precision::kFp8BetweenSites && setting.is_in_one_site()) {
+  if (precision == workload::Precision::kFp8BetweenSites && context.is_in_one_site()) {
     job.warn("precision", "is not applied: the job is in one site");
   }
   return precision;

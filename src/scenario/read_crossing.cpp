@@ -11,11 +11,11 @@ namespace sennit::scenario {
 namespace {
 
 /// The job's GPUs in each of its sites, in the order of their ranks.
-std::vector<std::vector<fabric::NodeId>> gpus_by_site(const JobSetting& setting) {
+std::vector<std::vector<fabric::NodeId>> gpus_by_site(const JobContext& context) {
   std::map<int, std::vector<fabric::NodeId>> sites;
-  for (workload::Rank rank = 0; rank < setting.ranks; ++rank) {
-    const fabric::NodeId gpu = setting.placement.gpu_of(rank);
-    sites[setting.simulation.topology->site_of(gpu)].push_back(gpu);
+  for (workload::Rank rank = 0; rank < context.ranks; ++rank) {
+    const fabric::NodeId gpu = context.placement.gpu_of(rank);
+    sites[context.simulation.topology->site_of(gpu)].push_back(gpu);
   }
   std::vector<std::vector<fabric::NodeId>> lists;
   lists.reserve(sites.size());
@@ -23,8 +23,8 @@ std::vector<std::vector<fabric::NodeId>> gpus_by_site(const JobSetting& setting)
   return lists;
 }
 
-/// Each of `rounds` takes an equal run of GPUs from every site in turn.
-sim::Placement deal(const std::vector<std::vector<fabric::NodeId>>& sites, int rounds) {
+/// Places the ranks in `rounds` rounds, each of which takes an equal block of GPUs from every site.
+sim::Placement interleave_sites(const std::vector<std::vector<fabric::NodeId>>& sites, int rounds) {
   std::vector<sim::Placement::Range> ranges;
   const std::size_t run = sites.front().size() / rounds;
   for (int round = 0; round < rounds; ++round) {
@@ -42,8 +42,8 @@ sim::Placement deal(const std::vector<std::vector<fabric::NodeId>>& sites, int r
 
 }  // namespace
 
-void read_crossing(Section& job, const JobSetting& setting, const training::Grid& grid) {
-  const auto sites = gpus_by_site(setting);
+void read_crossing(Section& job, const JobContext& context, const training::ParallelGrid& grid) {
+  const auto sites = gpus_by_site(context);
   const auto count = static_cast<int>(sites.size());
   const bool is_even = std::ranges::all_of(
       sites, [&](const auto& site) { return site.size() == sites.front().size(); });
@@ -59,7 +59,7 @@ void read_crossing(Section& job, const JobSetting& setting, const training::Grid
     if (is_chosen) job.refuse("across_sites", problem + "; change that, or remove the key");
     return job.warn("across_sites", problem + ", so ranks fill the GPUs in order");
   }
-  setting.placement = deal(sites, data_crosses ? grid.pp : 1);
+  context.placement = interleave_sites(sites, data_crosses ? grid.pp : 1);
   if (data_crosses && grid.stage_size() / count % (grid.ep * grid.expert_tp) != 0) {
     job.warn("ep", "makes experts' all-to-alls cross between sites");
   }

@@ -12,6 +12,6 @@ inline constexpr Key kAcrossSitesKey = Key{"across_sites", Key::Choice{kCrossing
                                            .by_default("`data` if `dp` divides among them");
 
 /// Reorders the job's GPUs, so that one kind of parallelism crosses between sites.
-void read_crossing(Section& job, const JobSetting& setting, const training::Grid& grid);
+void read_crossing(Section& job, const JobContext& context, const training::ParallelGrid& grid);
 
 }  // namespace sennit::scenario

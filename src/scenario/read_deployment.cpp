@@ -25,7 +25,8 @@ constexpr std::array kEfficiencyKeys = {
 };
 constexpr auto kDtypes = words({"bf16", "fp16", "fp8"});
 
-/// Simulated time has room for a hundred days, so this leaves some for inefficiency.
+/// A job may take one day at peak FLOPs. Simulated time spans about a hundred days, which leaves
+/// room for inefficiency.
 constexpr double kMaxSecondsAtPeak = 86'400;
 
 }  // namespace
@@ -64,17 +65,18 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
                                     deployment.node.gpu));
   }
   Section& section = job.table("efficiency");
-  const training::Efficiency usual = training::usual_efficiency(deployment.node.gpu);
+  const training::Efficiency defaults = training::default_efficiency(deployment.node.gpu);
 
-  deployment.efficiency = {section.number("matmul", {.fallback = usual.matmul}),
-                           section.number("fp8_matmul", {.fallback = usual.fp8_matmul}),
-                           section.number("attention", {.fallback = usual.attention}),
-                           section.number("memory", {.fallback = usual.memory}),
-                           section.duration("kernel", {.fallback = usual.kernel})};
+  deployment.efficiency = {section.number("matmul", {.fallback = defaults.matmul}),
+                           section.number("fp8_matmul", {.fallback = defaults.fp8_matmul}),
+                           section.number("attention", {.fallback = defaults.attention}),
+                           section.number("memory", {.fallback = defaults.memory}),
+                           section.duration("kernel", {.fallback = defaults.kernel})};
 }
 
-void read_steering(Section& job, const JobSetting& setting, collective::Operation operation,
-                   training::Deployment& deployment) {
+void read_algorithm_and_precision(Section& job, const JobContext& context,
+                                  collective::Operation operation,
+                                  training::Deployment& deployment) {
   std::tie(deployment.algorithm, deployment.algorithm_parameters) = read_algorithm(job, operation);
   if (const std::string precision = lower_case(job.text("precision", "native"));
       precision == "bf16" || precision == "fp16") {
@@ -82,7 +84,7 @@ void read_steering(Section& job, const JobSetting& setting, collective::Operatio
         "precision",
         fmt::format(R"(is that of the wire; for the model's, write dtype = "{}")", precision));
   }
-  deployment.precision = read_precision(job, setting);
+  deployment.precision = read_precision(job, context);
 }
 
 void check_heads(Section& job, const training::Model& model, int tp) {
@@ -95,16 +97,16 @@ void check_heads(Section& job, const training::Model& model, int tp) {
                              tp / model.kv_heads));
 }
 
-bool fits(const training::Footprint& footprint, const workload::Node& node) {
-  return footprint.total() <= static_cast<double>(node.memory);
+bool fits(const training::MemoryUsage& usage, const workload::Node& node) {
+  return usage.total() <= static_cast<double>(node.memory);
 }
 
-void warn_unless_fits(Section& job, const training::Footprint& footprint,
-                      const workload::Node& node, std::string_view advice) {
-  if (fits(footprint, node)) return;
+void warn_unless_fits(Section& job, const training::MemoryUsage& usage, const workload::Node& node,
+                      std::string_view advice) {
+  if (fits(usage, node)) return;
   job.warn("model", fmt::format("will not fit in memory: a GPU needs {:.1f} GB for weights and "
                                 "{:.1f} GB besides, and has {:.1f} GB; {}",
-                                footprint.weights / 1e9, footprint.activations / 1e9,
+                                usage.weights / 1e9, usage.activations / 1e9,
                                 static_cast<double>(node.memory) / 1e9, advice));
 }
 

@@ -26,10 +26,10 @@ constexpr std::array kFaultKeys = {
 void read_slowdown(Section& section, const fabric::Topology& topology, Fault& fault) {
   fault.rate = section.rate("rate");
   for (const fabric::PortId port : fault.ports) {
-    const Bandwidth usual = topology.kind_of(port).rate;
-    if (fault.rate <= usual) continue;
+    const Bandwidth healthy = topology.kind_of(port).rate;
+    if (fault.rate <= healthy) continue;
     section.refuse("rate", fmt::format("is faster than {} is when healthy; write less than \"{}\"",
-                                       topology.port_name(port), exact_bandwidth(usual)));
+                                       topology.port_name(port), exact_bandwidth(healthy)));
   }
 }
 
@@ -79,7 +79,8 @@ Fault read_fault(Section& section, const sim::Simulation& simulation) {
 Keys fault_keys() { return kFaultKeys; }
 
 void read_faults(Section& root, sim::Simulation& simulation) {
-  // The scenario's own come first, so that they keep their numbers in the result.
+  // The scenario's own faults go before those of a topology file, so that they keep their numbers
+  // in the result.
   const std::vector<Fault> of_fabric = std::exchange(simulation.faults, {});
   for (Section& section : root.tables("fault")) {
     simulation.faults.push_back(read_fault(section, simulation));

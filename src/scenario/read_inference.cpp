@@ -19,24 +19,24 @@ constexpr std::array kInferenceKeys = {
         "The tokens decoded for each. Every one is costed at the mean context."},
 };
 
-WorkloadPointer read_inference(Section& job, const JobSetting& setting) {
+WorkloadPointer read_inference(Section& job, const JobContext& context) {
   training::InferenceSetup setup{{.model = read_model(job), .software = {.fused_attention = true}}};
-  const int in_node = std::gcd(setting.ranks, setting.simulation.scale_up.gpus);
+  const int in_node = std::gcd(context.ranks, context.simulation.scale_up.gpus);
   const int tp = job.integer("tp", {.fallback = std::gcd(in_node, setup.model.heads)});
-  require_divisor(job, "tp", tp, setting.ranks, "the job's " + format_count(setting.ranks, "GPU"));
+  require_divisor(job, "tp", tp, context.ranks, "the job's " + format_count(context.ranks, "GPU"));
   check_heads(job, setup.model, tp);
-  setup.grid = {.tp = tp, .dp = setting.ranks / tp, .expert_tp = tp};
+  setup.grid = {.tp = tp, .dp = context.ranks / tp, .expert_tp = tp};
   setup.batch = job.integer("batch");
   setup.prompt = job.integer("prompt");
   setup.output = job.integer("output");
-  read_gpu(job, setting.simulation, setup);
-  read_steering(job, setting, collective::Operation::kAllReduce, setup);
+  read_gpu(job, context.simulation, setup);
+  read_algorithm_and_precision(job, context, collective::Operation::kAllReduce, setup);
   const int tokens = setup.prompt + setup.output;
   require_bounded_time(job, "batch",
                        setup.model.flops_per_token(tokens) / 3 * tokens * setup.batch / tp,
                        setup.node);
-  warn_unless_fits(job, footprint_of(setup), setup.node, "raise tp, or lower the batch");
-  return make_job<training::InferenceJob>(job, setting, setup);
+  warn_unless_fits(job, memory_usage_of(setup), setup.node, "raise tp, or lower the batch");
+  return make_job<training::InferenceJob>(job, context, setup);
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ sim::Sla read_sla(Section& job) {
 
 }  // namespace
 
-bool JobSetting::is_in_one_site() const {
+bool JobContext::is_in_one_site() const {
   const auto site_of = [&](workload::Rank rank) {
     return simulation.topology->site_of(placement.gpu_of(rank));
   };
@@ -97,10 +97,10 @@ bool JobSetting::is_in_one_site() const {
 Keys job_keys() { return kJobKeys; }
 
 void read_jobs(Section& root, sim::Simulation& simulation) {
-  constexpr auto kMend = R"(add a [[job]] table, such as kind = "permutation" with size = "2MB")";
-  if (!root.has("job")) root.refuse("job", fmt::format("is missing; {}", kMend));
+  constexpr auto kHint = R"(add a [[job]] table, such as kind = "permutation" with size = "2MB")";
+  if (!root.has("job")) root.refuse("job", fmt::format("is missing; {}", kHint));
   std::vector<Section> jobs = root.tables("job");
-  if (jobs.empty()) root.refuse("job", fmt::format("is empty; {}", kMend));
+  if (jobs.empty()) root.refuse("job", fmt::format("is empty; {}", kHint));
   if (jobs.size() > sim::kMaxJobs) {
     root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMaxJobs));
   }
@@ -108,9 +108,9 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
   for (Section& job : jobs) {
     const auto index = static_cast<int>(simulation.jobs.size());
     const auto& kind = job.component<JobKind>("kind");
-    const std::string usual_name =
+    const std::string default_name =
         jobs.size() == 1 ? std::string(kind.name) : fmt::format("{}-{}", kind.name, index);
-    sim::Job read{.name = job.unique_name(usual_name, names),
+    sim::Job read{.name = job.unique_name(default_name, names),
                   .start = job.duration("start"),
                   .placement = read_placement(job, simulation.topology->gpu_count()),
                   .traffic_class = read_class(job, simulation.switches.classes),

@@ -13,14 +13,14 @@
 namespace sennit::scenario {
 namespace {
 
-using training::kLargestDimension;
+using training::kMaxDimension;
 using training::Model;
 
-constexpr Key::Integer kDimension{1, kLargestDimension};
-constexpr Key::Integer kDimensionOrNone{0, kLargestDimension, 0};
+constexpr Key::Integer kDimension{1, kMaxDimension};
+constexpr Key::Integer kDimensionOrNone{0, kMaxDimension, 0};
 
 constexpr std::array kExpertKeys = {
-    Key{"count", Key::Integer{2, kLargestDimension}, "The routed experts of a layer."},
+    Key{"count", Key::Integer{2, kMaxDimension}, "The routed experts of a layer."},
     Key{"top_k", kDimension, "How many of them a token visits."},
     Key{"ffn", kDimension, "The inner width of one expert."}.by_default("the model's `ffn`"),
     Key{"shared_ffn", kDimensionOrNone, "The inner width of the shared experts together."},
@@ -33,7 +33,7 @@ constexpr std::array kExpertKeys = {
 constexpr std::array kLatentKeys = {
     Key{"query_rank", kDimensionOrNone, "The rank of the queries' projection, or 0 for none."},
     Key{"kv_rank", kDimension, "The rank of the keys' and values' projection."},
-    Key{"rope_dim", Key::Integer{0, kLargestDimension},
+    Key{"rope_dim", Key::Integer{0, kMaxDimension},
         "The part of `head_dim` that carries positions."},
     Key{"value_dim", kDimension, "The width of one head's values."},
 };

@@ -5,10 +5,10 @@
 
 namespace sennit::scenario {
 
-/// [node]. The fabric is read after it, since rails follow the nodes,
+/// Reads [node]. It comes before the fabric, whose rails depend on the size of a node.
 void read_node(Section& root, sim::Simulation& simulation);
 
-/// and must then hold a whole number of them.
+/// Refuses a fabric that does not hold a whole number of nodes.
 void check_whole_nodes(Section& root, const sim::Simulation& simulation);
 
 }  // namespace sennit::scenario

@@ -43,16 +43,16 @@ constexpr std::array kRequestsKeys = {
 constexpr std::array kMatrixKeys = {
     Key{"file", Key::File{}, "A table of bytes, with a row for each sender."}};
 
-void require_two_ranks(const Section& job, const JobSetting& setting) {
-  if (setting.ranks < 2) {
+void require_two_ranks(const Section& job, const JobContext& context) {
+  if (context.ranks < 2) {
     job.refuse("placement", "holds one GPU, which has nobody to send to; give the job two or more");
   }
 }
 
-WorkloadPointer read_flows(Section& job, const JobSetting& setting) {
+WorkloadPointer read_flows(Section& job, const JobContext& context) {
   std::vector<workload::Flow> flows;
   for (Section& flow : job.tables("flows")) {
-    const Derived<int> ranks{.max = setting.ranks - 1};
+    const Derived<int> ranks{.max = context.ranks - 1};
     flows.push_back({flow.integer("from", ranks), flow.integer("to", ranks), flow.size("size"),
                      flow.duration("start")});
     if (flows.back().from == flows.back().to) {
@@ -65,29 +65,29 @@ WorkloadPointer read_flows(Section& job, const JobSetting& setting) {
   return std::make_shared<workload::FlowList>(std::move(flows));
 }
 
-WorkloadPointer read_permutation(Section& job, const JobSetting& setting) {
-  require_two_ranks(job, setting);
+WorkloadPointer read_permutation(Section& job, const JobContext& context) {
+  require_two_ranks(job, context);
 
   return std::make_shared<workload::FlowList>(
-      workload::permutation(setting.ranks, job.size("size"), setting.seed()));
+      workload::permutation(context.ranks, job.size("size"), context.seed()));
 }
 
-WorkloadPointer read_incast(Section& job, const JobSetting& setting) {
-  require_two_ranks(job, setting);
+WorkloadPointer read_incast(Section& job, const JobContext& context) {
+  require_two_ranks(job, context);
   const int senders =
-      job.integer("senders", {.max = setting.ranks - 1, .fallback = setting.ranks - 1});
+      job.integer("senders", {.max = context.ranks - 1, .fallback = context.ranks - 1});
   return std::make_shared<workload::FlowList>(workload::incast(senders, job.size("size")));
 }
 
-WorkloadPointer read_requests(Section& job, const JobSetting& setting) {
+WorkloadPointer read_requests(Section& job, const JobContext& context) {
   constexpr double kMaxRequests = 1e9;
-  require_two_ranks(job, setting);
-  const workload::RequestStream::Spec spec{setting.ranks,
-                                           job.integer("servers", {.max = setting.ranks - 1}),
+  require_two_ranks(job, context);
+  const workload::RequestStream::Spec spec{context.ranks,
+                                           job.integer("servers", {.max = context.ranks - 1}),
                                            job.size("size"),
                                            job.number("per_second"),
                                            job.duration("duration"),
-                                           setting.seed()};
+                                           context.seed()};
   if (const double expected = spec.per_second * to_seconds(spec.duration);
       expected > kMaxRequests) {
     job.refuse("duration",
@@ -97,13 +97,13 @@ WorkloadPointer read_requests(Section& job, const JobSetting& setting) {
   return std::make_shared<workload::RequestStream>(spec);
 }
 
-WorkloadPointer read_matrix_job(Section& job, const JobSetting& setting) {
+WorkloadPointer read_matrix_job(Section& job, const JobContext& context) {
   const MatrixFile matrix = read_matrix(job.file("file"), fabric::kMaxGpus, PlainAmounts::kBytes);
-  if (matrix.ports > setting.ranks) {
+  if (matrix.ports > context.ranks) {
     job.refuse(
         "file",
         fmt::format("has {} ports, but the job has only {}; enlarge the fabric or the placement",
-                    matrix.ports, format_count(setting.ranks, "GPU")));
+                    matrix.ports, format_count(context.ranks, "GPU")));
   }
   if (std::ssize(matrix.entries) > workload::kMaxListedFlows) {
     job.refuse("file", fmt::format("has {}, and the limit is {}",

@@ -16,15 +16,15 @@ namespace {
 constexpr std::array kPairKeys = {
     Key{"between", Key::Integer{0, fabric::kMaxSites - 1}, "The numbers of two sites, as `[0, 2]`."}
         .list(),
-    Key{"distance", Key::Length{fabric::kLongestFibreMetres}, "The length of their fibre."}
-        .by_default("`sites.distance`"),
+    Key{"distance", Key::Length{fabric::kMaxFibreMetres}, "The length of their fibre."}.by_default(
+        "`sites.distance`"),
     Key{"fibre", Key::Choice{fabric::kFibreNames}, "Its kind."}.by_default("`sites.fibre`"),
 };
 
 constexpr std::array kSitesKeys = {
     Key{"count", Key::Integer{1, fabric::kMaxSites, 2},
         "At 1 the fabric is one site, for comparisons."},
-    Key{"distance", Key::Length{fabric::kLongestFibreMetres},
+    Key{"distance", Key::Length{fabric::kMaxFibreMetres},
         "The fibre's length, which is more than the map's."},
     Key{"fibre", Key::Choice{fabric::kFibreNames, "standard"},
         "Standard fibre takes 5 us a kilometre, and hollow-core 3.3."},
@@ -40,12 +40,11 @@ constexpr std::array kSitesKeys = {
         "forms in a router's deep buffer."}
         .or_word("auto")
         .by_default("8 times the long-haul rate in all, or what the top tier can offer"),
-    Key{"buffer", Key::Size{0, kLargestBuffer},
+    Key{"buffer", Key::Size{0, kMaxBuffer},
         "The buffer of one long-haul port, each way. Classes get equal parts."}
         .or_word("auto")
         .by_default("2.5 round trips a class"),
-    Key{"headroom", Key::Size{0, kLargestBuffer},
-        "The part of a lossless class's buffer above XOFF."}
+    Key{"headroom", Key::Size{0, kMaxBuffer}, "The part of a lossless class's buffer above XOFF."}
         .or_word("auto")
         .by_default("one round trip, or what the buffer has")
         .packets_only(),
@@ -67,14 +66,14 @@ constexpr std::array kSitesKeys = {
         .only(Key::Engines::kPacketIfOn),
 };
 
-/// In a link's round trips. It is what HPE ran on real links of 50 to 500 km.
-constexpr double kUsualBufferRtts = 2.5;
+/// The default buffer, in round trips of the link. HPE ran this on real links of 50 to 500 km.
+constexpr double kDefaultBufferRtts = 2.5;
 
 /// A router measures a port's load over at least this many packets.
 constexpr int kMinMeteredPackets = 32;
 
-fabric::Fibre read_fibre(Section& section, std::optional<std::string_view> usual = {}) {
-  return static_cast<fabric::Fibre>(section.choice("fibre", usual));
+fabric::Fibre read_fibre(Section& section, std::optional<std::string_view> fallback = {}) {
+  return static_cast<fabric::Fibre>(section.choice("fibre", fallback));
 }
 
 std::pair<int, int> read_ends(Section& pair, int count) {
@@ -108,9 +107,9 @@ std::vector<fabric::FibreRoute> read_routes(Section& section, int count) {
 
 class BorderReader {
  public:
-  BorderReader(Section& root, const SwitchHabits& habits, sim::Simulation& simulation)
+  BorderReader(Section& root, const TransportTraits& traits, sim::Simulation& simulation)
       : section_(root.table("sites")),
-        habits_(habits),
+        traits_(traits),
         topology_(*simulation.topology),
         config_(simulation.switches) {}
 
@@ -134,54 +133,54 @@ class BorderReader {
                     "raise sites.buffer");
     }
     if (!section_.flag("near_source")) return;
-    if (!habits_.heeds_notices) {
+    if (!traits_.heeds_notices) {
       section_.refuse("near_source",
                       "needs a controller that heeds it; set transport.cc to \"nscc\" or a DCQCN");
     }
     const auto& sites = dynamic_cast<const fabric::Sites&>(topology_);
-    config_.notice_interval =
-        std::max(serialization_time(habits_.bdp, topology_.kind_of({0, 0}).rate),
-                 serialization_time(kMinMeteredPackets * habits_.full_packet, sites.port_rate()));
+    config_.notification_interval =
+        std::max(serialization_time(traits_.bdp, topology_.kind_of({0, 0}).rate),
+                 serialization_time(kMinMeteredPackets * traits_.full_packet, sites.port_rate()));
   }
 
  private:
   fabric::LongHaulPort read_port(const fabric::LinkKind& link) {
     const Duration round_trip = 2 * (link.delay + link.switch_delay);
-    // Over a short link, it is the sites' own switches that make up the round trip.
+    // Over a short link the round trip is mostly inside the sites, so that sets a floor on the BDP.
     const auto bdp = std::max(
         static_cast<double>(bytes_in(round_trip, link.rate)),
-        2.0 * static_cast<double>(habits_.bdp) * (link.rate / topology_.kind_of({0, 0}).rate));
-    const Bytes needed = fabric::simulated_headroom(link.rate, round_trip, habits_.full_packet);
-    const Bytes least = 4 * habits_.full_packet;
+        2.0 * static_cast<double>(traits_.bdp) * (link.rate / topology_.kind_of({0, 0}).rate));
+    const Bytes needed = fabric::simulated_headroom(link.rate, round_trip, traits_.full_packet);
+    const Bytes min_queue = 4 * traits_.full_packet;
     const auto classes = std::ssize(config_.classes);
 
     fabric::LongHaulPort port;
     port.buffer = section_.is_auto("buffer")
-                      ? std::clamp(static_cast<Bytes>(kUsualBufferRtts * bdp), needed + least,
-                                   std::max(needed + least, kLargestBuffer))
-                      : section_.size("buffer", {.min = least * classes}) / classes;
+                      ? std::clamp(static_cast<Bytes>(kDefaultBufferRtts * bdp), needed + min_queue,
+                                   std::max(needed + min_queue, kMaxBuffer))
+                      : section_.size("buffer", {.min = min_queue * classes}) / classes;
     if (config_.lossless_classes() > 0) {
-      const Bytes most = port.buffer - least;
+      const Bytes max_headroom = port.buffer - min_queue;
       port.headroom =
-          section_.is_auto("headroom") ? std::min(needed, most) : section_.size("headroom");
-      if (port.headroom > most) {
+          section_.is_auto("headroom") ? std::min(needed, max_headroom) : section_.size("headroom");
+      if (port.headroom > max_headroom) {
         section_.refuse("headroom", fmt::format("leaves no room below XOFF; write \"{}\" or less, "
                                                 "or raise sites.buffer",
-                                                exact_bytes(most)));
+                                                exact_bytes(max_headroom)));
       }
       if (port.headroom < needed) shortfall_ = std::max(shortfall_, needed);
     }
     port.marking = read_marking(bdp, static_cast<double>(port.buffer));
     // A lossless queue may borrow the buffers of the router's other ports.
     never_marks_ |= config_.lossless_classes() == 0 && port.marking.min >= port.buffer &&
-                    port.marking.min != kLargestBuffer;
+                    port.marking.min != kMaxBuffer;
     return port;
   }
 
   fabric::Marking read_marking(double bdp, double buffer) {
-    if (habits_.marking && habits_.marking->min == kLargestBuffer) return *habits_.marking;
-    // The usual ramp shrinks with a buffer that is too shallow for it.
-    const transport::TransportType::Switches& ramp = habits_.defaults;
+    if (traits_.marking && traits_.marking->min == kMaxBuffer) return *traits_.marking;
+    // The default ECN thresholds shrink to fit a buffer that is too shallow for them.
+    const transport::TransportType::Switches& ramp = traits_.defaults;
     const double fit = std::min(buffer / bdp / ramp.border_buffer_rtts, 1.0);
     const auto stated = [&](std::string_view key, std::optional<double> limit) {
       return section_.is_auto(key) ? std::nullopt
@@ -197,7 +196,7 @@ class BorderReader {
   }
 
   Section& section_;
-  const SwitchHabits& habits_;
+  const TransportTraits& traits_;
   const fabric::Topology& topology_;
   fabric::SwitchConfig& config_;
   Bytes shortfall_ = 0;  // The most headroom that a port needs and lacks.
@@ -232,9 +231,9 @@ std::shared_ptr<const fabric::Topology> read_sites(Section& root, fabric::ClosSh
   }
 }
 
-void read_borders(Section& root, const SwitchHabits& habits, sim::Simulation& simulation) {
+void read_borders(Section& root, const TransportTraits& traits, sim::Simulation& simulation) {
   if (simulation.topology->site_count() > 1) {
-    BorderReader(root, habits, simulation).read();
+    BorderReader(root, traits, simulation).read();
   } else if (root.has("sites")) {
     root.table("sites").warn("count", "is one site, so no other key there applies");
   }

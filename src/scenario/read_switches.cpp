@@ -15,28 +15,28 @@ namespace {
 
 constexpr auto kWatchdogScopes = words({"off", "gpu-ports", "all-ports"});
 
-constexpr Bytes kLargestQueue = 1_GiB;
-constexpr Bytes kUsualBuffer = 32_MiB;
-constexpr double kUsualAlpha = 1.0 / 8;
-constexpr Duration kUsualWatchdog = 200ms;
+constexpr Bytes kMaxQueue = 1_GiB;
+constexpr Bytes kDefaultBuffer = 32_MiB;
+constexpr double kDefaultAlpha = 1.0 / 8;
+constexpr Duration kDefaultWatchdog = 200ms;
 
-constexpr std::array<Key, 3> marking_keys(std::string_view usual) {
+constexpr std::array<Key, 3> marking_keys(std::string_view default_text) {
   return {
-      Key{"ecn_min", Key::Size{0, kLargestBuffer}, "The queue at which ECN marking begins (Kmin)."}
-          .by_default(usual)
+      Key{"ecn_min", Key::Size{0, kMaxBuffer}, "The queue at which ECN marking begins (Kmin)."}
+          .by_default(default_text)
           .packets_only(),
-      Key{"ecn_max", Key::Size{0, kLargestBuffer},
+      Key{"ecn_max", Key::Size{0, kMaxBuffer},
           "The queue beyond which every packet is marked (Kmax)."}
-          .by_default(usual)
+          .by_default(default_text)
           .packets_only(),
       Key{"ecn_probability", Key::Number{0, 1}, "The chance of a mark at `ecn_max` (Pmax)."}
-          .by_default(usual)
+          .by_default(default_text)
           .packets_only(),
   };
 }
 
 constexpr std::array kQueueKeys = {
-    Key{"buffer", Key::Size{0, kLargestBuffer},
+    Key{"buffer", Key::Size{0, kMaxBuffer},
         "The shared buffer of a whole switch. Without trimming it replaces the default "
         "`queue_limit`."}
         .by_default("under a lossless transport or PFC, 32MiB or twice what headroom takes; "
@@ -50,11 +50,10 @@ constexpr std::array kQueueKeys = {
         "A full queue forwards a packet's header and drops its payload. It needs a transport that "
         "understands that."}
         .packets_only(),
-    Key{"queue_limit", Key::Size{0, kLargestQueue}, "The most that a lossy queue holds."}
+    Key{"queue_limit", Key::Size{0, kMaxQueue}, "The most that a lossy queue holds."}
         .by_default("1 BDP of one port, or 3 without trimming")
         .packets_only(),
-    Key{"last_hop_queue_limit", Key::Size{0, kLargestQueue},
-        "The same for a port that leads to a GPU."}
+    Key{"last_hop_queue_limit", Key::Size{0, kMaxQueue}, "The same for a port that leads to a GPU."}
         .by_default("1.5 BDP, or `queue_limit` if that is set")
         .packets_only(),
     Key{"ecn_last_hop", Key::Flag{true},
@@ -63,23 +62,22 @@ constexpr std::array kQueueKeys = {
     Key{"pfc", Key::Flag{}, "Priority flow control, which makes classes lossless."}
         .by_default("true under a lossless transport")
         .packets_only(),
-    Key{"headroom", Key::Size{0, kLargestBuffer},
+    Key{"headroom", Key::Size{0, kMaxBuffer},
         "The buffer above XOFF for each port and lossless class. Less than it needs is warned of, "
         "and drops."}
         .or_word("auto")
         .by_default("the link's round trip at its rate, three packets and the pause frames")
         .packets_only(),
-    Key{"resume_offset", Key::Size{0, kLargestBuffer},
-        "How far below its threshold a port sends XON."}
+    Key{"resume_offset", Key::Size{0, kMaxBuffer}, "How far below its threshold a port sends XON."}
         .by_default("two packets")
         .packets_only(),
     Key{"watchdog", Key::Choice{kWatchdogScopes, "gpu-ports"},
         "The ports that the PFC watchdog guards."}
         .packets_only(),
-    Key{"watchdog_detection", Key::Time{1us, kUsualWatchdog},
+    Key{"watchdog_detection", Key::Time{1us, kDefaultWatchdog},
         "A queue that is paused this long without a break drops its packets."}
         .packets_only(),
-    Key{"watchdog_restoration", Key::Time{1us, kUsualWatchdog},
+    Key{"watchdog_restoration", Key::Time{1us, kDefaultWatchdog},
         "It stops dropping once no pause has come for this long."}
         .packets_only(),
     Key{"reconvergence", Key::Time{0s, 50ms},
@@ -108,30 +106,30 @@ constexpr std::array kSchedulingKeys = {
 };
 constexpr auto kClassKeys = concat(kSchedulingKeys, marking_keys("the switch's"));
 
-/// A scenario's own keys win over a SONiC file's settings, and those over the transport's habits.
+/// A scenario's own keys override a SONiC file's settings, which override the transport's defaults.
 class SwitchReader {
  public:
-  SwitchReader(Section& root, const SwitchHabits& habits, sim::Simulation& simulation)
+  SwitchReader(Section& root, const TransportTraits& traits, sim::Simulation& simulation)
       : root_(root),
         section_(root.table("switch")),
-        habits_(habits),
+        traits_(traits),
         simulation_(simulation),
         config_(simulation.switches) {}
 
   void read() && {
     if (section_.has("sonic")) read_sonic();
-    pfc_ = section_.flag(
-        "pfc", habits_.defaults.lossless || sonic_.queues[sonic_.usual_queue].lossless.has_value());
-    config_.trim = habits_.defaults.trim && section_.flag("trim");
-    if (habits_.defaults.reconverge) {
+    pfc_ = section_.flag("pfc", traits_.defaults.lossless ||
+                                    sonic_.queues[sonic_.default_queue].lossless.has_value());
+    config_.trim = traits_.defaults.trim && section_.flag("trim");
+    if (traits_.defaults.reconverge) {
       simulation_.routing.reconvergence = section_.duration("reconvergence");
     }
     section_.warn_of_unread({"trim"},
                             fmt::format("is not applied: only {} understands a trimmed packet",
-                                        habits_.trimming_transports));
+                                        traits_.trimming_transports));
     section_.warn_of_unread(
         {"reconvergence"},
-        fmt::format("is not applied: under {}, switches never reroute", habits_.transport));
+        fmt::format("is not applied: under {}, switches never reroute", traits_.transport));
 
     read_queue_limits();
     read_classes();
@@ -169,33 +167,35 @@ class SwitchReader {
   /// The defaults are Ultra Ethernet's. Without trimming, a stated buffer is there to be used.
   void read_queue_limits() {
     const bool has_buffer =
-        habits_.defaults.lossless || section_.has("buffer") || sonic_.shared_pool;
-    const Bytes usual = config_.trim ? habits_.bdp : (has_buffer ? kLargestQueue : 3 * habits_.bdp);
+        traits_.defaults.lossless || section_.has("buffer") || sonic_.shared_pool;
+    const Bytes default_size =
+        config_.trim ? traits_.bdp : (has_buffer ? kMaxQueue : 3 * traits_.bdp);
     config_.queue_limit = section_.size(
-        "queue_limit", {.min = habits_.full_packet, .fallback = std::min(usual, kLargestQueue)});
+        "queue_limit", {.min = traits_.full_packet, .fallback = std::min(default_size, kMaxQueue)});
     const bool is_deeper = config_.trim && !section_.has("queue_limit");
     config_.last_hop_queue_limit = section_.size(
         "last_hop_queue_limit",
-        {.min = habits_.full_packet,
-         .fallback = std::min(config_.queue_limit * (is_deeper ? 3 : 2) / 2, kLargestQueue)});
+        {.min = traits_.full_packet,
+         .fallback = std::min(config_.queue_limit * (is_deeper ? 3 : 2) / 2, kMaxQueue)});
   }
 
-  static fabric::Marking read_marking(Section& section, const fabric::Marking& usual) {
-    // Where only one end of the ramp is written, the other gives way to it.
-    const Bytes ceiling = section.has("ecn_max") ? section.size("ecn_max") : kLargestBuffer;
+  static fabric::Marking read_marking(Section& section, const fabric::Marking& defaults) {
+    // If only one of Kmin and Kmax is stated, the other's default moves to keep them in order.
+    const Bytes ceiling = section.has("ecn_max") ? section.size("ecn_max") : kMaxBuffer;
     fabric::Marking marking{
-        .min = section.size("ecn_min", {.max = ceiling, .fallback = std::min(usual.min, ceiling)})};
-    marking.max = section.size("ecn_max", {.fallback = std::max(usual.max, marking.min)});
-    marking.probability = section.number("ecn_probability", {.fallback = usual.probability});
+        .min =
+            section.size("ecn_min", {.max = ceiling, .fallback = std::min(defaults.min, ceiling)})};
+    marking.max = section.size("ecn_max", {.fallback = std::max(defaults.max, marking.min)});
+    marking.probability = section.number("ecn_probability", {.fallback = defaults.probability});
     return marking;
   }
 
   void read_classes() {
-    const Bytes ramp = std::min(habits_.bdp, config_.queue_limit);
-    const fabric::Marking habit =
-        habits_.marking.value_or(fabric::Marking{ramp / 5, ramp * 4 / 5, 1});
-    const fabric::Marking marking =
-        read_marking(section_, sonic_.queues[sonic_.usual_queue].marking.value_or(habit));
+    const Bytes ramp = std::min(traits_.bdp, config_.queue_limit);
+    const fabric::Marking transport_marking =
+        traits_.marking.value_or(fabric::Marking{ramp / 5, ramp * 4 / 5, 1});
+    const fabric::Marking marking = read_marking(
+        section_, sonic_.queues[sonic_.default_queue].marking.value_or(transport_marking));
     config_.mark_last_hop = section_.flag("ecn_last_hop");
 
     std::vector<Section> sections = root_.tables("class");
@@ -215,7 +215,7 @@ class SwitchReader {
                                   std::set<std::string>& names) {
     fabric::SonicSettings::Queue queue;
     if (section_.has("sonic")) {
-      queue = sonic_.queues[section.integer("queue", {.fallback = sonic_.usual_queue})];
+      queue = sonic_.queues[section.integer("queue", {.fallback = sonic_.default_queue})];
     }
     if (queue.marking) {
       if (!section_.has("ecn_min")) marking.min = queue.marking->min;
@@ -239,29 +239,29 @@ class SwitchReader {
   }
 
   void read_pfc() {
-    config_.reserved = habits_.full_packet;
+    config_.reserved = traits_.full_packet;
     if ((sonic_.headroom && !section_.has("headroom")) || !section_.is_auto("headroom")) {
       config_.headroom = section_.size("headroom", {.fallback = sonic_.headroom});
       warn_of_short_headroom();
     }
     config_.resume_offset = section_.size(
-        "resume_offset", {.fallback = sonic_.resume_offset.value_or(2 * habits_.full_packet)});
+        "resume_offset", {.fallback = sonic_.resume_offset.value_or(2 * traits_.full_packet)});
 
     using Scope = fabric::Watchdog::Scope;
-    const fabric::Watchdog usual = sonic_.watchdog.value_or(
-        fabric::Watchdog{Scope::kGpuPorts, kUsualWatchdog, kUsualWatchdog});
+    const fabric::Watchdog defaults = sonic_.watchdog.value_or(
+        fabric::Watchdog{Scope::kGpuPorts, kDefaultWatchdog, kDefaultWatchdog});
     config_.watchdog.scope = static_cast<Scope>(
-        section_.choice("watchdog", kWatchdogScopes[static_cast<int>(usual.scope)]));
+        section_.choice("watchdog", kWatchdogScopes[static_cast<int>(defaults.scope)]));
     if (config_.watchdog.scope == Scope::kOff) {
       return section_.warn_of_unread({"watchdog_detection", "watchdog_restoration"},
                                      "is not applied: the watchdog is off");
     }
     config_.watchdog.detection = section_.duration(
         "watchdog_detection",
-        {.fallback = usual.scope == Scope::kOff ? kUsualWatchdog : usual.detection});
+        {.fallback = defaults.scope == Scope::kOff ? kDefaultWatchdog : defaults.detection});
     config_.watchdog.restoration = section_.duration(
         "watchdog_restoration",
-        {.fallback = usual.scope == Scope::kOff ? kUsualWatchdog : usual.restoration});
+        {.fallback = defaults.scope == Scope::kOff ? kDefaultWatchdog : defaults.restoration});
   }
 
   void warn_of_short_headroom() {
@@ -270,7 +270,8 @@ class SwitchReader {
     for (auto node = static_cast<fabric::NodeId>(topology.gpu_count());
          node < static_cast<fabric::NodeId>(topology.node_count()); ++node) {
       for (int port = 0, ports = topology.port_count(node); port < ports; ++port) {
-        if (topology.is_border(node) && port >= 1) break;  // Its trunks are alike, and come first.
+        // A border router's trunks are alike and come first, so one is enough.
+        if (topology.is_border(node) && port >= 1) break;
         if (const Bytes needed = config_.needed_headroom(topology, {node, port});
             needed > neediest.first) {
           neediest = {needed, {node, port}};
@@ -285,33 +286,33 @@ class SwitchReader {
   }
 
   void read_buffer() {
-    const bool is_dynamic = habits_.defaults.lossless || config_.lossless_classes() > 0;
+    const bool is_dynamic = traits_.defaults.lossless || config_.lossless_classes() > 0;
     if (!is_dynamic && !section_.has("buffer") && !sonic_.shared_pool) {
       return section_.warn_of_unread({"alpha"},
                                      "is not applied: there is no switch.buffer to share");
     }
     const fabric::Topology& topology = *simulation_.topology;
-    Bytes set_aside = 0;
+    Bytes dedicated = 0;
     for (int node = topology.gpu_count(); node < topology.node_count(); ++node) {
-      set_aside = std::max(set_aside, config_.set_aside(topology, node));
+      dedicated = std::max(dedicated, config_.dedicated_buffer(topology, node));
     }
-    const Bytes usual = sonic_.shared_pool
-                            ? *sonic_.shared_pool + set_aside
-                            : std::max(kUsualBuffer, ceil_div(2 * set_aside, 1_MiB) * 1_MiB);
-    config_.buffer = section_.size("buffer", {.fallback = std::min(usual, kLargestBuffer)});
-    config_.alpha =
-        section_.number("alpha", {.fallback = sonic_.alpha.value_or(is_dynamic ? kUsualAlpha : 1)});
+    const Bytes default_size =
+        sonic_.shared_pool ? *sonic_.shared_pool + dedicated
+                           : std::max(kDefaultBuffer, ceil_div(2 * dedicated, 1_MiB) * 1_MiB);
+    config_.buffer = section_.size("buffer", {.fallback = std::min(default_size, kMaxBuffer)});
+    config_.alpha = section_.number(
+        "alpha", {.fallback = sonic_.alpha.value_or(is_dynamic ? kDefaultAlpha : 1)});
 
-    const auto least_pool = static_cast<Bytes>(static_cast<double>(habits_.full_packet) /
-                                               std::min(*config_.alpha, 1.0)) +
-                            1;
-    if (*config_.buffer < set_aside + least_pool) {
-      const std::string cause = set_aside > 0 ? fmt::format(", since headroom and reserves take {}",
-                                                            exact_bytes(set_aside))
+    const auto min_pool = static_cast<Bytes>(static_cast<double>(traits_.full_packet) /
+                                             std::min(*config_.alpha, 1.0)) +
+                          1;
+    if (*config_.buffer < dedicated + min_pool) {
+      const std::string cause = dedicated > 0 ? fmt::format(", since headroom and reserves take {}",
+                                                            exact_bytes(dedicated))
                                               : "";
       section_.refuse("buffer",
                       fmt::format("leaves no room to queue a packet{}; write \"{}\" or more", cause,
-                                  exact_bytes(set_aside + least_pool)));
+                                  exact_bytes(dedicated + min_pool)));
     }
     const double deepest =
         *config_.alpha / (1 + *config_.alpha) * static_cast<double>(*config_.buffer);
@@ -326,7 +327,7 @@ class SwitchReader {
 
   Section& root_;
   Section& section_;
-  const SwitchHabits& habits_;
+  const TransportTraits& traits_;
   sim::Simulation& simulation_;
   fabric::SwitchConfig& config_;
   fabric::SonicSettings sonic_;
@@ -338,9 +339,9 @@ class SwitchReader {
 Keys switch_keys() { return kSwitchKeys; }
 Keys class_keys() { return kClassKeys; }
 
-void read_switches(Section& root, const SwitchHabits& habits, sim::Simulation& simulation) {
-  SwitchReader(root, habits, simulation).read();
-  read_borders(root, habits, simulation);
+void read_switches(Section& root, const TransportTraits& traits, sim::Simulation& simulation) {
+  SwitchReader(root, traits, simulation).read();
+  read_borders(root, traits, simulation);
 }
 
 }  // namespace sennit::scenario

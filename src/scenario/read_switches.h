@@ -6,20 +6,20 @@
 namespace sennit::scenario {
 
 /// What a transport expects of switches, unless the scenario says otherwise.
-struct SwitchHabits {
+struct TransportTraits {
   std::string_view transport;  // As people write it.
   transport::TransportType::Switches defaults;
   std::string trimming_transports;  // For a warning.
   Bytes full_packet = 0;
-  Bytes bdp = 0;  // Of one port, over the longest path in a site.
-  std::optional<fabric::Marking>
-      marking;  // Absent: Ultra Ethernet's, which follows the queue's limit.
+  Bytes bdp = 0;  // The bandwidth-delay product of one port, over the longest path in a site.
+  /// If it is absent, Ultra Ethernet's thresholds apply, which follow the queue limit.
+  std::optional<fabric::Marking> marking;
   bool heeds_notices = false;
 };
 
-inline constexpr Bytes kLargestBuffer = 1024_GiB;
+inline constexpr Bytes kMaxBuffer = 1024_GiB;
 
-/// [switch], [[class]] and the border routers of [sites].
-void read_switches(Section& root, const SwitchHabits& habits, sim::Simulation& simulation);
+/// Reads [switch], [[class]] and the border routers of [sites].
+void read_switches(Section& root, const TransportTraits& traits, sim::Simulation& simulation);
 
 }  // namespace sennit::scenario

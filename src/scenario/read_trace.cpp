@@ -49,26 +49,26 @@ workload::FlowTrace read_flow_file(const TextFile& file, const fabric::Topology&
 }
 
 WorkloadPointer read_flow_trace(const Section& job, const TextFile& file,
-                                const JobSetting& setting) {
+                                const JobContext& context) {
   workload::FlowTrace trace =
-      read_flow_file(file, *setting.simulation.topology, job.findings().warnings);
-  if (trace.ranks > setting.ranks) {
+      read_flow_file(file, *context.simulation.topology, job.findings().warnings);
+  if (trace.ranks > context.ranks) {
     job.refuse(
         "file",
         fmt::format(
             "names node {}, but the job has only GPUs 0 to {}; enlarge the fabric or the placement",
-            trace.ranks - 1, setting.ranks - 1));
+            trace.ranks - 1, context.ranks - 1));
   }
   return std::make_shared<workload::FlowList>(std::move(trace.flows), trace.triggers);
 }
 
 WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, Section& job,
-                          const JobSetting& setting) {
+                          const JobContext& context) {
   if (std::ranges::all_of(trace.ranks, [](const auto& rank) { return rank.tasks.empty(); })) {
     job.refuse("file", "has nothing for any rank to do");
   }
   const auto replay = std::make_shared<traces::Replay>(
-      std::move(trace), sim::cluster_of(setting.simulation, setting.placement, job.registry()),
+      std::move(trace), sim::cluster_of(context.simulation, context.placement, job.registry()),
       eager_limit, job.findings().warnings);
   if (replay->eager_limit() != eager_limit.size) {
     job.resolve("eager_limit", {exact_bytes(replay->eager_limit())});
@@ -76,17 +76,17 @@ WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, S
   return replay;
 }
 
-WorkloadPointer read_goal_job(Section& job, const TextFile& file, const JobSetting& setting) {
+WorkloadPointer read_goal_job(Section& job, const TextFile& file, const JobContext& context) {
   const traces::EagerLimit eager_limit{job.size("eager_limit"), !job.has("eager_limit")};
   const double compute_scale = job.number("compute_scale");
   job.refuse_unread("to a GOAL trace");
-  return replay_of(traces::read_goal(file, setting.ranks, compute_scale, job.findings().warnings),
-                   eager_limit, job, setting);
+  return replay_of(traces::read_goal(file, context.ranks, compute_scale, job.findings().warnings),
+                   eager_limit, job, context);
 }
 
 traces::ProcessGroups read_side_file(Section& job, const fs::path& first_file) {
   if (job.has("groups")) return traces::read_process_groups(parse_json(job.file("groups")));
-  const std::vector<fs::path> found = usual_side_files(first_file);
+  const std::vector<fs::path> found = default_side_files(first_file);
   if (found.empty()) return {};
   job.findings().inputs.push_back(found.front());
   job.resolve("groups", {found.front().lexically_normal().string()});
@@ -105,40 +105,40 @@ std::vector<int> read_dimensions(Section& job, int ranks) {
   return dimensions;
 }
 
-WorkloadPointer read_chakra_job(Section& job, const fs::path& path, const JobSetting& setting) {
+WorkloadPointer read_chakra_job(Section& job, const fs::path& path, const JobContext& context) {
   if (std::error_code unreadable; !fs::exists(path, unreadable)) {
     job.refuse("file", fmt::format("leads to {}, which does not exist", path.string()));
   }
   const std::vector<fs::path> files = traces::chakra_files_beside(path);
-  if (std::ssize(files) > setting.ranks) {
+  if (std::ssize(files) > context.ranks) {
     job.refuse("file",
                fmt::format("is one of {} ranks' files, but the job has only {}; enlarge "
                            "the fabric or the placement",
-                           format_count(std::ssize(files)), format_count(setting.ranks, "GPU")));
+                           format_count(std::ssize(files)), format_count(context.ranks, "GPU")));
   }
   std::ranges::copy(files, std::back_inserter(job.findings().inputs));
   const traces::ChakraSettings settings{
       read_side_file(job, files.front()), read_dimensions(job, static_cast<int>(files.size())),
-      setting.simulation.node, job.number("compute_scale"), parse_json};
+      context.simulation.node, job.number("compute_scale"), parse_json};
   job.refuse_unread("to a Chakra trace");
-  return replay_of(traces::read_chakra(files, settings, job.findings().warnings), {}, job, setting);
+  return replay_of(traces::read_chakra(files, settings, job.findings().warnings), {}, job, context);
 }
 
-WorkloadPointer read_trace(Section& job, const JobSetting& setting) {
+WorkloadPointer read_trace(Section& job, const JobContext& context) {
   const fs::path path = job.location_of("file");
-  if (traces::is_chakra(path)) return read_chakra_job(job, path, setting);
+  if (traces::is_chakra(path)) return read_chakra_job(job, path, context);
   const TextFile file = job.file("file");
   if (path.extension() == ".goal" || traces::is_goal(file))
-    return read_goal_job(job, file, setting);
+    return read_goal_job(job, file, context);
   job.refuse_unread("to a list of flows");
-  return read_flow_trace(job, file, setting);
+  return read_flow_trace(job, file, context);
 }
 
 constexpr JobKind kTraceJob{"trace", "A replay of another tool's file.", kTraceKeys, read_trace};
 
 }  // namespace
 
-std::vector<fs::path> usual_side_files(const fs::path& first_file) {
+std::vector<fs::path> default_side_files(const fs::path& first_file) {
   const std::string name = first_file.filename().string();
   const fs::path folder = first_file.parent_path();
   std::vector<fs::path> paths{folder / (name.substr(0, name.rfind(".0.")) + ".json"),

@@ -13,7 +13,7 @@
 namespace sennit::scenario {
 namespace {
 
-using training::Grid;
+using training::ParallelGrid;
 using training::TrainingSetup;
 
 constexpr int kMaxChunks = 4096;
@@ -103,7 +103,7 @@ Keys training_keys() {
 }
 
 void read_expert_grid(Section& job, TrainingSetup& setup) {
-  Grid& grid = setup.grid;
+  ParallelGrid& grid = setup.grid;
   const std::optional<training::Experts>& experts = setup.model.experts;
   grid.ep = job.integer("ep");
   if (!experts && grid.ep > 1) job.refuse("ep", "spreads experts, and the model has none; write 1");
@@ -122,13 +122,13 @@ void read_expert_grid(Section& job, TrainingSetup& setup) {
   require_divisor(job, "ep", grid.ep, holders,
                   fmt::format("{}, which is a stage's {} GPUs over expert_tp = {}", holders,
                               grid.stage_size(), grid.expert_tp));
-  // A rank gets every copy at most, and an expert every token.
+  // At most, one rank gets every routed copy, and one expert gets every token.
   const double max_skew = std::min(1.0 * grid.ep, 1.0 * experts->count / experts->top_k);
   setup.expert_skew = job.number("expert_skew", {.max = max_skew});
 }
 
 void read_grid(Section& job, int gpus, TrainingSetup& setup) {
-  Grid& grid = setup.grid;
+  ParallelGrid& grid = setup.grid;
   grid.tp = job.integer("tp");
   grid.cp = job.integer("cp");
   grid.pp = job.integer("pp");
@@ -191,7 +191,7 @@ void read_chunks(Section& job, TrainingSetup& setup) {
   }
 }
 
-void read_software(Section& job, const JobSetting& setting, TrainingSetup& setup) {
+void read_software(Section& job, const JobContext& context, TrainingSetup& setup) {
   training::Software& software = setup.software;
   software = training::known_software()[job.choice("software")];
   software.sequence_parallel = job.flag("sequence_parallel", software.sequence_parallel);
@@ -199,7 +199,7 @@ void read_software(Section& job, const JobSetting& setting, TrainingSetup& setup
   software.sharding = static_cast<training::Sharding>(
       job.choice("sharding", shardings[static_cast<std::size_t>(software.sharding)]));
   Section& overlap = job.table("overlap");
-  // It is sequence parallelism's gathers and scatters that can be cut into the products.
+  // Only the all-gathers and reduce-scatters of sequence parallelism can overlap the matmuls.
   const double tensor = software.sequence_parallel ? software.overlap.tensor : 0;
   software.overlap = {overlap.number("tensor", {.fallback = tensor}),
                       overlap.flag("context", software.overlap.context),
@@ -207,52 +207,52 @@ void read_software(Section& job, const JobSetting& setting, TrainingSetup& setup
                       overlap.flag("data", software.overlap.data)};
   setup.gradient_size = kGradientTypes[job.choice("gradient_dtype")] == "bf16" ? 2 : 4;
   setup.buckets = job.integer("buckets", {.fallback = std::max(8, 16 / setup.grid.pp)});
-  read_steering(job, setting,
-                software.sharding == training::Sharding::kNone
-                    ? collective::Operation::kAllReduce
-                    : collective::Operation::kReduceScatter,
-                setup);
+  read_algorithm_and_precision(job, context,
+                               software.sharding == training::Sharding::kNone
+                                   ? collective::Operation::kAllReduce
+                                   : collective::Operation::kReduceScatter,
+                               setup);
 }
 
-/// "auto" is the least that fits, and none if nothing does.
+/// "auto" picks the least recomputation that fits in memory, or none if nothing fits.
 void read_recompute(Section& job, TrainingSetup& setup) {
   using enum training::Recompute;
   std::optional<training::Recompute> enough;
   for (const training::Recompute recompute : {kFull, kSelective, kNone}) {
     setup.recompute = recompute;
-    if (fits(footprint_of(setup), setup.node)) enough = recompute;
+    if (fits(memory_usage_of(setup), setup.node)) enough = recompute;
   }
   const auto& names = training::kRecomputeNames;
   setup.recompute = job.is_auto("recompute")
                         ? enough.value_or(kNone)
                         : static_cast<training::Recompute>(job.choice("recompute"));
   warn_unless_fits(
-      job, footprint_of(setup), setup.node,
+      job, memory_usage_of(setup), setup.node,
       enough ? fmt::format(R"(write recompute = "{}")", names[static_cast<std::size_t>(*enough)])
              : "no recomputation is enough, so raise tp, pp or cp, or shard more");
 }
 
-WorkloadPointer read_training(Section& job, const JobSetting& setting) {
+WorkloadPointer read_training(Section& job, const JobContext& context) {
   TrainingSetup setup{{.model = read_model(job)}};
-  setup.seed = setting.seed();
-  read_grid(job, setting.ranks, setup);
+  setup.seed = context.seed();
+  read_grid(job, context.ranks, setup);
   read_batch(job, setup);
   read_chunks(job, setup);
-  read_gpu(job, setting.simulation, setup);
-  read_software(job, setting, setup);
+  read_gpu(job, context.simulation, setup);
+  read_software(job, context, setup);
   require_bounded_time(job, setup.steps > 1 ? "steps" : "global_batch",
                        setup.model.flops_per_token(setup.sequence) * setup.sequence *
-                           setup.global_batch * setup.steps / setting.ranks,
+                           setup.global_batch * setup.steps / context.ranks,
                        setup.node);
   read_recompute(job, setup);
-  read_crossing(job, setting, setup.grid);
+  read_crossing(job, context, setup.grid);
 
   const bool decides = job.is_auto("merge_layers");
   setup.merge_layers = !decides && job.flag("merge_layers");
-  auto workload = make_job<training::TrainingJob>(job, setting, setup);
+  auto workload = make_job<training::TrainingJob>(job, context, setup);
   if (!decides || workload->rough_messages() <= kMaxLayerMessages) return workload;
   setup.merge_layers = true;
-  return make_job<training::TrainingJob>(job, setting, setup);
+  return make_job<training::TrainingJob>(job, context, setup);
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ FabricPath::Crossing crossing_of(const fabric::Sites& sites, int from, int to,
           .marking_delay = time_to_drain(std::min(port.marking.max, port.buffer * 4 / 5)),
           // A router measures for one interval and reports in the next, so two reports predate a
           // cut.
-          .notice_gap = 3 * switches.notice_interval.value_or(0s),
+          .notice_gap = 3 * switches.notification_interval.value_or(0s),
           .has_one_queue = sites.ports() == 1};
 }
 
@@ -184,29 +184,29 @@ class TransportReader {
     if (forwarding.configure != nullptr) routing.make_selector = forwarding.configure(section_);
   }
 
-  [[nodiscard]] SwitchHabits switch_habits() const {
+  [[nodiscard]] TransportTraits switch_habits() const {
     const Duration base_rtt = sim::unloaded_round_trip(topology_.longest_route_in_site(), sizes_);
-    SwitchHabits habits{.transport = type_.title,
-                        .defaults = type_.switches,
-                        .trimming_transports = transports_where(
-                            [](const TransportType& type) { return type.switches.trim; }),
-                        .full_packet = sizes_.full_packet(),
-                        .bdp = bytes_in(base_rtt, port_rate()),
-                        .heeds_notices = controller().heeds_notices};
+    TransportTraits traits{.transport = type_.title,
+                           .defaults = type_.switches,
+                           .trimming_transports = transports_where(
+                               [](const TransportType& type) { return type.switches.trim; }),
+                           .full_packet = sizes_.full_packet(),
+                           .bdp = bytes_in(base_rtt, port_rate()),
+                           .heeds_notices = controller().heeds_notices};
     if (controller().marking != nullptr) {
       const auto [min, max, probability] = controller().marking(port_rate());
       const bool is_ramp =
-          0 <= min && min <= max && max <= kLargestBuffer && probability >= 0 && probability <= 1;
+          0 <= min && min <= max && max <= kMaxBuffer && probability >= 0 && probability <= 1;
       if (!is_ramp) {
         section_.refuse("cc", fmt::format("asks for marking from {} to {} bytes with a chance of "
                                           "{}, which is no ramp; mend its `marking`",
                                           min, max, probability));
       }
-      habits.marking = {min, max, probability};
+      traits.marking = {min, max, probability};
     } else if (!controller().needs.any() && parts_.balancer == nullptr) {
-      habits.marking = {kLargestBuffer, kLargestBuffer, 1};  // Nothing would hear of a mark.
+      traits.marking = {kMaxBuffer, kMaxBuffer, 1};  // Nothing would hear of a mark.
     }
-    return habits;
+    return traits;
   }
 
   [[nodiscard]] FabricPath path_along(const fabric::Route& route, bool is_longest) const {

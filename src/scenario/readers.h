@@ -6,7 +6,7 @@
 // Each reads its own tables of `root` into `simulation`, and may rely on those above it.
 namespace sennit::scenario {
 
-/// [fabric], [node] and the layout of [sites].
+/// Reads [fabric], [node] and the layout of [sites].
 void read_fabric(Section& root, sim::Simulation& simulation);
 
 /// What the fluid models of the chosen components lack.
@@ -15,16 +15,16 @@ struct FluidGaps {
   std::set<std::string_view> left_out;  // Keys of [transport] whose choice flows would ignore.
 };
 
-/// [transport], [switch] and [[class]].
+/// Reads [transport], [switch] and [[class]].
 FluidGaps read_transport(Section& root, sim::Simulation& simulation);
 
-/// [[job]].
+/// Reads [[job]].
 void read_jobs(Section& root, sim::Simulation& simulation);
 
-/// [[fault]].
+/// Reads [[fault]].
 void read_faults(Section& root, sim::Simulation& simulation);
 
-/// `engine`, from all that has been read and from the keys that were `written`.
+/// Chooses the engine, from all that has been read and from the keys that were `written`.
 void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Scenario& scenario);
 
 // The keys of the top level's tables, each of which stands beside its reader.

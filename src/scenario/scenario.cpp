@@ -7,14 +7,16 @@
 namespace sennit::scenario {
 namespace {
 
-/// Longer than the retries take, so that a dead connection is reported as one.
-Duration usual_stall_timeout(const sim::Simulation& simulation) {
+/// The default is longer than the transport's retries, so that a dead connection is reported as
+/// such and not as a stall.
+Duration default_stall_timeout(const sim::Simulation& simulation) {
   const auto [from, to] = simulation.topology->farthest_gpus();
   const Duration retrying = simulation.transport_between(from, to).time_to_give_up();
   return std::chrono::ceil<std::chrono::seconds>(std::min<Duration>(retrying, 24h) * 5 / 4);
 }
 
-/// Before any other key is judged, since a later format will have keys that this one lacks.
+/// This runs before any other key is checked, since a later format will have keys that this one
+/// lacks.
 void check_format(const Value& root) {
   const Value* format = root.find("format");
   if (format == nullptr || format->as<std::int64_t>() == nullptr ||
@@ -27,7 +29,7 @@ void check_format(const Value& root) {
                   format->brief(), kFormat));
 }
 
-/// The commonest keys to lose their table, in a file or a --set.
+/// The fabric's keys are the ones most often written without their table, in a file or with --set.
 void refuse_stray_fabric_keys(const Value& root) {
   const auto* members = root.as<Value::Table>();
   if (members == nullptr) return;
@@ -41,7 +43,7 @@ void refuse_stray_fabric_keys(const Value& root) {
 void read_work(Section& root, sim::Simulation& simulation) {
   if (root.has("time_limit")) simulation.time_limit = root.duration("time_limit");
   simulation.stall_timeout =
-      root.duration("stall_timeout", {.fallback = usual_stall_timeout(simulation)});
+      root.duration("stall_timeout", {.fallback = default_stall_timeout(simulation)});
   simulation.trigger_delay =
       root.duration("trigger_delay", {.fallback = simulation.topology->kind_of({0, 0}).delay});
   read_jobs(root, simulation);

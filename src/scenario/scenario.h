@@ -20,7 +20,7 @@ struct Scenario {
   sim::Simulation simulation;
   Value resolved;  // With every default filled in.
   Findings findings;
-  std::optional<Prices> prices;  // Each only if the scenario has its table.
+  std::optional<Prices> prices;  // Each of these two is set only if the scenario has its table.
   std::optional<Failures> failures;
   Engines engines;
 };
@@ -28,8 +28,8 @@ struct Scenario {
 /// The keys of a scenario's top level, through which all others are reached.
 Keys scenario_keys();
 
-/// Throws an InputError that names the file, the line, the key and the mend.
-/// The scenario's plug-ins are added to `registry`.
+/// Throws an InputError that names the file, the line and the key, and says how to fix it. The
+/// scenario's plug-ins are added to `registry`.
 Scenario read_scenario(const Document& document, Registry registry = built_in_components());
 
 /// Leaves out the jobs and the faults, which need not fit the fabric.

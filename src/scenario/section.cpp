@@ -71,7 +71,7 @@ const Key* Section::find_row(std::string_view key) const {
   return nullptr;
 }
 
-// These two throw, and do not abort, since the slip may be a plug-in's.
+// These two throw rather than abort, since the mistake may be a plug-in's.
 const Key& Section::row(std::string_view key) const {
   if (const Key* row = find_row(key)) return *row;
   throw std::logic_error(fmt::format("{} is read, but is in no table of keys", path_of(key)));
@@ -342,11 +342,11 @@ std::vector<Section> Section::tables(std::string_view key) {
 }
 
 void Section::refuse(std::string_view key, std::string_view problem) const {
-  throw InputError(complaint(key, problem));
+  throw InputError(diagnostic(key, problem));
 }
 
 void Section::warn(std::string_view key, std::string_view problem) {
-  findings_->warnings.push_back(complaint(key, problem));
+  findings_->warnings.push_back(diagnostic(key, problem));
 }
 
 std::vector<std::string_view> Section::unread() const {
@@ -374,7 +374,7 @@ std::string Section::path_of(std::string_view key) const {
   return path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
 }
 
-std::string Section::complaint(std::string_view key, std::string_view problem) const {
+std::string Section::diagnostic(std::string_view key, std::string_view problem) const {
   const Value* written = table_->find(key);
   const Value* shown = written != nullptr ? written : resolved_->find(key);
   const std::string value =

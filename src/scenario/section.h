@@ -15,7 +15,7 @@
 
 namespace sennit::scenario {
 
-/// What reading a scenario turns up along the way.
+/// The files that were opened, and the warnings that were raised, while reading a scenario.
 struct Findings {
   std::vector<std::filesystem::path> inputs;
   std::vector<std::string> warnings;
@@ -37,7 +37,7 @@ class Section final : public Settings {
   }
 
   bool says_word(std::string_view key, bool if_missing) override;
-  /// True if the key is missing or "auto": something else decides it, case by case.
+  /// Returns true if the key is missing or "auto", so that the caller works out its value.
   bool is_auto(std::string_view key) { return says_word(key, true); }
 
   bool flag(std::string_view key, std::optional<bool> fallback = {}) override;
@@ -64,18 +64,19 @@ class Section final : public Settings {
   /// Lets the keys of a component that was chosen in some other way be read from this table.
   void add_keys(Keys keys);
 
-  /// One number, or a list of them.
+  /// These read one number, or a list of them.
   std::vector<double> numbers(std::string_view key, Derived<double> derived = {});
   std::vector<int> integers(std::string_view key, Derived<int> derived = {});
 
-  /// The table's `name`, which must not be among `taken`, and is added to them.
+  /// Reads the table's `name`, which must not be among `taken`, and adds it to them.
   std::string unique_name(std::optional<std::string> fallback, std::set<std::string>& taken);
 
-  /// The file that a key names, or each of a list.
+  /// These read the file that a key names, or each file of a list.
   TextFile file(std::string_view key);
   std::vector<TextFile> files(std::string_view key);
 
-  /// Where a key leads, for files that are not text. The caller adds them to the inputs.
+  /// These resolve a key's paths without opening them, for files that are not text. The caller adds
+  /// them to the inputs.
   std::filesystem::path location_of(std::string_view key);
   std::vector<std::filesystem::path> locations_of(std::string_view key);
 
@@ -103,7 +104,7 @@ class Section final : public Settings {
   [[nodiscard]] std::vector<std::string_view> unread() const;
 
   [[nodiscard]] Findings& findings() const { return *findings_; }
-  /// It outlives the reading of a scenario, and its components outlive the run.
+  /// The registry outlives the reading of a scenario, and its components outlive the run.
   [[nodiscard]] const Registry& registry() const { return *registry_; }
 
  private:
@@ -113,10 +114,11 @@ class Section final : public Settings {
   [[nodiscard]] const Type& type_of(std::string_view key) const;
 
   [[nodiscard]] std::string path_of(std::string_view key) const;
-  [[nodiscard]] std::string complaint(std::string_view key, std::string_view problem) const;
+  [[nodiscard]] std::string diagnostic(std::string_view key, std::string_view problem) const;
   /// Whether the key holds "auto", or is missing and stays so.
   bool is_left_open(std::string_view key);
-  /// Null if the key is missing and `is_optional`.
+  /// Marks the key as read and returns its value, which is null if the key is missing and
+  /// `is_optional`.
   const Value* take(std::string_view key, bool is_optional, std::string_view example);
   std::string_view choose_component(std::string_view key, std::optional<std::string_view> fallback);
   [[nodiscard]] std::int64_t checked_integer(std::string_view key, const Value& value,
@@ -132,7 +134,7 @@ class Section final : public Settings {
                     std::string_view example);
 
   const Value* table_;
-  std::unique_ptr<const Value> stand_in_;  // For a table that is missing.
+  std::unique_ptr<const Value> stand_in_;  // An empty table that stands in for a missing one.
   std::string path_;
   Keys keys_;
   std::vector<Keys> components_keys_;

@@ -49,7 +49,7 @@ struct ModelSummary {
   double active_parameters = 0;
   std::string gpu;
   bool fp8 = false;
-  training::Grid grid;
+  training::ParallelGrid grid;
   Bytes memory = 0;  // What the fullest GPU needs.
   Bytes capacity = 0;
   /// Whether docs/validation.md holds a measured cluster like this one: which, or why not.

@@ -27,7 +27,7 @@ ProgressSink progress_sink(const Simulation& simulation, const RunOptions& optio
 
 }  // namespace
 
-int usual_threads() { return std::min(usable_cores(), kMaxThreadsUnasked); }
+int default_threads() { return std::min(usable_cores(), kMaxDefaultThreads); }
 
 Result run(const Simulation& simulation, const RunOptions& options) {
   CollectiveFlowCache flow_cache(simulation);

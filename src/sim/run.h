@@ -9,10 +9,10 @@ namespace sennit::sim {
 inline constexpr int kMaxThreads = 256;
 
 /// More than this seldom helps, and would crowd a shared machine.
-inline constexpr int kMaxThreadsUnasked = 16;
+inline constexpr int kMaxDefaultThreads = 16;
 
 /// For a user who names no number.
-int usual_threads();
+int default_threads();
 
 /// Finds each job's ideal time, runs the simulation on its engine, and summarises the outcome.
 Result run(const Simulation& simulation, const RunOptions& options = {});

@@ -35,9 +35,10 @@ int least_ports(const PortSearch& search) {
 /// Enough for every NIC of a site at once, if the routers can take so many.
 int most_ports(const PortSearch& search) {
   const fabric::Sites& sites = sites_of(search.scenario);
-  const std::int64_t routers = fixes_routers(search) ? sites.routers() : sites.most_usual_routers();
+  const std::int64_t routers =
+      fixes_routers(search) ? sites.routers() : sites.max_default_routers();
   const std::int64_t room =
-      std::min<std::int64_t>(routers * sites.most_links_per_router(), fabric::kMaxLongHaulPorts);
+      std::min<std::int64_t>(routers * sites.max_links_per_router(), fabric::kMaxLongHaulPorts);
   return static_cast<int>(std::clamp<std::int64_t>(demand_of(sites).ports(sites.port_rate(), 1),
                                                    least_ports(search), room));
 }

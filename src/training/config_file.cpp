@@ -11,10 +11,10 @@
 namespace sennit::training {
 namespace {
 
-/// One setting's names in different families. Messages use the first.
+/// The names that model families give to one setting. Messages use the first.
 using Synonyms = std::initializer_list<std::string_view>;
 
-// For files that leave out the activation, or whether the embedding is tied.
+// These lists give the defaults for files that omit the activation or `tie_word_embeddings`.
 constexpr auto kUngatedFamilies = std::to_array<std::string_view>(
     {"bloom", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "mpt", "nemotron", "opt"});
 constexpr auto kTiedFamilies =
@@ -25,11 +25,11 @@ class ConfigKeys {
  public:
   explicit ConfigKeys(const Value& root) : root_(root), text_(root.find("text_config")) {}
 
-  /// Null if the file has none of them, or null for each.
+  /// Returns null if every synonym is missing or null.
   [[nodiscard]] const Value* find(Synonyms keys) const { return look_up(keys).second; }
 
-  [[nodiscard]] int count(Synonyms keys, std::optional<int> fallback = {}, int least = 1,
-                          int most = kLargestDimension) const {
+  [[nodiscard]] int count(Synonyms keys, std::optional<int> fallback = {}, int min = 1,
+                          int max = kMaxDimension) const {
     const auto [key, value] = look_up(keys);
     if (value == nullptr) {
       if (fallback) return *fallback;
@@ -37,10 +37,9 @@ class ConfigKeys {
     }
     double number = value->as<double>() != nullptr ? *value->as<double>() : -1;
     if (const auto* whole = value->as<std::int64_t>()) number = static_cast<double>(*whole);
-    if (number < least || number > most || number != std::floor(number)) {
-      refuse(fmt::format("{} = {} must be a whole number from {} to {}{}", key, value->brief(),
-                         least, most,
-                         value->as<std::string>() != nullptr ? ", without quotes" : ""));
+    if (number < min || number > max || number != std::floor(number)) {
+      refuse(fmt::format("{} = {} must be a whole number from {} to {}{}", key, value->brief(), min,
+                         max, value->as<std::string>() != nullptr ? ", without quotes" : ""));
     }
     return static_cast<int>(number);
   }
@@ -60,7 +59,7 @@ class ConfigKeys {
     return lower_case(trim(*value->as<std::string>()));
   }
 
-  /// A key that counts several experts, under any name. Empty if there is none.
+  /// Finds any key ending in "experts" whose value exceeds 1. Returns empty if there is none.
   [[nodiscard]] std::string_view any_count_of_experts() const {
     const auto* table = (text_ != nullptr ? text_ : &root_)->as<Value::Table>();
     if (table == nullptr) return {};
@@ -71,7 +70,7 @@ class ConfigKeys {
     return {};
   }
 
-  /// Empty unless the key holds a list.
+  /// Returns an empty span unless the key holds a list.
   [[nodiscard]] std::span<const Value> list(std::string_view key) const {
     const Value* value = find({key});
     if (value == nullptr || value->as<Value::Array>() == nullptr) return {};
@@ -96,7 +95,7 @@ class ConfigKeys {
   }
 
   const Value& root_;
-  const Value* text_;  // Where a multimodal file keeps its language model.
+  const Value* text_;  // A multimodal file keeps its language model in this table.
 };
 
 bool is_among(std::string_view word, std::span<const std::string_view> words) {
@@ -138,7 +137,7 @@ void read_attention(const ConfigKeys& keys, Model& model) {
 std::vector<int> dense_layers_of(const ConfigKeys& keys, int layers) {
   const int first_sparse = keys.count({"first_k_dense_replace"}, 0, 0);
   const int step = keys.count({"decoder_sparse_step", "interleave_moe_layer_step"}, 1);
-  // Either a spacing, or a 0 or a 1 for each layer.
+  // `moe_layer_freq` is either a spacing, or a list with a 0 or a 1 for each layer.
   const std::span<const Value> pattern = keys.list("moe_layer_freq");
   const int spacing = pattern.empty() ? keys.count({"moe_layer_freq"}, 1) : 1;
   const std::span<const Value> listed = keys.list("mlp_only_layers");
@@ -165,10 +164,11 @@ void read_mlp(const ConfigKeys& keys, std::string_view family, Model& model) {
   }
   const int count = keys.count(count_keys, 0, 0);
   const int expert_ffn = count > 1 ? keys.count({"moe_intermediate_size"}, 0) : 0;
-  std::optional<int> usual;
-  if (!model.gated) usual = 4 * model.hidden;
-  if (expert_ffn > 0) usual = expert_ffn;
-  model.ffn = keys.count({"intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size"}, usual);
+  std::optional<int> default_ffn;
+  if (!model.gated) default_ffn = 4 * model.hidden;
+  if (expert_ffn > 0) default_ffn = expert_ffn;
+  model.ffn =
+      keys.count({"intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size"}, default_ffn);
   if (count <= 1) return;
 
   Experts experts{.count = count,
@@ -185,7 +185,7 @@ void read_mlp(const ConfigKeys& keys, std::string_view family, Model& model) {
   model.experts = std::move(experts);
 }
 
-/// The key that makes some attention other than full, if there is one.
+/// Returns the key that selects sliding-window, chunked or linear attention, if there is one.
 std::string_view partial_attention(const ConfigKeys& keys) {
   const std::span<const Value> types = keys.list("layer_types");
   if (!types.empty()) {

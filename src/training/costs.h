@@ -3,53 +3,55 @@
 #include <vector>
 
 #include "training/kernels.h"
-#include "training/segment.h"
+#include "training/pass_segment.h"
 
 namespace sennit::training {
 
-/// Consecutive layers. The embedding goes with the model's first, and the output with its last.
-struct Slice {
+/// A range of consecutive layers. The embedding goes with the model's first layer, and the output
+/// layer with its last.
+struct LayerRange {
   int begin = 0;
   int end = 0;
   bool has_embedding = false;
   bool has_output = false;
 };
 
-/// The slice of each chunk, the last with the prediction layers.
-std::vector<Slice> slices_of(const TrainingSetup& setup);
+/// Returns the layers of each pipeline chunk. The last one includes the prediction layers.
+std::vector<LayerRange> layer_ranges_of(const TrainingSetup& setup);
 
-/// How many one rank holds, before any sharding.
+/// The number of parameters that one rank holds, before any ZeRO sharding.
 struct Parameters {
   double dense = 0;
   double expert = 0;
 };
 
-Parameters parameters_of(const TrainingSetup& setup, const Slice& slice);
+Parameters parameters_of(const TrainingSetup& setup, const LayerRange& range);
 
 /// What one micro-batch of training costs a rank.
-class Costs {
+class MicroBatchCosts {
  public:
-  explicit Costs(const TrainingSetup& setup);
+  explicit MicroBatchCosts(const TrainingSetup& setup);
 
-  [[nodiscard]] std::vector<Segment> forward(const Slice& slice) const;
-  [[nodiscard]] std::vector<Segment> backward(const Slice& slice) const;
-  /// The seconds to update these, once a step.
+  [[nodiscard]] std::vector<PassSegment> forward(const LayerRange& range) const;
+  [[nodiscard]] std::vector<PassSegment> backward(const LayerRange& range) const;
+  /// Returns the seconds that the optimizer takes to update these parameters, once a step.
   [[nodiscard]] double optimizer(const Parameters& held) const;
-  /// The bytes of a micro-batch between two layers, on all of a tensor-parallel group.
+  /// Returns the size of a micro-batch's activations between two layers, over the whole
+  /// tensor-parallel group.
   [[nodiscard]] double boundary_bytes() const;
 
  private:
-  using Segments = std::vector<Segment>;
+  using Segments = std::vector<PassSegment>;
 
   void add_layer(Segments& pass, int layer, bool is_forward) const;
   void add_attention(Segments& pass, double seconds, bool is_forward) const;
-  void add_experts(Segments& pass, double beside_dispatch, double seconds, bool is_forward) const;
-  /// The collectives around one tensor-parallel block, whose products take `seconds`.
+  void add_experts(Segments& pass, double during_dispatch, double seconds, bool is_forward) const;
+  /// Adds the collectives around one tensor-parallel block, whose matmuls take `seconds`.
   void add_tensor_traffic(Segments& pass, double seconds) const;
-  void add_ends(Segments& pass, const Slice& slice, bool is_forward) const;
+  void add_embedding_and_output(Segments& pass, const LayerRange& range, bool is_forward) const;
 
   const TrainingSetup& setup_;
-  Kernels kernels_;
+  KernelModel kernels_;
   Batch batch_;
 };
 

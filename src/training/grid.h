@@ -4,21 +4,22 @@
 
 namespace sennit::training {
 
-/// Who talks to whom.
-enum class Axis : std::uint8_t {
+/// A dimension of parallelism. Each divides the ranks into process groups.
+enum class ParallelAxis : std::uint8_t {
   kTensor,
   kContext,
-  kData,  // Those that hold the same dense parameters, so context ranks too.
+  kData,  // All ranks with the same dense parameters, across both cp and dp.
   kExpertTensor,
   kExpert,
   kExpertData,
+  /// The first and the last stage, which share a tied embedding.
   kPipelineEnds,
   kAll,
 };
 
-/// The degrees of parallelism. Ranks count through tp, cp, dp and pp, the first fastest. For its
-/// experts, a stage's ranks count through expert_tp, ep and their replicas.
-struct Grid {
+/// The degrees of parallelism. Ranks are numbered in Megatron's order: tp varies fastest, then cp,
+/// dp and pp. For expert layers, a stage's ranks are ordered by expert_tp, then ep, then replica.
+struct ParallelGrid {
   int tp = 1;
   int cp = 1;
   int dp = 1;
@@ -29,39 +30,40 @@ struct Grid {
   [[nodiscard]] int stage_size() const { return tp * cp * dp; }
   [[nodiscard]] int ranks() const { return stage_size() * pp; }
   [[nodiscard]] int stage_of(Rank rank) const { return rank / stage_size(); }
-  [[nodiscard]] int size_of(Axis axis) const { return first_group(axis).size; }
+  [[nodiscard]] int size_of(ParallelAxis axis) const { return first_group(axis).size; }
 
-  [[nodiscard]] Group group_of(Axis axis, Rank rank) const {
+  [[nodiscard]] Group group_of(ParallelAxis axis, Rank rank) const {
     Group group = first_group(axis);
     group.first = rank - rank / group.stride % group.size * group.stride;
     return group;
   }
 
-  /// Counts the groups that have members in the rank's stage, in the order of those members.
-  [[nodiscard]] int group_index(Axis axis, Rank rank) const {
+  /// Returns the index of the rank's group among the groups that have members in its stage. They
+  /// are numbered in the order of those members.
+  [[nodiscard]] int group_index(ParallelAxis axis, Rank rank) const {
     const Group group = first_group(axis);
     const int place = rank % stage_size();
     return place % group.stride + place / (group.stride * group.size) * group.stride;
   }
 
  private:
-  [[nodiscard]] Group first_group(Axis axis) const {
+  [[nodiscard]] Group first_group(ParallelAxis axis) const {
     switch (axis) {
-      case Axis::kTensor:
+      case ParallelAxis::kTensor:
         return {0, 1, tp};
-      case Axis::kContext:
+      case ParallelAxis::kContext:
         return {0, tp, cp};
-      case Axis::kData:
+      case ParallelAxis::kData:
         return {0, tp, cp * dp};
-      case Axis::kExpertTensor:
+      case ParallelAxis::kExpertTensor:
         return {0, 1, expert_tp};
-      case Axis::kExpert:
+      case ParallelAxis::kExpert:
         return {0, expert_tp, ep};
-      case Axis::kExpertData:
+      case ParallelAxis::kExpertData:
         return {0, expert_tp * ep, stage_size() / (expert_tp * ep)};
-      case Axis::kPipelineEnds:
+      case ParallelAxis::kPipelineEnds:
         return pp > 1 ? Group{0, stage_size() * (pp - 1), 2} : Group{0, 1, 1};
-      case Axis::kAll:
+      case ParallelAxis::kAll:
         break;
     }
     return {0, 1, ranks()};

@@ -6,7 +6,7 @@ namespace sennit::training {
 
 /// Each tensor-parallel group prefills one batch and then decodes it. Every decoded token is costed
 /// at the mean length of the context. The prefill ends one step, and each token another.
-class InferenceJob final : public Workload, Timetable {
+class InferenceJob final : public Workload, PassSequence {
  public:
   /// Throws as RecipeCache::recipe does, if the setup's algorithm cannot run.
   InferenceJob(InferenceSetup setup, Cluster cluster);
@@ -18,7 +18,7 @@ class InferenceJob final : public Workload, Timetable {
   [[nodiscard]] std::optional<double> rough_bytes() const override;
 
   [[nodiscard]] const InferenceSetup& setup() const { return setup_; }
-  /// How the all-reduces of each phase run. Empty if there are none.
+  /// These name each phase's all-reduce algorithm, or are empty if the phase has no all-reduce.
   [[nodiscard]] std::string_view prefill_algorithm() const { return prefill_.algorithm; }
   [[nodiscard]] std::string_view decode_algorithm() const { return decode_.algorithm; }
 
@@ -29,10 +29,10 @@ class InferenceJob final : public Workload, Timetable {
   };
 
   Phase write_phase(bool is_decoding);
-  [[nodiscard]] Turn turn(int stage, std::int64_t index) const override;
+  [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;
 
   InferenceSetup setup_;
-  Catalogue catalogue_;
+  PassContext context_;
   Phase prefill_;
   Phase decode_;
 };

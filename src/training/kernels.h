@@ -9,53 +9,57 @@ inline constexpr double kActivationSize = 2;
 /// What a tensor-parallel group works on in one pass.
 struct Batch {
   double sequences = 1;
-  double queries = 1;  // Of each sequence.
+  double queries = 1;  // For each sequence, as `keys` is.
   double keys = 1;
   bool is_decoding = false;
 
   [[nodiscard]] double tokens() const { return sequences * queries; }
 };
 
-/// One rank's seconds in a layer's forward pass.
+/// The seconds that one rank spends on each part of a layer's forward pass.
 struct LayerTimes {
   double projections = 0;
   double attention = 0;
-  double scores = 0;   // Unfused attention's passes through memory.
-  double mlp = 0;      // Dense, or the router and the shared experts.
-  double experts = 0;  // Routed, at an even load.
-  double norms = 0;    // With the activations: cheap to redo, and large to keep.
-  double other = 0;    // Residuals, rotation, sorting tokens, casts to FP8.
+  double scores = 0;   // The memory traffic of unfused attention.
+  double mlp = 0;      // The dense MLP, or the router and the shared experts.
+  double experts = 0;  // The routed experts, with a balanced load.
+  double norms = 0;    // Norms and activation functions: cheap to recompute, large to store.
+  double other = 0;    // Residuals, RoPE, permuting tokens, and casts to FP8.
 };
 
-/// A kernel takes its FLOPs at a share of the GPU's peak, plus its bytes at a share of the memory's
-/// rate, plus a fixed time. So small products are less efficient than large ones.
-class Kernels {
+/// An additive roofline model. A kernel takes its FLOPs at a share of the GPU's peak, plus its
+/// bytes at a share of the HBM bandwidth, plus a fixed overhead. So small matmuls are less
+/// efficient than large ones.
+class KernelModel {
  public:
-  explicit Kernels(const Deployment& deployment) : on_(deployment) {}
+  explicit KernelModel(const Deployment& deployment) : deployment_(deployment) {}
 
   [[nodiscard]] LayerTimes layer(int index, const Batch& batch) const;
   [[nodiscard]] double embedding(double tokens) const;
-  /// The output layer and its softmax.
+  /// Returns the time of the output layer and its softmax.
   [[nodiscard]] double output(double tokens) const;
-  /// Kernels that only read and write.
-  [[nodiscard]] double stream(double bytes, int kernels = 1) const;
+  /// Returns the time of elementwise kernels, which only read and write memory.
+  [[nodiscard]] double memory_bound(double bytes, int kernels = 1) const;
 
-  /// A token's keys and values in one layer, on one rank, in elements: as attention reads them,
+  /// Returns the elements of keys and values that attention reads for one token in one layer, on
+  /// one rank.
   [[nodiscard]] double kv_width() const;
-  /// and as they are cached.
+  /// Returns the same count for the KV cache, which latent attention compresses.
   [[nodiscard]] double cache_width() const;
-  /// The tokens that a rank holds between the tensor-parallel blocks.
-  [[nodiscard]] double own_tokens(double tokens) const;
+  /// Returns the tokens that a rank holds between tensor-parallel blocks, where sequence
+  /// parallelism splits them.
+  [[nodiscard]] double local_tokens(double tokens) const;
 
  private:
-  /// The rows are shared among `matrices` of that shape.
+  /// With several `matrices` this is a grouped GEMM: the rows are divided among that many weight
+  /// matrices of the same shape.
   [[nodiscard]] double matmul(double rows, double inner, double columns, bool fp8,
                               double matrices = 1) const;
   [[nodiscard]] double mlp(double rows, double width, double matrices = 1) const;
   [[nodiscard]] double projections(double tokens) const;
   [[nodiscard]] double attention(const Batch& batch) const;
 
-  const Deployment& on_;
+  const Deployment& deployment_;
 };
 
 }  // namespace sennit::training

@@ -7,24 +7,24 @@ namespace sennit::training {
 namespace {
 
 constexpr double kWeightSize = 2;
-constexpr double kOptimizerSize = 12;  // An FP32 weight, and Adam's two moments.
+constexpr double kOptimizerSize = 12;  // An FP32 master weight, and Adam's two moments.
 constexpr double kLogitSize = 4;
-constexpr double kKeptScoreSize = 5;  // Before and after dropout, and its mask.
+constexpr double kSavedScoreSize = 5;  // A score before and after dropout, and the mask.
 
-/// What a layer keeps of one micro-batch for its backward pass.
-double kept_by_layer(const TrainingSetup& setup, int layer, Recompute recompute) {
+/// Returns the bytes of activations that a layer saves from one micro-batch for its backward pass.
+double saved_by_layer(const TrainingSetup& setup, int layer, Recompute recompute) {
   const Model& model = setup.model;
-  const Grid& grid = setup.grid;
-  const Kernels kernels(setup);
+  const ParallelGrid& grid = setup.grid;
+  const KernelModel kernels(setup);
   const double tokens = 1.0 * setup.micro_batch * setup.sequence / grid.cp;
-  const double input = kernels.own_tokens(tokens) * model.hidden;
+  const double input = kernels.local_tokens(tokens) * model.hidden;
   if (recompute == Recompute::kFull) return kActivationSize * input;
 
   const bool is_fused = setup.software.fused_attention;
-  const bool redoes_norms = is_fused && recompute == Recompute::kSelective;
+  const bool recomputes_norms = is_fused && recompute == Recompute::kSelective;
   const double heads = 1.0 * model.heads / grid.tp;
-  const double per_neuron = (model.gated ? 3 : 2) - (redoes_norms ? 1 : 0);
-  double elements = (redoes_norms ? 2 : 4) * input +
+  const double per_neuron = (model.gated ? 3 : 2) - (recomputes_norms ? 1 : 0);
+  double elements = (recomputes_norms ? 2 : 4) * input +
                     tokens * (heads * (model.head_dim + model.value_dim()) + kernels.kv_width());
   if (model.has_experts(layer)) {
     const Experts& experts = *model.experts;
@@ -36,71 +36,72 @@ double kept_by_layer(const TrainingSetup& setup, int layer, Recompute recompute)
   }
   const bool keeps_scores = !is_fused && recompute == Recompute::kNone;
   return kActivationSize * elements +
-         (keeps_scores ? kKeptScoreSize * tokens * setup.sequence * heads : 0);
+         (keeps_scores ? kSavedScoreSize * tokens * setup.sequence * heads : 0);
 }
 
-double weights_of(const TrainingSetup& setup, double parameters, Axis replicas) {
+double weights_of(const TrainingSetup& setup, double parameters, ParallelAxis replicas) {
   const Sharding sharding = setup.software.sharding;
   const double shard = parameters / setup.grid.size_of(replicas);
   return (sharding == Sharding::kFull ? shard : parameters) * (kWeightSize + setup.gradient_size) +
          (sharding == Sharding::kNone ? parameters : shard) * kOptimizerSize;
 }
 
-Footprint footprint_of_stage(const TrainingSetup& setup, std::span<const Slice> slices, int stage) {
-  const Grid& grid = setup.grid;
-  Footprint footprint;
-  std::vector<double> kept;  // By chunk.
-  double working = 0;        // What one layer or the output needs while it runs.
+MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const LayerRange> ranges,
+                                  int stage) {
+  const ParallelGrid& grid = setup.grid;
+  MemoryUsage usage;
+  std::vector<double> saved;  // By chunk.
+  double working = 0;         // What one layer or the output needs while it runs.
   for (int chunk = stage; chunk < setup.chunks(); chunk += grid.pp) {
-    const Slice& slice = slices[chunk];
-    const Parameters held = parameters_of(setup, slice);
-    footprint.weights += weights_of(setup, held.dense, Axis::kData) +
-                         weights_of(setup, held.expert, Axis::kExpertData);
-    double& bytes = kept.emplace_back();
-    for (int layer = slice.begin; layer < slice.end; ++layer) {
-      bytes += kept_by_layer(setup, layer, setup.recompute);
-      double need = kept_by_layer(setup, layer, Recompute::kNone);
+    const LayerRange& range = ranges[chunk];
+    const Parameters held = parameters_of(setup, range);
+    usage.weights += weights_of(setup, held.dense, ParallelAxis::kData) +
+                     weights_of(setup, held.expert, ParallelAxis::kExpertData);
+    double& bytes = saved.emplace_back();
+    for (int layer = range.begin; layer < range.end; ++layer) {
+      bytes += saved_by_layer(setup, layer, setup.recompute);
+      double need = saved_by_layer(setup, layer, Recompute::kNone);
       if (setup.software.sharding == Sharding::kFull) {
         const Parameters whole = parameters_of(setup, {layer, layer + 1});
         need += (whole.dense + whole.expert) * (2 * kWeightSize + setup.gradient_size);
       }
       working = std::max(working, need);
     }
-    if (slice.has_output) {
+    if (range.has_output) {
       working = std::max(working, kLogitSize * setup.micro_batch * setup.sequence / grid.cp *
                                       setup.model.vocabulary / grid.tp);
     }
   }
 
   // The pattern repeats once every chunk has had its turn after the warm-up.
-  const std::unique_ptr<const Schedule> schedule = setup.schedule_of(stage);
+  const std::unique_ptr<const PipelineSchedule> schedule = setup.schedule_of(stage);
   const std::int64_t passes =
       std::min(schedule->length(), schedule->warm_up() + 4 * setup.chunks());
   double held = 0;
   for (std::int64_t index = 0; index < passes; ++index) {
-    const Schedule::Slot slot = schedule->at(index);
-    held += slot.forward ? kept[slot.chunk] : -kept[slot.chunk];
-    footprint.activations = std::max(footprint.activations, held + working);
+    const PipelineSchedule::Slot slot = schedule->at(index);
+    held += slot.forward ? saved[slot.chunk] : -saved[slot.chunk];
+    usage.activations = std::max(usage.activations, held + working);
   }
-  return footprint;
+  return usage;
 }
 
 }  // namespace
 
-Footprint footprint_of(const TrainingSetup& setup) {
-  const std::vector<Slice> slices = slices_of(setup);
-  Footprint fullest;
+MemoryUsage memory_usage_of(const TrainingSetup& setup) {
+  const std::vector<LayerRange> ranges = layer_ranges_of(setup);
+  MemoryUsage peak;
   for (int stage = 0; stage < setup.grid.pp; ++stage) {
-    const Footprint footprint = footprint_of_stage(setup, slices, stage);
-    if (footprint.total() > fullest.total()) fullest = footprint;
+    const MemoryUsage usage = memory_usage_of_stage(setup, ranges, stage);
+    if (usage.total() > peak.total()) peak = usage;
   }
-  return fullest;
+  return peak;
 }
 
-Footprint footprint_of(const InferenceSetup& setup) {
+MemoryUsage memory_usage_of(const InferenceSetup& setup) {
   const double tokens = 1.0 * setup.batch * (setup.prompt + setup.output);
   return {setup.model.parameters() * (setup.fp8 ? 1 : kWeightSize) / setup.grid.tp,
-          tokens * setup.model.layers * Kernels(setup).cache_width() * kActivationSize};
+          tokens * setup.model.layers * KernelModel(setup).cache_width() * kActivationSize};
 }
 
 }  // namespace sennit::training

@@ -4,16 +4,16 @@
 
 namespace sennit::training {
 
-/// The bytes that a GPU holds at its fullest, leaving out the software's own buffers.
-struct Footprint {
-  double weights = 0;      // With their gradients and the optimizer's state.
-  double activations = 0;  // In inference, the cache of keys and values.
+/// A GPU's peak memory in bytes, leaving out the framework's own buffers.
+struct MemoryUsage {
+  double weights = 0;      // Includes the gradients and the optimizer's state.
+  double activations = 0;  // In inference, this is the KV cache.
 
   [[nodiscard]] double total() const { return weights + activations; }
 };
 
-/// Of the fullest stage.
-Footprint footprint_of(const TrainingSetup& setup);
-Footprint footprint_of(const InferenceSetup& setup);
+/// Returns the usage of the pipeline stage that needs the most.
+MemoryUsage memory_usage_of(const TrainingSetup& setup);
+MemoryUsage memory_usage_of(const InferenceSetup& setup);
 
 }  // namespace sennit::training

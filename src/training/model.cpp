@@ -105,22 +105,24 @@ std::span<const Model> known_models() {
             .ffn = 12288,
             .vocabulary = 151936,
             .experts = Experts{.count = 128, .top_k = 8, .ffn = 1536}},
-      Model{.name = "deepseek-v3",
-            .layers = 61,
-            .hidden = 7168,
-            .heads = 128,
-            .kv_heads = 128,
-            .head_dim = 192,
-            .ffn = 18432,
-            .vocabulary = 129280,
-            .latent = Latent{.query_rank = 1536, .kv_rank = 512, .rope_dim = 64, .value_dim = 128},
-            .experts = Experts{.count = 256,
-                               .top_k = 8,
-                               .ffn = 2048,
-                               .shared_ffn = 2048,
-                               .top_groups = 4,
-                               .dense_layers = {0, 1, 2}},
-            .prediction_layers = 1}};
+      Model{
+          .name = "deepseek-v3",
+          .layers = 61,
+          .hidden = 7168,
+          .heads = 128,
+          .kv_heads = 128,
+          .head_dim = 192,
+          .ffn = 18432,
+          .vocabulary = 129280,
+          .latent =
+              LatentAttention{.query_rank = 1536, .kv_rank = 512, .rope_dim = 64, .value_dim = 128},
+          .experts = Experts{.count = 256,
+                             .top_k = 8,
+                             .ffn = 2048,
+                             .shared_ffn = 2048,
+                             .top_groups = 4,
+                             .dense_layers = {0, 1, 2}},
+          .prediction_layers = 1}};
   return models;
 }
 
@@ -129,7 +131,7 @@ std::vector<int> split_layers(const Model& model, int chunks) {
   std::vector<int> layers(chunks, is_even ? model.layers / chunks : 1);
   if (is_even) return layers;
 
-  // In layers' worth. The embedding costs little, and only breaks ties.
+  // Loads are measured in layers. The embedding costs little, so it only breaks ties.
   std::vector<double> loads(chunks, 1);
   loads.front() += 1e-3;
   loads.back() += model.prediction_layers + (1 + model.prediction_layers) *

@@ -8,73 +8,75 @@
 
 namespace sennit::training {
 
-/// A collective of one stage, ready to call.
-struct Exchange {
+/// A collective of one pipeline stage, with a recipe chosen for each of its process groups.
+struct PlannedCollective {
   Label label;
-  Axis axis = Axis::kTensor;
-  std::vector<const Recipe*> recipes;  // By Grid::group_index.
+  ParallelAxis axis = ParallelAxis::kTensor;
+  std::vector<const Recipe*> recipes;  // Indexed by ParallelGrid::group_index().
   bool is_inside_nodes = true;
-  double seconds = 0;       // The slowest group's, on an idle fabric.
-  double fabric_bytes = 0;  // About what a rank sends, and
-  double messages = 0;      // in about how many transfers.
+  double seconds = 0;       // The slowest group's time on an idle fabric.
+  double fabric_bytes = 0;  // Roughly the bytes that one rank sends over the fabric.
+  double messages = 0;      // Roughly the number of transfers that carry them.
 };
 
 /// What all the ranks of a stage do for one micro-batch, or between two steps. A rank has a main
 /// stream, which takes these actions in order, and a background stream for data parallelism.
 struct Pass {
-  /// Busy, with a collective beside it or not. Either may be missing.
+  /// Compute, and a collective that overlaps it. Either may be missing.
   struct Work {
     const Label* label = nullptr;
     Duration fixed{};
-    Duration per_load{};       // Of its experts.
-    bool is_together = false;  // With the tensor-parallel group.
-    const Exchange* beside = nullptr;
+    Duration per_load{};          // This part is multiplied by the load of the rank's experts.
+    bool syncs_tp_group = false;  // The tensor-parallel group starts it together.
+    const PlannedCollective* overlapped = nullptr;
   };
-  /// Sends to a neighbouring stage, and goes on.
-  struct Hand {
+  /// Sends activations or their gradients to a neighbouring stage, without blocking.
+  struct P2pSend {
     const Label* label = nullptr;
     bool is_forward = true;
     Bytes size = 0;
-    int window = 1;  // How many may be unacknowledged.
+    int window = 1;  // The most sends that may be unacknowledged.
   };
-  /// Waits for what a neighbouring stage has handed on.
-  struct Take {
+  /// Blocks until a neighbouring stage's send has arrived.
+  struct P2pRecv {
     const Label* label = nullptr;
     bool is_forward = true;
   };
-  /// Queues a collective in the background.
-  struct Queue {
-    const Exchange* exchange = nullptr;
+  /// Queues a collective on the background stream.
+  struct AsyncCollective {
+    const PlannedCollective* planned = nullptr;
     bool is_awaited = false;
   };
-  /// Queues the `opening` of the next pass.
+  /// Queues the next pass's `prefetched` collectives.
   struct Prefetch {};
-  /// Waits for the next `count` of the collectives that are awaited.
+  /// Waits for the next `count` of the background collectives that are marked `is_awaited`.
   struct Await {
     int count = 0;
   };
-  /// Waits until the background is idle.
+  /// Waits until the background stream is idle.
   struct Drain {};
 
-  using Action = std::variant<Work, Hand, Take, Queue, Prefetch, Await, Drain>;
+  using Action = std::variant<Work, P2pSend, P2pRecv, AsyncCollective, Prefetch, Await, Drain>;
 
   std::vector<Action> actions;
-  std::vector<Queue> opening;
-  double compute = 0;  // Seconds, on the rank with the most.
+  /// The previous pass queues these. Under ZeRO-3 with overlap, they gather the first bucket's
+  /// parameters.
+  std::vector<AsyncCollective> prefetched;
+  double compute = 0;  // The seconds of compute on the busiest rank.
   double fabric_bytes = 0;
   double messages = 0;
 };
 
-/// Each stage's passes, in order.
-class Timetable {
- public:
-  struct Turn {
-    const Pass* pass = nullptr;  // Null after the last.
-    int number = -1;             // Of the micro-batch, step or token.
-  };
+struct ScheduledPass {
+  const Pass* pass = nullptr;  // Null after the last pass.
+  int number = -1;             // The number of the micro-batch, step or token.
+};
 
-  virtual ~Timetable() = default;
-  [[nodiscard]] virtual Turn turn(int stage, std::int64_t index) const = 0;
+/// Gives each pipeline stage's passes in the order that they run.
+class PassSequence {
+ public:
+  virtual ~PassSequence() = default;
+  [[nodiscard]] virtual ScheduledPass pass_at(int stage, std::int64_t index) const = 0;
 };
 
 }  // namespace sennit::training

@@ -4,8 +4,9 @@
 
 namespace sennit::training {
 
-/// Takes a rank through its stage's passes. `load` is that of its experts, against the mean.
-std::unique_ptr<Program> run_passes(const Timetable& timetable, const Grid& grid, Rank rank,
-                                    double load = 1);
+/// Returns the program that takes a rank through its stage's passes. `load` is the load of the
+/// rank's experts, relative to the mean.
+std::unique_ptr<Program> run_passes(const PassSequence& sequence, const ParallelGrid& grid,
+                                    Rank rank, double load = 1);
 
 }  // namespace sennit::training

@@ -18,27 +18,28 @@ struct PipelineShape {
 /// The order in which one pipeline stage makes its passes. Each chunk takes the micro-batches in
 /// order, forward and backward alike. Passes are computed on demand, since a step may have
 /// millions.
-class Schedule {
+class PipelineSchedule {
  public:
   struct Slot {
     bool forward = true;
-    int chunk = 0;  // Among the stage's own.
+    int chunk = 0;  // An index among the stage's own chunks.
     int micro_batch = 0;
 
     bool operator==(const Slot&) const = default;
   };
 
-  virtual ~Schedule() = default;
+  virtual ~PipelineSchedule() = default;
 
   [[nodiscard]] virtual std::int64_t length() const = 0;
   [[nodiscard]] virtual Slot at(std::int64_t index) const = 0;
 
-  /// The passes before the steady state. Activations peak within a few rounds of it.
+  /// Returns the number of passes before the steady state. Activations peak within a few rounds
+  /// after them.
   [[nodiscard]] virtual std::int64_t warm_up() const = 0;
 };
 
 using ScheduleFactory =
-    std::function<std::unique_ptr<const Schedule>(const PipelineShape&, int stage)>;
+    std::function<std::unique_ptr<const PipelineSchedule>(const PipelineShape&, int stage)>;
 
 /// A pipeline schedule, as a component.
 struct ScheduleKind {

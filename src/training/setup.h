@@ -16,13 +16,13 @@ inline constexpr auto kRecomputeNames =
 /// What training and inference share: a model, spread over GPUs.
 struct Deployment {
   Model model;
-  Grid grid;
+  ParallelGrid grid;
   Node node;
   Software software;
   Efficiency efficiency;
-  bool fp8 = false;  // The layers' matrix products are.
-  /// Of the collectives that the user may steer: training's data-parallel ones, and inference's
-  /// all-reduces.
+  bool fp8 = false;  // The layers' matmuls run in FP8.
+  /// These two apply to the data-parallel collectives of training, and to the all-reduces of
+  /// inference.
   std::string_view algorithm = collective::kAuto;
   collective::Parameters algorithm_parameters{};
   Precision precision = Precision::kNative;
@@ -39,7 +39,7 @@ struct TrainingSetup : Deployment {
   std::vector<int> chunk_layers;
   Recompute recompute = Recompute::kNone;
   int gradient_size = 2;  // Bytes.
-  int buckets = 1;        // The most that a rank's parameters are cut into.
+  int buckets = 1;        // The most buckets that a rank's parameters are split into.
   double expert_skew = 1;
   std::uint64_t seed = 0;
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
@@ -47,13 +47,13 @@ struct TrainingSetup : Deployment {
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
   [[nodiscard]] int chunks() const { return grid.pp * interleave; }
-  [[nodiscard]] std::unique_ptr<const Schedule> schedule_of(int stage) const {
+  [[nodiscard]] std::unique_ptr<const PipelineSchedule> schedule_of(int stage) const {
     return schedule({grid.pp, interleave, micro_batches()}, stage);
   }
 };
 
 struct InferenceSetup : Deployment {
-  int batch = 1;  // Of one replica.
+  int batch = 1;  // The sequences that one replica serves at once.
   int prompt = 0;
   int output = 0;  // Tokens decoded after the first, which the prefill gives.
 };

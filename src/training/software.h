@@ -15,7 +15,7 @@ enum class Sharding : std::uint8_t { kNone, kOptimizer, kFull };
 inline constexpr auto kShardingNames =
     std::to_array<std::string_view>({"none", "optimizer", "full"});
 
-/// Which traffic runs beside compute.
+/// Which kinds of communication overlap compute.
 struct Overlap {
   double tensor = 0;  // The share that is hidden, inside a node.
   bool context = false;
@@ -25,10 +25,11 @@ struct Overlap {
   bool operator==(const Overlap&) const = default;
 };
 
-/// How a training stack goes about a step.
+/// The optimisations that a training framework uses.
 struct Software {
   std::string_view name;
-  bool fused_attention = false;  // Scores never reach memory, and masked ones are skipped.
+  /// As in FlashAttention, scores never reach memory, and masked ones are skipped.
+  bool fused_attention = false;
   bool sequence_parallel = false;
   Sharding sharding = Sharding::kNone;
   Overlap overlap;
@@ -41,13 +42,13 @@ std::span<const Software> known_software();
 struct Efficiency {
   double matmul = 1;
   double fp8_matmul = 1;
-  double attention = 1;  // Fused.
+  double attention = 1;  // For fused attention.
   double memory = 1;
-  Duration kernel{};  // What each takes besides.
+  Duration kernel{};  // The fixed overhead of each kernel.
 
   bool operator==(const Efficiency&) const = default;
 };
 
-Efficiency usual_efficiency(std::string_view gpu);
+Efficiency default_efficiency(std::string_view gpu);
 
 }  // namespace sennit::training

@@ -10,29 +10,30 @@ namespace {
 
 /// Layers whose parameters and gradients travel together.
 struct Bucket {
-  Slice slice;
-  std::vector<Pass::Queue> gathers;
-  std::vector<Pass::Queue> reductions;
+  LayerRange range;
+  std::vector<Pass::AsyncCollective> gathers;
+  std::vector<Pass::AsyncCollective> reductions;
 };
 
 class StageWriter {
  public:
-  StageWriter(const TrainingSetup& setup, Catalogue& catalogue, int stage)
+  StageWriter(const TrainingSetup& setup, PassContext& context, int stage)
       : setup_(setup),
-        catalogue_(catalogue),
+        context_(context),
         costs_(setup),
-        stage_(PassWriter::Stage::of(catalogue, stage, setup.merge_layers)),
+        stage_(PassWriter::StageTraits::of(context, stage, setup.merge_layers)),
         sharding_(setup.software.sharding),
         overlaps_(setup.software.overlap.data) {
-    const std::vector<Slice> slices = slices_of(setup);
+    const std::vector<LayerRange> ranges = layer_ranges_of(setup);
     for (int chunk = stage; chunk < setup.chunks(); chunk += setup.grid.pp) {
-      chunks_.push_back(buckets_of(slices[chunk]));
+      chunks_.push_back(buckets_of(ranges[chunk]));
     }
   }
 
-  /// Gathers the parameters that the step before left in shards.
-  Pass opening() {
-    PassWriter writer(catalogue_, stage_, "");
+  /// Under ZeRO-1, this gathers the parameters that the previous step left in shards. Under ZeRO-3
+  /// with overlap, it prefetches those of the first pass.
+  Pass prologue() {
+    PassWriter writer(context_, stage_, "");
     if (sharding_ == Sharding::kOptimizer) {
       for (const Bucket& bucket : std::views::join(chunks_)) queue(writer, bucket.gathers);
       if (!overlaps_) writer.add(Pass::Drain{});
@@ -41,107 +42,108 @@ class StageWriter {
     return writer.finish();
   }
 
-  /// `is_edge`: the step's first forward pass of that chunk, or its last backward one.
+  /// `is_edge` marks a chunk's first forward pass of the step, or its last backward pass.
   Pass pass(int chunk, bool is_forward, bool is_edge) {
-    const Slice whole = whole_of(chunks_[chunk]);
+    const LayerRange whole = whole_of(chunks_[chunk]);
     const bool is_sharded = sharding_ == Sharding::kFull;
     std::vector<Bucket> buckets{{whole}};
     if (is_sharded || (is_edge && overlaps_)) buckets = chunks_[chunk];
     if (!is_forward) std::ranges::reverse(buckets);
-    const bool takes = goes_on(whole, !is_forward);
-    const bool hands = goes_on(whole, is_forward);
-    const Label* message = catalogue_.keep(
+    const bool receives = has_neighbour(whole, !is_forward);
+    const bool sends = has_neighbour(whole, is_forward);
+    const Label* message = context_.keep(
         Label::of(is_forward ? "activations" : "activation gradients", Purpose::kPipeline));
 
-    PassWriter writer(catalogue_, stage_, name_of(whole, is_forward));
-    if (takes) take(writer, {message, is_forward});
+    PassWriter writer(context_, stage_, name_of(whole, is_forward));
+    if (receives) receive(writer, {message, is_forward});
     for (std::size_t index = 0; index < buckets.size(); ++index) {
       const Bucket& bucket = buckets[index];
-      if (is_sharded || is_forward) fetch(writer, std::span(buckets).subspan(index));
-      writer.add(is_forward ? costs_.forward(bucket.slice) : costs_.backward(bucket.slice));
-      if (hands && index + 1 == buckets.size()) writer.add(hand(message, is_forward));
+      if (is_sharded || is_forward) await_parameters(writer, std::span(buckets).subspan(index));
+      writer.add(is_forward ? costs_.forward(bucket.range) : costs_.backward(bucket.range));
+      if (sends && index + 1 == buckets.size()) writer.add(send_action(message, is_forward));
       if (!is_forward) queue(writer, bucket.reductions);
       if (is_sharded && !overlaps_) writer.add(Pass::Drain{});
     }
     Pass pass = writer.finish();
-    if (is_sharded && overlaps_) pass.opening = buckets.front().gathers;
-    for (const Pass::Queue& gather : pass.opening) {
-      pass.fabric_bytes += gather.exchange->fabric_bytes;
+    if (is_sharded && overlaps_) pass.prefetched = buckets.front().gathers;
+    for (const Pass::AsyncCollective& gather : pass.prefetched) {
+      pass.fabric_bytes += gather.planned->fabric_bytes;
     }
-    if (hands && crosses(is_forward, &Cluster::Place::node)) pass.fabric_bytes += handed_bytes();
+    if (sends && crosses(is_forward, &Cluster::Place::node)) pass.fabric_bytes += p2p_bytes();
     return pass;
   }
 
-  /// Sums the gradients that are left, agrees on their norm, and updates the weights.
-  Pass closing() {
-    const Grid& grid = setup_.grid;
-    PassWriter writer(catalogue_, stage_, "optimizer");
+  /// Reduces the remaining gradients, all-reduces their norm, and runs the optimizer.
+  Pass epilogue() {
+    const ParallelGrid& grid = setup_.grid;
+    PassWriter writer(context_, stage_, "optimizer");
     Parameters held;
     for (const Bucket& bucket : std::views::join(chunks_)) {
       if (!overlaps_ && sharding_ != Sharding::kFull) queue(writer, bucket.reductions);
-      const Parameters more = parameters_of(setup_, bucket.slice);
+      const Parameters more = parameters_of(setup_, bucket.range);
       held = {held.dense + more.dense, held.expert + more.expert};
     }
     writer.add(Pass::Drain{});
-    const auto all_reduce = [&](std::string_view name, Purpose purpose, Axis axis, double bytes) {
+    const auto all_reduce = [&](std::string_view name, Purpose purpose, ParallelAxis axis,
+                                double bytes) {
       const Traffic traffic{name, purpose, axis, collective::Operation::kAllReduce, bytes};
-      if (const Exchange* exchange = catalogue_.exchange(stage_.index, traffic)) {
-        writer.add(Pass::Work{.beside = exchange});
+      if (const PlannedCollective* planned = context_.plan_collective(stage_.index, traffic)) {
+        writer.add(Pass::Work{.overlapped = planned});
       }
     };
     if (setup_.model.tied && (stage_.index == 0 || stage_.index == grid.pp - 1)) {
-      const int shards = sharding_ == Sharding::kFull ? grid.size_of(Axis::kData) : 1;
-      all_reduce("tied embedding's gradients", Purpose::kPipeline, Axis::kPipelineEnds,
+      const int shards = sharding_ == Sharding::kFull ? grid.size_of(ParallelAxis::kData) : 1;
+      all_reduce("tied embedding's gradients", Purpose::kPipeline, ParallelAxis::kPipelineEnds,
                  setup_.model.embedding_parameters() / grid.tp / shards * setup_.gradient_size);
     }
     Purpose widest = grid.pp > 1 ? Purpose::kPipeline : Purpose::kTensor;
-    if (grid.size_of(Axis::kData) > 1) widest = Purpose::kData;
-    all_reduce("gradient norm", widest, Axis::kAll, sizeof(float));
+    if (grid.size_of(ParallelAxis::kData) > 1) widest = Purpose::kData;
+    all_reduce("gradient norm", widest, ParallelAxis::kAll, sizeof(float));
     // Even a stage with no parameters must mark the end of its step.
-    writer.add(std::array{Segment{std::max(costs_.optimizer(held), 1e-9)}});
+    writer.add(std::array{PassSegment{std::max(costs_.optimizer(held), 1e-9)}});
     writer.end_step();
     return writer.finish();
   }
 
  private:
-  static Slice whole_of(const std::vector<Bucket>& buckets) {
-    const Slice& first = buckets.front().slice;
-    const Slice& last = buckets.back().slice;
+  static LayerRange whole_of(const std::vector<Bucket>& buckets) {
+    const LayerRange& first = buckets.front().range;
+    const LayerRange& last = buckets.back().range;
     return {first.begin, last.end, first.has_embedding, last.has_output};
   }
 
-  /// Whether another chunk lies that way.
-  static bool goes_on(const Slice& slice, bool is_forward) {
-    return !(is_forward ? slice.has_output : slice.has_embedding);
+  /// Whether another chunk follows this range in the given direction.
+  static bool has_neighbour(const LayerRange& range, bool is_forward) {
+    return !(is_forward ? range.has_output : range.has_embedding);
   }
 
-  static std::string name_of(const Slice& slice, bool is_forward) {
+  static std::string name_of(const LayerRange& range, bool is_forward) {
     const std::string_view way = is_forward ? "forward" : "backward";
-    if (slice.end == slice.begin) return std::string(way);
-    if (slice.end == slice.begin + 1) return fmt::format("{}, layer {}", way, slice.begin);
-    return fmt::format("{}, layers {}-{}", way, slice.begin, slice.end - 1);
+    if (range.end == range.begin) return std::string(way);
+    if (range.end == range.begin + 1) return fmt::format("{}, layer {}", way, range.begin);
+    return fmt::format("{}, layers {}-{}", way, range.begin, range.end - 1);
   }
 
-  static void queue(PassWriter& writer, std::span<const Pass::Queue> collectives) {
-    for (const Pass::Queue& collective : collectives) writer.add(collective);
+  static void queue(PassWriter& writer, std::span<const Pass::AsyncCollective> collectives) {
+    for (const Pass::AsyncCollective& collective : collectives) writer.add(collective);
   }
 
-  std::vector<Bucket> buckets_of(const Slice& slice) {
+  std::vector<Bucket> buckets_of(const LayerRange& range) {
     using enum collective::Operation;
-    const int layers = slice.end - slice.begin;
+    const int layers = range.end - range.begin;
     const int count = std::clamp(layers, 1, std::max(1, setup_.buckets / setup_.interleave));
     std::vector<Bucket> buckets(count);
     for (int index = 0; index < count; ++index) {
       Bucket& bucket = buckets[index];
-      bucket.slice = {slice.begin + layers * index / count,
-                      slice.begin + layers * (index + 1) / count, slice.has_embedding && index == 0,
-                      slice.has_output && index == count - 1};
-      const Parameters held = parameters_of(setup_, bucket.slice);
-      for (const auto& [axis, parameters] :
-           {std::pair{Axis::kData, held.dense}, std::pair{Axis::kExpertData, held.expert}}) {
+      bucket.range = {range.begin + layers * index / count,
+                      range.begin + layers * (index + 1) / count, range.has_embedding && index == 0,
+                      range.has_output && index == count - 1};
+      const Parameters held = parameters_of(setup_, bucket.range);
+      for (const auto& [axis, parameters] : {std::pair{ParallelAxis::kData, held.dense},
+                                             std::pair{ParallelAxis::kExpertData, held.expert}}) {
         const auto reduction = sharding_ == Sharding::kNone ? kAllReduce : kReduceScatter;
         const int size = setup_.gradient_size;
-        const Exchange* gradients = catalogue_.exchange(
+        const PlannedCollective* gradients = context_.plan_collective(
             stage_.index,
             {"gradients", Purpose::kData, axis, reduction, parameters * size, size, true});
         if (gradients == nullptr) continue;
@@ -149,15 +151,16 @@ class StageWriter {
         if (sharding_ == Sharding::kNone) continue;
         const Traffic weights{"parameters", Purpose::kData, axis, kAllGather, parameters * 2, 2,
                               true};
-        bucket.gathers.push_back({catalogue_.exchange(stage_.index, weights), overlaps_});
+        bucket.gathers.push_back({context_.plan_collective(stage_.index, weights), overlaps_});
       }
     }
     return buckets;
   }
 
-  /// Waits for the first bucket's parameters. Fully sharded, it then asks for the next one's.
-  void fetch(PassWriter& writer, std::span<const Bucket> buckets) const {
-    const std::vector<Pass::Queue>& gathers = buckets.front().gathers;
+  /// Waits for the first bucket's parameters. Under ZeRO-3 with overlap, it then prefetches the
+  /// next bucket's.
+  void await_parameters(PassWriter& writer, std::span<const Bucket> buckets) const {
+    const std::vector<Pass::AsyncCollective>& gathers = buckets.front().gathers;
     if (!overlaps_) {
       queue(writer, gathers);
       if (!gathers.empty()) writer.add(Pass::Drain{});
@@ -172,40 +175,43 @@ class StageWriter {
     }
   }
 
-  void take(PassWriter& writer, const Pass::Take& wait) const {
+  void receive(PassWriter& writer, const Pass::P2pRecv& wait) const {
     writer.add(wait);
     if (setup_.software.sequence_parallel) return;
-    // Each rank was sent only its part.
-    const Traffic parts{"activations' parts", Purpose::kPipeline, Axis::kTensor,
+    // Each tensor-parallel rank was sent only its part, as in Megatron's scatter-gather
+    // optimisation.
+    const Traffic parts{"activations' parts", Purpose::kPipeline, ParallelAxis::kTensor,
                         collective::Operation::kAllGather, costs_.boundary_bytes()};
-    writer.add(std::array{Segment{.traffic = parts}});
+    writer.add(std::array{PassSegment{.traffic = parts}});
   }
 
-  [[nodiscard]] double handed_bytes() const { return costs_.boundary_bytes() / setup_.grid.tp; }
+  [[nodiscard]] double p2p_bytes() const { return costs_.boundary_bytes() / setup_.grid.tp; }
 
-  /// Whether the way to a neighbouring stage leaves the node, or the site.
+  /// Whether the path to a neighbouring stage leaves the node or the site, whichever `border`
+  /// selects.
   [[nodiscard]] bool crosses(bool is_forward, int Cluster::Place::*border) const {
-    const Grid& grid = setup_.grid;
+    const ParallelGrid& grid = setup_.grid;
     const int neighbour = (stage_.index + (is_forward ? 1 : grid.pp - 1)) % grid.pp;
-    const auto& place_of = catalogue_.cluster().place_of;
+    const auto& place_of = context_.cluster().place_of;
     return place_of(stage_.index * grid.stage_size()).*border !=
            place_of(neighbour * grid.stage_size()).*border;
   }
 
-  /// Messages follow each other as on one connection: no more are out than a round trip holds.
-  [[nodiscard]] Pass::Hand hand(const Label* label, bool is_forward) const {
-    const Cluster& cluster = catalogue_.cluster();
+  /// Sends are windowed as on one connection: one message may be in flight, plus as many as fit in
+  /// a bandwidth-delay product (BDP).
+  [[nodiscard]] Pass::P2pSend send_action(const Label* label, bool is_forward) const {
+    const Cluster& cluster = context_.cluster();
     const MessageCost& path =
         crosses(is_forward, &Cluster::Place::site) ? cluster.long_haul : cluster.fabric;
-    const Bytes size = std::llround(std::ceil(handed_bytes()));
+    const Bytes size = std::llround(std::ceil(p2p_bytes()));
     const Bytes in_flight = bytes_in(2 * path.latency, cluster.fabric.rate);
     return {label, is_forward, size, static_cast<int>(1 + std::min(in_flight / size, 1_MiB))};
   }
 
   const TrainingSetup& setup_;
-  Catalogue& catalogue_;
-  Costs costs_;
-  PassWriter::Stage stage_;
+  PassContext& context_;
+  MicroBatchCosts costs_;
+  PassWriter::StageTraits stage_;
   Sharding sharding_;
   bool overlaps_;
   std::vector<std::vector<Bucket>> chunks_;
@@ -213,20 +219,20 @@ class StageWriter {
 
 }  // namespace
 
-StagePlan::StagePlan(const TrainingSetup& setup, Catalogue& catalogue, int stage)
+StagePlan::StagePlan(const TrainingSetup& setup, PassContext& context, int stage)
     : schedule_(setup.schedule_of(stage)), micro_batches_(setup.micro_batches()) {
-  StageWriter writer(setup, catalogue, stage);
-  opening_ = writer.opening();
+  StageWriter writer(setup, context, stage);
+  prologue_ = writer.prologue();
   for (int chunk = 0; chunk < setup.interleave; ++chunk) {
     chunks_.push_back({writer.pass(chunk, true, true), writer.pass(chunk, true, false),
                        writer.pass(chunk, false, false), writer.pass(chunk, false, true)});
   }
-  closing_ = writer.closing();
+  epilogue_ = writer.epilogue();
 }
 
-Timetable::Turn StagePlan::turn(std::int64_t index) const {
-  if (index == 0) return {&opening_};
-  if (index > schedule_->length()) return {&closing_};
+ScheduledPass StagePlan::pass_at(std::int64_t index) const {
+  if (index == 0) return {&prologue_};
+  if (index > schedule_->length()) return {&epilogue_};
   const auto [is_forward, place, micro_batch] = schedule_->at(index - 1);
   const Chunk& chunk = chunks_[place];
   if (is_forward) return {micro_batch == 0 ? &chunk.first_forward : &chunk.forward, micro_batch};
@@ -234,7 +240,7 @@ Timetable::Turn StagePlan::turn(std::int64_t index) const {
 }
 
 double StagePlan::sum(double Pass::*figure) const {
-  double total = opening_.*figure + closing_.*figure;
+  double total = prologue_.*figure + epilogue_.*figure;
   for (const Chunk& chunk : chunks_) {
     total += chunk.first_forward.*figure + chunk.last_backward.*figure +
              (micro_batches_ - 1) * (chunk.forward.*figure + chunk.backward.*figure);

@@ -9,12 +9,12 @@ namespace sennit::training {
 /// What one pipeline stage does in a step.
 class StagePlan {
  public:
-  StagePlan(const TrainingSetup& setup, Catalogue& catalogue, int stage);
+  StagePlan(const TrainingSetup& setup, PassContext& context, int stage);
 
   [[nodiscard]] std::int64_t length() const { return schedule_->length() + 2; }
-  [[nodiscard]] Timetable::Turn turn(std::int64_t index) const;
+  [[nodiscard]] ScheduledPass pass_at(std::int64_t index) const;
 
-  /// One of a pass's figures, summed over a step.
+  /// Sums one field of Pass over all the passes of a step.
   [[nodiscard]] double sum(double Pass::*figure) const;
 
  private:
@@ -27,11 +27,11 @@ class StagePlan {
     Pass last_backward;
   };
 
-  std::unique_ptr<const Schedule> schedule_;
+  std::unique_ptr<const PipelineSchedule> schedule_;
   int micro_batches_;
-  Pass opening_;
+  Pass prologue_;
   std::vector<Chunk> chunks_;
-  Pass closing_;
+  Pass epilogue_;
 };
 
 }  // namespace sennit::training

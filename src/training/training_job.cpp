@@ -6,43 +6,43 @@ namespace sennit::training {
 
 TrainingJob::TrainingJob(TrainingSetup setup, Cluster cluster)
     : setup_(std::move(setup)),
-      catalogue_(setup_, std::move(cluster),
-                 setup_.expert_skew > 1
-                     ? skewed_loads(setup_.grid.ep, setup_.expert_skew, setup_.seed)
-                     : std::vector<double>()) {
+      context_(setup_, std::move(cluster),
+               setup_.expert_skew > 1
+                   ? skewed_loads(setup_.grid.ep, setup_.expert_skew, setup_.seed)
+                   : std::vector<double>()) {
   for (int stage = 0; stage < setup_.grid.pp; ++stage) {
-    stages_.emplace_back(setup_, catalogue_, stage);
+    stages_.emplace_back(setup_, context_, stage);
   }
 }
 
 std::unique_ptr<Program> TrainingJob::program(Rank rank) const {
-  return run_passes(*this, setup_.grid, rank, catalogue_.load_of(rank));
+  return run_passes(*this, setup_.grid, rank, context_.load_of(rank));
 }
 
 std::optional<double> TrainingJob::rough_bytes() const { return sum(&Pass::fabric_bytes); }
 
 double TrainingJob::rough_pairs() const {
-  const collective::Algorithm* named = catalogue_.cluster().tuner.find(setup_.algorithm);
+  const collective::Algorithm* named = context_.cluster().tuner.find(setup_.algorithm);
   const bool is_dense = named != nullptr && named->graph == collective::Graph::kMesh;
-  const Grid& grid = setup_.grid;
-  return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(Axis::kData) : 0));
+  const ParallelGrid& grid = setup_.grid;
+  return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(ParallelAxis::kData) : 0));
 }
 
 TrainingJob::Busiest TrainingJob::busiest() const {
   const auto compute = [](const StagePlan& stage) { return stage.sum(&Pass::compute); };
   const auto stage = std::ranges::max_element(stages_, {}, compute);
   Rank rank = static_cast<int>(stage - stages_.begin()) * setup_.grid.stage_size();
-  while (catalogue_.load_of(rank) < catalogue_.peak_load()) ++rank;
+  while (context_.load_of(rank) < context_.peak_load()) ++rank;
   return {rank, scale(1s, compute(*stage))};
 }
 
-Timetable::Turn TrainingJob::turn(int stage, std::int64_t index) const {
+ScheduledPass TrainingJob::pass_at(int stage, std::int64_t index) const {
   const StagePlan& plan = stages_[stage];
   const auto step = static_cast<int>(index / plan.length());
   if (step >= setup_.steps) return {};
-  Turn turn = plan.turn(index % plan.length());
-  if (turn.number < 0) turn.number = step;
-  return turn;
+  ScheduledPass scheduled = plan.pass_at(index % plan.length());
+  if (scheduled.number < 0) scheduled.number = step;
+  return scheduled;
 }
 
 double TrainingJob::sum(double Pass::*figure) const {

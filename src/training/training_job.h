@@ -4,9 +4,9 @@
 
 namespace sennit::training {
 
-/// Steps of training. Each begins by gathering parameters and ends with the optimizer, so the first
-/// is like any other.
-class TrainingJob final : public Workload, Timetable {
+/// A job of several training steps. Each begins by gathering parameters and ends with the
+/// optimizer, so the first step is like any other.
+class TrainingJob final : public Workload, PassSequence {
  public:
   /// Throws as RecipeCache::recipe does, if the setup's algorithm cannot run.
   TrainingJob(TrainingSetup setup, Cluster cluster);
@@ -29,12 +29,12 @@ class TrainingJob final : public Workload, Timetable {
   [[nodiscard]] Busiest busiest() const;
 
  private:
-  [[nodiscard]] Turn turn(int stage, std::int64_t index) const override;
-  /// Over all ranks and steps.
+  [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;
+  /// Sums one field of Pass over all ranks and steps.
   [[nodiscard]] double sum(double Pass::*figure) const;
 
   TrainingSetup setup_;
-  Catalogue catalogue_;
+  PassContext context_;
   std::vector<StagePlan> stages_;
 };
 

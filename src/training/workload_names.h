@@ -2,7 +2,7 @@
 
 #include "workload/recipe_cache.h"
 
-// A training job is a workload, and speaks of the same things.
+// A training job is a workload, so this module uses these names without their namespace.
 namespace sennit::training {
 
 using workload::ByPurpose;

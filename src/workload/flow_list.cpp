@@ -12,7 +12,7 @@
 namespace sennit::workload {
 namespace {
 
-/// Trigger ids are below this, so a flow's own tag never meets one.
+/// Trigger ids are below this, so a flow's own tag never collides with one.
 constexpr Tag kFirstFlowTag = Tag{1} << 31;
 
 }  // namespace
@@ -20,12 +20,12 @@ constexpr Tag kFirstFlowTag = Tag{1} << 31;
 class FlowList::RankProgram final : public Program {
  public:
   RankProgram(const FlowList& list, Rank rank)
-      : list_(list), rank_(rank), share_(list.shares_[rank]) {
+      : list_(list), rank_(rank), own_(list.by_rank_[rank]) {
     release_timed_flows({});
-    for (const std::uint32_t flow : share_.receiving) {
+    for (const std::uint32_t flow : own_.receiving) {
       add(Step::kDelivery, flow, Receive{list_.flows_[flow].from, kFirstFlowTag + flow});
     }
-    for (const std::uint32_t trigger : share_.triggers) {
+    for (const std::uint32_t trigger : own_.triggers) {
       add(Step::kActivation, trigger, Receive{kAnyRank, trigger});
     }
   }
@@ -90,8 +90,8 @@ class FlowList::RankProgram final : public Program {
   }
 
   void release_timed_flows(Duration now) {
-    for (; next_timed_ < share_.timed.size(); ++next_timed_) {
-      const std::uint32_t flow = share_.timed[next_timed_];
+    for (; next_timed_ < own_.timed.size(); ++next_timed_) {
+      const std::uint32_t flow = own_.timed[next_timed_];
       if (list_.flows_[flow].start > now) {
         return add(Step::kStartTime, flow, Timer{list_.flows_[flow].start});
       }
@@ -122,7 +122,7 @@ class FlowList::RankProgram final : public Program {
 
   const FlowList& list_;
   Rank rank_;
-  const RankShare& share_;
+  const RankFlows& own_;
   std::size_t next_timed_ = 0;
   Ring<Operation> ready_;
   std::map<std::uint32_t, Progress> progress_;
@@ -134,19 +134,19 @@ FlowList::FlowList(std::vector<Flow> flows, const std::vector<Trigger>& triggers
   for (const Trigger& trigger : triggers) by_id[trigger.id] = trigger;
   for (std::uint32_t index = 0; index < flows_.size(); ++index) {
     const Flow& flow = flows_[index];
-    if (flow.on_delivered != 0) share_of(flow.to).receiving.push_back(index);
+    if (flow.on_delivered != 0) flows_of(flow.to).receiving.push_back(index);
     if (flow.awaits == 0) {
-      share_of(flow.from).timed.push_back(index);
+      flows_of(flow.from).timed.push_back(index);
       continue;
     }
     Trigger& trigger = by_id.at(flow.awaits);
     Listener& listener = listeners_[trigger.id][flow.from];
-    if (listener.waiting.empty()) share_of(flow.from).triggers.push_back(trigger.id);
+    if (listener.waiting.empty()) flows_of(flow.from).triggers.push_back(trigger.id);
     listener.waiting.push_back(
         {trigger.one_each ? trigger.activations++ : trigger.activations, index});
   }
-  for (RankShare& share : shares_) {
-    std::ranges::sort(share.timed, {},
+  for (RankFlows& own : by_rank_) {
+    std::ranges::sort(own.timed, {},
                       [&](std::uint32_t flow) { return std::pair(flows_[flow].start, flow); });
   }
 }
@@ -158,15 +158,15 @@ std::optional<double> FlowList::rough_bytes() const {
 }
 
 std::unique_ptr<Program> FlowList::program(Rank rank) const {
-  if (rank >= std::ssize(shares_)) return nullptr;
-  const RankShare& share = shares_[rank];
-  if (share.timed.empty() && share.receiving.empty() && share.triggers.empty()) return nullptr;
+  if (rank >= std::ssize(by_rank_)) return nullptr;
+  const RankFlows& own = by_rank_[rank];
+  if (own.timed.empty() && own.receiving.empty() && own.triggers.empty()) return nullptr;
   return std::make_unique<RankProgram>(*this, rank);
 }
 
-FlowList::RankShare& FlowList::share_of(Rank rank) {
-  if (rank >= std::ssize(shares_)) shares_.resize(rank + 1);
-  return shares_[rank];
+FlowList::RankFlows& FlowList::flows_of(Rank rank) {
+  if (rank >= std::ssize(by_rank_)) by_rank_.resize(rank + 1);
+  return by_rank_[rank];
 }
 
 std::vector<Flow> permutation(int ranks, Bytes size, std::uint64_t seed) {
@@ -176,7 +176,8 @@ std::vector<Flow> permutation(int ranks, Bytes size, std::uint64_t seed) {
     return std::ranges::any_of(peers,
                                [&](const Rank& peer) { return peer == &peer - peers.data(); });
   };
-  // One shuffle in e has no fixed point, and trying again keeps every such shuffle equally likely.
+  // This is rejection sampling of a derangement. About 1/e of all shuffles have no fixed point, and
+  // retrying keeps them equally likely.
   for (Random random(seed); has_fixed_point();) random.shuffle(std::span(peers));
   std::vector<Flow> flows;
   flows.reserve(ranks);

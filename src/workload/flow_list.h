@@ -8,14 +8,14 @@
 
 namespace sennit::workload {
 
-/// Of one file. Each is held in memory for the whole run.
+/// The most flows that one file may list, since each is held in memory for the whole run.
 inline constexpr std::int64_t kMaxListedFlows = 50'000'000;
 
 /// Releases flows once other flows have finished, as in htsim. Its id is the user's, and not 0.
 struct Trigger {
   std::uint32_t id = 0;
-  int activations = 1;    // How many release all of its flows,
-  bool one_each = false;  // or else each releases the next one.
+  int activations = 1;    // This many activations release all of its flows.
+  bool one_each = false;  // If set, each activation releases only the next flow.
 };
 
 struct Flow {
@@ -23,7 +23,7 @@ struct Flow {
   Rank to = 0;
   Bytes size = 0;
   Duration start{};  // From the job's start. Unused if the flow awaits a trigger.
-  // Trigger ids, or 0.
+  // Each of these is a trigger's id, or 0 for none.
   std::uint32_t awaits = 0;
   std::uint32_t on_acknowledged = 0;
   std::uint32_t on_delivered = 0;
@@ -31,7 +31,7 @@ struct Flow {
 
 /// The flows of a trace file.
 struct FlowTrace {
-  int ranks = 0;  // The highest that is named, plus one.
+  int ranks = 0;  // The highest rank that the file names, plus one.
   std::vector<Flow> flows;
   std::vector<Trigger> triggers;
 
@@ -65,20 +65,20 @@ class FlowList final : public Workload {
     std::vector<Waiting> waiting;  // In the order of release.
   };
 
-  struct RankShare {
-    std::vector<std::uint32_t> timed;      // Its flows that await no trigger, by start.
+  struct RankFlows {
+    std::vector<std::uint32_t> timed;      // The flows that await no trigger, sorted by start time.
     std::vector<std::uint32_t> receiving;  // Flows whose delivery to it activates a trigger.
-    std::vector<std::uint32_t> triggers;   // That it listens to.
+    std::vector<std::uint32_t> triggers;   // The triggers that its flows await.
   };
 
-  RankShare& share_of(Rank rank);
+  RankFlows& flows_of(Rank rank);
 
   std::vector<Flow> flows_;
-  std::vector<RankShare> shares_;
+  std::vector<RankFlows> by_rank_;
   std::map<std::uint32_t, std::map<Rank, Listener>> listeners_;
 };
 
-/// Each rank sends to one other and hears from one other. There are at least two.
+/// Each rank sends to one other rank and receives from one. `ranks` must be at least 2.
 std::vector<Flow> permutation(int ranks, Bytes size, std::uint64_t seed);
 
 /// Ranks 1 to `senders` send to rank 0.

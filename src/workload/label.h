@@ -18,7 +18,8 @@ using ByPurpose = std::array<T, kPurposeNames.size()>;
 /// What an operation is, in the user's terms. Its workload owns it.
 struct Label {
   std::string name;
-  /// How its time divides. One operation may hold compute and the traffic inside a node as well.
+  /// The share of its time that each purpose takes. One operation may hold both compute and the
+  /// traffic inside a node.
   ByPurpose<double> shares{};
   bool ends_step = false;
 

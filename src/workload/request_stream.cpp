@@ -37,7 +37,7 @@ class Client final : public Program {
   void await_next_arrival() {
     const double mean_gap = (spec_.ranks - spec_.servers) / spec_.per_second;
     seconds_ -= mean_gap * std::log(1 - random_.uniform());
-    // Whole nanoseconds, so that the last bit of a logarithm seldom shows.
+    // Rounding to nanoseconds nearly always hides a difference in the last bit of std::log.
     if (seconds_ < to_seconds(spec_.duration)) {
       timer_ = Operation{kArrival, Timer{1ns * std::llround(seconds_ * 1e9)}};
     }

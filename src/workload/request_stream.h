@@ -4,15 +4,16 @@
 
 namespace sennit::workload {
 
-/// Requests that arrive at random (a Poisson process), however far behind the network is. Each is
-/// one flow from a client to a server that is picked at random.
+/// An open-loop stream of requests: they arrive as a Poisson process, however far behind the
+/// network is. Each is one flow from a client to a server that is picked at random.
 class RequestStream final : public Workload {
  public:
   struct Spec {
     int ranks = 0;
-    int servers = 0;  // The first ranks. If 0, every rank is both, and asks the others.
+    /// The first this many ranks are the servers. If it is 0, every rank is both client and server.
+    int servers = 0;
     Bytes size = 0;
-    double per_second = 0;  // From all clients together.
+    double per_second = 0;  // The rate of requests from all clients together.
     Duration duration{};
     std::uint64_t seed = 0;
   };

@@ -123,7 +123,7 @@ TEST(Sites, RoutingAvoidsARouterWhoseLinksAreCut) {
   const Sites sites = three_sites(1, 2);
   const NodeId leaf = sites.link({0, 0})->far.node;
   const PortId cut = sites.resolve("site0/site1/port0")[0];
-  const LinkTest is_cut = [&](PortId port) { return port == cut; };
+  const LinkPredicate is_cut = [&](PortId port) { return port == cut; };
   EXPECT_THAT(sites.next_hops(leaf, 12, is_cut), ElementsAre(16 + 1));
   EXPECT_THAT(sites.next_hops(leaf, 24, is_cut), ElementsAre(16, 16 + 1));
 }

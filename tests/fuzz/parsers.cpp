@@ -49,7 +49,7 @@ std::vector<std::string> files_in(std::string_view bytes) {
   return files;
 }
 
-void rehearse(traces::Trace trace, traces::EagerLimit eager_limit) {
+void dry_run(traces::Trace trace, traces::EagerLimit eager_limit) {
   static const scenario::Scenario cluster = scenario_with({"node={gpus=2,gpu='h100'}"});
   const sim::Simulation& simulation = cluster.simulation;
   Warnings warnings;
@@ -112,8 +112,8 @@ void parse_ns3(const std::string& bytes) {
 
 void parse_goal(const std::string& bytes) {
   Warnings warnings;
-  rehearse(traces::read_goal({"input", bytes}, kTraceRanks, 1, warnings),
-           {traces::kGoalEagerLimit, true});
+  dry_run(traces::read_goal({"input", bytes}, kTraceRanks, 1, warnings),
+          {traces::kGoalEagerLimit, true});
 }
 
 /// A file for each rank.
@@ -128,7 +128,7 @@ void parse_chakra(const std::string& bytes) {
                                         .node = workload::known_nodes().front(),
                                         .parse_json = scenario::parse_json};
   Warnings warnings;
-  rehearse(read_chakra(paths, settings, warnings), {});
+  dry_run(read_chakra(paths, settings, warnings), {});
 }
 
 void parse_model(const std::string& bytes) {

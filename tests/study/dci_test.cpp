@@ -42,7 +42,8 @@ TEST(Dci, AUsersFileReplacesWhatItStates) {
     return scenario::read_optics(folder.write("optics.toml", text));
   };
   EXPECT_EQ(plan_for(100, 800_Gbps, read("band_ghz = 9600")).fibre_pairs, 16'384 / 64);
-  EXPECT_EQ(plan_for(100, 800_Gbps, read(scenario::usual_optics_file())).fibre_pairs, 16'384 / 32);
+  EXPECT_EQ(plan_for(100, 800_Gbps, read(scenario::default_optics_file())).fibre_pairs,
+            16'384 / 32);
   EXPECT_THAT(test::refusal_of([&] { read("\n[[optic]]\nname = \"mine\""); }),
               testing::HasSubstr("optics.toml:2:1: optic.0.rate is missing"));
 }

@@ -38,9 +38,10 @@ TEST(Models, CountFlopsAsMegatronsFormulaDoes) {
 }
 
 TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
-  const Grid grid{.tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 8, .expert_tp = 1};
-  for (const Axis axis : {Axis::kTensor, Axis::kContext, Axis::kData, Axis::kExpertTensor,
-                          Axis::kExpert, Axis::kExpertData}) {
+  const ParallelGrid grid{.tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 8, .expert_tp = 1};
+  for (const ParallelAxis axis :
+       {ParallelAxis::kTensor, ParallelAxis::kContext, ParallelAxis::kData,
+        ParallelAxis::kExpertTensor, ParallelAxis::kExpert, ParallelAxis::kExpertData}) {
     std::set<std::pair<int, int>> seen;
     for (Rank rank = 0; rank < grid.ranks(); ++rank) {
       const Group group = grid.group_of(axis, rank);
@@ -135,30 +136,30 @@ TEST(Memory, ActivationsFollowThePublishedFormulas) {
   const double sbh = 2048.0 * 12288;
   const double scores = 5.0 * 96 * 2048 / 12288 / 8;
   const double plain = sbh * (8 + 24.0 / 8 + scores);
-  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 97 * plain);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 97 * plain);
   setup.recompute = Recompute::kFull;
-  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 96 * 2 * sbh + plain);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 96 * 2 * sbh + plain);
   setup.recompute = Recompute::kSelective;
   setup.software.sequence_parallel = true;
-  EXPECT_DOUBLE_EQ(footprint_of(setup).activations, 97 * sbh * 32 / 8 + sbh * scores);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 97 * sbh * 32 / 8 + sbh * scores);
 }
 
 // Each of 8 stages has 12 layers, and 64 micro-batches pass through it.
 TEST(Memory, GPipeHoldsEveryMicroBatchWhereOneFOneBHoldsAPipelinesWorth) {
   TrainingSetup setup = gpt3_setup();
-  const double one_layer = footprint_of(setup).activations / (8 * 12 + 1);
+  const double one_layer = memory_usage_of(setup).activations / (8 * 12 + 1);
   setup.schedule = schedule_named("gpipe");
-  EXPECT_NEAR(footprint_of(setup).activations / one_layer, 64 * 12 + 1, 1e-6);
+  EXPECT_NEAR(memory_usage_of(setup).activations / one_layer, 64 * 12 + 1, 1e-6);
 }
 
 TEST(Memory, WeightsFollowZerosStages) {
   TrainingSetup setup = gpt3_setup();
   const double held = (12 * 12 * 12288.0 + 51200) * 12288 / 8;
-  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, 16 * held);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, 16 * held);
   setup.software.sharding = Sharding::kOptimizer;
-  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, (4 + 12.0 / 4) * held);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, (4 + 12.0 / 4) * held);
   setup.software.sharding = Sharding::kFull;
-  EXPECT_DOUBLE_EQ(footprint_of(setup).weights, 16.0 / 4 * held);
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, 16.0 / 4 * held);
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ std::uint32_t locator_of(int site, const FlowLabel& flow) {
 }
 
 std::vector<UsidAddress> addresses_in_site(const Clos& clos, int site, const FlowLabel& flow) {
-  const int top = clos.meeting_tier(flow.source, flow.destination);
+  const int top = clos.common_ancestor_tier(flow.source, flow.destination);
   std::vector<Usid> usids;
   add_way_up(clos, flow, top, usids);
   add_way_down(clos, flow, top, usids);

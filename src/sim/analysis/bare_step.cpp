@@ -54,7 +54,7 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
     return grid_.stage_of(peer);
   }
 
-  const training::Grid& grid_;
+  const training::ParallelGrid& grid_;
   std::vector<std::pair<RankId, Ticket>> at_barrier_;
 };
 

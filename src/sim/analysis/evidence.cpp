@@ -42,7 +42,7 @@ constexpr std::array kMeasuredSeries = {
 bool is_edited(const TrainingSetup& setup) {
   const auto& usual =
       *std::ranges::find(workload::known_nodes(), setup.node.gpu, &workload::Node::gpu);
-  return setup.efficiency != training::usual_efficiency(usual.gpu) ||
+  return setup.efficiency != training::default_efficiency(usual.gpu) ||
          setup.node.flops != usual.flops || setup.node.fp8_flops != usual.fp8_flops ||
          setup.node.memory_rate != usual.memory_rate ||
          setup.node.scale_up_rate != usual.scale_up_rate;

@@ -92,7 +92,7 @@ ModelSummary summary_of(const Simulation& simulation, const Job& job, const Setu
           .gpu = std::string(setup.node.gpu),
           .fp8 = setup.fp8,
           .grid = setup.grid,
-          .memory = std::llround(std::min(footprint_of(setup).total(), 1e18)),
+          .memory = std::llround(std::min(memory_usage_of(setup).total(), 1e18)),
           .capacity = setup.node.memory,
           .is_like_measured = evidence.is_like_measured,
           .evidence = std::move(evidence.text)};

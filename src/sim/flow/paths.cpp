@@ -128,7 +128,7 @@ void Paths::spray(const Flow& flow, double weight, Path& path) {
       same->second += share;
     }
   };
-  const fabric::LinkTest is_unusable = [&](fabric::PortId port) {
+  const fabric::LinkPredicate is_unusable = [&](fabric::PortId port) {
     const BundleId bundle = links_.bundle_at(port);
     if (links_[bundle].faulty >= 0) path.exposed.push_back(bundle);
     return links_[bundle].rate == 0;

@@ -22,7 +22,7 @@ std::optional<Packet> NearSourceNotifier::notice_for(const Packet& packet, std::
   const LinkModel& link = env_.links[kind];
   Meter& meter = meters_[port * env_.classes.count + packet.traffic_class];
   meter.arrived += packet.wire_size;
-  if (now - meter.since >= *env_.simulation.switches.notice_interval) {
+  if (now - meter.since >= *env_.simulation.switches.notification_interval) {
     // Departures are the arrivals less the queue's growth, leaving aside what a full queue dropped.
     const Bytes most = bytes_in(now - meter.since, env_.topology.link_kinds()[kind].rate);
     const Bytes departed = std::clamp<Bytes>(meter.arrived - (queued - meter.queued_before),

@@ -16,7 +16,7 @@ Bytes pool_of(const Environment& env, NodeId node) {
   const fabric::SwitchConfig& config = env.simulation.switches;
   // At a border router, each lossy queue has only its own limit.
   if (!config.buffer || env.topology.is_border(node)) return kEndlessPool;
-  return *config.buffer - config.set_aside(env.topology, node);
+  return *config.buffer - config.dedicated_buffer(env.topology, node);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ SharedBufferSwitch::SharedBufferSwitch(const Environment& env, NodeId node)
   }
   if (!env.topology.is_border(node)) return;
   if (lossless_ != 0) carve_border_buffers(env);
-  if (config.notice_interval) notifier_ = std::make_unique<NearSourceNotifier>(env, node);
+  if (config.notification_interval) notifier_ = std::make_unique<NearSourceNotifier>(env, node);
 }
 
 /// What comes in over a long-haul port has that port's buffer, with a fixed XOFF threshold. What

@@ -7,7 +7,7 @@ namespace {
 /// Every forward pass, and then every backward pass. With several chunks to a stage, each chunk
 /// takes all the micro-batches before the next begins, as in PyTorch's looped breadth-first
 /// schedule.
-class GPipe final : public Schedule {
+class GPipe final : public PipelineSchedule {
  public:
   GPipe(const PipelineShape& shape, int /*stage*/) : shape_(shape) {}
 

@@ -9,7 +9,7 @@ namespace {
 /// Megatron's 1F1B: some forward passes to warm up, then one forward and one backward in turn, then
 /// the remaining backward passes. With several chunks to a stage, micro-batches go round in groups
 /// of about as many as there are stages, so their count need not divide.
-class OneFOneB final : public Schedule {
+class OneFOneB final : public PipelineSchedule {
  public:
   OneFOneB(const PipelineShape& shape, int stage)
       : interleave_(shape.interleave),
@@ -48,7 +48,7 @@ class OneFOneB final : public Schedule {
 
   int interleave_;
   int group_;         // The micro-batches in a group.
-  int large_groups_;  // So many of the first groups have one more.
+  int large_groups_;  // This many of the first groups have one more micro-batch.
   std::int64_t each_way_;
   std::int64_t warm_up_;
 };

@@ -17,7 +17,7 @@ namespace {
 using NodeType = ChakraNode::Type;
 using CollectiveKind = collective::Operation;
 
-/// By comm_type. A barrier is a tiny all-reduce, as in PyTorch over NCCL.
+/// This is indexed by comm_type. A barrier is a tiny all-reduce, as in PyTorch over NCCL.
 constexpr std::array kChakraCollectives = {
     CollectiveKind::kAllReduce, CollectiveKind::kReduce,        CollectiveKind::kAllGather,
     CollectiveKind::kGather,    CollectiveKind::kScatter,       CollectiveKind::kBroadcast,
@@ -38,8 +38,8 @@ std::vector<double> tensor_bytes(std::string_view values) {
   return tensors;
 }
 
-/// The whole array, as nccl-tests counts it. comm_size is one rank's input, except that the
-/// PyTorch converter adds the output to it where that is an argument too.
+/// Returns the size of the whole array, as nccl-tests counts it. comm_size is one rank's input,
+/// except that the PyTorch converter adds the output to it where that is an argument too.
 double array_bytes(const ChakraNode& node, CollectiveKind operation, int members) {
   const auto size = static_cast<double>(node.comm_size.value_or(0));
   const bool gathers =
@@ -56,25 +56,25 @@ double array_bytes(const ChakraNode& node, CollectiveKind operation, int members
   return gathers ? size * members : size;
 }
 
-/// The order in which a rank would issue its tasks: the lowest id whose dependencies are met.
-/// Those that a cycle holds up come last.
+/// Sorts a rank's tasks topologically, always taking the lowest id whose dependencies are met.
+/// Tasks that a cycle blocks come last.
 std::vector<TaskIndex> issue_order(const RankTrace& rank) {
   const Successors successors(rank);
-  std::vector<std::uint32_t> needs = successors.needs();
+  std::vector<std::uint32_t> unmet = successors.in_degrees();
   std::priority_queue<TaskIndex, std::vector<TaskIndex>, std::greater<>> ready;
-  for (TaskIndex task = 0; task < needs.size(); ++task) {
-    if (needs[task] == 0) ready.push(task);
+  for (TaskIndex task = 0; task < unmet.size(); ++task) {
+    if (unmet[task] == 0) ready.push(task);
   }
   std::vector<TaskIndex> order;
   while (!ready.empty()) {
     order.push_back(ready.top());
     ready.pop();
     for (const Successors::Edge edge : successors.of(order.back())) {
-      if (--needs[edge.after] == 0) ready.push(edge.after);
+      if (--unmet[edge.after] == 0) ready.push(edge.after);
     }
   }
-  for (TaskIndex task = 0; task < needs.size(); ++task) {
-    if (needs[task] > 0) order.push_back(task);
+  for (TaskIndex task = 0; task < unmet.size(); ++task) {
+    if (unmet[task] > 0) order.push_back(task);
   }
   return order;
 }
@@ -95,24 +95,24 @@ class ChakraReader {
 
   Trace read() && {
     for (Rank rank = 0; rank < ranks_; ++rank) read_rank(rank);
-    for (const auto& [key, series] : series_) require_all_members(series);
+    for (const auto& [key, sequence] : sequences_) require_all_members(sequence);
     return std::move(trace_);
   }
 
  private:
-  /// A process group's collectives. They have no id across ranks, so each member's k-th is the
-  /// same.
-  struct Series {
+  /// A process group's collectives. They have no id across ranks, so the k-th call of each member
+  /// is taken to be the same collective.
+  struct CallSequence {
     Group group;
     std::vector<std::uint32_t> collectives;
-    std::vector<std::size_t> calls;  // By member.
+    std::vector<std::size_t> calls;  // How many calls each member has made.
   };
 
-  /// What holds for one rank's file alone.
+  /// The state that lasts only while one rank's file is read.
   struct RankScope {
     Rank rank;
     ProcessGroups defined;
-    std::map<std::pair<std::string, std::vector<bool>>, Series*> series;
+    std::map<std::pair<std::string, std::vector<bool>>, CallSequence*> sequences;
     std::map<std::pair<int, std::int64_t>, int> slots;
   };
 
@@ -169,7 +169,8 @@ class ChakraReader {
     if (task.duration == 0s) task = {.origin = task.origin, .label = task.label};
   }
 
-  /// A capture names its threads and streams. Otherwise there are ASTRA-sim's three slots.
+  /// A captured trace names its threads and streams. Other traces get ASTRA-sim's three slots, for
+  /// the CPU, GPU compute and communication.
   static int slot_of(const ChakraNode& node, RankScope& scope) {
     constexpr int kHost = 0;
     constexpr int kStream = 1;
@@ -186,10 +187,10 @@ class ChakraReader {
 
   void explain_replay(TaskId id, const ChakraNode& node) {
     if (node.is_cpu_op.value_or(0) != 0) {
-      return warn_once("host", trace_.complaint(id,
-                                                "is a collective on the host. Like every host "
-                                                "operation, it takes its recorded time and "
-                                                "sends nothing"));
+      return warn_once("host", trace_.diagnostic(id,
+                                                 "is a collective on the host. Like every host "
+                                                 "operation, it takes its recorded time and "
+                                                 "sends nothing"));
     }
     if (node.duration_micros == 0) {
       trace_.refuse(id,
@@ -288,7 +289,7 @@ class ChakraReader {
                                     name, members.back(), ranks_ - 1));
     }
     if (name == "0" && std::ssize(members) < ranks_) {
-      warn_once("zero", trace_.complaint(
+      warn_once("zero", trace_.diagnostic(
                             id, fmt::format("is in group \"0\", which has {} as "
                                             "defined. ASTRA-sim would take all {}",
                                             format_count(std::ssize(members), "rank"), ranks_)));
@@ -307,24 +308,24 @@ class ChakraReader {
     return trace_.group_of(ranks_along(id.rank, settings_.dimensions, involved));
   }
 
-  Series& series_of(TaskId id, const ChakraNode& node, RankScope& scope) {
+  CallSequence& sequence_of(TaskId id, const ChakraNode& node, RankScope& scope) {
     const std::string name = node.pg_name.empty() && node.comm_group
                                  ? std::to_string(*node.comm_group)
                                  : plain_group_name(node.pg_name);
-    Series*& series = scope.series[{name, node.involved_dim}];
-    if (series != nullptr) return *series;
+    CallSequence*& sequence = scope.sequences[{name, node.involved_dim}];
+    if (sequence != nullptr) return *sequence;
     const Group group =
         name.empty() ? unnamed_group(id, node.involved_dim) : named_group(id, name, scope);
     const std::string key = name == "0" && group == everyone_ ? "" : name;
     const auto number = group_numbers_.try_emplace(group.list, group_numbers_.size()).first->second;
-    series = &series_[{key, number}];
-    series->group = group;
-    series->calls.resize(group.size);
-    return *series;
+    sequence = &sequences_[{key, number}];
+    sequence->group = group;
+    sequence->calls.resize(group.size);
+    return *sequence;
   }
 
-  [[nodiscard]] Gathering gathering_of(TaskId id, const ChakraNode& node,
-                                       const Group& group) const {
+  [[nodiscard]] TraceCollective collective_of(TaskId id, const ChakraNode& node,
+                                              const Group& group) const {
     if (!node.comm_type || *node.comm_type < 0 || *node.comm_type > kChakraBarrier) {
       trace_.refuse(id, "has no comm_type from 0 to 9, so which collective it is cannot be told");
     }
@@ -346,22 +347,22 @@ class ChakraReader {
   }
 
   void pair_collective(TaskId id, const ChakraNode& node, RankScope& scope) {
-    Series& series = series_of(id, node, scope);
-    const int member = series.group.member_of(id.rank);
-    Gathering own = gathering_of(id, node, series.group);
-    const std::size_t call = series.calls[member]++;
-    if (call == series.collectives.size()) {
-      if (member > 0) refuse_lone_call(id, call, series.group.rank_of(0));
-      series.collectives.push_back(static_cast<std::uint32_t>(trace_.collectives.size()));
+    CallSequence& sequence = sequence_of(id, node, scope);
+    const int member = sequence.group.member_of(id.rank);
+    TraceCollective own = collective_of(id, node, sequence.group);
+    const std::size_t call = sequence.calls[member]++;
+    if (call == sequence.collectives.size()) {
+      if (member > 0) refuse_lone_call(id, call, sequence.group.rank_of(0));
+      sequence.collectives.push_back(static_cast<std::uint32_t>(trace_.collectives.size()));
       trace_.collectives.push_back(own);
     }
-    Gathering& shared = trace_.collectives[series.collectives[call]];
+    TraceCollective& shared = trace_.collectives[sequence.collectives[call]];
     if (own.operation != shared.operation || own.size != shared.size) reconcile(id, own, shared);
     shared.tasks.push_back(id.index);
-    trace_.ranks[id.rank].tasks[id.index].collective = series.collectives[call];
+    trace_.ranks[id.rank].tasks[id.index].collective = sequence.collectives[call];
   }
 
-  void reconcile(TaskId id, const Gathering& own, Gathering& shared) {
+  void reconcile(TaskId id, const TraceCollective& own, TraceCollective& shared) {
     const std::string clash =
         fmt::format("({} of {}) is paired with {} ({} of {})", name(own.operation),
                     exact_bytes(own.size), trace_.name_of({own.group.rank_of(0), shared.tasks[0]}),
@@ -372,16 +373,16 @@ class ChakraReader {
     if (own.operation != shared.operation || has_one_size) {
       trace_.refuse(id, clash + "; a group's members must make the same calls in the same order");
     }
-    warn_once("uneven", trace_.complaint(id, clash + ". Where sizes differ, the largest is run"));
+    warn_once("uneven", trace_.diagnostic(id, clash + ". Where sizes differ, the largest is run"));
     shared.size = std::max(shared.size, own.size);
   }
 
-  void require_all_members(const Series& series) const {
-    const auto fewest = std::ranges::min_element(series.calls);
-    if (*fewest == series.collectives.size()) return;
-    const Group& group = series.group;
-    refuse_lone_call({group.rank_of(0), trace_.collectives[series.collectives[*fewest]].tasks[0]},
-                     *fewest, group.rank_of(static_cast<int>(fewest - series.calls.begin())));
+  void require_all_members(const CallSequence& sequence) const {
+    const auto fewest = std::ranges::min_element(sequence.calls);
+    if (*fewest == sequence.collectives.size()) return;
+    const Group& group = sequence.group;
+    refuse_lone_call({group.rank_of(0), trace_.collectives[sequence.collectives[*fewest]].tasks[0]},
+                     *fewest, group.rank_of(static_cast<int>(fewest - sequence.calls.begin())));
   }
 
   [[noreturn]] void refuse_lone_call(TaskId id, std::size_t call, Rank absent) const {
@@ -401,7 +402,7 @@ class ChakraReader {
   Trace trace_;
   Group everyone_;
   std::unordered_map<const std::vector<Rank>*, std::size_t> group_numbers_;
-  std::map<std::pair<std::string, std::size_t>, Series> series_;  // By name and members.
+  std::map<std::pair<std::string, std::size_t>, CallSequence> sequences_;  // By name and members.
   std::set<std::string_view> warned_of_;
 };
 

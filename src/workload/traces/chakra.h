@@ -13,16 +13,18 @@
 
 namespace sennit::workload::traces {
 
-/// What a Chakra trace leaves to whoever runs it.
+/// What a Chakra trace does not say, and the scenario must supply.
 struct ChakraSettings {
-  ProcessGroups groups;         // From a side file. They win over the trace's own.
-  std::vector<int> dimensions;  // For involved_dim. None, or they multiply to the rank count.
-  std::optional<Node> node;     // For nodes that give their work and not their time.
+  ProcessGroups groups;  // These come from a side file, and override the trace's own.
+  /// The shape for involved_dim. If it is not empty, its product is the number of ranks.
+  std::vector<int> dimensions;
+  /// The GPU, for trace nodes that give their FLOPs and bytes but no duration.
+  std::optional<Node> node;
   double compute_scale = 1;
   std::function<Value(const TextFile&)> parse_json;
 };
 
-/// `files` are the ranks', in order.
+/// `files` has one file for each rank, in order.
 Trace read_chakra(const std::vector<std::filesystem::path>& files, const ChakraSettings& settings,
                   std::vector<std::string>& warnings);
 

@@ -9,7 +9,7 @@
 
 #include "sennit/units.hpp"
 
-// The bytes of one rank's Chakra execution trace.
+// Decodes one rank's Chakra execution trace.
 namespace sennit::workload::traces {
 
 inline constexpr Bytes kLargestChakraFile = 4_GiB;  // Once unpacked.
@@ -34,7 +34,7 @@ struct ChakraNode {
   std::vector<std::uint64_t> data_deps;
   bool has_ctrl_deps = false;
   std::uint64_t duration_micros = 0;
-  std::string input_values;  // Of metadata and collectives alone.
+  std::string input_values;  // This is kept only for metadata and collectives.
 
   std::optional<std::int64_t> comm_type, comm_size, comm_src, comm_dst, comm_tag, comm_group;
   std::optional<std::int64_t> is_cpu_op, num_ops, tensor_size, stream, tid;
@@ -43,21 +43,22 @@ struct ChakraNode {
 };
 
 struct ChakraFile {
-  std::vector<ChakraNode> nodes;  // By id, each once.
+  std::vector<ChakraNode> nodes;  // Sorted by id, with no duplicates.
   bool is_from_text_converter = false;
 };
 
 /// Whether a file's name or first bytes make it a Chakra trace, and not text.
 bool is_chakra(const std::filesystem::path& path);
 
-/// Plain or gzip. Throws an InputError if it is damaged, too large or of an older schema.
+/// Reads a plain or gzipped file. Throws an InputError if it is damaged, too large or of an older
+/// schema.
 ChakraFile read_chakra_file(const std::filesystem::path& path);
 
 /// The files of a trace's ranks, found from the name of one: PREFIX.RANK.et.
 std::map<std::int64_t, std::filesystem::path> chakra_files_by_rank(
     const std::filesystem::path& path);
 
-/// The same in order. Throws an InputError if a rank has none.
+/// Returns the same files as a list in rank order. Throws an InputError if a rank has none.
 std::vector<std::filesystem::path> chakra_files_beside(const std::filesystem::path& path);
 
 }  // namespace sennit::workload::traces

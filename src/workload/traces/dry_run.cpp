@@ -2,45 +2,45 @@
 
 #include <queue>
 
-#include "workload/traces/hang.h"
-#include "workload/traces/mailbox.h"
+#include "workload/traces/deadlock.h"
+#include "workload/traces/message_matcher.h"
 
 namespace sennit::workload::traces {
 namespace {
 
 class DryRun {
  public:
-  DryRun(const Trace& trace, const RehearsalCosts& costs, Bytes eager_limit)
+  DryRun(const Trace& trace, const DryRunCosts& costs, Bytes eager_limit)
       : trace_(trace),
         costs_(costs),
         eager_limit_(eager_limit),
         arrived_(trace.collectives.size()) {
     for (const RankTrace& rank : trace.ranks) {
       ranks_.emplace_back(rank);
-      stages_.emplace_back(rank.tasks.size());
-      settlements_.push_back({std::vector<TaskId>(rank.tasks.size())});
+      states_.emplace_back(rank.tasks.size());
+      orders_.push_back({std::vector<TaskId>(rank.tasks.size())});
     }
     for (Rank rank = 0; rank < std::ssize(ranks_); ++rank) {
-      for (TaskIndex index = 0; index < stages_[rank].size(); ++index) {
+      for (TaskIndex index = 0; index < states_[rank].size(); ++index) {
         const Task& task = trace[{rank, index}];
-        if (task.kind == Task::Kind::kSend) ranks_[task.peer].mailbox.expect(rank, task);
+        if (task.kind == Task::Kind::kSend) ranks_[task.peer].matcher.expect(rank, task);
         if (task.kind == Task::Kind::kCollective) ranks_[rank].slots[task.slot].is_fixed = true;
-        if (ranks_[rank].needs[index] == 0) schedule({rank, index});
+        if (ranks_[rank].unmet[index] == 0) schedule({rank, index});
       }
     }
   }
 
-  std::vector<Settlement> run() && {
+  std::vector<ResolvedOrder> run() && {
     while (!ready_.empty()) {
       const Ready next = ready_.top();
       ready_.pop();
       start(next.id, next.at);
     }
-    refuse_any_hang(trace_, stages_);
+    refuse_deadlock(trace_, states_);
     for (const RankState& rank : ranks_) {
-      if (const auto send = rank.mailbox.unclaimed()) refuse_unmatched(trace_, *send);
+      if (const auto send = rank.matcher.first_unmatched()) refuse_unmatched(trace_, *send);
     }
-    return std::move(settlements_);
+    return std::move(orders_);
   }
 
  private:
@@ -53,21 +53,21 @@ class DryRun {
   struct RankState {
     explicit RankState(const RankTrace& rank)
         : successors(rank),
-          needs(successors.needs()),
+          unmet(successors.in_degrees()),
           times(rank.tasks.size()),
           slots(rank.slots),
-          mailbox(rank) {}
+          matcher(rank) {}
 
     Successors successors;
-    std::vector<std::uint32_t> needs;
+    std::vector<std::uint32_t> unmet;
     std::vector<Duration> times;  // When each task can start.
     std::vector<Slot> slots;
-    Mailbox mailbox;
+    MessageMatcher matcher;
   };
 
   struct Ready {
     Duration at;
-    bool computes;  // Messages are posted first.
+    bool computes;  // At equal times, messages are posted before compute starts.
     TaskId id;
 
     bool operator>(const Ready& other) const {
@@ -84,7 +84,7 @@ class DryRun {
   void start(TaskId id, Duration ready_at) {
     const Task& task = trace_[id];
     const Duration now = time_of(id) = std::max(ready_at, slot_free_at(id));
-    stages_[id.rank][id.index] = Stage::kStarted;
+    states_[id.rank][id.index] = TaskState::kStarted;
     release(id, now, true);
     switch (task.kind) {
       case Task::Kind::kJoin:
@@ -92,13 +92,13 @@ class DryRun {
       case Task::Kind::kCompute:
         return occupy_slot(id, now + task.duration);
       case Task::Kind::kSend:
-        if (!waits_for_receiver(task, id.rank, eager_limit_)) finish(id, now + transfer_time(task));
-        if (const auto receive = ranks_[task.peer].mailbox.post_send(id, task)) {
+        if (!is_rendezvous(task, id.rank, eager_limit_)) finish(id, now + transfer_time(task));
+        if (const auto receive = ranks_[task.peer].matcher.post_send(id, task)) {
           pair(id, {task.peer, *receive});
         }
         return;
       case Task::Kind::kReceive:
-        if (const auto send = ranks_[id.rank].mailbox.post_receive(id.index, task)) pair(*send, id);
+        if (const auto send = ranks_[id.rank].matcher.post_receive(id.index, task)) pair(*send, id);
         return;
       case Task::Kind::kCollective:
         return arrive(task.collective, now);
@@ -107,13 +107,13 @@ class DryRun {
 
   [[nodiscard]] Duration transfer_time(const Task& send) const {
     return costs_.message.latency +
-           std::min(serialization_time(send.size, costs_.message.rate), kLongestTrace);
+           std::min(serialization_time(send.size, costs_.message.rate), kMaxTraceDuration);
   }
 
   void pair(TaskId send, TaskId receive) {
-    settlements_[send.rank].partners[send.index] = receive;
-    settlements_[receive.rank].partners[receive.index] = send;
-    const bool waits = waits_for_receiver(trace_[send], send.rank, eager_limit_);
+    orders_[send.rank].partners[send.index] = receive;
+    orders_[receive.rank].partners[receive.index] = send;
+    const bool waits = is_rendezvous(trace_[send], send.rank, eager_limit_);
     const Duration sent = waits ? std::max(time_of(send), time_of(receive)) : time_of(send);
     const Duration delivered = sent + transfer_time(trace_[send]);
     if (waits) finish(send, delivered);
@@ -123,16 +123,17 @@ class DryRun {
   /// A collective takes its slots only once every member is ready. Taking them sooner would let two
   /// ranks each hold a slot for a collective that the other has put second.
   void arrive(std::uint32_t collective, Duration now) {
-    const Gathering& gathering = trace_.collectives[collective];
-    if (++arrived_[collective] < gathering.group.size) return;
+    const TraceCollective& instance = trace_.collectives[collective];
+    if (++arrived_[collective] < instance.group.size) return;
     const auto task_of = [&](int member) {
-      return TaskId{gathering.group.rank_of(member), gathering.tasks[member]};
+      return TaskId{instance.group.rank_of(member), instance.tasks[member]};
     };
-    for (int member = 0; member < gathering.group.size; ++member) {
+    for (int member = 0; member < instance.group.size; ++member) {
       now = std::max(now, slot_free_at(task_of(member)));
     }
-    for (int member = 0; member < gathering.group.size; ++member) {
-      occupy_slot(task_of(member), now + std::min(costs_.collectives[collective], kLongestTrace));
+    for (int member = 0; member < instance.group.size; ++member) {
+      occupy_slot(task_of(member),
+                  now + std::min(costs_.collectives[collective], kMaxTraceDuration));
     }
   }
 
@@ -143,15 +144,15 @@ class DryRun {
 
   void occupy_slot(TaskId id, Duration until) {
     Slot& slot = ranks_[id.rank].slots[trace_[id].slot];
-    if (slot.is_fixed && slot.last) settlements_[id.rank].turns.push_back({*slot.last, id.index});
+    if (slot.is_fixed && slot.last) orders_[id.rank].slot_order.push_back({*slot.last, id.index});
     slot.last = id.index;
     slot.free_at = until;
     finish(id, until);
   }
 
   void finish(TaskId id, Duration at) {
-    if (at > kLongestTrace) trace_.refuse(id, "ends after 10 days, the limit for a trace");
-    stages_[id.rank][id.index] = Stage::kFinished;
+    if (at > kMaxTraceDuration) trace_.refuse(id, "ends after 10 days, the limit for a trace");
+    states_[id.rank][id.index] = TaskState::kFinished;
     release(id, at, false);
   }
 
@@ -160,24 +161,24 @@ class DryRun {
     for (const Successors::Edge edge : rank.successors.of(id.index)) {
       if (edge.on_start != on_start) continue;
       rank.times[edge.after] = std::max(rank.times[edge.after], at);
-      if (--rank.needs[edge.after] == 0) schedule({id.rank, edge.after});
+      if (--rank.unmet[edge.after] == 0) schedule({id.rank, edge.after});
     }
   }
 
   const Trace& trace_;
-  const RehearsalCosts& costs_;
+  const DryRunCosts& costs_;
   Bytes eager_limit_;
   std::vector<RankState> ranks_;
-  Stages stages_;
-  std::vector<Settlement> settlements_;
+  TaskStates states_;
+  std::vector<ResolvedOrder> orders_;
   std::vector<int> arrived_;  // By collective.
   std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
 };
 
 }  // namespace
 
-std::vector<Settlement> rehearse(const Trace& trace, const RehearsalCosts& costs,
-                                 Bytes eager_limit) {
+std::vector<ResolvedOrder> dry_run(const Trace& trace, const DryRunCosts& costs,
+                                   Bytes eager_limit) {
   return DryRun(trace, costs, eager_limit).run();
 }
 

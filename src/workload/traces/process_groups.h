@@ -10,10 +10,11 @@
 
 namespace sennit::workload::traces {
 
-/// Chakra's process groups by name. Members ascend, and none stands for everyone.
+/// Chakra's process groups by name. Members are in ascending order, and an empty list means all
+/// ranks.
 using ProcessGroups = std::map<std::string, std::vector<Rank>, std::less<>>;
 
-/// One writer spells group 4 as "4.0".
+/// Strips ".0" from a numeric name, since one tool writes group 4 as "4.0".
 std::string plain_group_name(std::string_view name);
 
 /// Tells a side file from the capture that a trace was converted from, which may be gigabytes.

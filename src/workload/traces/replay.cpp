@@ -10,17 +10,17 @@
 
 namespace sennit::workload::traces {
 
-/// Whatever a task waits for from another rank is tagged with that task's own index.
+/// A message or signal that a task waits for carries that task's index as its tag.
 class Replay::RankProgram final : public Program {
  public:
   RankProgram(const Replay& replay, Rank rank)
       : replay_(replay),
         rank_(rank),
         tasks_(replay.trace_.ranks[rank].tasks),
-        needs_(replay.successors_[rank].needs()),
+        unmet_(replay.successors_[rank].in_degrees()),
         slots_(replay.trace_.ranks[rank].slots) {
-    for (TaskIndex task = 0; task < needs_.size(); ++task) {
-      if (needs_[task] == 0) enqueue(task);
+    for (TaskIndex task = 0; task < unmet_.size(); ++task) {
+      if (unmet_[task] == 0) enqueue(task);
     }
   }
 
@@ -38,11 +38,11 @@ class Replay::RankProgram final : public Program {
   void finish(std::uint64_t id) override {
     const auto task = static_cast<TaskIndex>(id);
     const auto step = static_cast<Step>(id >> 32);
-    if (step == Step::kAwaitReceiver) return send(task);
-    if (step == Step::kInviteSender) return;
+    if (step == Step::kAwaitClearToSend) return send(task);
+    if (step == Step::kClearToSend) return;
     if (tasks_[task].kind == Task::Kind::kCompute) {
       slots_[tasks_[task].slot].is_busy = false;
-      stirred_slots_.push_back(tasks_[task].slot);
+      candidate_slots_.push_back(tasks_[task].slot);
     }
     release(task, false);
   }
@@ -52,22 +52,22 @@ class Replay::RankProgram final : public Program {
   }
 
  private:
-  enum class Step : std::uint8_t { kTask, kAwaitReceiver, kInviteSender };
+  enum class Step : std::uint8_t { kTask, kAwaitClearToSend, kClearToSend };
 
   /// A send needs its slot only for an instant, and goes before any compute.
-  using Turn = std::pair<bool, TaskIndex>;
+  using Priority = std::pair<bool, TaskIndex>;
 
   struct Slot {
     bool is_busy = false;
-    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> waiting;
+    std::priority_queue<Priority, std::vector<Priority>, std::greater<>> waiting;
   };
 
   void enqueue(TaskIndex index) {
     const Task& task = tasks_[index];
-    // Dependencies already give collectives their turns.
+    // Collectives do not queue for a slot, since the dry run's dependencies already order them.
     if (task.slot == kNoSlot || task.kind == Task::Kind::kCollective) return free_.push_back(index);
     slots_[task.slot].waiting.emplace(task.kind == Task::Kind::kCompute, index);
-    stirred_slots_.push_back(task.slot);
+    candidate_slots_.push_back(task.slot);
   }
 
   /// Tasks that need no slot go first, since they may release one that should take it.
@@ -77,8 +77,8 @@ class Replay::RankProgram final : public Program {
       free_.pop_front();
       return task;
     }
-    for (; !stirred_slots_.empty(); stirred_slots_.pop_front()) {
-      Slot& slot = slots_[stirred_slots_.front()];
+    for (; !candidate_slots_.empty(); candidate_slots_.pop_front()) {
+      Slot& slot = slots_[candidate_slots_.front()];
       if (slot.is_busy || slot.waiting.empty()) continue;
       const auto [computes, task] = slot.waiting.top();
       slot.waiting.pop();
@@ -98,11 +98,11 @@ class Replay::RankProgram final : public Program {
       case Task::Kind::kCompute:
         return add(Step::kTask, index, Compute{task.duration});
       case Task::Kind::kSend:
-        if (!waits_for_receiver(task, rank_, replay_.eager_limit_)) return send(index);
-        return add(Step::kAwaitReceiver, index, Receive{task.peer, index});
+        if (!is_rendezvous(task, rank_, replay_.eager_limit_)) return send(index);
+        return add(Step::kAwaitClearToSend, index, Receive{task.peer, index});
       case Task::Kind::kReceive:
-        if (waits_for_receiver(replay_.trace_[partner], partner.rank, replay_.eager_limit_)) {
-          add(Step::kInviteSender, index, Signal{partner.rank, partner.index});
+        if (is_rendezvous(replay_.trace_[partner], partner.rank, replay_.eager_limit_)) {
+          add(Step::kClearToSend, index, Signal{partner.rank, partner.index});
         }
         return add(Step::kTask, index, Receive{partner.rank, index});
       case Task::Kind::kCollective:
@@ -123,21 +123,21 @@ class Replay::RankProgram final : public Program {
   template <class Action>
   void add(Step step, TaskIndex task, const Action& action) {
     operations_.push_back({static_cast<std::uint64_t>(step) << 32 | task, action,
-                           step == Step::kInviteSender ? nullptr : tasks_[task].label});
+                           step == Step::kClearToSend ? nullptr : tasks_[task].label});
   }
 
   void release(TaskIndex task, bool on_start) {
     for (const Successors::Edge edge : replay_.successors_[rank_].of(task)) {
-      if (edge.on_start == on_start && --needs_[edge.after] == 0) enqueue(edge.after);
+      if (edge.on_start == on_start && --unmet_[edge.after] == 0) enqueue(edge.after);
     }
   }
 
   const Replay& replay_;
   Rank rank_;
   const std::vector<Task>& tasks_;
-  std::vector<std::uint32_t> needs_;
+  std::vector<std::uint32_t> unmet_;
   std::vector<Slot> slots_;
-  Ring<int> stirred_slots_;  // Those that may be able to start a task.
+  Ring<int> candidate_slots_;  // The slots that may be able to start a task.
   Ring<TaskIndex> free_;
   Ring<Operation> operations_;
 };
@@ -146,13 +146,13 @@ Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
                std::vector<std::string>& warnings)
     : trace_(std::move(trace)), recipe_cache_(std::move(cluster)), eager_limit_(eager_limit.size) {
   const std::vector<Duration> estimates = choose_recipes();
-  std::vector<Settlement> settlements =
-      settle({recipe_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
+  std::vector<ResolvedOrder> orders =
+      resolve_order({recipe_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
   for (RankTrace& rank : trace_.ranks) {
-    Settlement& settlement = settlements[successors_.size()];
-    std::ranges::copy(settlement.turns, std::back_inserter(rank.dependencies));
+    ResolvedOrder& order = orders[successors_.size()];
+    std::ranges::copy(order.slot_order, std::back_inserter(rank.dependencies));
     successors_.emplace_back(rank);
-    partners_.push_back(std::move(settlement.partners));
+    partners_.push_back(std::move(order.partners));
     rank.dependencies = std::vector<Dependency>();
     for (const Task& task : rank.tasks) {
       if (task.kind == Task::Kind::kSend) bytes_ += static_cast<double>(task.size);
@@ -185,22 +185,22 @@ std::vector<Duration> Replay::choose_recipes() {
   return estimates;
 }
 
-std::vector<Settlement> Replay::settle(const RehearsalCosts& costs, bool may_lift,
-                                       std::vector<std::string>& warnings) {
+std::vector<ResolvedOrder> Replay::resolve_order(const DryRunCosts& costs, bool may_lift,
+                                                 std::vector<std::string>& warnings) {
   try {
-    return rehearse(trace_, costs, eager_limit_);
-  } catch (const InputError& hang) {
+    return dry_run(trace_, costs, eager_limit_);
+  } catch (const InputError& deadlock) {
     if (eager_limit_ == kLargestFlow) throw;
-    // If this fails too, its reason is the deeper one.
-    std::vector<Settlement> settlements = rehearse(trace_, costs, kLargestFlow);
+    // Try again with every send eager. If that fails too, its error is the root cause.
+    std::vector<ResolvedOrder> orders = dry_run(trace_, costs, kLargestFlow);
     const std::string cause = fmt::format(
         "{}\nThat is only because sends above {} wait for their "
         "receives",
-        hang.what(), exact_bytes(eager_limit_));
+        deadlock.what(), exact_bytes(eager_limit_));
     if (!may_lift) throw InputError(cause + "; raise eager_limit");
     warnings.push_back(cause + ", as in LogGOPSim. So here none waits");
     eager_limit_ = kLargestFlow;
-    return settlements;
+    return orders;
   }
 }
 

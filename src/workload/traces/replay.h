@@ -12,7 +12,7 @@ namespace sennit::workload::traces {
 /// Which messages leave without waiting for their receive to be posted.
 struct EagerLimit {
   Bytes size = kLargestFlow;
-  /// Whether to send everything at once, with a warning, if the trace would otherwise hang.
+  /// Whether to send everything eagerly, with a warning, if the trace would otherwise deadlock.
   bool may_lift = false;
 };
 
@@ -32,14 +32,15 @@ class Replay final : public Workload {
   class RankProgram;
 
   std::vector<Duration> choose_recipes();
-  std::vector<Settlement> settle(const RehearsalCosts& costs, bool may_lift,
-                                 std::vector<std::string>& warnings);
+  std::vector<ResolvedOrder> resolve_order(const DryRunCosts& costs, bool may_lift,
+                                           std::vector<std::string>& warnings);
 
   Trace trace_;
   RecipeCache recipe_cache_;
   Bytes eager_limit_;
   double bytes_ = 0;
-  std::vector<const Recipe*> recipes_;  // By collective. Null for a group of one.
+  /// One for each collective, and null for a group of one rank.
+  std::vector<const Recipe*> recipes_;
   std::vector<Successors> successors_;
   std::vector<std::vector<TaskId>> partners_;
 };

@@ -10,8 +10,8 @@
 namespace sennit::workload::traces {
 namespace {
 
-/// Kernels' names run to thousands of characters.
-constexpr std::size_t kLongestName = 96;
+/// Names are truncated, since those of kernels run to thousands of characters.
+constexpr std::size_t kMaxNameLength = 96;
 
 /// A trace does not say which kind of parallelism its traffic serves. These are the likeliest.
 Purpose purpose_of(Task::Kind kind) {
@@ -57,21 +57,22 @@ std::string Trace::name_of(TaskId id) const {
                      task.origin, name.empty() ? "" : " (\"" + name + "\")");
 }
 
-std::string Trace::complaint(TaskId id, std::string_view problem) const {
+std::string Trace::diagnostic(TaskId id, std::string_view problem) const {
   const int line = origins_ == Origins::kLines ? static_cast<int>((*this)[id].origin) : 0;
   return fmt::format("{}: {} {}", to_string(Location{file_of(id.rank), line}), name_of(id),
                      problem);
 }
 
 void Trace::refuse(TaskId id, std::string_view problem) const {
-  throw InputError(complaint(id, problem));
+  throw InputError(diagnostic(id, problem));
 }
 
 const std::string& Trace::file_of(Rank rank) const { return files_[files_.size() == 1 ? 0 : rank]; }
 
 const Label* Trace::label_of(std::string_view name, Purpose purpose) {
-  // Names reach terminals and JSON, and nothing says that a binary file's are text.
-  std::string plain(name.substr(0, kLongestName));
+  // Names reach terminals and JSON, but a binary file may hold any bytes, so only printable ASCII
+  // is kept.
+  std::string plain(name.substr(0, kMaxNameLength));
   std::ranges::replace_if(
       plain, [](unsigned char letter) { return letter < ' ' || letter > '~'; }, '?');
   auto& known = labels_by_name_[static_cast<std::size_t>(purpose)];
@@ -91,14 +92,14 @@ Successors::Successors(const RankTrace& rank)
   }
 }
 
-std::vector<std::uint32_t> Successors::needs() const {
-  std::vector<std::uint32_t> needs(first_.size() - 1);
-  for (const Edge edge : edges_) ++needs[edge.after];
-  return needs;
+std::vector<std::uint32_t> Successors::in_degrees() const {
+  std::vector<std::uint32_t> unmet(first_.size() - 1);
+  for (const Edge edge : edges_) ++unmet[edge.after];
+  return unmet;
 }
 
 std::optional<Duration> task_duration(double seconds) {
-  if (seconds >= 0 && seconds <= to_seconds(kLongestTrace)) {
+  if (seconds >= 0 && seconds <= to_seconds(kMaxTraceDuration)) {
     return Duration(std::llround(seconds * 1e12));
   }
   return std::nullopt;

@@ -16,11 +16,12 @@ namespace sennit::workload::traces {
 
 using TaskIndex = std::uint32_t;
 
-/// A message's tag is its receive's index, and collectives take the other half of the tags.
+/// A message's tag is its receive's index, and collectives take the other half of the tags. That
+/// limits a rank's tasks.
 inline constexpr TaskIndex kMaxTasksOfRank = kCallTags / 2;
 inline constexpr std::int64_t kMaxTasks = 50'000'000;
 inline constexpr std::int64_t kMaxDependencies = 250'000'000;
-inline constexpr Duration kLongestTrace = 240h;
+inline constexpr Duration kMaxTraceDuration = 240h;
 
 inline constexpr std::int64_t kAnyTag = -1;
 inline constexpr int kNoSlot = -1;
@@ -38,11 +39,11 @@ struct Task {
   Kind kind = Kind::kJoin;
   int slot = kNoSlot;  // A CPU, thread or stream of the rank, which runs one task at a time.
   Rank peer = 0;
-  std::uint32_t collective = 0;  // Among the trace's.
+  std::uint32_t collective = 0;  // An index into Trace::collectives.
   std::int64_t tag = 0;
   Bytes size = 0;
   Duration duration{};
-  std::uint64_t origin = 0;  // Its line, or its node's id.
+  std::uint64_t origin = 0;  // Its line in a GOAL file, or its Chakra node's id.
   const Label* label = nullptr;
 };
 
@@ -58,21 +59,21 @@ struct Dependency {
 };
 
 struct RankTrace {
-  std::vector<Task> tasks;  // Of those that wait for one slot, the first goes first.
+  std::vector<Task> tasks;  // If several tasks wait for one slot, the earliest here goes first.
   std::vector<Dependency> dependencies;
   int slots = 0;
 };
 
 /// One collective, with its members' tasks paired up.
-struct Gathering {
+struct TraceCollective {
   collective::Operation operation{};
   Bytes size = 0;  // As nccl-tests counts it.
-  int root = 0;    // A member.
+  int root = 0;    // An index among the group's members.
   Group group;
   std::vector<TaskIndex> tasks;  // By member.
 };
 
-/// Tasks and groups point into it, so it can be moved but not copied.
+/// Tasks and groups point into a Trace, so it can be moved but not copied.
 class Trace {
  public:
   enum class Origins : std::uint8_t { kLines, kNodeIds };
@@ -86,20 +87,20 @@ class Trace {
   TaskIndex add(Rank rank, Task task, std::string_view name);
   void add(Rank rank, const Dependency& dependency);
 
-  /// `members` ascend. Equal lists give equal groups.
+  /// `members` must be in ascending order. Equal lists give equal groups.
   Group group_of(const std::vector<Rank>& members);
 
   [[nodiscard]] const Task& operator[](TaskId id) const { return ranks[id.rank].tasks[id.index]; }
 
-  /// `rank 3, node 17 ("relu")`.
+  /// Returns a name such as `rank 3, node 17 ("relu")`.
   [[nodiscard]] std::string name_of(TaskId id) const;
 
   /// `problem` continues a sentence that begins with the task's name.
-  [[nodiscard]] std::string complaint(TaskId id, std::string_view problem) const;
+  [[nodiscard]] std::string diagnostic(TaskId id, std::string_view problem) const;
   [[noreturn]] void refuse(TaskId id, std::string_view problem) const;
 
   std::vector<RankTrace> ranks;
-  std::vector<Gathering> collectives;
+  std::vector<TraceCollective> collectives;
 
  private:
   [[nodiscard]] const std::string& file_of(Rank rank) const;
@@ -114,7 +115,7 @@ class Trace {
   std::set<std::vector<Rank>> groups_;
 };
 
-/// A rank's dependencies, arranged to be followed forwards.
+/// A rank's dependencies as adjacency lists in compressed sparse row (CSR) form.
 class Successors {
  public:
   struct Edge {
@@ -129,14 +130,14 @@ class Successors {
   }
 
   /// How many dependencies each task has.
-  [[nodiscard]] std::vector<std::uint32_t> needs() const;
+  [[nodiscard]] std::vector<std::uint32_t> in_degrees() const;
 
  private:
   std::vector<std::uint32_t> first_;
   std::vector<Edge> edges_;
 };
 
-/// `seconds` as a task's duration, or nothing if that is negative or too long.
+/// Converts `seconds` to a task's duration. Returns nothing if it is negative or too long.
 std::optional<Duration> task_duration(double seconds);
 
 }  // namespace sennit::workload::traces

@@ -1,4 +1,4 @@
-#include "workload/traces/hang.h"
+#include "workload/traces/deadlock.h"
 
 #include <map>
 
@@ -9,30 +9,32 @@ namespace {
 
 constexpr std::size_t kMaxLinksShown = 12;
 
-/// For each unfinished task, one other that it waits for.
-class Blockers {
+/// Gives each unfinished task one other task that it waits for.
+class WaitForGraph {
  public:
-  Blockers(const Trace& trace, const Stages& stages) : trace_(trace), stages_(stages) {
-    for (Rank rank = 0; rank < std::ssize(stages); ++rank) {
-      std::vector<TaskIndex>& unmet = unmet_.emplace_back(stages[rank].size());
+  WaitForGraph(const Trace& trace, const TaskStates& states) : trace_(trace), states_(states) {
+    for (Rank rank = 0; rank < std::ssize(states); ++rank) {
+      std::vector<TaskIndex>& unmet = unmet_.emplace_back(states[rank].size());
       for (const auto [before, after, on_start] : trace.ranks[rank].dependencies) {
-        if (stages[rank][before] < (on_start ? Stage::kStarted : Stage::kFinished)) {
+        if (states[rank][before] < (on_start ? TaskState::kStarted : TaskState::kFinished)) {
           unmet[after] = before;
         }
       }
-      for (TaskIndex index = 0; index < stages[rank].size(); ++index) {
-        if (stages[rank][index] == Stage::kWaiting) note_unposted({rank, index});
+      for (TaskIndex index = 0; index < states[rank].size(); ++index) {
+        if (states[rank][index] == TaskState::kWaiting) note_unposted({rank, index});
       }
     }
   }
 
-  /// Nothing for a message whose partner does not exist.
+  /// Returns nothing for a message that has no partner.
   [[nodiscard]] std::optional<TaskId> of(TaskId id) const {
-    if (stages_[id.rank][id.index] == Stage::kWaiting) {
+    if (states_[id.rank][id.index] == TaskState::kWaiting) {
       return TaskId{id.rank, unmet_[id.rank][id.index]};
     }
     const Task& task = trace_[id];
-    if (task.kind == Task::Kind::kCollective) return latecomer(trace_.collectives[task.collective]);
+    if (task.kind == Task::Kind::kCollective) {
+      return missing_member(trace_.collectives[task.collective]);
+    }
     if (task.kind == Task::Kind::kReceive) return find(sends_, {id.rank, task.peer, task.tag});
     for (const Address& address : addresses_of(id)) {
       if (const std::optional<TaskId> receive = find(receives_, address)) return receive;
@@ -49,7 +51,7 @@ class Blockers {
     return found == tasks.end() ? std::nullopt : std::optional(found->second);
   }
 
-  /// Each way in which a receive might ask for this send.
+  /// Returns each address, with and without wildcards, by which a receive could match this send.
   [[nodiscard]] std::array<Address, 4> addresses_of(TaskId id) const {
     const Task& send = trace_[id];
     return {Address{send.peer, id.rank, send.tag}, Address{send.peer, id.rank, kAnyTag},
@@ -58,41 +60,42 @@ class Blockers {
 
   void note_unposted(TaskId id) {
     const Task& task = trace_[id];
-    if (task.kind == Task::Kind::kReceive)
+    if (task.kind == Task::Kind::kReceive) {
       receives_.try_emplace({id.rank, task.peer, task.tag}, id);
+    }
     if (task.kind != Task::Kind::kSend) return;
     for (const Address& address : addresses_of(id)) sends_.try_emplace(address, id);
   }
 
-  [[nodiscard]] std::optional<TaskId> latecomer(const Gathering& gathering) const {
-    for (int member = 0; member < gathering.group.size; ++member) {
-      const TaskId id{gathering.group.rank_of(member), gathering.tasks[member]};
-      if (stages_[id.rank][id.index] == Stage::kWaiting) return id;
+  [[nodiscard]] std::optional<TaskId> missing_member(const TraceCollective& instance) const {
+    for (int member = 0; member < instance.group.size; ++member) {
+      const TaskId id{instance.group.rank_of(member), instance.tasks[member]};
+      if (states_[id.rank][id.index] == TaskState::kWaiting) return id;
     }
     return std::nullopt;
   }
 
   const Trace& trace_;
-  const Stages& stages_;
+  const TaskStates& states_;
   std::vector<std::vector<TaskIndex>> unmet_;
   std::map<Address, TaskId> sends_;
   std::map<Address, TaskId> receives_;
 };
 
-std::string_view manner_of_waiting(const Task& task, Stage stage) {
-  if (stage == Stage::kWaiting) return "depends on";
+std::string_view describe_wait(const Task& task, TaskState state) {
+  if (state == TaskState::kWaiting) return "depends on";
   if (task.kind == Task::Kind::kCollective) return "is a collective that needs";
   return task.kind == Task::Kind::kSend ? "is a large send that waits for its receive,"
                                         : "waits for a message from";
 }
 
-[[noreturn]] void refuse_cycle(const Trace& trace, const Stages& stages,
+[[noreturn]] void refuse_cycle(const Trace& trace, const TaskStates& states,
                                std::span<const TaskId> cycle) {
   std::string links;
   for (std::size_t link = 0; link < std::min(cycle.size(), kMaxLinksShown); ++link) {
     const TaskId id = cycle[link];
     links += fmt::format("\n  {} {} {}", trace.name_of(id),
-                         manner_of_waiting(trace[id], stages[id.rank][id.index]),
+                         describe_wait(trace[id], states[id.rank][id.index]),
                          trace.name_of(cycle[(link + 1) % cycle.size()]));
   }
   if (cycle.size() > kMaxLinksShown) {
@@ -103,23 +106,23 @@ std::string_view manner_of_waiting(const Task& task, Stage stage) {
 
 }  // namespace
 
-void refuse_any_hang(const Trace& trace, const Stages& stages) {
-  for (Rank rank = 0; rank < std::ssize(stages); ++rank) {
-    const auto stuck =
-        std::ranges::find_if(stages[rank], [](Stage stage) { return stage != Stage::kFinished; });
-    if (stuck == stages[rank].end()) continue;
+void refuse_deadlock(const Trace& trace, const TaskStates& states) {
+  for (Rank rank = 0; rank < std::ssize(states); ++rank) {
+    const auto stuck = std::ranges::find_if(
+        states[rank], [](TaskState state) { return state != TaskState::kFinished; });
+    if (stuck == states[rank].end()) continue;
 
-    const Blockers blockers(trace, stages);
+    const WaitForGraph wait_for(trace, states);
     std::vector<TaskId> chain;
     std::set<TaskId> seen;
-    TaskId id{rank, static_cast<TaskIndex>(stuck - stages[rank].begin())};
+    TaskId id{rank, static_cast<TaskIndex>(stuck - states[rank].begin())};
     while (seen.insert(id).second) {
       chain.push_back(id);
-      const std::optional<TaskId> next = blockers.of(id);
+      const std::optional<TaskId> next = wait_for.of(id);
       if (!next) refuse_unmatched(trace, id);
       id = *next;
     }
-    refuse_cycle(trace, stages, {std::ranges::find(chain, id), chain.end()});
+    refuse_cycle(trace, states, {std::ranges::find(chain, id), chain.end()});
   }
 }
 
