@@ -61,7 +61,7 @@ TEST(ThreadedP2p, AReceiveFromAnyRankTakesEachMessageOnce) {
   });
 }
 
-TEST(ThreadedP2p, ALetterOfAnotherSizeIsAMismatch) {
+TEST(ThreadedP2p, AMessageOfAnotherSizeIsAMismatch) {
   const auto errors = errors_of_threads(2, [](const Comm& comm) {
     TagMatcher matcher(*comm.get());
     std::vector<int> numbers(3 + comm.rank());
