@@ -114,7 +114,7 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
     return ExitStatus::kDone;
   }
 
-  study::Sweep sweep = plan.survey(with_progress(cores, "points read"));
+  study::Sweep sweep = plan.prepare(with_progress(cores, "points read"));
   const study::SweepFolder folder(arguments.out, sweep);
   if (lower_case(arguments.out).ends_with(".csv")) {
     print_warnings({fmt::format("--out names a folder, so the table will be {}",

@@ -20,12 +20,12 @@ constexpr int kMaxFailedGrowths = 3;
 /// How often a trial begins with a slot fewer, and how often one of the rest begins with more.
 constexpr double kDropChance = 0.3;
 constexpr double kGrowChance = 0.7;
-/// About what ECLIPSE costs, in steps for each unit of size_of().
+/// The approximate cost of ECLIPSE, in steps for each unit of size_of().
 constexpr std::int64_t kGreedyStepsPerSize = 300;
-/// About what an attempt needs to settle, in the same measure.
+/// The approximate steps that an attempt needs to converge, for each unit of size_of().
 constexpr std::int64_t kSettlingStepsPerSize = 20'000;
 
-/// A measure of how long the search takes to settle.
+/// The size of a problem, in proportion to the time that the search takes to converge.
 std::int64_t size_of(const Matrix& matrix) {
   return std::int64_t{matrix.entries()} * (matrix.degree() + 4);
 }
@@ -210,8 +210,8 @@ class Attempt {
   Layout best_;
 };
 
-/// With next to no delay, a matching an entry costs less than the search would waste.
-/// Finding them takes time that grows as the square of their number.
+/// When the delay is almost zero, one matching for each entry costs less than the search would
+/// waste. Finding the matchings takes time quadratic in their number.
 bool suits_exact_decomposition(const Matrix& matrix, double delay) {
   return matrix.entries() <= 4096 && delay * matrix.entries() <= 0.01 * matrix.heaviest_line();
 }
@@ -248,12 +248,12 @@ Layout schedule_best(const Matrix& matrix, Switches switches, double bound, std:
     if (is_done()) return best;
     const double delay = std::max(switches.delay, 1e-3 * matrix.heaviest_line());
     std::vector<Matchings> greedy{decompose_greedily(matrix, delay)};
-    // They gain less from a longer attempt, so they need a clear lead.
+    // ECLIPSE's matchings gain less from a longer attempt, so they must win by a clear margin.
     if (attempt(greedy, scouting) < 0.997 * by_degree) starts = std::move(greedy);
     steps -= 2 * scouting + kGreedyStepsPerSize * size_of(matrix);
   }
 
-  // A small matrix settles early, and gains more from fresh starts than from going on.
+  // A small matrix converges early, and gains more from restarts than from a longer search.
   const auto attempts =
       std::clamp<std::int64_t>(steps / (kSettlingStepsPerSize * size_of(matrix)), 1, 8);
   for (std::int64_t made = 0; made < attempts && !is_done(); ++made) {

@@ -13,7 +13,7 @@ struct SortedLine {
   double sum = 0;
 
   [[nodiscard]] int count() const { return static_cast<int>(times.size()); }
-  /// Counts from 1, as the paper does, and is 0 past the last.
+  /// `rank` counts from 1, as in the paper. Returns 0 past the last entry.
   [[nodiscard]] double largest(int rank) const { return rank <= count() ? times[rank - 1] : 0; }
 };
 
@@ -64,7 +64,7 @@ double pieces_bound(const SortedLine& line, Switches switches, double known) {
   return impossible;
 }
 
-/// The least that the durations of `slots` slots add up to.
+/// A lower bound on the total duration of `slots` slots.
 double envelope(const std::vector<SortedLine>& lines, int slots) {
   std::vector<double> longest(slots);
   for (const SortedLine& line : lines) {

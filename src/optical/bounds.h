@@ -6,9 +6,10 @@ namespace sennit::optical {
 
 /// No schedule's makespan is below any of these. docs/optical.md gives the arguments.
 struct LowerBounds {
-  /// The SPECTRA paper's theorem 1: the switches share a line's time and one delay an entry.
+  /// Theorem 1 of the SPECTRA paper: the switches share a line's total time and one delay for each
+  /// of its entries.
   double work = 0;
-  /// Its theorem 2, for lines with one entry a switch.
+  /// Theorem 2 of that paper, for lines with as many entries as there are switches.
   double one_each = 0;
   /// An entry longer than the makespan allows comes in pieces, and each pays a delay.
   double pieces = 0;

@@ -10,7 +10,7 @@
 namespace sennit::optical {
 namespace {
 
-double least_along(const std::vector<int>& entries, const std::vector<double>& remainder) {
+double min_along(const std::vector<int>& entries, const std::vector<double>& remainder) {
   double least = std::numeric_limits<double>::infinity();
   for (const int entry : entries) least = std::min(least, remainder[entry]);
   return least;
@@ -27,7 +27,7 @@ class Remainder {
   void subtract(const Matching& matching) {
     for (const int entry : matching.entries) {
       times_[entry] -= matching.duration;
-      // Rounding would otherwise leave crumbs that each cost a matching.
+      // Otherwise rounding would leave tiny remainders, and each would cost a matching.
       if (times_[entry] > 1e-12 * matrix_.times()[entry]) continue;
       times_[entry] = 0;
       ++finished_;
@@ -65,7 +65,7 @@ Matchings decompose_by_degree(const Matrix& matrix, Reuse reuse) {
   std::vector<double> untouched(matrix.entries(), 1);
   std::vector<int> untouched_on = matrix.line_counts();
   std::vector<double> bonuses(matrix.lines());
-  // More than any matching weighs, so the heaviest one meets every critical line.
+  // This bonus exceeds any matching's weight, so the heaviest matching covers every critical line.
   const double bonus = 2.0 * matrix.ports() * std::ranges::max(remainder);
 
   Matchings matchings;
@@ -79,9 +79,9 @@ Matchings decompose_by_degree(const Matrix& matrix, Reuse reuse) {
       weights[entry] = remainder[entry] + untouched[entry] * critical;
     }
     Matching& matching = matchings.emplace_back(Matching{0, matcher.match(weights)});
-    // A permutation that is not full crosses an empty entry, which is then its least.
+    // A partial matching includes an empty entry, so its smallest entry is zero.
     if (std::ssize(matching.entries) == matrix.ports()) {
-      matching.duration = least_along(matching.entries, remainder);
+      matching.duration = min_along(matching.entries, remainder);
     }
     for (const int entry : matching.entries) {
       remainder[entry] = reuse == Reuse::kAllowed ? remainder[entry] - matching.duration : 0;
@@ -108,7 +108,8 @@ Matchings decompose_greedily(const Matrix& matrix, double delay) {
     std::size_t low = 0;
     for (std::size_t high = durations.size() - 1; low < high;) {
       const std::size_t middle = (low + high) / 2;
-      // On a plateau, as without a delay, longer matchings mean fewer.
+      // When yields tie, as they do with no delay, prefer the longer matching so that fewer are
+      // needed.
       if (offer(middle + 1).yield >= offer(middle).yield * (1 - 1e-13)) {
         low = middle + 1;
       } else {
@@ -116,9 +117,9 @@ Matchings decompose_greedily(const Matrix& matrix, double delay) {
       }
     }
     Matching& matching = matchings.emplace_back(offer(low).matching);
-    // Costs no yield, and makes sure that every round finishes an entry.
-    matching.duration =
-        std::max(matching.duration, least_along(matching.entries, remainder.times()));
+    // Extending to the smallest entry does not lower the yield, and makes every round finish an
+    // entry.
+    matching.duration = std::max(matching.duration, min_along(matching.entries, remainder.times()));
     remainder.subtract(matching);
   }
   return refined(matrix, std::move(matchings));
@@ -147,7 +148,7 @@ Matchings decompose_exactly(const Matrix& matrix) {
       sums[matrix.row(entry)] = sums[matrix.column_line(entry)] = 0;
     }
     const double lead = std::max(heaviest - std::ranges::max(sums), tolerance);
-    matching.duration = least_along(matching.entries, remainder.times());
+    matching.duration = min_along(matching.entries, remainder.times());
     if (lead > 0) matching.duration = std::min(matching.duration, lead);
     remainder.subtract(matching);
   }

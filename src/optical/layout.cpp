@@ -40,7 +40,8 @@ void refine(const Matrix& matrix, Layout& layout) {
     for (Matching& matching : matchings) {
       double lacking = 0;
       for (const int entry : matching.entries) {
-        // A mere rounding error must not keep an otherwise idle matching, and its delay, alive.
+        // A rounding error must not keep a matching that serves nothing, since it would cost a
+        // delay.
         if (unserved[entry] < 1e-13 * matrix.times()[entry]) continue;
         lacking = std::max(lacking, unserved[entry]);
       }

@@ -71,7 +71,7 @@ class CycleCanceller {
     cancel(cycle);
   }
 
-  /// A random way on, or -1. A line's list is rid of retired edges as they turn up.
+  /// Returns a random edge to follow, or -1. Retired edges are removed from a line's list lazily.
   int pick_edge(Hop here) {
     std::vector<int>& edges = edges_[here.line];
     while (!edges.empty() && (edges.size() > 1 || edges.front() != here.arrived_by)) {

@@ -19,10 +19,10 @@ constexpr std::int64_t kFarAway = std::int64_t{1} << 62;
 static_assert(std::has_single_bit(unsigned{kMaxPorts}));
 static_assert(8 * static_cast<std::int64_t>(kHeaviestWeight) * kWeightUnit <= kFarAway);
 
-/// Four running minima hide each other's latency.
+/// Keeps four independent minima, so that the CPU can overlap their comparisons.
 constexpr int kLanes = 4;
 
-std::int64_t least_of(const std::int64_t* keys, std::size_t count) {
+std::int64_t min_of(const std::int64_t* keys, std::size_t count) {
   std::int64_t a = keys[0];
   std::int64_t b = keys[1];
   std::int64_t c = keys[2];
@@ -54,8 +54,9 @@ Matcher::Matcher(const Matrix& matrix)
 std::vector<int> Matcher::match(std::span<const double> weights) {
   const double old_heaviest = heaviest_;
   load_edges(weights);
-  // Successive matchings have like prices, and starting from the last ones saves most of the work.
-  // The result is then sure to be best only if it is full: an unsold column must cost nothing.
+  // Successive matchings have similar dual prices, so a warm start saves most of the work. Its
+  // result is optimal only if it is a perfect matching, since an unmatched column must have a price
+  // of zero.
   is_full_ = is_full_ && heaviest_ > 0 && add_rows(old_heaviest / heaviest_);
   if (!is_full_) is_full_ = add_rows(0);
   std::vector<int> entries = entry_of_row_;
@@ -103,7 +104,7 @@ bool Matcher::add_row(int root) {
   int last_column = -1;
   relax(root, 0);
   while (true) {
-    const Key nearest = least_of(block_minima_.data(), block_minima_.size());
+    const Key nearest = min_of(block_minima_.data(), block_minima_.size());
     const Key distance = nearest & kWeightMask;
     if (distance >= shortest) break;
     const auto column = static_cast<int>(nearest & kColumnMask);
@@ -158,11 +159,11 @@ void Matcher::relax(int row, Key offset) {
 }
 
 void Matcher::settle(int column, Key distance) {
-  // A price beyond reach keeps the column out of the queue without a test in relax().
+  // A very high price keeps the column out of the queue, which saves a branch in relax().
   settled_.push_back({column, distance, std::exchange(prices_[column], kFarAway + kFarAway / 2)});
   distances_[column] = kFarAway;
   const int block = column >> block_bits_;
-  block_minima_[block] = least_of(&distances_[block << block_bits_], 1U << block_bits_);
+  block_minima_[block] = min_of(&distances_[block << block_bits_], 1U << block_bits_);
 }
 
 void Matcher::augment(int column) {

@@ -6,26 +6,28 @@
 namespace sennit::optical {
 namespace {
 
-// These were tuned on eight families of matrices. A factor of two in any changes little.
+// These constants were tuned on eight families of matrices. Doubling or halving any one changes
+// little.
 
-/// The deadline leads the best makespan by a share of the gap to the bound: the stride. It grows
-/// when a deadline is met, and shrinks when one is given up.
+/// The deadline is set below the best makespan by a share of the gap to the lower bound, called the
+/// stride. The stride grows when a deadline is met, and shrinks when one is abandoned.
 constexpr double kFirstStride = 0.05;
 constexpr double kStrideGrowth = 1.2;
 constexpr double kStrideShrinkage = 0.7;
-constexpr double kLongestStride = 0.5;
+constexpr double kMaxStride = 0.5;
 /// A deadline is given up after this fraction of a run's steps.
 constexpr int kPatienceDivisor = 10;
-/// A shift reads a circuit a port, so it is tried with a chance of this many in the ports' number.
+/// A shift reads one circuit for each port, so it is tried with a probability of this number
+/// divided by the number of ports.
 constexpr double kShiftOdds = 16;
 constexpr double kWeightGrowth = 1.02;
 constexpr double kHeaviestNeed = 1e15;
-/// The moves in which an entry loses half the weight that it has gained.
+/// The half-life, in moves, of the weight that an entry has gained.
 constexpr int kWeightHalfLife = 2000;
-/// What a move costs beside its looks at slots and circuits.
+/// The fixed cost of a move, in steps.
 constexpr int kStepsPerMove = 12;
 
-/// How much more an entry lacks after losing `time`.
+/// How much an entry's shortfall grows if it loses `time`.
 double shortfall_from(double time, double slack) {
   return std::max(0.0, std::min(time, time - slack));
 }
@@ -84,7 +86,7 @@ std::optional<Layout> Search::run(double deadline, std::int64_t steps) {
       makespan = reached;
       best = std::move(layout);
       if (makespan <= bound_ * (1 + 1e-7)) break;
-      stride = std::min(stride * kStrideGrowth, kLongestStride);
+      stride = std::min(stride * kStrideGrowth, kMaxStride);
     } else {
       stride *= kStrideShrinkage;
     }
@@ -151,7 +153,7 @@ bool Search::try_insertion(int entry) {
     const double time = durations_[slot];
     const Need& first = needs_[in_row[slot]];
     const Need& second = needs_[in_column[slot]];
-    // Where the entry already is, it would evict itself twice, which is never a gain.
+    // Inserting the entry where it already is would count its own eviction twice, and never gains.
     const double gain = weight * std::min(time, -slack) -
                         first.weight * shortfall_from(time, first.slack) -
                         second.weight * shortfall_from(time, second.slack);
@@ -185,20 +187,20 @@ bool Search::try_shift(int entry) {
   steps_ += (slots_ + matrix_.ports()) / 2;
 
   int giver = -1;
-  double least_loss = gain;
+  double min_loss = gain;
   const int on_switch = switch_of_[taker];
   for (int slot = switch_starts_[on_switch]; slot < switch_starts_[on_switch + 1]; ++slot) {
     if (slot == taker || durations_[slot] < time) continue;
     double loss = 0;
     int row = 0;
-    for (; row < matrix_.ports() && loss < least_loss; ++row) {
+    for (; row < matrix_.ports() && loss < min_loss; ++row) {
       const int other = holder_in(slot, row);
       const double regained = other == holder_in(taker, row) ? time : 0;
       loss += needs_[other].weight * shortfall_from(time, needs_[other].slack + regained);
     }
     steps_ += 4 + row / 2;
-    if (loss >= least_loss) continue;
-    least_loss = loss;
+    if (loss >= min_loss) continue;
+    min_loss = loss;
     giver = slot;
   }
   if (giver < 0) return false;

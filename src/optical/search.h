@@ -23,7 +23,7 @@ class Search {
   /// The best layout found that serves the matrix, beginning with this deadline.
   std::optional<Layout> run(double deadline, std::int64_t steps);
 
-  /// A step is one look at one slot or circuit, so steps take like times on matrices of any size.
+  /// A step is one read of a slot or a circuit, so it takes about the same time on any matrix.
   [[nodiscard]] std::int64_t steps_taken() const { return steps_; }
 
  private:
@@ -53,7 +53,7 @@ class Search {
   double delay_;
   double bound_;
   Random& random_;
-  /// Stands in the tables where a line has no circuit, and never minds being evicted.
+  /// A sentinel entry for a line that has no circuit. Evicting it costs nothing.
   int nobody_;
   double tolerance_;
 

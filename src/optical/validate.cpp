@@ -9,13 +9,13 @@
 namespace sennit::optical {
 namespace {
 
-void require_count(std::int64_t count, std::string_view what, int least, int most) {
-  if (count >= least && count <= most) return;
+void require_count(std::int64_t count, std::string_view what, int min, int max) {
+  if (count >= min && count <= max) return;
   throw std::invalid_argument(fmt::format("there are {} {}; the scheduler takes {} to {}",
-                                          format_count(count), what, least, format_count(most)));
+                                          format_count(count), what, min, format_count(max)));
 }
 
-bool is_time(double time) { return time >= 0 && time <= kLongestTime; }
+bool is_time(double time) { return time >= 0 && time <= kMaxTime; }
 
 }  // namespace
 
@@ -24,7 +24,7 @@ void validate(const Problem& problem) {
   require_count(problem.switches, "switches", 1, kMaxSwitches);
   if (!is_time(problem.reconfiguration)) {
     throw std::invalid_argument(fmt::format("the reconfiguration delay is {}; it must be 0 to {}",
-                                            problem.reconfiguration, kLongestTime));
+                                            problem.reconfiguration, kMaxTime));
   }
   const auto is_port = [&](int port) { return port >= 0 && port < problem.ports; };
   std::int64_t nonzeros = 0;
@@ -35,7 +35,7 @@ void validate(const Problem& problem) {
     }
     if (!is_time(time)) {
       throw std::invalid_argument(fmt::format("the demand from {} to {} is {}; it must be 0 to {}",
-                                              source, destination, time, kLongestTime));
+                                              source, destination, time, kMaxTime));
     }
     nonzeros += time > 0 ? 1 : 0;
   }

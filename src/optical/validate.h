@@ -9,7 +9,7 @@ inline constexpr int kMaxDemands = 1 << 20;
 inline constexpr int kMaxSwitches = 1024;
 inline constexpr int kMaxEffort = 1'000'000;
 /// Leaves room to add and weight times without overflow.
-inline constexpr double kLongestTime = 1e100;
+inline constexpr double kMaxTime = 1e100;
 
 /// Throws std::invalid_argument if the problem is malformed or past a limit.
 void validate(const Problem& problem);

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-// Rounded for reading, where core/quantity.h has no unit.
+// Formats, rounded for reading, the quantities that core/quantity.h does not cover.
 namespace sennit::report {
 
 /// "$412.3 M", "$2,925", "$0.0021".

@@ -20,7 +20,7 @@ using study::Design;
 constexpr int kMaxDifferencesShown = 30;
 constexpr std::size_t kMaxJobsShown = 8;
 constexpr std::size_t kMaxStepsShown = 8;
-constexpr std::size_t kWidestSetting = 28;
+constexpr std::size_t kMaxSettingWidth = 28;
 
 /// A label, then a cell for each design.
 class SideBySide {
@@ -56,7 +56,7 @@ std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
     if (difference.is_implied || shown == kMaxDifferencesShown) continue;
     if (shown++ == 0) table.add_heading("Settings that differ");
     table.add("  " + difference.key, [&](const Design& design) {
-      return shortened(difference.values[table.index_of(design)].value_or(""), kWidestSetting);
+      return shortened(difference.values[table.index_of(design)].value_or(""), kMaxSettingWidth);
     });
   }
   if (shown == 0) table.add_heading("No setting differs");
@@ -165,7 +165,7 @@ void add_bills(SideBySide& table, const Comparison& comparison) {
   }
 }
 
-/// Of the first design. Where another's differ, they are among the settings.
+/// The first design's prices. Prices that differ between designs are listed with the settings.
 std::string price_list(const Comparison& comparison) {
   const scenario::Prices& prices = comparison.designs.front().bill.prices;
   std::vector<std::string> parts;
@@ -188,7 +188,7 @@ std::string reversal_line(const Comparison& comparison) {
                      comparison.designs[rival].name, key, factor);
 }
 
-/// Designs within a ten-thousandth of the cheapest are level with it.
+/// Designs within 0.01% of the cheapest count as tied with it.
 std::string ranking_lines(const Comparison& comparison) {
   constexpr std::size_t kMaxNamed = 3;
   const study::Verdict& verdict = *comparison.verdict;
@@ -216,22 +216,23 @@ std::string ranking_lines(const Comparison& comparison) {
   const std::string lead =
       fmt::format("the work for the least, {} less than {}.",
                   format_share(1 - least / *verdict.usd[*next]), comparison.designs[*next].name);
-  // Any price at all would part designs that are level.
+  // Any change of price would break a tie, so no reversal is given for one.
   if (level.size() > 1) return fmt::format("{} do {}", names, lead);
   return fmt::format("{} does {}\n{}", names, lead, reversal_line(comparison));
 }
 
 std::string changes_from_first(const Comparison& comparison, int design) {
-  constexpr std::size_t kWidestChanges = 72;
+  constexpr std::size_t kMaxChangesWidth = 72;
   std::vector<std::string> changes;
   for (const auto& [key, values, is_implied] : comparison.differences) {
     if (is_implied || values[design] == values[0]) continue;
     changes.push_back(fmt::format("{}={}", key, values[design].value_or("(none)")));
   }
-  return changes.empty() ? "-" : shortened(fmt::to_string(fmt::join(changes, " ")), kWidestChanges);
+  return changes.empty() ? "-"
+                         : shortened(fmt::to_string(fmt::join(changes, " ")), kMaxChangesWidth);
 }
 
-/// Two designs need no list.
+/// Ranks the designs in a table, if there are more than two.
 std::string ranked_changes(const Comparison& comparison) {
   const std::optional<study::Verdict>& verdict = comparison.verdict;
   if (!verdict || verdict->ranking.size() < 3) return "";

@@ -70,7 +70,7 @@ std::string port_trials(const study::PortSearch& search) {
   table.add_row({"one site", format_duration(search.single_site_result.time), format_share(1), ""});
   for (const auto& [ports, time, efficiency] : search.trials) {
     const bool is_answer = search.plan && search.plan->links.ports == ports;
-    // One that falls just short must not be rounded up to the target.
+    // An efficiency just below the target must not be shown rounded up to it.
     const double shown = efficiency < search.efficiency
                              ? std::min(efficiency, search.efficiency - 1e-4)
                              : efficiency;

@@ -44,18 +44,18 @@ std::string describe_effects(const study::Hazard& hazard) {
 }
 
 std::string hazard_table(const Goodput& goodput) {
-  const std::vector<study::Toll>& tolls = goodput.run->tolls;
-  std::vector<std::size_t> order(tolls.size());
+  const std::vector<study::HazardCost>& costs = goodput.run->costs;
+  std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
-                    [&](auto index) { return std::pair(-tolls[index].lost_s(), index); });
+                    [&](auto index) { return std::pair(-costs[index].lost_s(), index); });
   TextTable table(3);
   table.add_row({"Fault", "where", "simulated effect", "parts", "faults", "GPU-hours lost"});
   for (const std::size_t index : order) {
     const study::Hazard& hazard = goodput.hazards[index];
     table.add_row({hazard.kind, hazard.place, describe_effects(hazard), format_count(hazard.parts),
-                   format_amount(tolls[index].faults),
-                   format_amount(goodput.gpu_hours(tolls[index].lost_s()))});
+                   format_amount(costs[index].faults),
+                   format_amount(goodput.gpu_hours(costs[index].lost_s()))});
   }
   return table.render();
 }
@@ -67,16 +67,16 @@ std::string loss_table(const Goodput& goodput) {
     table.add_row({std::move(label), format_amount(goodput.gpu_hours(seconds)),
                    format_share(seconds / goodput.terms.period_s)});
   };
-  const auto total = [&](double study::Toll::*part) {
+  const auto total = [&](double study::HazardCost::*part) {
     double sum = 0;
-    for (const study::Toll& toll : goodput.run->tolls) sum += toll.*part;
+    for (const study::HazardCost& cost : goodput.run->costs) sum += cost.*part;
     return sum;
   };
   add("checkpoints", goodput.run->checkpoints_s);
-  add("rollbacks", total(&study::Toll::rollback_s));
-  add("restarts", total(&study::Toll::restart_s));
-  add("waiting for repairs", total(&study::Toll::waiting_s));
-  add("slow steps", total(&study::Toll::slowdown_s));
+  add("rollbacks", total(&study::HazardCost::rollback_s));
+  add("restarts", total(&study::HazardCost::restart_s));
+  add("waiting for repairs", total(&study::HazardCost::waiting_s));
+  add("slow steps", total(&study::HazardCost::slowdown_s));
   return table.render();
 }
 
@@ -92,7 +92,7 @@ std::string step_table(const Goodput& goodput) {
                      ? fmt::format("{} (Young-Daly: {})", format_seconds(run.best_interval_s),
                                    format_seconds(*run.young_daly_interval_s))
                      : "none is needed, since nothing crashes"});
-  table.add_row({"Goodput, 1 time in 20", "below " + format_percent(run.unlucky_goodput)});
+  table.add_row({"Goodput, 1 time in 20", "below " + format_percent(run.p5_goodput)});
   return table.render();
 }
 

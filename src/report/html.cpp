@@ -17,7 +17,7 @@ constexpr std::size_t kMaxFabricsDrawn = 8;
 constexpr std::size_t kMaxFaultsMarked = 50;
 constexpr std::size_t kMaxStretchesDrawn = 2000;
 constexpr std::size_t kMaxSweepNumbers = 200'000;
-constexpr std::size_t kLongestChoice = 40;
+constexpr std::size_t kMaxChoiceLength = 40;
 
 /// JSON that is safe inside a script element: with no "<", nothing in it can end the element.
 std::string script_safe(const Json& json) {
@@ -32,33 +32,34 @@ std::string script_safe(const Json& json) {
   return safe;
 }
 
-void clip(Json& json, std::size_t most) {
+void clip(Json& json, std::size_t max_items) {
   constexpr std::size_t kLettersAnItem = 16;
   if (auto* const text = json.get_ptr<std::string*>()) {
-    *text = shortened(*text, most * kLettersAnItem);
+    *text = shortened(*text, max_items * kLettersAnItem);
   } else if (json.is_structured()) {
     if (auto* const items = json.get_ptr<Json::array_t*>();
-        items != nullptr && items->size() > most) {
-      items->resize(most);
+        items != nullptr && items->size() > max_items) {
+      items->resize(max_items);
     }
-    for (Json& item : json) clip(item, most);
+    for (Json& item : json) clip(item, max_items);
   }
 }
 
-/// Cuts the longest lists until it takes no more than `room`. Returns their length, if it had to.
+/// Truncates the longest lists until the JSON fits in `room` bytes. Returns the length that it cut
+/// them to, if it cut any.
 std::optional<std::size_t> fit(Json& json, std::size_t room) {
-  std::optional<std::size_t> most;
-  while (script_safe(json).size() > room && most != 1) {
-    most = most.value_or(1 << 17) / 2;
-    clip(json, *most);
+  std::optional<std::size_t> max_items;
+  while (script_safe(json).size() > room && max_items != 1) {
+    max_items = max_items.value_or(1 << 17) / 2;
+    clip(json, *max_items);
   }
-  return most;
+  return max_items;
 }
 
 /// `result` is what --json writes, and `drawn` what only the page needs.
 std::string page_of(std::string_view kind, Json result, Json drawn) {
   const std::string_view page = page_template();
-  const std::size_t room = kLargestPage - page.size();
+  const std::size_t room = kMaxPageBytes - page.size();
   const std::optional<std::size_t> drawn_cut = fit(drawn, room / 4 * 3);
   const std::optional<std::size_t> result_cut = fit(result, room - script_safe(drawn).size() - 100);
   const Json data{{"kind", kind},
@@ -69,7 +70,7 @@ std::string page_of(std::string_view kind, Json result, Json drawn) {
   return html.replace(html.find(kDataMark), kDataMark.size(), script_safe(data));
 }
 
-/// To six digits, which is more than a chart shows and a third as long as a double's.
+/// Rounds to six significant digits, which is more than a chart shows and keeps the page small.
 Json rounded(double value) {
   if (value == 0) return 0;
   const double unit = std::pow(10.0, std::floor(std::log10(std::abs(value))) - 5);
@@ -78,10 +79,10 @@ Json rounded(double value) {
 }
 
 template <class Items, class Convert>
-Json list_of(const Items& items, Convert convert, std::size_t most = SIZE_MAX) {
+Json list_of(const Items& items, Convert convert, std::size_t max_items = SIZE_MAX) {
   Json list = Json::array();
   for (const auto& item : items) {
-    if (list.size() == most) break;
+    if (list.size() == max_items) break;
     list.push_back(convert(item));
   }
   return list;
@@ -200,7 +201,7 @@ std::string to_html(const study::Comparison& comparison) {
 }
 
 std::string to_html(const study::Sweep& sweep) {
-  // Its JSON has an object for each point, which for a large sweep is far more than a page holds.
+  // A sweep's JSON has an object for each point and may not fit in a page, so it is not embedded.
   Json troubles = Json::array();
   std::int64_t missing = 0;
   for (std::size_t index = 0; index < sweep.points.size(); ++index) {
@@ -211,7 +212,7 @@ std::string to_html(const study::Sweep& sweep) {
   }
   const auto axis = [](const study::Grid::Axis& of) {
     const auto text = [](const auto& choice) {
-      return shortened(study::to_text(choice.value), kLongestChoice);
+      return shortened(study::to_text(choice.value), kMaxChoiceLength);
     };
     return Json{{"key", of.key}, {"values", list_of(of.choices, text)}};
   };

@@ -16,7 +16,7 @@ struct Sweep;
 // One page that opens offline. The scripts in report/page/ draw it from the command's JSON result.
 namespace sennit::report {
 
-inline constexpr std::size_t kLargestPage = 4'800'000;
+inline constexpr std::size_t kMaxPageBytes = 4'800'000;
 
 /// A result needs its samples, and so do those of a comparison.
 std::string to_html(const sim::Simulation& simulation, const sim::Result& result,

@@ -53,7 +53,7 @@ Json engine_name(const study::CommonEngine& engine) {
 
 Json cause_tree(const study::Goodput& goodput, std::size_t index) {
   const study::Hazard& hazard = goodput.hazards[index];
-  const study::Toll& toll = goodput.run->tolls[index];
+  const study::HazardCost& cost = goodput.run->costs[index];
   Json effects = Json::array();
   for (const study::Effect& effect : hazard.effects) {
     const bool is_counted = effect.lost_gpus != study::Effect::kIrreplaceable;
@@ -66,13 +66,13 @@ Json cause_tree(const study::Goodput& goodput, std::size_t index) {
   return {{"kind", hazard.kind},
           {"place", hazard.place},
           {"parts", hazard.parts},
-          {"faults", toll.faults},
-          {"crashes", toll.crashes},
+          {"faults", cost.faults},
+          {"crashes", cost.crashes},
           {"lost_gpu_hours",
-           {{"slowdown", goodput.gpu_hours(toll.slowdown_s)},
-            {"rollback", goodput.gpu_hours(toll.rollback_s)},
-            {"restart", goodput.gpu_hours(toll.restart_s)},
-            {"waiting", goodput.gpu_hours(toll.waiting_s)}}},
+           {{"slowdown", goodput.gpu_hours(cost.slowdown_s)},
+            {"rollback", goodput.gpu_hours(cost.rollback_s)},
+            {"restart", goodput.gpu_hours(cost.restart_s)},
+            {"waiting", goodput.gpu_hours(cost.waiting_s)}}},
           {"effects", effects}};
 }
 
@@ -90,7 +90,7 @@ Json long_run_tree(const study::Goodput& goodput) {
   return {{"step_s", goodput.terms.step_s},
           {"sampled_periods", run.periods},
           {"goodput", run.goodput},
-          {"goodput_p5", run.unlucky_goodput},
+          {"goodput_p5", run.p5_goodput},
           {"lost_gpu_hours", lost},
           {"lost_usd", lost * goodput.usd_per_gpu_hour},
           {"slowdown", {{"median", run.median_slowdown}, {"p99", run.p99_slowdown}}},

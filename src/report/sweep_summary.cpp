@@ -13,7 +13,7 @@ namespace sennit::report {
 namespace {
 
 constexpr std::int64_t kMaxPointsShown = 64;
-constexpr std::size_t kWidestValue = 40;
+constexpr std::size_t kMaxValueWidth = 40;
 
 struct SweepColumn {
   std::string_view figure;
@@ -33,7 +33,7 @@ constexpr auto kSweepColumns = std::to_array<SweepColumn>({
     {"bill.network_usd", "assumed cost", format_usd},
 });
 
-/// Shown where there are several jobs, since the time of the whole hides all but the last to end.
+/// Shown if there are several jobs, since the run's time is only that of the last job to end.
 constexpr auto kJobColumns = std::to_array<SweepColumn>({
     {"jobs.0.time_s", "job 0", format_seconds},
     {"jobs.1.time_s", "job 1", format_seconds},
@@ -81,7 +81,7 @@ std::string summarize(const study::Sweep& sweep) {
     if (!point || ++rows > kMaxPointsShown) continue;
     std::vector<std::string> row{std::to_string(index)};
     for (std::size_t axis = 0; axis < grid.axes().size(); ++axis) {
-      row.push_back(shortened(study::to_text(grid.choice(index, axis).value), kWidestValue));
+      row.push_back(shortened(study::to_text(grid.choice(index, axis).value), kMaxValueWidth));
     }
     row.push_back(point->is_complete() ? format_seconds(point->figure("time_s").value_or(0))
                                        : point->status);

@@ -8,10 +8,10 @@
 
 namespace sennit::study {
 
-/// How to run a study, as opposed to what: none of this changes an outcome.
+/// How a study runs. None of these options changes its outcome.
 struct BatchOptions {
   int threads = 1;
-  /// Called often, one call at a time. `done` counts a run under way by its share.
+  /// Called often, and never concurrently. A run in progress adds its finished fraction to `done`.
   std::function<void(double done, std::int64_t total)> on_progress;
   bool keep_samples = false;
 };

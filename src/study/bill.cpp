@@ -17,7 +17,7 @@ double network_total(const Bill& bill, double Prices::Price::*measure) {
   return total;
 }
 
-/// An empty port is bought too, and counts as the switch's average one.
+/// An unused port is paid for too, at the mean rate of the switch's ports.
 double capacity_in_switches(const fabric::Topology& topology, fabric::NodeId node) {
   const int ports = topology.port_count(node);
   Bandwidth rate;

@@ -14,51 +14,55 @@ bool leaves_engine_open(const Value& root) {
   return engine == nullptr || lower_case(engine->brief()) == "\"auto\"";
 }
 
-/// The first that leaves the choice open but cannot run on `engine`.
-const EngineWish* obstacle_to(const std::string& engine, std::span<const EngineWish> wishes) {
-  const auto found = std::ranges::find_if(wishes, [&](const EngineWish& wish) {
-    return wish.is_auto && std::ranges::count(wish.able, engine) == 0;
+/// The first scenario with engine = "auto" that cannot run on `engine`.
+const EnginePreference* obstacle_to(const std::string& engine,
+                                    std::span<const EnginePreference> preferences) {
+  const auto found = std::ranges::find_if(preferences, [&](const EnginePreference& preference) {
+    return preference.is_auto && std::ranges::count(preference.engines, engine) == 0;
   });
-  return found == wishes.end() ? nullptr : &*found;
+  return found == preferences.end() ? nullptr : &*found;
 }
 
 }  // namespace
 
-EngineWish wish_of(const scenario::Scenario& scenario, std::string owner) {
-  std::vector<std::string> able;
-  if (scenario.engines.packet) able.emplace_back("packet");
-  if (scenario.engines.flow) able.emplace_back("flow");
+EnginePreference preference_of(const scenario::Scenario& scenario, std::string owner) {
+  std::vector<std::string> engines;
+  if (scenario.engines.packet) engines.emplace_back("packet");
+  if (scenario.engines.flow) engines.emplace_back("flow");
   return {.owner = std::move(owner),
           .is_auto = leaves_engine_open(scenario.resolved),
           .engine = scenario.simulation.engine == sim::Engine::kFlow ? "flow" : "packet",
           .reason = scenario.simulation.engine_reason,
-          .able = std::move(able)};
+          .engines = std::move(engines)};
 }
 
-CommonEngine choose_engine(std::span<const EngineWish> wishes) {
-  if (std::ranges::none_of(wishes, &EngineWish::is_auto)) {
-    const std::string& named = wishes.front().engine;
-    if (std::ranges::count(wishes, named, &EngineWish::engine) == std::ssize(wishes)) {
+CommonEngine choose_engine(std::span<const EnginePreference> preferences) {
+  if (std::ranges::none_of(preferences, &EnginePreference::is_auto)) {
+    const std::string& named = preferences.front().engine;
+    if (std::ranges::count(preferences, named, &EnginePreference::engine) ==
+        std::ssize(preferences)) {
       return {named, "as asked"};
     }
     return {"", "they ask for different engines, so part of any difference is the engines' own"};
   }
 
-  // One that is asked for by name comes first. Then flows, since whatever chose them is too large
-  // for packets, while what chose packets and can do without them loses only detail.
-  const EngineWish& first = *std::ranges::min_element(wishes, {}, [](const EngineWish& wish) {
-    return std::pair(wish.is_auto, wish.engine != "flow");
-  });
-  const EngineWish* obstacle = obstacle_to(first.engine, wishes);
-  const EngineWish& decider = obstacle == nullptr ? first : *obstacle;
-  if (const EngineWish* other = obstacle_to(decider.engine, wishes)) {
+  // An engine that a scenario names wins. Next comes the flow engine: a scenario that chose it is
+  // too large for packets, while one that chose packets and can run as flows only loses detail.
+  const EnginePreference& first =
+      *std::ranges::min_element(preferences, {}, [](const EnginePreference& preference) {
+        return std::pair(preference.is_auto, preference.engine != "flow");
+      });
+  const EnginePreference* obstacle = obstacle_to(first.engine, preferences);
+  const EnginePreference& decider = obstacle == nullptr ? first : *obstacle;
+  if (const EnginePreference* other = obstacle_to(decider.engine, preferences)) {
     throw InputError(fmt::format(
         "no engine can run both {} ({}) and {} ({}); to mix engines, name one in each with engine "
         "= \"packet\" or \"flow\"",
         decider.owner, decider.reason, other->owner, other->reason));
   }
   if (!decider.is_auto) return {decider.engine, decider.owner + " asks for it"};
-  if (std::ranges::count(wishes, decider.reason, &EngineWish::reason) == std::ssize(wishes)) {
+  if (std::ranges::count(preferences, decider.reason, &EnginePreference::reason) ==
+      std::ssize(preferences)) {
     return {decider.engine, decider.reason};
   }
   return {decider.engine, fmt::format("for {}, {}", decider.owner, decider.reason)};

@@ -13,7 +13,7 @@
 namespace sennit::study {
 namespace {
 
-/// The shortest of a file's forms that tells all the files apart.
+/// Names the files by the shortest form of their paths that tells them all apart.
 std::vector<std::string> names_of_files(std::span<const std::string> files) {
   std::vector<std::string> names;
   names.reserve(files.size());
@@ -26,7 +26,7 @@ std::vector<std::string> names_of_files(std::span<const std::string> files) {
   return names;
 }
 
-/// A bare number says too little in a sentence, so `with_keys` gives it the end of its key.
+/// A bare number is unclear in a sentence, so `with_keys` puts the last part of its key before it.
 std::string values_at(const Grid& grid, std::int64_t point, bool with_keys) {
   std::vector<std::string> values;
   values.reserve(grid.axes().size());
@@ -39,10 +39,10 @@ std::string values_at(const Grid& grid, std::int64_t point, bool with_keys) {
   return fmt::format("{}", fmt::join(values, "/"));
 }
 
-/// All in one form: the fullest that is short and tells them apart.
+/// Names all designs in the same style: the most detailed one that is short and tells them apart.
 std::vector<std::string> names_of_points(const Grid& grid) {
-  constexpr std::size_t kLongestName = 24;
-  const auto is_short = [](const std::string& name) { return name.size() <= kLongestName; };
+  constexpr std::size_t kMaxNameLength = 24;
+  const auto is_short = [](const std::string& name) { return name.size() <= kMaxNameLength; };
   std::vector<std::string> names(grid.size());
   for (const bool with_keys : {true, false}) {
     for (std::int64_t point = 0; point < grid.size(); ++point) {
@@ -95,7 +95,7 @@ std::vector<Difference> differences_of(std::span<const Design> designs,
                      row_of.at(row.key));
   });
   for (Difference& row : rows) {
-    // The number of tiers is seldom stated, and says much.
+    // Few scenarios state the number of tiers, but a difference in it matters.
     row.is_implied = !stated.contains(row.key) && row.key != "fabric.tiers";
   }
   return rows;
@@ -121,7 +121,7 @@ Comparison prepare_comparison(std::span<const std::string> files, const Grid& gr
 
   Comparison comparison;
   std::vector<scenario::Document> documents;
-  std::vector<EngineWish> wishes;
+  std::vector<EnginePreference> preferences;
   const std::vector<std::string> names = names_of_files(files);
   const std::vector<std::string> point_names = names_of_points(grid);
   for (std::int64_t index = 0; index < count; ++index) {
@@ -137,13 +137,13 @@ Comparison prepare_comparison(std::span<const std::string> files, const Grid& gr
     } catch (const InputError& error) {
       throw InputError(fmt::format("{} (in {})", grid.reword(error.what()), design.name));
     }
-    wishes.push_back(wish_of(design.scenario, design.name));
+    preferences.push_back(preference_of(design.scenario, design.name));
   }
 
-  comparison.engine = choose_engine(wishes);
+  comparison.engine = choose_engine(preferences);
   for (std::int64_t index = 0; index < count; ++index) {
     Design& design = comparison.designs[index];
-    if (wishes[index].is_auto) {
+    if (preferences[index].is_auto) {
       design.scenario = read_priced(documents[index], comparison.engine.name);
       design.scenario.simulation.engine_reason = comparison.engine.reason;
     }

@@ -25,13 +25,14 @@ struct Design {
 struct Difference {
   std::string key;
   std::vector<std::optional<std::string>> values;  // By design. Absent where it does not apply.
-  /// No design states it, so it follows from another, as a transport's defaults do.
+  /// Set if no design states the key, so that the difference follows from another key, as a
+  /// transport's defaults do.
   bool is_implied = false;
 };
 
 /// Which design does the same work for the least money, GPUs and electricity included.
 struct Verdict {
-  /// A price that, changed alone and for every design, would let `rival` draw level.
+  /// A change of one price, for all designs, that would make `rival` cost the same as the cheapest.
   struct Reversal {
     std::string key;
     double factor = 1;

@@ -7,12 +7,13 @@
 namespace sennit::study {
 namespace {
 
-/// At least 1. A quotient that is whole but for rounding stays so.
+/// Rounds up, to at least 1. A quotient that is whole but for a rounding error is not rounded up.
 std::int64_t whole_needed(double quotient) {
   return std::max<std::int64_t>(std::llround(std::ceil(quotient * (1 - 1e-12))), 1);
 }
 
-/// One of the port's own rate, or else the nearest; then the fewest regenerators and watts.
+/// Prefers an optic of the port's own rate, or else the nearest rate. Ties go to the fewest
+/// regenerators, and then to the lowest power.
 const scenario::Optic& choose_optic(const std::vector<scenario::Optic>& modules,
                                     const DciLinks& links) {
   return *std::ranges::min_element(modules, {}, [&](const scenario::Optic& optic) {
@@ -46,7 +47,7 @@ DciPlan plan_dci(const DciDemand& demand, const DciLinks& links, const scenario:
     plan.amplifier_sites = whole_needed(metres / assumed.amplifier_span_metres) - 1;
   }
   plan.regenerator_sites = whole_needed(metres / optic.reach_metres) - 1;
-  // Each wave ends at one module there, and starts again from another.
+  // A regenerator has two modules for each wavelength: one receives it and one sends it on.
   plan.regenerator_watts =
       2 * static_cast<double>(waves) * static_cast<double>(plan.regenerator_sites) * optic.watts;
 

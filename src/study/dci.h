@@ -5,16 +5,16 @@
 #include "fabric/fibre.h"
 #include "scenario/optics.h"
 
-// What a data centre interconnect is made of, by arithmetic.
+// Sizes a data centre interconnect (DCI) by arithmetic, with no simulation.
 namespace sennit::study {
 
 /// What one site could send.
 struct DciDemand {
   std::int64_t gpus = 0;
-  std::optional<double> megawatts;  // If the GPUs follow from them.
+  std::optional<double> megawatts;  // Set if the GPU count came from a power budget.
   Bandwidth nic_rate;
 
-  /// The fewest that carry its rate divided by `oversubscription`.
+  /// The number of ports that carries the site's rate divided by `oversubscription`.
   [[nodiscard]] std::int64_t ports(Bandwidth port_rate, double oversubscription) const;
 };
 

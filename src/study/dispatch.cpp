@@ -15,7 +15,7 @@
 namespace sennit::study {
 namespace {
 
-/// MPI cannot be waited for together with pipes, so it is looked at this often.
+/// poll() cannot wait for MPI together with the pipes, so MPI is polled at this interval.
 constexpr std::chrono::milliseconds kRankPatience{2};
 constexpr std::chrono::milliseconds kLonePatience{250};
 
@@ -77,7 +77,7 @@ std::int64_t lead_sweep(SweepPlan& plan, Sweep& sweep, const SweepFolder& folder
   const std::int64_t total = std::ssize(due);
   const std::vector<int> cores = gather_cores(ranks, options.threads);
   std::vector<int> idle = cores;
-  // With fewer points than cores, each point gets several.
+  // With fewer points than cores, each point gets several threads.
   const auto threads = static_cast<int>(std::accumulate(cores.begin(), cores.end(), 0) /
                                         std::max<std::int64_t>(total, 1));
   const auto cores_taken = [&](std::size_t rank) { return std::clamp(threads, 1, cores[rank]); };

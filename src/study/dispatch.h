@@ -22,7 +22,7 @@ struct Shard {
 std::int64_t lead_sweep(SweepPlan& plan, Sweep& sweep, const SweepFolder& folder, Shard shard,
                         Ranks* ranks, const BatchOptions& options);
 
-/// What every rank but the first does.
+/// Runs the points that the leader sends, until there are no more. Every rank but 0 calls it.
 void serve_sweep(SweepPlan& plan, Ranks& ranks, int cores);
 
 }  // namespace sennit::study

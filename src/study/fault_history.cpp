@@ -17,7 +17,7 @@ class PeriodWalk {
 
   void strike(double now, int hazard, double repair_s, const Effect& effect) {
     run_until(now);
-    ++history_->tolls[hazard].faults;
+    ++history_->costs[hazard].faults;
     if (effect.slowdown > 0) slowed_until_[{effect.slowdown, hazard}] = now + repair_s;
     if (effect.crashes) {
       crash(now, hazard, repair_s, effect.lost_gpus);
@@ -33,7 +33,7 @@ class PeriodWalk {
   }
 
  private:
-  /// A step waits for its slowest part, so of the faults in force the worst sets the pace.
+  /// A step waits for its slowest part, so the worst active fault sets the slowdown.
   void run_until(double now) {
     if (const double end = std::min(now, paused_until_); end > counted_to_) {
       lose(paused_by_, end - counted_to_);
@@ -54,7 +54,7 @@ class PeriodWalk {
   }
 
   void lose(int hazard, double seconds) {
-    history_->tolls[hazard].slowdown_s += seconds;
+    history_->costs[hazard].slowdown_s += seconds;
     lost_in_stretch_ += seconds;
   }
 
@@ -65,10 +65,10 @@ class PeriodWalk {
     paused_by_ = hazard;
   }
 
-  /// A crash during a restart begins it again.
+  /// A crash during a restart makes the restart begin again.
   void crash(double now, int hazard, double repair_s, std::int64_t lost_gpus) {
-    Toll& toll = history_->tolls[hazard];
-    if (now >= up_at_) ++toll.crashes;
+    HazardCost& cost = history_->costs[hazard];
+    if (now >= up_at_) ++cost.crashes;
     end_stretch(now, hazard);
 
     repairs_.emplace(now + repair_s, lost_gpus);
@@ -85,8 +85,8 @@ class PeriodWalk {
     const double was_up_at = std::max(up_at_, now);
     up_at_ = within_period(std::max(was_up_at, whole_at + terms_->restart_s));
     const double restarting = std::max(0.0, std::min(up_at_, now + terms_->restart_s) - was_up_at);
-    toll.restart_s += restarting;
-    toll.waiting_s += up_at_ - was_up_at - restarting;
+    cost.restart_s += restarting;
+    cost.waiting_s += up_at_ - was_up_at - restarting;
     counted_to_ = up_at_;
     paused_until_ = 0;
   }
@@ -113,7 +113,7 @@ class PeriodWalk {
   std::int64_t missing_gpus_ = 0;
 };
 
-/// Each hazard has a stream of its own, so that two designs meet the same GPU faults.
+/// Each hazard has its own random stream, so that two designs meet the same GPU faults.
 std::vector<Stretch> sample_period(std::span<const Hazard> hazards, const LongRunTerms& terms,
                                    int period, FaultHistory& history) {
   std::vector<Random> streams;
@@ -142,7 +142,7 @@ std::vector<Stretch> sample_period(std::span<const Hazard> hazards, const LongRu
 
 FaultHistory sample_history(std::span<const Hazard> hazards, const LongRunTerms& terms,
                             int periods) {
-  FaultHistory history{.tolls = std::vector<Toll>(hazards.size())};
+  FaultHistory history{.costs = std::vector<HazardCost>(hazards.size())};
   for (int period = 0; period < periods; ++period) {
     history.periods.push_back(sample_period(hazards, terms, period, history));
   }

@@ -8,12 +8,13 @@
 
 namespace sennit::study {
 
-/// When a job ran, and how fast, over some periods of random faults. Checkpoints change none of
-/// that, so one history serves every interval.
+/// When a job ran, and how fast, over several periods of random faults. The checkpoint interval
+/// does not change this, so one history serves every interval.
 struct FaultHistory {
   std::vector<std::vector<Stretch>> periods;
-  /// By hazard, summed over the periods. No rollbacks yet, and the slowdowns of all running time.
-  std::vector<Toll> tolls;
+  /// By hazard, summed over the periods. Rollbacks are not yet counted, and slowdowns cover all
+  /// running time, including work that is later lost.
+  std::vector<HazardCost> costs;
   std::map<double, double> steps_by_slowdown;
 };
 

@@ -15,12 +15,14 @@ namespace {
 using scenario::Failures;
 
 /// A job that a fault makes this many times slower, or slower than a restart, would be restarted.
-constexpr int kWorstSlowdown = 10;
+constexpr int kMaxSlowdown = 10;
 
-/// The longest job that simulated time can hold at its slowest, and as slow a rehearsal before it.
-constexpr Duration kLongestSlowed = sim::kEndOfTime.time_since_epoch() / (2 * kWorstSlowdown + 1);
+/// The longest job that fits in simulated time at the worst slowdown, after an equally slow
+/// warm-up.
+constexpr Duration kMaxSlowedTime = sim::kEndOfTime.time_since_epoch() / (2 * kMaxSlowdown + 1);
 
-/// A list for each fault. A circuit schedule cannot go round one link, so it gives up the switch.
+/// The links that a part's failure takes down, as one list for each fault. A circuit schedule
+/// cannot route around one link, so an optical fabric loses the whole switch.
 std::vector<std::vector<fabric::PortId>> links_lost_with(const Part& part,
                                                          const sim::Simulation& simulation) {
   if (!simulation.circuits) return {part.ports};
@@ -78,9 +80,9 @@ struct Trial {
   std::size_t hazard = 0;
   Duration repair{};
   Instant moment{};
-  std::size_t struck = 0;            // Down from `moment` on.
-  std::size_t settled = 0;           // Down since long before the job.
-  std::optional<std::size_t> brief;  // Repaired in time, perhaps, for a job that cannot do without.
+  std::size_t struck = 0;            // The run with the part down from `moment` on.
+  std::size_t settled = 0;           // The run with it down since long before the job.
+  std::optional<std::size_t> brief;  // The run with a repair, if the job needs the part to finish.
 };
 
 void delay_jobs(sim::Simulation& simulation, Duration delay) {
@@ -88,14 +90,14 @@ void delay_jobs(sim::Simulation& simulation, Duration delay) {
   if (simulation.time_limit) *simulation.time_limit += delay;
 }
 
-/// Connections learn their dead paths and their windows once, and not in every step. So a copy of
-/// the job goes first, with room to be slow. In a job of days, that learning does not show.
-void add_rehearsal(sim::Simulation& simulation, int job, Duration usual_time) {
-  if (simulation.jobs.size() == sim::kMaxJobs || usual_time > kLongestSlowed) return;
-  sim::Job rehearsal = simulation.jobs[job];
-  rehearsal.name += " (rehearsal)";
-  delay_jobs(simulation, rehearsal.start + usual_time * kWorstSlowdown);
-  simulation.jobs.push_back(std::move(rehearsal));
+/// Runs a copy of the job first, with time to be slow. Connections learn their dead paths and their
+/// cwnd only once, so in a job of days that cost is negligible and must not be measured.
+void add_warm_up(sim::Simulation& simulation, int job, Duration usual_time) {
+  if (simulation.jobs.size() == sim::kMaxJobs || usual_time > kMaxSlowedTime) return;
+  sim::Job warm_up = simulation.jobs[job];
+  warm_up.name += " (warm-up)";
+  delay_jobs(simulation, warm_up.start + usual_time * kMaxSlowdown);
+  simulation.jobs.push_back(std::move(warm_up));
 }
 
 std::int64_t gpus_cut_off(const sim::Simulation& simulation, const Part& part, int job) {
@@ -119,7 +121,7 @@ Effect effect_of(const Trial& trial, const Outages& outages, Duration healthy,
   effect.crashes = !struck || (!settled && !trial.brief);
   if (!effect.crashes) {
     effect.pause_s = to_seconds(std::max<Duration>(*struck - slowed, 0s));
-    // An outage that ends before routing has gone round it costs no more than its own length.
+    // An outage that ends before routing reconverges costs at most its own length.
     if (!trial.brief) effect.pause_s = std::min(effect.pause_s, to_seconds(trial.repair));
   } else if (!settled) {
     effect.lost_gpus = cut_off;
@@ -158,11 +160,11 @@ std::vector<Trial> plan_trials(std::span<const PartGroup> groups, const Failures
 FaultTrials try_faults(sim::Simulation simulation, int job, const Failures& failures,
                        const BatchOptions& options) {
   const auto run_healthy = [&] { return std::move(run_all({&simulation, 1}, options).front()); };
-  // Every run starts late, so that routing can have settled round a fault before the job begins.
+  // Every job starts late, so that routing can reconverge around a fault before the job begins.
   delay_jobs(simulation, simulation.routing.reconvergence.value_or(0s) + 1ms);
   FaultTrials found{.healthy = run_healthy()};
   if (found.healthy.jobs[job].time && simulation.engine == sim::Engine::kPacket) {
-    add_rehearsal(simulation, job, *found.healthy.jobs[job].time);
+    add_warm_up(simulation, job, *found.healthy.jobs[job].time);
     found.healthy = run_healthy();
   }
   const std::optional<Duration> healthy = found.healthy.jobs[job].time;
@@ -177,7 +179,7 @@ FaultTrials try_faults(sim::Simulation simulation, int job, const Failures& fail
   std::vector<Trial> trials =
       plan_trials(groups, failures, Instant(priced.start), *healthy, found.hazards);
 
-  const Duration slowest = std::min(*healthy, 2 * kLongestSlowed) * kWorstSlowdown;
+  const Duration slowest = std::min(*healthy, 2 * kMaxSlowedTime) * kMaxSlowdown;
   simulation.time_limit = priced.start + std::max(*healthy + failures.restart_time, slowest);
   Outages outages(simulation, job);
   for (Trial& trial : trials) {

@@ -33,7 +33,7 @@ int find_job(const scenario::Scenario& scenario, const std::optional<std::string
       fmt::format("--job {}: there is no such job; {}", *wanted, suggest(*wanted, names)));
 }
 
-/// A fault that is there for good is part of the fabric. One with a time would strike every step.
+/// A permanent fault is part of the fabric. A timed fault would recur in every step.
 void drop_timed_faults(scenario::Scenario& scenario) {
   std::erase_if(scenario.simulation.faults, [&](const fabric::Fault& fault) {
     if (fault.at == Instant{} && fault.until == kNever) return false;

@@ -23,7 +23,7 @@ std::vector<std::string_view> split_outer(std::string_view text) {
       if (letter == '\\' && quote == '"') ++at;
       if (letter == quote) quote = 0;
     } else if (letter == '"' || letter == '\'') {
-      // Inside a bare word it is an apostrophe.
+      // A quote inside a bare word is an apostrophe.
       if (depth > 0 || trim(text.substr(start, at - start)).empty()) quote = letter;
     } else if (letter == '[' || letter == '{') {
       ++depth;
@@ -46,7 +46,7 @@ std::vector<std::string_view> listed_in(std::string_view text) {
   return pieces;
 }
 
-/// "3..5" as 3, 4 and 5, and anything else as itself.
+/// Expands "3..5" to 3, 4 and 5. Any other text is one value.
 std::vector<std::string> spelt_out(std::string_view piece, const Location& where) {
   const std::size_t dots = piece.find("..");
   const auto first = to_integer(piece.substr(0, dots));

@@ -9,12 +9,12 @@ namespace sennit::study {
 
 /// What one fault does to a job.
 struct Effect {
-  /// More than there are spares, for a fault that cuts the job apart and not some GPUs off.
+  /// A value of `lost_gpus` that no spares can cover, for a fault that partitions the job.
   static constexpr std::int64_t kIrreplaceable = std::numeric_limits<std::int32_t>::max();
 
   std::string target;  // Where it was simulated.
   bool crashes = false;
-  double pause_s = 0;          // Once, while the transport finds its way round.
+  double pause_s = 0;          // Paid once, while the transport reroutes.
   double slowdown = 0;         // Of each step until the repair: 0.1 is a tenth longer.
   std::int64_t lost_gpus = 0;  // Until the repair.
 };

@@ -11,10 +11,10 @@
 namespace sennit::study {
 namespace {
 
-// Enough periods are sampled to hold this many crashes, if that takes no more than so many faults.
+// Periods are sampled until they hold kCrashesWanted crashes or kFaultsAllowed faults.
 constexpr double kCrashesWanted = 50'000;
 constexpr double kFaultsAllowed = 5e6;
-constexpr double kFewestPeriods = 20;
+constexpr double kMinPeriods = 20;
 constexpr double kMaxPeriods = 10'000;
 
 constexpr double kIntervalRatio = 1.05;  // Between the intervals that are tried.
@@ -26,7 +26,8 @@ struct Division {
   double rollback_s = 0;
 };
 
-/// A checkpoint that a crash interrupts is lost. Work that is unsaved when the period ends is not.
+/// A crash loses the checkpoint that it interrupts. Work that is unsaved at the end of the period
+/// still counts as progress.
 Division divide(const Stretch& stretch, double interval_s, double checkpoint_s) {
   const double cycles = std::floor(stretch.length_s / (interval_s + checkpoint_s));
   const double rest = stretch.length_s - cycles * (interval_s + checkpoint_s);
@@ -45,7 +46,7 @@ double goodput_of(std::span<const Stretch> period, double interval_s, const Long
   return progress / terms.period_s;
 }
 
-/// A checkpoint falls between two steps.
+/// Rounds an interval to whole steps, since a checkpoint is taken between two steps.
 double in_whole_steps(double interval_s, const LongRunTerms& terms) {
   return std::max(1.0, std::round(interval_s / terms.step_s)) * terms.step_s;
 }
@@ -64,8 +65,9 @@ std::vector<LongRun::CurvePoint> goodput_curve(const FaultHistory& history,
   return curve;
 }
 
-/// The top of the curve is so flat that chance would pick its highest point. But the loss rises
-/// alike at twice and at half the best interval, so this takes the middle of the near-best ones.
+/// The curve's peak is so flat that sampling noise would decide its highest point. The loss is the
+/// same at twice and at half the best interval, so this takes the geometric mean of the first and
+/// last intervals that are near the best.
 double best_interval(std::span<const LongRun::CurvePoint> curve, const LongRunTerms& terms) {
   const auto top = std::ranges::max_element(curve, {}, &LongRun::CurvePoint::goodput);
   const double margin =
@@ -91,7 +93,7 @@ double slowdown_at(double share, const std::map<double, double>& steps_by_slowdo
 
 /// Fills in the means for `run.interval_s`.
 void account(const FaultHistory& history, const LongRunTerms& terms, LongRun& run) {
-  run.tolls = history.tolls;
+  run.costs = history.costs;
   double slowed_running = 0;
   double slowed_kept = 0;
   std::vector<double> goodputs;
@@ -100,21 +102,21 @@ void account(const FaultHistory& history, const LongRunTerms& terms, LongRun& ru
     for (const Stretch& stretch : period) {
       const Division division = divide(stretch, run.interval_s, terms.checkpoint_s);
       run.checkpoints_s += division.checkpoints_s / run.periods;
-      if (stretch.ended_by >= 0) run.tolls[stretch.ended_by].rollback_s += division.rollback_s;
+      if (stretch.ended_by >= 0) run.costs[stretch.ended_by].rollback_s += division.rollback_s;
       slowed_running += stretch.length_s * (1 - stretch.speed);
       slowed_kept += division.kept_s * (1 - stretch.speed);
     }
   }
-  for (Toll& toll : run.tolls) {
-    // Time that a checkpoint or a rollback took is not lost again for being slow.
-    toll.slowdown_s *= slowed_running > 0 ? slowed_kept / slowed_running : 0;
-    for (double* sum : {&toll.faults, &toll.crashes, &toll.slowdown_s, &toll.rollback_s,
-                        &toll.restart_s, &toll.waiting_s}) {
+  for (HazardCost& cost : run.costs) {
+    // Time lost to a checkpoint or a rollback must not be counted again as slowdown.
+    cost.slowdown_s *= slowed_running > 0 ? slowed_kept / slowed_running : 0;
+    for (double* sum : {&cost.faults, &cost.crashes, &cost.slowdown_s, &cost.rollback_s,
+                        &cost.restart_s, &cost.waiting_s}) {
       *sum /= run.periods;
     }
   }
   std::ranges::sort(goodputs);
-  run.unlucky_goodput = goodputs[goodputs.size() / 20];
+  run.p5_goodput = goodputs[goodputs.size() / 20];
 }
 
 }  // namespace
@@ -136,7 +138,7 @@ LongRun sample_long_run(std::span<const Hazard> hazards, const LongRunTerms& ter
                     faults));
   }
   const double wanted =
-      std::clamp(kCrashesWanted / std::max(crashes, 1.0), kFewestPeriods, kMaxPeriods);
+      std::clamp(kCrashesWanted / std::max(crashes, 1.0), kMinPeriods, kMaxPeriods);
   LongRun run{.periods =
                   static_cast<int>(std::min(wanted, kFaultsAllowed / std::max(faults, 1.0)))};
   const FaultHistory history = sample_history(hazards, terms, run.periods);

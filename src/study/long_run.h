@@ -7,22 +7,22 @@
 
 #include "study/hazard.h"
 
-// Weeks of a job under random faults, sampled many times over. Times are in seconds, since a year
-// outgrows a Duration.
+// A Monte Carlo model of a job that runs for weeks under random faults. Times are in seconds, since
+// a Duration cannot hold a year.
 namespace sennit::study {
 
 struct LongRunTerms {
   double period_s = 0;
   double step_s = 0;
   double checkpoint_s = 0;
-  std::optional<double> interval_s;  // Of running between checkpoints. Absent: the best.
+  std::optional<double> interval_s;  // Between checkpoints. If absent, the best is used.
   double restart_s = 0;
   std::int64_t spare_gpus = 0;
   std::uint64_t seed = 0;
 };
 
-/// What one hazard does in the mean period.
-struct Toll {
+/// What one hazard costs in the mean period.
+struct HazardCost {
   double faults = 0;
   double crashes = 0;
   double slowdown_s = 0;
@@ -47,15 +47,15 @@ struct LongRun {
     double goodput = 0;
   };
 
-  int periods = 0;     // That were sampled.
-  double goodput = 0;  // The mean share of the period that gave healthy progress which was kept.
-  double unlucky_goodput = 0;  // One period in twenty is worse.
-  double interval_s = 0;       // That the figures are for.
+  int periods = 0;        // That were sampled.
+  double goodput = 0;     // The mean progress kept, as a share of a fault-free period's.
+  double p5_goodput = 0;  // The 5th percentile over the periods.
+  double interval_s = 0;  // That the figures are for.
   double best_interval_s = 0;
   std::optional<double> young_daly_interval_s;  // Absent if nothing crashes.
   double checkpoints_s = 0;
-  std::vector<Toll> tolls;     // By hazard. With the checkpoints, they are all that goodput lacks.
-  double median_slowdown = 0;  // Over the steps.
+  std::vector<HazardCost> costs;  // By hazard. With the checkpoints, they add up to all lost time.
+  double median_slowdown = 0;     // Over the steps.
   double p99_slowdown = 0;
   std::vector<CurvePoint> curve;
   std::vector<Stretch> first_period;

@@ -16,7 +16,7 @@ using fabric::NodeId;
 using fabric::PortId;
 using scenario::Failures;
 
-/// By node: whether a way leads up to it from one of the job's GPUs.
+/// For each node, whether it can be reached by going only up from one of the job's GPUs.
 std::vector<bool> nodes_above(const fabric::Topology& topology, const sim::Placement& job) {
   std::vector<bool> is_above(topology.node_count());
   std::vector<int> height(topology.node_count(), -1);
@@ -38,10 +38,10 @@ std::vector<bool> nodes_above(const fabric::Topology& topology, const sim::Place
   return is_above;
 }
 
-/// Counts parts by group, and keeps those of each with the lowest hashes.
-class Census {
+/// Counts the parts of each group, and samples a few by keeping those with the lowest hashes.
+class PartSampler {
  public:
-  Census(const fabric::Topology& topology, int samples, std::uint64_t seed)
+  PartSampler(const fabric::Topology& topology, int samples, std::uint64_t seed)
       : topology_(&topology), samples_(samples), seed_(seed) {
     for (int node = 0; node < topology.node_count(); ++node) {
       std::string role = topology.node_name(node);  // "plane0/leaf3" is a leaf.
@@ -53,33 +53,35 @@ class Census {
     }
   }
 
-  /// `ports` are wired, and of one node.
+  /// `ports` must be connected, and belong to one node.
   void add(Failures::Kind kind, std::span<const PortId> ports) {
     const PortId far = topology_->link(ports.front())->far;
     const int far_role = kind == Failures::kSwitch ? -1 : roles_[far.node];
-    Tally& tally = tallies_[{kind, roles_[ports.front().node], far_role}];
-    ++tally.count;
-    // By link, so that an optic with one link is tried at the same place as the links are.
+    Reservoir& reservoir = reservoirs_[{kind, roles_[ports.front().node], far_role}];
+    ++reservoir.count;
+    // Hash the link, so that an optic with one link is sampled at the same place as that link.
     const PortId end = std::min(ports.front(), far);
     const std::uint64_t hash = hash_of(seed_, end.node, end.port);
-    if (std::ssize(tally.kept) == samples_ && hash > tally.kept.rbegin()->first) return;
-    tally.kept[hash].assign(ports.begin(), ports.end());
-    if (std::ssize(tally.kept) > samples_) tally.kept.erase(std::prev(tally.kept.end()));
+    if (std::ssize(reservoir.kept) == samples_ && hash > reservoir.kept.rbegin()->first) return;
+    reservoir.kept[hash].assign(ports.begin(), ports.end());
+    if (std::ssize(reservoir.kept) > samples_)
+      reservoir.kept.erase(std::prev(reservoir.kept.end()));
   }
 
   [[nodiscard]] std::vector<PartGroup> groups() const {
     std::vector<PartGroup> groups;
-    for (const auto& [key, tally] : tallies_) {
+    for (const auto& [key, reservoir] : reservoirs_) {
       const auto [kind, role, far_role] = key;
-      PartGroup& group = groups.emplace_back(PartGroup{kind, role_names_[role], tally.count});
+      PartGroup& group = groups.emplace_back(PartGroup{kind, role_names_[role], reservoir.count});
       if (far_role >= 0) group.place += '-' + role_names_[far_role];
-      for (const auto& [hash, ports] : tally.kept) group.samples.push_back(part_of(kind, ports));
+      for (const auto& [hash, ports] : reservoir.kept)
+        group.samples.push_back(part_of(kind, ports));
     }
     return groups;
   }
 
  private:
-  struct Tally {
+  struct Reservoir {
     std::int64_t count = 0;
     std::map<std::uint64_t, std::vector<PortId>> kept;
   };
@@ -98,11 +100,11 @@ class Census {
   std::uint64_t seed_;
   std::vector<std::string> role_names_;
   std::vector<int> roles_;  // By node.
-  std::map<std::tuple<Failures::Kind, int, int>, Tally> tallies_;
+  std::map<std::tuple<Failures::Kind, int, int>, Reservoir> reservoirs_;
 };
 
 void count_parts_of(NodeId node, const sim::Simulation& simulation,
-                    const std::vector<bool>& is_above, Census& census) {
+                    const std::vector<bool>& is_above, PartSampler& sampler) {
   const fabric::Topology& topology = *simulation.topology;
   const bool has_optics = topology.is_gpu(node) || !simulation.circuits;
   std::vector<PortId> wired;
@@ -110,7 +112,7 @@ void count_parts_of(NodeId node, const sim::Simulation& simulation,
   Bandwidth optic_rate;
   bool optic_is_used = false;
   const auto close_optic = [&] {
-    if (optic_is_used) census.add(Failures::kOptic, std::span(wired).subspan(optic_start));
+    if (optic_is_used) sampler.add(Failures::kOptic, std::span(wired).subspan(optic_start));
     optic_start = wired.size();
     optic_rate = {};
     optic_is_used = false;
@@ -125,10 +127,10 @@ void count_parts_of(NodeId node, const sim::Simulation& simulation,
     optic_rate = optic_rate + rate;
     if (!is_above[link->far.node]) continue;
     optic_is_used = has_optics;
-    if (near < link->far) census.add(Failures::kLink, {&near, 1});
+    if (near < link->far) sampler.add(Failures::kLink, {&near, 1});
   }
   close_optic();
-  if (!topology.is_gpu(node)) census.add(Failures::kSwitch, wired);
+  if (!topology.is_gpu(node)) sampler.add(Failures::kSwitch, wired);
 }
 
 }  // namespace
@@ -136,11 +138,11 @@ void count_parts_of(NodeId node, const sim::Simulation& simulation,
 std::vector<PartGroup> parts_above(const sim::Simulation& simulation, int job, int samples) {
   const fabric::Topology& topology = *simulation.topology;
   const std::vector<bool> is_above = nodes_above(topology, simulation.jobs[job].placement);
-  Census census(topology, samples, simulation.seed);
+  PartSampler sampler(topology, samples, simulation.seed);
   for (int node = 0; node < topology.node_count(); ++node) {
-    if (is_above[node]) count_parts_of(node, simulation, is_above, census);
+    if (is_above[node]) count_parts_of(node, simulation, is_above, sampler);
   }
-  return census.groups();
+  return sampler.groups();
 }
 
 }  // namespace sennit::study

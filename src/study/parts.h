@@ -15,7 +15,7 @@ struct Part {
   std::vector<fabric::PortId> ports;  // Of each link, the end with the lower number.
 };
 
-/// Parts that stand alike in the fabric, such as every link from a leaf to a spine.
+/// Parts that have the same role in the fabric, such as all links from a leaf to a spine.
 struct PartGroup {
   scenario::Failures::Kind kind = scenario::Failures::kLink;  // Or an optic, or a switch.
   std::string place;                                          // "leaf-spine", or "spine".
@@ -23,7 +23,7 @@ struct PartGroup {
   std::vector<Part> samples;  // Picked by the seed.
 };
 
-/// The links, optics and switches above a job's GPUs.
+/// The links, optics and switches that can be reached by going up from a job's GPUs.
 std::vector<PartGroup> parts_above(const sim::Simulation& simulation, int job, int samples);
 
 }  // namespace sennit::study

@@ -14,9 +14,9 @@ inline constexpr std::int64_t kSweepFormat = 1;
 
 /// What came of one point of a sweep.
 struct Point {
-  // Beside a run's own statuses.
+  // The statuses that a point can have in addition to a run's.
   static constexpr std::string_view kBadInput = "bad-input";
-  static constexpr std::string_view kFailed = "failed";  // The machine's fault, so worth a retry.
+  static constexpr std::string_view kFailed = "failed";  // Not the input's fault, so it is retried.
 
   std::string status;
   std::string message;  // Why it is not complete.
@@ -31,7 +31,7 @@ struct Point {
   bool operator==(const Point&) const = default;
 };
 
-/// As JSON, which is how a point is stored and how it travels.
+/// Points are stored, and sent between processes, as this JSON.
 std::string encode(const Point& point);
 
 /// Nothing if `text` is not a whole point of this format.

@@ -27,23 +27,24 @@ bool fixes_routers(const PortSearch& search) {
   return search.scenario.resolved.find("sites")->find("routers")->as<std::int64_t>() != nullptr;
 }
 
-/// The routers that the scenario insists on need a port each.
-int least_ports(const PortSearch& search) {
+/// If the scenario fixes the number of routers, each needs a port.
+int min_ports(const PortSearch& search) {
   return fixes_routers(search) ? sites_of(search.scenario).routers() : 1;
 }
 
-/// Enough for every NIC of a site at once, if the routers can take so many.
-int most_ports(const PortSearch& search) {
+/// Enough ports to carry every NIC of a site at full rate, up to what the routers can hold.
+int max_ports(const PortSearch& search) {
   const fabric::Sites& sites = sites_of(search.scenario);
   const std::int64_t routers =
       fixes_routers(search) ? sites.routers() : sites.max_default_routers();
   const std::int64_t room =
       std::min<std::int64_t>(routers * sites.max_links_per_router(), fabric::kMaxLongHaulPorts);
   return static_cast<int>(std::clamp<std::int64_t>(demand_of(sites).ports(sites.port_rate(), 1),
-                                                   least_ports(search), room));
+                                                   min_ports(search), room));
 }
 
-/// One site's fabric may not hold all the GPUs, so this takes the nearest design that does.
+/// Reads the single-site baseline. One site's fabric may be too small for all the GPUs, so this
+/// falls back to more tiers, and then to sites at zero distance.
 void read_single_site(PortSearch& search) {
   const auto is_readable = [&](const scenario::Document& document) {
     try {
@@ -66,7 +67,7 @@ void read_single_site(PortSearch& search) {
   document = search.document;
   erase_key(document.root["sites"], "pair");
   document.root["sites"]["distance"].data = "0km";
-  document.root["sites"]["ports"].data = std::int64_t{most_ports(search)};
+  document.root["sites"]["ports"].data = std::int64_t{max_ports(search)};
   search.single_site = scenario::read_scenario(document);
   search.baseline = "the sites side by side and fully joined, since no one such fabric holds them";
 }
@@ -76,16 +77,16 @@ class Searcher {
   Searcher(PortSearch& search, const BatchOptions& options)
       : search_(search),
         options_(options),
-        most_runs_(2 + static_cast<int>(std::log2(2.0 * most_ports(search)))) {}
+        max_runs_(2 + static_cast<int>(std::log2(2.0 * max_ports(search)))) {}
 
   void run() && {
     search_.single_site_result = simulate(search_.single_site.simulation);
     if (search_.single_site_result.status != sim::Status::kComplete) return;
-    int too_few = least_ports(search_) - 1;
-    int enough = most_ports(search_);
+    int too_few = min_ports(search_) - 1;
+    int enough = max_ports(search_);
     if (!is_enough(enough)) return;
     while (enough - too_few > 1) {
-      // Halving the ratio, since the answer may lie anywhere in four orders of magnitude.
+      // Bisects at the geometric mean, since the answer may span four orders of magnitude.
       const auto middle = static_cast<int>(std::sqrt((too_few + 1.0) * enough));
       const int ports = std::clamp(middle, too_few + 1, enough - 1);
       (is_enough(ports) ? enough : too_few) = ports;
@@ -102,9 +103,9 @@ class Searcher {
 
  private:
   sim::Result simulate(const sim::Simulation& simulation) {
-    most_runs_ = std::max(most_runs_, runs_ + 1);
+    max_runs_ = std::max(max_runs_, runs_ + 1);
     const auto tell = [&](const sim::Progress& progress) {
-      if (options_.on_progress) options_.on_progress(runs_ + progress.fraction, most_runs_);
+      if (options_.on_progress) options_.on_progress(runs_ + progress.fraction, max_runs_);
     };
     sim::Result result = sim::run(simulation, {.threads = options_.threads, .on_progress = tell});
     ++runs_;
@@ -141,7 +142,7 @@ class Searcher {
 
   PortSearch& search_;
   const BatchOptions& options_;
-  int most_runs_;
+  int max_runs_;
   int runs_ = 0;
 };
 
@@ -165,7 +166,7 @@ PortSearch prepare_port_search(scenario::Document document, double efficiency,
   search.has_fixed_trunks =
       *search.scenario.resolved.find("sites")->find("trunk_rate")->as<std::string>() != "auto";
   erase_key(document.root, "fault");
-  // A difference between two engines would pass for the cost of distance.
+  // All runs use one engine, or the engines' difference would look like the cost of distance.
   document.root["engine"].data = simulation.engine == sim::Engine::kFlow ? "flow" : "packet";
   search.document = std::move(document);
   read_single_site(search);

@@ -16,7 +16,7 @@ struct PortSearch {
   struct Trial {
     int ports = 0;                 // Between each two sites.
     std::optional<Duration> time;  // Absent if the work did not finish.
-    double efficiency = 0;         // Of the job that loses most, among those that count.
+    double efficiency = 0;         // The lowest among the jobs that count.
   };
 
   scenario::Document document;  // With the engine that all runs use.
@@ -25,11 +25,11 @@ struct PortSearch {
   scenario::Scenario single_site;
   std::string baseline;  // What `single_site` is, in words.
   scenario::Optics assumed;
-  bool has_fixed_trunks = false;  // So they do not grow with the ports.
+  bool has_fixed_trunks = false;  // If set, the trunks do not grow with the ports.
 
   sim::Result single_site_result;
   std::vector<Trial> trials;  // By ports. None if even one site does not finish.
-  /// Absent if no number of ports is enough. One port fewer than it has was tried, and was not.
+  /// Absent if no number of ports is enough. Otherwise one port fewer was simulated and fell short.
   std::optional<DciPlan> plan;
 };
 
@@ -37,7 +37,7 @@ struct PortSearch {
 PortSearch prepare_port_search(scenario::Document document, double efficiency,
                                scenario::Optics assumed);
 
-/// Training jobs count if there are any, and otherwise all jobs do.
+/// Efficiency is measured on the training jobs, or on all jobs if none trains.
 void run_port_search(PortSearch& search, const BatchOptions& options);
 
 }  // namespace sennit::study

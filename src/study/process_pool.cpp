@@ -15,7 +15,7 @@
 namespace sennit::study {
 namespace {
 
-/// A child that ends so has written why in place of its output.
+/// A child that exits with this status has written an error message in place of its output.
 constexpr int kTaskThrew = 70;
 
 [[noreturn]] void be_child(pid_t parent, int pipe, const std::function<std::string()>& task) {
@@ -36,7 +36,7 @@ constexpr int kTaskThrew = 70;
     if (written < 0 && errno != EINTR) _exit(1);
     if (written > 0) left.remove_prefix(written);
   }
-  // Buffers and exit handlers are the parent's.
+  // The parent's buffers and exit handlers must not run twice.
   _exit(status);
 }
 
@@ -66,11 +66,11 @@ void ProcessPool::start(std::int64_t id, const std::function<std::string()>& tas
   children_.push_back({id, process, ends[0]});
 }
 
-std::vector<ProcessPool::Finished> ProcessPool::collect(std::chrono::milliseconds patience) {
+std::vector<ProcessPool::Finished> ProcessPool::collect(std::chrono::milliseconds timeout) {
   std::vector<pollfd> watched;
   watched.reserve(children_.size());
   for (const Child& child : children_) watched.push_back({child.pipe, POLLIN});
-  poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
+  poll(watched.data(), watched.size(), static_cast<int>(timeout.count()));
 
   std::vector<Finished> finished;
   for (auto index = std::ssize(watched) - 1; index >= 0; --index) {

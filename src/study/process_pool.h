@@ -28,8 +28,8 @@ class ProcessPool {
   /// The task sees a copy of this process's memory, but none of its other threads.
   void start(std::int64_t id, const std::function<std::string()>& task);
 
-  /// Waits until there is news of any task, but no longer than `patience`.
-  std::vector<Finished> collect(std::chrono::milliseconds patience);
+  /// Waits up to `timeout` for any task to write or finish, and returns those that finished.
+  std::vector<Finished> collect(std::chrono::milliseconds timeout);
 
  private:
   struct Child {

@@ -21,14 +21,14 @@ class Ranks {
   [[nodiscard]] virtual int size() const = 0;
   [[nodiscard]] virtual int size_on_this_machine() const = 0;
 
-  /// A long message waits for its receiver.
+  /// Sending a long message blocks until it is received.
   virtual void send(int to, std::string_view text) = 0;
   virtual std::optional<Message> poll() = 0;
   virtual void finish() = 0;
 };
 
-/// Null unless a launcher started several processes. Only then is MPI loaded, from a plug-in.
-/// `is_sharded` lets the tasks of a Slurm step go their own ways.
+/// Returns null unless a launcher started several processes, and only then loads MPI, from a
+/// plug-in. With `is_sharded`, the tasks of a Slurm step run independently.
 std::unique_ptr<Ranks> join_ranks(bool is_sharded);
 
 }  // namespace sennit::study

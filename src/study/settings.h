@@ -17,10 +17,10 @@ struct Setting {
 /// On one line, with no quotes around a lone string.
 std::string to_text(const Value& value);
 
-/// Opens tables, and lists of tables. Any other list is one setting.
+/// Flattens tables and lists of tables. Any other list is one setting.
 std::vector<Setting> flatten(const Value& root);
 
-/// Of KEY=VALUE.
+/// Returns the KEY of KEY=VALUE.
 std::string_view key_of(std::string_view setting);
 
 }  // namespace sennit::study

@@ -46,12 +46,12 @@ SweepPlan::SweepPlan(const std::filesystem::path& scenario, Grid grid, bool allo
       grid_(std::move(grid)),
       allow_plugins_(allow_plugins) {}
 
-Sweep SweepPlan::survey(const BatchOptions& options) {
+Sweep SweepPlan::prepare(const BatchOptions& options) {
   Sweep sweep{.grid = grid_};
   sweep.keys.resize(grid_.size());
   sweep.points.resize(grid_.size());
   std::set<std::filesystem::path> inputs{path_};
-  std::vector<EngineWish> wishes;
+  std::vector<EnginePreference> preferences;
   std::vector<std::pair<std::int64_t, std::uint64_t>> fingerprints;
   for (std::int64_t point = 0; point < grid_.size(); ++point) {
     if (options.on_progress) options.on_progress(static_cast<double>(point), grid_.size());
@@ -60,9 +60,9 @@ Sweep SweepPlan::survey(const BatchOptions& options) {
       written = document(point);
       grid_.check_against(*written);
       const scenario::Scenario scenario = read_priced(*written);
-      if (wishes.empty()) sweep.scenario = scenario.resolved;
+      if (preferences.empty()) sweep.scenario = scenario.resolved;
       inputs.insert(scenario.findings.inputs.begin(), scenario.findings.inputs.end());
-      wishes.push_back(wish_of(scenario, fmt::format("point {}", point)));
+      preferences.push_back(preference_of(scenario, fmt::format("point {}", point)));
       fingerprints.emplace_back(point, fingerprint(*written, scenario));
     } catch (const InputError& error) {
       sweep.points[point] = {std::string(Point::kBadInput), portable(error.what())};
@@ -70,9 +70,9 @@ Sweep SweepPlan::survey(const BatchOptions& options) {
       inputs.insert(unread.begin(), unread.end());
     }
   }
-  if (wishes.empty()) throw InputError(sweep.points.front()->message);
+  if (preferences.empty()) throw InputError(sweep.points.front()->message);
 
-  sweep.engine = choose_engine(wishes);
+  sweep.engine = choose_engine(preferences);
   sweep.inputs.assign(inputs.begin(), inputs.end());
   for (const auto& [point, hash] : fingerprints) {
     sweep.keys[point] = stored_key(hash, sweep.engine.name);

@@ -30,17 +30,18 @@ class SweepPlan {
   SweepPlan(const std::filesystem::path& scenario, Grid grid, bool allow_plugins = false);
 
   /// Reads every point and simulates none. Throws an InputError if none can run.
-  Sweep survey(const BatchOptions& options = {});
+  Sweep prepare(const BatchOptions& options = {});
 
-  /// `key` and `engine` are the survey's, which may have been made on another machine.
+  /// `key` and `engine` come from prepare(), which may have run on another machine.
   Point run(std::int64_t point, const std::string& key, const std::string& engine, int threads);
 
  private:
   [[nodiscard]] scenario::Document document(std::int64_t point) const;
-  /// What a point's values would name as paths, for one whose `include` cannot be read.
+  /// A point's varied values, read as paths. They stand in for the inputs of a point whose
+  /// `include` cannot be read.
   [[nodiscard]] std::vector<std::filesystem::path> varied_files(std::int64_t point) const;
   std::uint64_t fingerprint(const scenario::Document& document, const scenario::Scenario& scenario);
-  /// Words a message so that it does not depend on where the sweep was started from.
+  /// Rewrites a message so that it does not depend on the folder that the sweep ran from.
   [[nodiscard]] std::string portable(std::string message) const;
 
   std::filesystem::path path_;
@@ -51,7 +52,7 @@ class SweepPlan {
   std::map<std::filesystem::path, std::uint64_t> file_hashes_;
 };
 
-/// The names of the figures that any point has, each after those that it follows in a point.
+/// The names of all the points' figures, merged so that each point's order is kept.
 std::vector<std::string> figure_names(const Sweep& sweep);
 
 }  // namespace sennit::study

@@ -93,7 +93,7 @@ void SweepFolder::check_ownership() const {
   const auto refuse = [](const fs::path& file) {
     throw InputError({file.string()}, "is not a sweep's, and would be lost; choose another --out");
   };
-  // In this order, since another shard may be writing the manifest and then the table.
+  // Another shard may be writing the manifest and then the table, so look for the table first.
   std::error_code missing;
   const bool has_table = fs::exists(table_path(), missing);
   if (!fs::exists(manifest_path(), missing)) {
@@ -137,7 +137,8 @@ void SweepFolder::store(const std::string& key, const Point& point) const {
 void SweepFolder::publish(Sweep& sweep) const {
   OutputFile(manifest_path()).save(manifest_of(sweep));
   load(sweep);
-  // Whoever writes last looks again afterwards, so an older table never outlives a fuller one.
+  // Shards race to write the table. Each looks for new points after writing, and writes again if it
+  // finds any, so the last table written is complete.
   do {
     OutputFile file(table_path());
     write_table(sweep, file);

@@ -11,13 +11,14 @@ namespace sennit::study {
 /// that grows reuses what it has, and any number of processes can share the folder with no lock.
 class SweepFolder {
  public:
-  /// Makes the folder if need be. Throws an InputError if it is not a sweep's to write in.
+  /// Creates the folder if needed. Throws an InputError if it holds files that a sweep would
+  /// overwrite and did not write.
   SweepFolder(std::filesystem::path path, const Sweep& sweep);
 
   [[nodiscard]] std::filesystem::path table_path() const { return path_ / "results.csv"; }
   [[nodiscard]] std::filesystem::path manifest_path() const { return path_ / "sweep.json"; }
 
-  /// Takes in the stored points that `sweep` lacks or has as failed. True if that changed anything.
+  /// Loads the stored points that `sweep` lacks or has as failed. Returns whether any changed.
   bool load(Sweep& sweep) const;
 
   void store(const std::string& key, const Point& point) const;

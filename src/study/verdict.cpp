@@ -10,7 +10,7 @@
 namespace sennit::study {
 namespace {
 
-/// A job's keys that say what is done, as opposed to how.
+/// The keys of a job that define its work. Designs can be ranked by cost only if these agree.
 constexpr auto kWorkKeys = std::to_array<std::string_view>(
     {"kind", "size", "op", "senders", "flows", "file", "per_second", "duration", "skew", "model",
      "sequence", "expert_skew", "batch", "prompt", "output"});

@@ -125,12 +125,14 @@ TEST(Bill, HasACoherentOpticAtEachEndOfALongLink) {
 }
 
 TEST(CommonEngine, IsOneThatAllCanRun) {
-  const EngineWish small{"small", true, "packet", "it is small", {"packet", "flow"}};
-  const EngineWish large{"large", true, "flow", "it is large", {"packet", "flow"}};
-  const EngineWish storm{"storm", true, "packet", "it has a storm", {"packet"}};
-  const EngineWish circuits{"circuits", true, "flow", "it has circuits", {"flow"}};
-  const EngineWish named{"named", false, "packet", "", {"packet", "flow"}};
-  const auto choose = [](const std::vector<EngineWish>& wishes) { return choose_engine(wishes); };
+  const EnginePreference small{"small", true, "packet", "it is small", {"packet", "flow"}};
+  const EnginePreference large{"large", true, "flow", "it is large", {"packet", "flow"}};
+  const EnginePreference storm{"storm", true, "packet", "it has a storm", {"packet"}};
+  const EnginePreference circuits{"circuits", true, "flow", "it has circuits", {"flow"}};
+  const EnginePreference named{"named", false, "packet", "", {"packet", "flow"}};
+  const auto choose = [](const std::vector<EnginePreference>& preferences) {
+    return choose_engine(preferences);
+  };
   EXPECT_EQ(choose({small, small}).name, "packet");
   EXPECT_EQ(choose({small, small}).reason, "it is small");
   EXPECT_EQ(choose({small, large}).name, "flow");

@@ -52,8 +52,8 @@ TEST(LongRun, TheWorstFaultInForceSetsThePace) {
                                {.checkpoint_s = 30});
   const double worse = -std::expm1(-0.1);
   const double milder = -std::expm1(-1) * (1 - worse);
-  EXPECT_NEAR(run.tolls[0].slowdown_s / kMonth, worse / 2, 0.002);
-  EXPECT_NEAR(run.tolls[1].slowdown_s / kMonth, milder / 5, 0.002);
+  EXPECT_NEAR(run.costs[0].slowdown_s / kMonth, worse / 2, 0.002);
+  EXPECT_NEAR(run.costs[1].slowdown_s / kMonth, milder / 5, 0.002);
   EXPECT_EQ(run.median_slowdown, 0.25);
   EXPECT_EQ(run.p99_slowdown, 1);
   EXPECT_EQ(run.checkpoints_s, 0);
@@ -62,8 +62,8 @@ TEST(LongRun, TheWorstFaultInForceSetsThePace) {
 TEST(LongRun, WaitsForARepairOnlyWithNoSpare) {
   const std::vector hazards{every(20 * kHour, {.crashes = true, .lost_gpus = 8}, 2 * kHour)};
   const LongRun bare = month_of(hazards, {.checkpoint_s = 30, .spare_gpus = 7});
-  EXPECT_NEAR(bare.tolls[0].waiting_s / kMonth, -std::expm1(-0.1), 0.002);
-  EXPECT_EQ(month_of(hazards, {.checkpoint_s = 30, .spare_gpus = 800}).tolls[0].waiting_s, 0);
+  EXPECT_NEAR(bare.costs[0].waiting_s / kMonth, -std::expm1(-0.1), 0.002);
+  EXPECT_EQ(month_of(hazards, {.checkpoint_s = 30, .spare_gpus = 800}).costs[0].waiting_s, 0);
 }
 
 TEST(LongRun, AccountsForEverySecond) {
@@ -74,10 +74,10 @@ TEST(LongRun, AccountsForEverySecond) {
                {.checkpoint_s = 60, .interval_s = 1000.4, .restart_s = 600, .spare_gpus = 16});
   EXPECT_EQ(run.interval_s, 1000);
   double lost = run.checkpoints_s;
-  for (const Toll& toll : run.tolls) lost += toll.lost_s();
+  for (const HazardCost& cost : run.costs) lost += cost.lost_s();
   EXPECT_NEAR(run.goodput + lost / kMonth, 1, 1e-9);
-  EXPECT_NEAR(run.tolls[2].faults, 720, 7);
-  EXPECT_LT(run.unlucky_goodput, run.goodput);
+  EXPECT_NEAR(run.costs[2].faults, 720, 7);
+  EXPECT_LT(run.p5_goodput, run.goodput);
 }
 
 TEST(Parts, AreThoseAboveTheJob) {

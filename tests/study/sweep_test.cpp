@@ -81,7 +81,7 @@ class SweepTest : public testing::Test {
   std::int64_t sweep_into(std::string_view out, const Words& varied, Shard shard = {},
                           const BatchOptions& options = {}) {
     SweepPlan plan(scenario, {varied, false, Words{"job.0.flows.0.size=20kB"}});
-    last = plan.survey();
+    last = plan.prepare();
     const SweepFolder kept(folder.path() / out, last);
     kept.load(last);
     const std::int64_t ran = lead_sweep(plan, last, kept, shard, nullptr, options);
@@ -139,7 +139,7 @@ TEST_F(SweepTest, NeverTakesAPointOfOtherInputForItsOwn) {
   const Words varied{R"(job=[[{kind="matrix",file="m.csv"}]])"};
   const auto sweep_matrix = [&] {
     SweepPlan plan(scenario, {varied, false, {}});
-    return std::pair(plan.survey(), plan);
+    return std::pair(plan.prepare(), plan);
   };
   folder.write("m.csv", "0,1000\n0,0\n");
   auto [before, plan] = sweep_matrix();

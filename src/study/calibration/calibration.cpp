@@ -15,7 +15,7 @@ namespace {
 
 using Values = std::vector<double>;  // By knob, in seconds, bits a second or shares.
 
-/// Where two could explain the same thing, the earlier one gets to.
+/// The settings that can be fitted. Where two could explain the same data, the earlier one is used.
 enum Knob : std::uint8_t {
   kNicRate,
   kScaleUpEfficiency,
@@ -32,8 +32,8 @@ struct KnobSpec {
 
   std::string_view key;
   Unit unit;
-  double least;
-  double most;
+  double min;
+  double max;
   std::string_view needs;
 };
 
@@ -53,9 +53,9 @@ constexpr std::array<KnobSpec, kKnobCount> kKnobs = {{
     {"node.launch", KnobSpec::Unit::kTime, 1e-7, 2e-3, "sizes from a few bytes up"},
 }};
 
-constexpr Bytes kLargestLatencyBoundSize = 64_KiB;
+constexpr Bytes kMaxLatencyBoundSize = 64_KiB;
 
-/// A default that fits this nearly as well as the best value stays.
+/// A default is kept if its misfit is within this much of the best value's.
 constexpr double kNegligibleMisfit = 0.005;
 
 Bandwidth rate_of(double bits) { return Bandwidth::from_bits_per_second(std::llround(bits)); }
@@ -148,7 +148,7 @@ class Calibrator {
     double correction = 1;  // The simulator's time over the library's estimate.
   };
 
-  /// Only what some test exercises can be fitted.
+  /// Chooses the settings that at least one test depends on, since no other can be fitted.
   void choose_unknowns() {
     std::array<bool, kKnobCount> exercised{};
     bool shows_nic = known_.nic_rate.has_value();
@@ -158,23 +158,23 @@ class Calibrator {
       const bool uses_nics_alone =
           per_node == 1 || test.operation == collective::Operation::kAllToAll;
       exercised[kNicRate] |= !is_inside && !known_.nic_rate;
-      // A ring at an impossible efficiency would mimic the switches, so it gets no say there.
+      // An impossible ring efficiency could mimic NVLS, so such a test fits only NVLS's efficiency.
       const bool may_use_switch =
           defaults_[kSwitchEfficiency] > 0 && test.operation == collective::Operation::kAllReduce;
       exercised[may_use_switch ? kSwitchEfficiency : kScaleUpEfficiency] |= is_inside;
       exercised[kCollectiveLimit] |= !is_inside && !uses_nics_alone;
       exercised[kScaleUpStep] |= per_node > 1;
       exercised[kFabricStep] |= !is_inside;
-      exercised[kLaunch] |= test.rows.front().size <= kLargestLatencyBoundSize;
+      exercised[kLaunch] |= test.rows.front().size <= kMaxLatencyBoundSize;
       shows_nic |= !is_inside && uses_nics_alone;
     }
     nic_stands_for_limit_ = exercised[kCollectiveLimit] && !shows_nic;
     exercised[kCollectiveLimit] &= shows_nic;
     for (std::size_t knob = 0; knob < kKnobCount; ++knob) {
       if (!exercised[knob]) continue;
-      // A NIC that never limits a test is only known to be as fast as that test needs.
-      const double usual = knob == kNicRate ? kKnobs[knob].least : defaults_[knob];
-      unknowns_.push_back({knob, kKnobs[knob].least, kKnobs[knob].most, usual});
+      // If the NIC never limits a test, the logs give only a lower bound on its rate.
+      const double prior = knob == kNicRate ? kKnobs[knob].min : defaults_[knob];
+      unknowns_.push_back({knob, kKnobs[knob].min, kKnobs[knob].max, prior});
     }
   }
 
@@ -184,7 +184,7 @@ class Calibrator {
                                  : values[kCollectiveLimit];
   }
 
-  /// The library's closed forms are quick enough to search with.
+  /// Predicts each sample with the analytic cost model, which is fast enough to search with.
   [[nodiscard]] Values estimates(const Values& values) const {
     std::vector<workload::RecipeCache> caches;
     for (workload::Cluster cluster : clusters_) {
@@ -237,7 +237,8 @@ class Calibrator {
     return *result.jobs[0].time;
   }
 
-  /// One that the logs do not pin down goes back to its default, unless they rule that out.
+  /// Resets each setting that the logs do not determine to its default, unless that fits them
+  /// clearly worse.
   void drop_the_undetermined() {
     determined_ = which_are_determined(residuals(), unknowns_, values_);
     for (std::size_t place = unknowns_.size(); place-- > 0;) {
@@ -255,7 +256,7 @@ class Calibrator {
     }
   }
 
-  /// 398 Gb/s is a 400G NIC.
+  /// Rounds a fitted rate to a nearby standard one, as 398 Gb/s to 400 Gb/s.
   void snap_nic_rate() {
     if (known_.nic_rate) return;
     const double standard = 25e9 * std::exp2(std::round(std::log2(values_[kNicRate] / 25e9)));
@@ -294,7 +295,7 @@ class Calibrator {
       const bool applies = knob != kSwitchEfficiency || defaults_[knob] > 0;
       if (applies) settings.push_back(setting_of(static_cast<Knob>(knob)));
     }
-    // The first of those is the fabric's.
+    // Put the node's settings before the fabric's.
     std::ranges::stable_partition(settings, [](const Calibration::Setting& setting) {
       return setting.key.starts_with("node.");
     });
@@ -311,7 +312,8 @@ class Calibrator {
   Values values_;
   std::vector<Unknown> unknowns_;
   std::vector<bool> determined_;  // By unknown.
-  /// Rings over whole nodes alone cannot tell a slow NIC from a limit of the node's.
+  /// Set if the only tests across nodes are rings, which cannot tell a slow NIC from the node's
+  /// limit.
   bool nic_stands_for_limit_ = false;
 };
 

@@ -39,7 +39,7 @@ struct Calibration {
     std::vector<Row> rows;
   };
 
-  /// The mean size of the error. Absent if there is no such row.
+  /// The mean absolute relative error. Absent if there is no such row.
   [[nodiscard]] std::optional<double> mean_error(bool of_held_out) const;
 
   std::vector<Setting> settings;
@@ -53,7 +53,8 @@ constexpr std::string_view name(Calibration::Setting::Basis basis) {
   return kNames[static_cast<std::size_t>(basis)];
 }
 
-/// Fits every other size of each test, and predicts them all by simulating the file that it gives.
+/// Fits the settings to every second size of each test, and then predicts all sizes by simulating
+/// with those settings.
 Calibration calibrate(const std::vector<NcclTest>& tests, const KnownOfCluster& known,
                       std::vector<std::string>& warnings);
 

@@ -7,10 +7,11 @@
 namespace sennit::study {
 namespace {
 
-/// Errors below this count by their square, and those above by their size.
+/// The threshold of a Huber-like loss: smaller errors count quadratically, and larger ones
+/// linearly.
 constexpr double kOrdinaryError = 0.02;
 
-/// Too weak to move an unknown that any measurement depends on.
+/// The weight of the prior. It is too weak to move an unknown that any measurement depends on.
 constexpr double kDrift = 1e-4;
 
 constexpr int kScanPoints = 24;
@@ -18,9 +19,9 @@ constexpr double kFinestStep = 5e-4;
 constexpr int kMaxSweeps = 300;
 
 /// An unknown is determined if its standard error is less than this share of it.
-constexpr double kLargestStandardError = 0.3;
+constexpr double kMaxStandardError = 0.3;
 
-/// Hooke and Jeeves's pattern search over logarithms, after a scan that finds a way off the flats.
+/// Hooke and Jeeves's pattern search in log space, after a coarse scan that escapes flat regions.
 class PatternSearch {
  public:
   PatternSearch(const Residuals& residuals, std::span<const Unknown> unknowns)
@@ -54,9 +55,9 @@ class PatternSearch {
 
   [[nodiscard]] Point point_at(std::vector<double> values) const {
     double drift = 0;
-    for (const auto& [index, least, most, usual] : unknowns_) {
-      values[index] = std::clamp(values[index], least, most);
-      drift += kDrift * std::abs(std::log(values[index] / usual));
+    for (const auto& [index, min, max, prior] : unknowns_) {
+      values[index] = std::clamp(values[index], min, max);
+      drift += kDrift * std::abs(std::log(values[index] / prior));
     }
     const double cost = misfit(residuals_(values)) + drift;
     return {std::move(values), cost};
@@ -73,9 +74,9 @@ class PatternSearch {
   }
 
   void scan(Point& best) const {
-    for (const auto& [index, least, most, usual] : unknowns_) {
+    for (const auto& [index, min, max, prior] : unknowns_) {
       for (int point = 0; point <= kScanPoints; ++point) {
-        improve(best, index, least * std::pow(most / least, 1.0 * point / kScanPoints));
+        improve(best, index, min * std::pow(max / min, 1.0 * point / kScanPoints));
       }
     }
   }
@@ -98,9 +99,9 @@ double dot(const std::vector<double>& one, const std::vector<double>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
 }
 
-/// What is left of `effect` beside the orthogonal vectors of `basis`.
-std::vector<double> beside(const std::vector<std::vector<double>>& basis,
-                           std::vector<double> effect) {
+/// A Gram-Schmidt step: removes from `effect` its projections on the orthogonal `basis`.
+std::vector<double> orthogonal_part(const std::vector<std::vector<double>>& basis,
+                                    std::vector<double> effect) {
   for (const std::vector<double>& known : basis) {
     const double share = dot(effect, known) / dot(known, known);
     for (std::size_t row = 0; row < effect.size(); ++row) effect[row] -= share * known[row];
@@ -130,7 +131,7 @@ std::vector<bool> which_are_determined(const Residuals& residuals,
   std::vector<std::vector<double>> basis;
   std::vector<bool> determined;
   for (const Unknown& unknown : unknowns) {
-    // Measured a little way off, since a fit comes to rest on a kink as often as not.
+    // Take the slope a little way from the fit, which often stops on a kink of the model.
     const auto own_effect = [&](double step) {
       std::vector<double> moved = values;
       moved[unknown.index] *= std::exp(step / 4);
@@ -140,10 +141,10 @@ std::vector<bool> which_are_determined(const Residuals& residuals,
       for (std::size_t row = 0; row < effect.size(); ++row) {
         effect[row] = (effect[row] - near[row]) / step;
       }
-      return beside(basis, std::move(effect));
+      return orthogonal_part(basis, std::move(effect));
     };
     const auto is_clear = [&](const std::vector<double>& effect) {
-      return noise < kLargestStandardError * std::sqrt(dot(effect, effect));
+      return noise < kMaxStandardError * std::sqrt(dot(effect, effect));
     };
     std::vector<double> below = own_effect(-kStep);
     determined.push_back(is_clear(below) && is_clear(own_effect(kStep)));

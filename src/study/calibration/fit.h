@@ -12,20 +12,20 @@ using Residuals = std::function<std::vector<double>(const std::vector<double>& v
 
 struct Unknown {
   std::size_t index;  // Among the values.
-  double least;
-  double most;
-  double usual;  // Where it drifts if the measurements do not care.
+  double min;
+  double max;
+  double prior;  // The fit falls back to it if no measurement depends on this unknown.
 };
 
-/// About the mean relative error, so that a few wild rows do not drag the fit.
+/// A robust loss, close to the mean relative error, so that a few outliers do not drag the fit.
 double misfit(std::span<const double> residuals);
 
 /// Returns `values` with the unknowns at their best.
 std::vector<double> fit(const Residuals& residuals, std::span<const Unknown> unknowns,
                         std::vector<double> values);
 
-/// For each unknown, whether the measurements hold it from both sides once the unknowns before it
-/// have explained all that they can.
+/// For each unknown, whether the measurements bound it from above and below, once the earlier
+/// unknowns have explained all that they can.
 std::vector<bool> which_are_determined(const Residuals& residuals,
                                        std::span<const Unknown> unknowns,
                                        const std::vector<double>& values);

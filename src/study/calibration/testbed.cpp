@@ -9,7 +9,7 @@ namespace {
 
 using Basis = Calibration::Setting::Basis;
 
-/// Parts of drivers' names, and the known node that is the same or the nearest.
+/// Maps part of a GPU's name, as its driver gives it, to the same or the nearest known node.
 constexpr auto kGpuFamilies =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"a100", "a100"},
                                                                   {"a800", "a100"},
@@ -83,22 +83,22 @@ void Testbed::choose_gpu(const std::vector<NcclTest>& tests, const KnownOfCluste
 }
 
 void Testbed::choose_size(const std::vector<NcclTest>& tests, const KnownOfCluster& known) {
-  const int most_on_host = per_host(std::ranges::max(tests, {}, per_host));
+  const int max_on_host = per_host(std::ranges::max(tests, {}, per_host));
   Calibration::Setting setting{"node.gpus", "", Basis::kLogged};
   if (known.node_gpus) {
-    // More than a server holds means that the domain spans hosts.
-    spans_hosts_ = *known.node_gpus > std::max(most_on_host, spans_hosts_ ? 0 : node_.gpus);
+    // A node with more GPUs than one server holds is an NVLink domain that spans hosts.
+    spans_hosts_ = *known.node_gpus > std::max(max_on_host, spans_hosts_ ? 0 : node_.gpus);
     node_.gpus = *known.node_gpus;
     setting.basis = Basis::kGiven;
-  } else if (spans_hosts_ || most_on_host == 1) {
+  } else if (spans_hosts_ || max_on_host == 1) {
     setting.basis = Basis::kUndetermined;
     setting.note = fmt::format("{}, so {} is assumed; give --node-gpus",
                                spans_hosts_ ? "a log does not show which hosts share a rack"
                                             : "every test has one GPU a host",
                                node_.gpus);
   } else {
-    if (most_on_host < std::min(node_.gpus, 8)) setting.note = "the most that a test has on a host";
-    node_.gpus = most_on_host;
+    if (max_on_host < std::min(node_.gpus, 8)) setting.note = "the most that a test has on a host";
+    node_.gpus = max_on_host;
   }
   if (setting.basis != Basis::kUndetermined) setting.value = std::to_string(node_.gpus);
   settings_.push_back(std::move(setting));
@@ -119,7 +119,7 @@ scenario::Scenario Testbed::scenario_of(const std::string& file, const NcclTest&
       "engine=flow", fmt::format("fabric.gpus={}", nodes * node_.gpus), "fabric.radix=64",
       fmt::format(R"(job=[{{kind="collective",op="{}",size="{}B",placement="{}"}}])",
                   name(test.operation), size, fmt::join(ranges, ","))};
-  // Inside one node nothing depends on it, and the file may not have it.
+  // The link rate is required, but has no effect inside one node and may not have been fitted.
   if (nodes == 1) settings.emplace_back("fabric.link_rate=400Gbps");
   return read_scenario(scenario::Document::parse({"calibration", file}, ".", settings));
 }

@@ -16,7 +16,7 @@ void abort_if_unfinished(int status, void* /*unused*/) {
   if (is_finished == 0) MPI_Abort(MPI_COMM_WORLD, status);
 }
 
-/// MPI's default handler ends the job on any error, so no call's result needs a look.
+/// MPI's default error handler aborts the job, so no return code is checked.
 class MpiRanks final : public Ranks {
  public:
   MpiRanks() {
