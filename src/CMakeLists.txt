@@ -64,7 +64,7 @@ sennit_module(scenario USES core io collective fabric optical sim training trans
               LIBRARIES tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 sennit_components(scenario)
 sennit_module(study USES core io collective fabric scenario sim training workload LIBRARIES ${CMAKE_DL_LIBS})
-sennit_module(report USES core io collective fabric sim study LIBRARIES nlohmann_json::nlohmann_json)
+sennit_module(report USES core io collective fabric scenario sim study LIBRARIES nlohmann_json::nlohmann_json)
 include(../cmake/Page.cmake)
 sennit_embed_page(sennit_report)
 

@@ -2,6 +2,7 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/parse_flag.h"
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
@@ -9,7 +10,6 @@
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "fabric/topology.h"
-#include "io/output_file.h"
 #include "report/calibration.h"
 
 namespace sennit::cli {
@@ -66,10 +66,8 @@ ExitStatus run_calibration(const CalibrateArguments& arguments) {
     hints.operation = parse_flag("--op", *arguments.operation, parse_logged_operation);
   }
   const std::vector<std::filesystem::path> inputs(arguments.logs.begin(), arguments.logs.end());
-  std::optional<OutputFile> out;
-  std::optional<OutputFile> json;
-  if (arguments.out) out.emplace(*arguments.out, inputs);
-  if (arguments.json) json.emplace(*arguments.json, inputs);
+  auto out = optional_output(arguments.out, inputs);
+  auto json = optional_output(arguments.json, inputs);
   refuse_collisions({"--json", json}, {{"--out", out}});
   ReportFile page(arguments.report, inputs, {{"--out", out}, {"--json", json}});
 

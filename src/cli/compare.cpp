@@ -4,11 +4,11 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
 #include "core/thread_team.h"
-#include "io/output_file.h"
 #include "report/studies.h"
 
 namespace sennit::cli {
@@ -46,8 +46,7 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
   for (const study::Design& design : comparison.designs) {
     std::ranges::copy(design.scenario.findings.inputs, std::back_inserter(inputs));
   }
-  std::optional<OutputFile> json;
-  if (arguments.first.json) json.emplace(*arguments.first.json, inputs);
+  auto json = optional_output(arguments.first.json, inputs);
   ReportFile page(arguments.report, inputs, {{"--json", json}});
 
   {

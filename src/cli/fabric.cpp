@@ -1,7 +1,7 @@
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/scenario_options.h"
-#include "io/output_file.h"
 #include "report/json.h"
 #include "report/summary.h"
 #include "scenario/named_files.h"
@@ -13,8 +13,7 @@ namespace {
 ExitStatus describe_fabric(const ScenarioOptions& options) {
   const scenario::Document document = options.load();
   const scenario::Scenario scenario = scenario::read_network(document);
-  std::optional<OutputFile> json;
-  if (options.json) json.emplace(*options.json, files_named_by(document));
+  auto json = optional_output(options.json, files_named_by(document));
   print_warnings(scenario.findings.warnings);
 
   const fabric::Inventory inventory =

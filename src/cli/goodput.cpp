@@ -2,11 +2,11 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
 #include "core/thread_team.h"
-#include "io/output_file.h"
 #include "report/studies.h"
 
 namespace sennit::cli {
@@ -21,10 +21,7 @@ struct GoodputArguments {
 
 ExitStatus price_failures(const GoodputArguments& arguments) {
   study::Goodput goodput = study::prepare_goodput(arguments.scenario.load(), arguments.job);
-  std::optional<OutputFile> json;
-  if (arguments.scenario.json) {
-    json.emplace(*arguments.scenario.json, goodput.scenario.findings.inputs);
-  }
+  auto json = optional_output(arguments.scenario.json, goodput.scenario.findings.inputs);
   ReportFile page(arguments.report, goodput.scenario.findings.inputs, {{"--json", json}});
   print_warnings(goodput.scenario.findings.warnings);
 

@@ -2,10 +2,10 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/parse_flag.h"
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "io/output_file.h"
 #include "report/json.h"
 
 namespace sennit::cli {
@@ -41,8 +41,7 @@ ExitStatus answer_headroom(const HeadroomArguments& arguments) {
       .lossless_mtu = parse_flag("--lossless-mtu", arguments.lossless_mtu, parse_packet_size),
       .cell = parse_flag("--cell", arguments.cell, parse_packet_size),
       .small_packet_share = parse_flag("--small-packets", arguments.small_packets, parse_share)};
-  std::optional<OutputFile> json;
-  if (arguments.json) json.emplace(*arguments.json);
+  auto json = optional_output(arguments.json);
   const fabric::HeadroomPlan plan = plan_headroom(inputs);
   if (arguments.json != "-") {
     print_answer(fmt::format(

@@ -8,13 +8,13 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/parse_flag.h"
 #include "cli/report_file.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "core/version.h"
 #include "io/matrix_file.h"
-#include "io/output_file.h"
 #include "optical/names.h"
 #include "optical/validate.h"
 #include "sennit/optical.hpp"
@@ -195,8 +195,7 @@ void warn_if_slow(const OpticalRun& run) {
 
 ExitStatus plan_optical(const OpticalArguments& arguments) {
   const std::vector<std::filesystem::path> inputs{arguments.matrix};
-  std::optional<OutputFile> json;
-  if (arguments.json) json.emplace(*arguments.json, inputs);
+  auto json = optional_output(arguments.json, inputs);
   ReportFile page(arguments.report, inputs, {{"--json", json}});
   OpticalRun run = read_optical_problem(arguments);
   warn_if_slow(run);

@@ -4,12 +4,12 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/progress_line.h"
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/timeline_ranks.h"
 #include "core/quantity.h"
-#include "io/output_file.h"
 #include "report/flows_csv.h"
 #include "report/json.h"
 #include "report/summary.h"
@@ -51,12 +51,9 @@ void explain_early_end(const sim::Result& result) {
 ExitStatus run_scenario(const RunArguments& arguments) {
   const scenario::Scenario scenario = scenario::read_scenario(arguments.scenario.load());
   const auto& [inputs, warnings] = scenario.findings;
-  std::optional<OutputFile> json;
-  std::optional<OutputFile> flows;
-  std::optional<OutputFile> timeline;
-  if (arguments.scenario.json) json.emplace(*arguments.scenario.json, inputs);
-  if (arguments.flows) flows.emplace(*arguments.flows, inputs);
-  if (arguments.timeline) timeline.emplace(*arguments.timeline, inputs);
+  auto json = optional_output(arguments.scenario.json, inputs);
+  auto flows = optional_output(arguments.flows, inputs);
+  auto timeline = optional_output(arguments.timeline, inputs);
   refuse_collisions({"--flows", flows}, {{"--json", json}});
   refuse_collisions({"--timeline", timeline}, {{"--json", json}, {"--flows", flows}});
   ReportFile page(arguments.report, inputs,

@@ -6,12 +6,12 @@
 
 #include "cli/answer.h"
 #include "cli/commands.h"
+#include "cli/optional_output.h"
 #include "cli/report_file.h"
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
 #include "core/strings.h"
 #include "core/thread_team.h"
-#include "io/output_file.h"
 #include "report/studies.h"
 #include "study/dispatch.h"
 
@@ -120,8 +120,7 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
     print_warnings({fmt::format("--out names a folder, so the table will be {}",
                                 folder.table_path().string())});
   }
-  std::optional<OutputFile> json;
-  if (arguments.scenario.json) json.emplace(*arguments.scenario.json, sweep.inputs);
+  auto json = optional_output(arguments.scenario.json, sweep.inputs);
   if (json && (json->collides_with(OutputFile(folder.table_path())) ||
                json->collides_with(OutputFile(folder.manifest_path())))) {
     throw InputError("--json names a file that the sweep keeps in --out; choose another name");

@@ -44,23 +44,6 @@ Json stamp() { return {{"format", kFormat}, {"version", version()}}; }
 
 }  // namespace
 
-Json tree_of(const Value& value) {
-  if (const auto* table = value.as<Value::Table>()) {
-    Json object = Json::object();
-    for (const auto& [key, member] : *table) object[key] = tree_of(member);
-    return object;
-  }
-  if (const auto* items = value.as<Value::Array>()) {
-    Json array = Json::array();
-    for (const Value& item : *items) array.push_back(tree_of(item));
-    return array;
-  }
-  if (const auto* flag = value.as<bool>()) return *flag;
-  if (const auto* whole = value.as<std::int64_t>()) return *whole;
-  if (const auto* number = value.as<double>()) return *number;
-  return *value.as<std::string>();
-}
-
 Json tree_of(const study::Bill& bill) {
   Json json = Json::object();
   JsonVisitor visitor(json);

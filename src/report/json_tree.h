@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/value.h"
+#include "scenario/json.h"
 #include "sim/result.h"
 #include "study/bill.h"
 
@@ -19,7 +20,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json tree_of(const Value& value);
+using scenario::tree_of;
 Json tree_of(const study::Bill& bill);
 /// What `sennit run --json` writes.
 Json tree_of(const sim::Result& result, const Value& scenario);

@@ -100,22 +100,36 @@ Value parse_json_scenario(const TextFile& file, const std::filesystem::path& fol
   return value_of(scenario, std::make_shared<Value::Source>(std::move(source)));
 }
 
+nlohmann::ordered_json tree_of(const Value& value) {
+  using Json = nlohmann::ordered_json;
+  if (const auto* table = value.as<Value::Table>()) {
+    Json object = Json::object();
+    for (const auto& [key, member] : *table) object[key] = tree_of(member);
+    return object;
+  }
+  if (const auto* items = value.as<Value::Array>()) {
+    Json array = Json::array();
+    for (const Value& item : *items) array.push_back(tree_of(item));
+    return array;
+  }
+  if (const auto* flag = value.as<bool>()) return *flag;
+  if (const auto* whole = value.as<std::int64_t>()) return *whole;
+  if (const auto* number = value.as<double>()) return *number;
+  return *value.as<std::string>();
+}
+
 std::string print_json(const Value& value) {
-  const auto print = []<class T>(const T& held) {
-    std::string text;
-    if constexpr (std::is_same_v<T, Value::Table>) {
-      for (const auto& [key, member] : held) {
-        text += (text.empty() ? "" : ", ") + print_json({key}) + ": " + print_json(member);
-      }
-      return '{' + text + '}';
-    } else if constexpr (std::is_same_v<T, Value::Array>) {
-      for (const Value& item : held) text += (text.empty() ? "" : ", ") + print_json(item);
-      return '[' + text + ']';
-    } else {
-      return nlohmann::json(held).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  // With an indent of 0 each member and item has its own line, and no string holds a line break.
+  std::string line;
+  for (const char letter :
+       tree_of(value).dump(0, ' ', true, nlohmann::json::error_handler_t::replace)) {
+    if (letter != '\n') {
+      line += letter;
+    } else if (line.ends_with(',')) {
+      line += ' ';
     }
-  };
-  return std::visit(print, value.data);
+  }
+  return line;
 }
 
 }  // namespace sennit::scenario

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "io/text_file.h"
 #include "io/value.h"
 
@@ -15,7 +17,10 @@ bool opens_like_json(const TextFile& file);
 /// lead from `folder`.
 Value parse_json_scenario(const TextFile& file, const std::filesystem::path& folder);
 
-/// On one line of ASCII, with a table's members in their order.
+nlohmann::ordered_json tree_of(const Value& value);
+
+/// On one line of ASCII, with a table's members in their order. A sweep stores each point under a
+/// hash of this text, so any change to it makes stored sweeps run again.
 std::string print_json(const Value& value);
 
 }  // namespace sennit::scenario
