@@ -95,6 +95,16 @@ struct Key {
   std::string_view word{};
   bool takes_text = false;
 
+ private:
+  // Clang needs this defined before its callers, to use it in a constant expression.
+  template <class T>
+  [[nodiscard]] constexpr Key with(T Key::*member, T value) const {
+    Key key = *this;
+    key.*member = value;
+    return key;
+  }
+
+ public:
   /// A default that depends on other settings, or "none", in words. The reader supplies the value.
   [[nodiscard]] constexpr Key by_default(std::string_view words) const {
     return with(&Key::derived_default, words);
@@ -111,14 +121,6 @@ struct Key {
   }
   /// Any text may stand in place of a value: the name of a preset, or of a file.
   [[nodiscard]] constexpr Key or_text() const { return with(&Key::takes_text, true); }
-
- private:
-  template <class T>
-  [[nodiscard]] constexpr Key with(T Key::*member, T value) const {
-    Key key = *this;
-    key.*member = value;
-    return key;
-  }
 };
 
 constexpr Key::Table table_of(Keys keys) { return {keys.data(), keys.size()}; }
