@@ -70,6 +70,11 @@ sennit_tests(cli LIBRARIES nlohmann_json::nlohmann_json)
 target_compile_definitions(cli_tests PRIVATE SENNIT_PROGRAM="$<TARGET_FILE:sennit_program>")
 add_dependencies(cli_tests sennit_program)
 
+if(NOT SENNIT_SANITIZERS)
+  add_test(NAME plugins.installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugins/installed.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  set_tests_properties(plugins.installed PROPERTIES TIMEOUT 300)
+endif()
+
 # Studies.
 sennit_tests(study)
 add_test(NAME study.commands COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/study/commands.sh $<TARGET_FILE:sennit_program>)

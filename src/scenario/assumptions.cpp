@@ -14,11 +14,11 @@ constexpr std::array kPriceKeys = {
 
 constexpr std::array kPricesKeys = {
     Key{"switch", table_of(kPriceKeys<50'000, 1000>),
-        "A packet switch of 51.2 Tb/s. Others cost in proportion."},
-    Key{"circuit_port", table_of(kPriceKeys<400, 1>), "One port of a circuit switch."},
-    Key{"optic", table_of(kPriceKeys<1000, 15>), "An 800G module."},
+        "A packet switch of 51.2 Tb/s, without optics. Others cost in proportion."},
+    Key{"circuit_port", table_of(kPriceKeys<400, 1>), "One port of a circuit switch, at any rate."},
+    Key{"optic", table_of(kPriceKeys<1000, 15>), "An 800G module, with its half of the fibre."},
     Key{"coherent_optic", table_of(kPriceKeys<10'000, 28>),
-        "A coherent module for a long-haul link."},
+        "An 800G module between sites. Others cost in proportion."},
     Key{"nic", table_of(kPriceKeys<2000, 50>), "A NIC of 800 Gb/s. Others cost in proportion."},
     Key{"gpu", table_of(kPriceKeys<35'000, 1200>), "A GPU, with its share of the host."},
     Key{"years", Key::Number{0.01, 100, 5}, "The time over which a purchase is written off."},
@@ -26,7 +26,7 @@ constexpr std::array kPricesKeys = {
 };
 
 constexpr std::array<Key, 2> failure_keys(double per_year, Duration repair) {
-  return {Key{"per_year", Key::Number{0, 1e6, per_year}, "How often one part fails."},
+  return {Key{"per_year", Key::Number{0, 1e6, per_year}, "How often one part fails. 0 leaves the kind out."},
           Key{"repair", Key::Time{1us, repair}, "How long it is then out."}};
 }
 
@@ -49,7 +49,7 @@ constexpr std::array kFailuresKeys = {
     Key{"restart_time", Key::Time{0s, 10min}, "The time from a crash until training goes on."},
     Key{"spare_gpus", Key::Integer{0, fabric::kMaxGpus}, "GPUs that stand by to replace lost ones."}
         .or_word("auto")
-        .by_default("a share of the job's"),
+        .by_default("2% of the job's, in whole nodes"),
     Key{"samples", Key::Integer{1, 100, 1}, "The places at which each kind of fault is simulated."},
 };
 
