@@ -29,7 +29,7 @@ struct JobContext {
 };
 
 /// A kind of job, as a component.
-struct JobKind {
+struct JobType {
   static constexpr std::string_view kKind = "job";
 
   std::string_view name;

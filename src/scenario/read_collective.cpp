@@ -68,7 +68,7 @@ WorkloadPointer read_collective(Section& job, const JobContext& context) {
   }
 }
 
-constexpr JobKind kCollectiveJob{"collective", "One collective, as a library runs it.",
+constexpr JobType kCollectiveJob{"collective", "One collective, as a library runs it.",
                                  kCollectiveKeys, read_collective};
 
 }  // namespace

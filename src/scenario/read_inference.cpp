@@ -45,7 +45,7 @@ WorkloadPointer read_inference(Section& job, const JobContext& context) {
 SENNIT_BUILT_IN(inference_job) {
   using namespace sennit::scenario;
   static const auto keys = concat(kInferenceKeys, deployment_keys());
-  static const JobKind kind{"inference", "The prefill and decoding of one served batch.", keys,
+  static const JobType kind{"inference", "The prefill and decoding of one served batch.", keys,
                             read_inference};
   registry.add(kind);
 }

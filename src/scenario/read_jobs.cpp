@@ -21,7 +21,7 @@ constexpr std::array kSlaKeys = {
 };
 
 constexpr std::array kJobKeys = {
-    Key{"kind", Key::Component{JobKind::kKind},
+    Key{"kind", Key::Component{JobType::kKind},
         "What the job does. Each kind has keys of its own."},
     Key{"name", Key::Text{}, "What results and `--set` call it."}.by_default("its kind"),
     Key{"start", Key::Time{0s, 0s}, "When it starts."},
@@ -107,7 +107,7 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
   std::set<std::string> names;
   for (Section& job : jobs) {
     const auto index = static_cast<int>(simulation.jobs.size());
-    const auto& kind = job.component<JobKind>("kind");
+    const auto& kind = job.component<JobType>("kind");
     const std::string default_name =
         jobs.size() == 1 ? std::string(kind.name) : fmt::format("{}-{}", kind.name, index);
     sim::Job read{.name = job.unique_name(default_name, names),

@@ -127,13 +127,13 @@ WorkloadPointer read_matrix_job(Section& job, const JobContext& context) {
 }
 
 constexpr std::array kPatternJobs = {
-    JobKind{"flows", "A list of flows.", kFlowsKeys, read_flows},
-    JobKind{"permutation", "Each rank sends to one other, which the seed picks.", kPermutationKeys,
+    JobType{"flows", "A list of flows.", kFlowsKeys, read_flows},
+    JobType{"permutation", "Each rank sends to one other, which the seed picks.", kPermutationKeys,
             read_permutation},
-    JobKind{"incast", "Ranks 1 to `senders` send to rank 0.", kIncastKeys, read_incast},
-    JobKind{"requests", "An open-loop Poisson stream, in which each request is one flow.",
+    JobType{"incast", "Ranks 1 to `senders` send to rank 0.", kIncastKeys, read_incast},
+    JobType{"requests", "An open-loop Poisson stream, in which each request is one flow.",
             kRequestsKeys, read_requests},
-    JobKind{"matrix", "A flow for each entry of a traffic matrix.", kMatrixKeys, read_matrix_job},
+    JobType{"matrix", "A flow for each entry of a traffic matrix.", kMatrixKeys, read_matrix_job},
 };
 
 }  // namespace

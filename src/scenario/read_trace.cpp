@@ -134,7 +134,7 @@ WorkloadPointer read_trace(Section& job, const JobContext& context) {
   return read_flow_trace(job, file, context);
 }
 
-constexpr JobKind kTraceJob{"trace", "A replay of another tool's file.", kTraceKeys, read_trace};
+constexpr JobType kTraceJob{"trace", "A replay of another tool's file.", kTraceKeys, read_trace};
 
 }  // namespace
 

@@ -62,7 +62,7 @@ Keys training_keys() {
           Key{"expert_skew", Key::Number{1, fabric::kMaxGpus, 1},
               "The load of the busiest GPU of experts, over the mean. The others fall off by "
               "Zipf's law, in an order that the seed picks."},
-          Key{"schedule", Key::Component{training::ScheduleKind::kKind, "1f1b"},
+          Key{"schedule", Key::Component{training::ScheduleType::kKind, "1f1b"},
               "The order of each pipeline stage's passes."},
           Key{"interleave", Key::Integer{1, kMaxChunks, 1},
               "The chunks of the model on each stage."},
@@ -167,7 +167,9 @@ void read_batch(Section& job, TrainingSetup& setup) {
 
 void read_chunks(Section& job, TrainingSetup& setup) {
   const int layers = setup.model.layers;
-  setup.schedule = job.component<training::ScheduleKind>("schedule").read(job);
+  const auto& schedule = job.component<training::ScheduleType>("schedule");
+  setup.schedule_name = schedule.name;
+  setup.schedule = schedule.read(job);
   setup.interleave = job.integer("interleave", {.max = kMaxChunks / setup.grid.pp});
   if (setup.interleave > 1 && setup.grid.pp == 1) {
     job.warn("interleave", "changes nothing without a pipeline");
@@ -260,6 +262,6 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
 
 SENNIT_BUILT_IN(training_job) {
   using namespace sennit::scenario;
-  static const JobKind kind{"training", "Steps of training.", training_keys(), read_training};
+  static const JobType kind{"training", "Steps of training.", training_keys(), read_training};
   registry.add(kind);
 }

@@ -42,7 +42,7 @@ using ScheduleFactory =
     std::function<std::unique_ptr<const PipelineSchedule>(const PipelineShape&, int stage)>;
 
 /// A pipeline schedule, as a component.
-struct ScheduleKind {
+struct ScheduleType {
   static constexpr std::string_view kKind = "schedule";
 
   std::string_view name;
@@ -51,7 +51,7 @@ struct ScheduleKind {
   ScheduleFactory (*read)(Settings& job);
 };
 
-/// ScheduleKind::read for a schedule that has no keys.
+/// ScheduleType::read for a schedule that has no keys.
 template <class Concrete>
 ScheduleFactory without_keys(Settings& /*job*/) {
   return [](const PipelineShape& shape, int stage) {

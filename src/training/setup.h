@@ -33,6 +33,7 @@ struct TrainingSetup : Deployment {
   int global_batch = 0;
   int micro_batch = 1;
   int steps = 1;
+  std::string_view schedule_name;
   ScheduleFactory schedule;
   int interleave = 1;
   /// The layers of each chunk, in the model's order. Chunk c is on stage c mod pp.

@@ -56,15 +56,15 @@ TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
   }
 }
 
-std::vector<const ScheduleKind*> built_in_schedules() {
+std::vector<const ScheduleType*> built_in_schedules() {
   Registry registry;
   add_built_in(registry);
-  return registry.all<ScheduleKind>();
+  return registry.all<ScheduleType>();
 }
 
 ScheduleFactory schedule_named(std::string_view name) {
-  const std::vector<const ScheduleKind*> kinds = built_in_schedules();
-  const ScheduleKind& kind = **std::ranges::find(kinds, name, &ScheduleKind::name);
+  const std::vector<const ScheduleType*> kinds = built_in_schedules();
+  const ScheduleType& kind = **std::ranges::find(kinds, name, &ScheduleType::name);
   return kind.read(test::DefaultSettings(kind.keys).settings());
 }
 
@@ -107,7 +107,7 @@ void expect_textbook_bubble(const ScheduleFactory& make) {
 }
 
 TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
-  for (const ScheduleKind* kind : built_in_schedules()) {
+  for (const ScheduleType* kind : built_in_schedules()) {
     SCOPED_TRACE(kind->name);
     expect_textbook_bubble(schedule_named(kind->name));
   }

@@ -73,6 +73,7 @@ std::vector<std::string> differences_from(const MeasuredSeries& series,
   differs_if(setup.fp8 && !series.has_fp8, "FP8");
   differs_if(!setup.fp8 && !series.has_bf16, "BF16");
   differs_if(setup.software.name != series.software, "other software");
+  differs_if(setup.grid.pp > 1 && setup.schedule_name != "1f1b", "another pipeline schedule");
   differs_if(setup.software.sharding == training::Sharding::kFull, "full sharding");
   differs_if(setup.precision != workload::Precision::kNative, "FP8 on the wire");
   differs_if(is_edited(setup), "edited GPU figures");

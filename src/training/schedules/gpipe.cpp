@@ -27,7 +27,7 @@ class GPipe final : public PipelineSchedule {
   PipelineShape shape_;
 };
 
-constexpr ScheduleKind kGPipe{.name = "gpipe",
+constexpr ScheduleType kGPipe{.name = "gpipe",
                               .help =
                                   "Every forward pass and then every backward pass, so that a "
                                   "stage holds the activations of all its micro-batches.",

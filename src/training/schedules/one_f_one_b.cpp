@@ -53,7 +53,7 @@ class OneFOneB final : public PipelineSchedule {
   std::int64_t warm_up_;
 };
 
-constexpr ScheduleKind kOneFOneB{
+constexpr ScheduleType kOneFOneB{
     .name = "1f1b",
     .help = "One forward and one backward pass in turn, so that a stage holds few activations.",
     .read = without_keys<OneFOneB>};
