@@ -16,6 +16,16 @@ ROOT = Path(__file__).resolve().parent.parent
 LINT_BUILD = ROOT / "build" / "lint"
 
 
+# What the subfolders of src/sim may not include. Neither engine knows the other, or a transport.
+NOT_IN_ENGINES = r"sim/(run\.h|analysis/)|transport/(mrc|roce|cc|balancers)/"
+CLOSED_TO_ROOMS = {
+    "exec": NOT_IN_ENGINES + "|sim/(flow|packet)/",
+    "flow": NOT_IN_ENGINES + "|sim/packet/",
+    "packet": NOT_IN_ENGINES + "|sim/flow/",
+    "analysis": r"sim/(run\.h|flow/|packet/)",
+}
+
+
 def project_files(*patterns: str) -> list[str]:
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", *patterns]
     names = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
@@ -63,6 +73,11 @@ def layering_holds() -> bool:
         for used in re.findall(r'#include "(\w+)/', (ROOT / name).read_text()):
             if used in allowed and used not in allowed[module]:
                 print(f"{name}: module {module} may not include {used}")
+                holds = False
+    for room, closed in CLOSED_TO_ROOMS.items():
+        for name in project_files(f"src/sim/{room}/*"):
+            if found := re.search(f'#include "({closed})', (ROOT / name).read_text()):
+                print(f"{name}: sim/{room} may not include {found[1]}")
                 holds = False
     return holds
 

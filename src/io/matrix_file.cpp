@@ -225,11 +225,6 @@ class MatrixReader {
     const auto [found, is_new] = ports_.try_emplace(composed(row.cells[column]), matrix_.ports);
     const auto& [name, port] = *found;
     if (!is_new) return port;
-    // Latin-1 has control characters where Windows-1252 has its dashes, quotes and euro sign.
-    const auto is_control = [](char one, char next) { return one == '\xc2' && (next & 0x20) == 0; };
-    if (std::ranges::adjacent_find(name, is_control) != name.end()) {
-      refuse(row, column, "has a character that Latin-1 lacks; save the file as UTF-8");
-    }
     if (!lower_case_names_.insert(lower_case(name)).second) {
       warn(row, fmt::format("\"{:.40}\" differs from another port's name only in case", name));
     }

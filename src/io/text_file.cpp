@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 #include <uniconv.h>
 
 #include "core/quantity.h"
@@ -23,6 +24,10 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
   }
   text = std::move(replaced.append(text, done));
 }
+
+/// Windows-1252 has these where Latin-1 has the control characters from U+0080 on, which no text
+/// holds.
+constexpr std::u16string_view kWindowsLetters = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
 
 }  // namespace
 
@@ -59,6 +64,11 @@ TextFile::TextFile(std::string name, std::string_view bytes) : name_(std::move(n
     throw InputError({name_},
                      "is binary, not text; unpack an archive, save a workbook as CSV, or give "
                      "UTF-16 its byte-order mark");
+  }
+  for (std::size_t at = 0; at < kWindowsLetters.size(); ++at) {
+    std::string letter;
+    replace_all(text_, std::string{'\xc2', static_cast<char>(0x80 + at)},
+                icu::UnicodeString(kWindowsLetters[at]).toUTF8String(letter));
   }
   for (const char* invisible : {"\ufeff", "\u200b"}) replace_all(text_, invisible, "");
   for (const char* space : {"\u00a0", "\u2009", "\u202f"}) replace_all(text_, space, " ");

@@ -358,9 +358,18 @@ std::vector<std::string_view> Section::unread() const {
 }
 
 void Section::refuse_unread(std::string_view circumstance) const {
-  if (const std::vector<std::string_view> keys = unread(); !keys.empty()) {
-    refuse(keys.front(), fmt::format("does not apply {}; remove it", circumstance));
+  const std::vector<std::string_view> keys = unread();
+  if (keys.empty()) return;
+  std::string owners;
+  for (const auto& [key, component] : offered_keys(keys_, *registry_)) {
+    if (key->name != keys.front() || component == nullptr || find_row(key->name) != nullptr)
+      continue;
+    owners += fmt::format(
+        "{} \"{}\"",
+        owners.empty() ? fmt::format(", since it is for the {}", component->kind) : " or",
+        component->name);
   }
+  refuse(keys.front(), fmt::format("does not apply {}{}; remove it", circumstance, owners));
 }
 
 void Section::warn_of_unread(std::initializer_list<std::string_view> keys,

@@ -27,6 +27,10 @@ TEST(TextFile, EveryWayOfSavingGivesTheSameText) {
   }
 }
 
+TEST(TextFile, KeepsTheLettersThatWindowsAddsToLatin1) {
+  EXPECT_EQ(TextFile("t", "\x80 \x93 \x96 \x9f \xe9").text(), "\u20ac \u201c \u2013 \u0178 \u00e9");
+}
+
 TEST(TextFile, NamesWhyAFileCannotBeRead) {
   const ScratchFolder folder;
   const auto refusal = [](const std::filesystem::path& path) {

@@ -193,7 +193,6 @@ TEST(MatrixFile, NamesTheRowAndColumnOfAMistake) {
       {"tx,rx,load\n0,1,5\n1,0,7\n", "could head a list or a table"},
       {"0,1,2\n0,5,2\n1,0,0\n3,4,0\n", "could head a list or a table"},
       {",1,2\n1,,3\n4,5,\n", "could be labels or amounts"},
-      {"src,dst,bytes\nrack\x96x,y,1\n", "save the file as UTF-8"},
       {"1.500;1,5\n2.5;0\n", "row 1, column 1: \"1.500\" has a mark that could"},
       {"0,4MB\n2,0\n", "row 2, column 1: \"2\" mixes amounts"},
       {",a,b\na,0,1\na,1,0\n", "row 3, column 1: \"a\" labels an earlier row"},

@@ -67,8 +67,9 @@ TEST(Keys, AComponentBringsItsOwnAndAnothersAreRefused) {
   EXPECT_EQ(machine.gadget().name, "gear");
   EXPECT_EQ(machine->integer("teeth"), 12);
   EXPECT_EQ(*machine.resolved.find("teeth")->as<std::int64_t>(), 12);
-  EXPECT_THAT(test::refusal_of([&] { machine->refuse_unread("to a gear"); }),
-              HasSubstr(R"(period = "1ms" does not apply to a gear)"));
+  EXPECT_THAT(
+      test::refusal_of([&] { machine->refuse_unread("to a gear"); }),
+      HasSubstr(R"(period = "1ms" does not apply to a gear, since it is for the gadget "spring")"));
   EXPECT_THAT(test::refusal_of([] { Machine("teath = 4"); }), HasSubstr(R"(did you mean "teeth")"));
   EXPECT_THAT(test::refusal_of([] { Machine("gadget = 'sprung'").gadget(); }),
               HasSubstr(R"(did you mean "spring")"));
