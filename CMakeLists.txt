@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sennit VERSION 0.1.0 DESCRIPTION "The network stack for AI training" LANGUAGES C CXX)
+project(sennit VERSION 0.2.0 DESCRIPTION "The network stack for AI training" LANGUAGES C CXX)
 
 option(SENNIT_BUILD_TESTS "Build the tests" OFF)
 option(SENNIT_WITH_MPI "Let sweeps run under mpirun, if MPI is installed" ON)

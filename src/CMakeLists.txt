@@ -40,10 +40,11 @@ target_link_libraries(sennit_optical_library PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHI
 target_include_directories(sennit_optical_library INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
                                                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(sennit_optical_library INTERFACE cxx_std_17)
+# The soname changes only when optical.hpp breaks programs that are already linked.
 set_target_properties(
   sennit_optical_library
   PROPERTIES LINKER_LANGUAGE CXX OUTPUT_NAME sennit_optical EXPORT_NAME optical
-             VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+             VERSION ${PROJECT_VERSION} SOVERSION 0.1
              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS sennit_optical_library EXPORT sennit COMPONENT library)
 

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(sennit_plugins CXX)
 
-find_package(sennit 0.1 REQUIRED)
+find_package(sennit 0.2 REQUIRED)
 
 # Each source file is one plug-in: NAME.cpp makes libNAME.so.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
