@@ -24,7 +24,7 @@ JointRank::JointRank(const Comm& comm, std::size_t blocks)
     : comm_(comm),
       config_(joint_config(comm.size(), blocks)),
       windows_(*comm.get(), &config_),
-      planner_(windows_.seat(), windows_.threads()),
+      planner_(windows_.context(), windows_.threads()),
       monitor_(comm.get()->group(), windows_.report(), comm.get()->settings().timeout) {}
 
 Launch JointRank::plan(const comm::Arguments& arguments, const sennit_options& options) {

@@ -22,7 +22,7 @@ class JointRank {
   JointRank(const Comm& comm, std::size_t blocks);
 
   [[nodiscard]] const test::Stream& stream() const { return stream_; }
-  [[nodiscard]] int blocks() const { return windows_.seat().lanes; }
+  [[nodiscard]] int blocks() const { return windows_.context().max_blocks; }
 
   comm::cuda::Launch plan(const comm::Arguments& arguments, const sennit_options& options);
   comm::cuda::Launch plan(const sennit_dynamic_config& config) { return planner_.plan(config); }

@@ -31,18 +31,18 @@ class HierarchyComposer {
       case Operation::kAllGather:
         return all_gather();
       default:
-        return share_of(whole_.count, Reach::kNode) * seat(Reach::kNode).size == whole_.count
+        return share_of(whole_.count, Reach::kNode) * team_rank(Reach::kNode).size == whole_.count
                    ? rooted_on_every_rail()
                    : rooted_through_leaders();
     }
   }
 
  private:
-  [[nodiscard]] Hierarchy::Seat seat(Reach reach) const { return hierarchy_.seat(reach, rank_); }
+  [[nodiscard]] Hierarchy::TeamRank team_rank(Reach reach) const { return hierarchy_.team_rank(reach, rank_); }
 
   /// How many of `count` elements each member of a team carries to the next level.
   [[nodiscard]] std::int64_t share_of(std::int64_t count, Reach reach) const {
-    return whole_.uses_every_rail && hierarchy_.is_even() ? count / seat(reach).size : 0;
+    return whole_.uses_every_rail && hierarchy_.is_even() ? count / team_rank(reach).size : 0;
   }
 
   Location allocate(std::int64_t count) {
@@ -64,7 +64,7 @@ class HierarchyComposer {
     const Reach reach = levels_[level];
     if (level == last_) return run(reach, Operation::kAllReduce, input, output, count);
 
-    const auto [place, size] = seat(reach);
+    const auto [place, size] = team_rank(reach);
     const std::int64_t share = share_of(count, reach);
     if (share > 0) {
       const Location own = output + place * share;
@@ -90,7 +90,7 @@ class HierarchyComposer {
     Location from = kInputStart;
     int slices = hierarchy_.ranks();
     for (int level = 0; level <= last_; ++level) {
-      slices /= seat(levels_[level]).size;
+      slices /= team_rank(levels_[level]).size;
       const Location to = level == last_ ? kOutputStart : allocate(slices * whole_.count);
       run(levels_[level], Operation::kReduceScatter, from, to, whole_.count, 0, slices);
       from = to;
@@ -101,7 +101,7 @@ class HierarchyComposer {
     Location from = kInputStart;
     int slices = 1;
     for (int level = last_; level >= 0; --level) {
-      const int gathered = slices * seat(levels_[level]).size;
+      const int gathered = slices * team_rank(levels_[level]).size;
       const Location to = level == 0 ? kOutputStart : allocate(gathered * whole_.count);
       run(levels_[level], Operation::kAllGather, from, to, whole_.count, 0, slices);
       from = to;
@@ -112,11 +112,11 @@ class HierarchyComposer {
   /// The root's node deals the array out to the rails, or gathers it from them.
   void rooted_on_every_rail() {
     const std::int64_t share = share_of(whole_.count, Reach::kNode);
-    const int root_node = hierarchy_.seat(Reach::kRail, whole_.root).rank;
-    const int root_place = hierarchy_.seat(Reach::kNode, whole_.root).rank;
-    const bool is_with_root = seat(Reach::kRail).rank == root_node;
+    const int root_node = hierarchy_.team_rank(Reach::kRail, whole_.root).rank;
+    const int root_place = hierarchy_.team_rank(Reach::kNode, whole_.root).rank;
+    const bool is_with_root = team_rank(Reach::kRail).rank == root_node;
     if (whole_.operation == Operation::kBroadcast) {
-      const Location own = kOutputStart + seat(Reach::kNode).rank * share;
+      const Location own = kOutputStart + team_rank(Reach::kNode).rank * share;
       if (is_with_root) run(Reach::kNode, Operation::kScatter, kInputStart, own, share, root_place);
       run(Reach::kRail, Operation::kBroadcast, own, own, share, root_node);
       return run(Reach::kNode, Operation::kAllGather, own, kOutputStart, share);
@@ -129,11 +129,11 @@ class HierarchyComposer {
 
   void rooted_through_leaders() {
     const std::int64_t count = whole_.count;
-    const int root_node = hierarchy_.seat(Reach::kLeaders, whole_.root).rank;
-    const int leader = seat(Reach::kLeaders).rank == root_node
-                           ? hierarchy_.seat(Reach::kNode, whole_.root).rank
+    const int root_node = hierarchy_.team_rank(Reach::kLeaders, whole_.root).rank;
+    const int leader = team_rank(Reach::kLeaders).rank == root_node
+                           ? hierarchy_.team_rank(Reach::kNode, whole_.root).rank
                            : 0;
-    const bool leads = seat(Reach::kNode).rank == leader;
+    const bool leads = team_rank(Reach::kNode).rank == leader;
     if (whole_.operation == Operation::kBroadcast) {
       if (leads)
         run(Reach::kLeaders, whole_.operation, kInputStart, kOutputStart, count, root_node);

@@ -45,7 +45,7 @@ int Hierarchy::rank_at(int node, int place) const {
   return nodes_.empty() ? node * layout_.per_node + place : nodes_[node][place];
 }
 
-Hierarchy::Seat Hierarchy::seat(Reach reach, int rank) const {
+Hierarchy::TeamRank Hierarchy::team_rank(Reach reach, int rank) const {
   if (reach == Reach::kAll) return {rank, ranks_};
   if (reach == Reach::kRail || reach == Reach::kLeaders) return {node_of(rank), layout_.nodes()};
   if (nodes_.empty()) {
@@ -59,8 +59,8 @@ Hierarchy::Seat Hierarchy::seat(Reach reach, int rank) const {
 }
 
 std::vector<int> Hierarchy::members(Reach reach, int rank, int root) const {
-  std::vector<int> members(seat(reach, rank).size);
-  const int place = seat(Reach::kNode, rank).rank;
+  std::vector<int> members(team_rank(reach, rank).size);
+  const int place = team_rank(Reach::kNode, rank).rank;
   for (int member = 0; member < std::ssize(members); ++member) {
     if (reach == Reach::kLeaders) {
       members[member] = member == node_of(root) ? root : rank_at(member, 0);

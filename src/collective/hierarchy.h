@@ -44,7 +44,7 @@ using Nodes = std::vector<std::vector<int>>;
 class Hierarchy {
  public:
   /// A rank's number in a team, and the team's size.
-  struct Seat {
+  struct TeamRank {
     int rank;
     int size;
   };
@@ -61,7 +61,7 @@ class Hierarchy {
   /// Besides that, the ranks are numbered node by node.
   [[nodiscard]] bool is_in_order() const { return is_in_order_; }
 
-  [[nodiscard]] Seat seat(Reach reach, int rank) const;
+  [[nodiscard]] TeamRank team_rank(Reach reach, int rank) const;
   /// The ranks of the team, by their numbers in it.
   [[nodiscard]] std::vector<int> members(Reach reach, int rank, int root) const;
 

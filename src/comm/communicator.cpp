@@ -47,7 +47,7 @@ Communicator::Communicator(const Settings& settings, bootstrap::Membership membe
   settings_.port_sharers = std::max(settings_.port_sharers, membership.neighbours);
   multi_host_ = std::make_unique<MultiHostBackend>(algorithms_, std::move(membership.endpoint),
                                                    std::move(membership.hosts), rank(), shm_);
-  multi_host_->endpoint().couple(
+  multi_host_->endpoint().set_failure_hooks(
       {[this](const Failure& failure) { group_.publish_failure(failure.status(), failure.what()); },
        [this] { group_.throw_if_failed(); }});
 }
@@ -89,7 +89,7 @@ void Communicator::deliver_to_other_host(const shm::P2pOp& op, sennit_request** 
   udp::Endpoint& endpoint = multi_host_->endpoint();
   std::atomic<int> unfinished = 1;
   std::vector<udp::Message> messages = {{op.peer,
-                                         udp::Lane::kP2p,
+                                         udp::Channel::kP2p,
                                          op.sending,
                                          op.data,
                                          op.count * size_of(op.type),
@@ -115,12 +115,12 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
   bootstrap::Membership membership;
   submit(nullptr, [&](Backend& backend) {
     backend.begin({.kind = Kind::kSplit});
-    struct Placing {
+    struct SplitKey {
       int color;
       int key;
     };
-    const std::vector<Placing> placings =
-        backend.all_gather<Placing>(std::array{Placing{color, key}});
+    const std::vector<SplitKey> placings =
+        backend.all_gather<SplitKey>(std::array{SplitKey{color, key}});
     std::vector<int> members;
     for (int other = 0; other < size(); ++other) {
       if (placings[other].color == color) members.push_back(other);
@@ -132,8 +132,8 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
     bootstrap::ParentRendezvous rendezvous(backend, std::move(members));
     const int rounds = 1 + (multi_host_ ? udp::kJoinRounds : 0);
     try {
-      bootstrap::HostMeeting meeting(rendezvous, part);
-      if (color >= 0) membership = meeting.join();
+      bootstrap::SegmentExchange exchange(rendezvous, part);
+      if (color >= 0) membership = exchange.join();
     } catch (const InputError&) {
       rendezvous.sit_out(rounds);
       throw;

@@ -78,7 +78,7 @@ MultiHostBackend::MultiHostBackend(const AlgorithmTable& algorithms,
       local_(local),
       world_(algorithms, *endpoint, hierarchy_.members(Reach::kAll, rank, 0), rank),
       across_(algorithms, *endpoint, hierarchy_.members(Reach::kLeaders, rank, rank),
-              hierarchy_.seat(Reach::kLeaders, rank).rank),
+              hierarchy_.team_rank(Reach::kLeaders, rank).rank),
       world_fp8_(world_, strip_blocks_for(world_.size())),
       across_fp8_(across_, strip_blocks_for(across_.size())),
       endpoint_(std::move(endpoint)) {}
@@ -92,7 +92,7 @@ void MultiHostBackend::begin(const Signature& signature) {
   const auto check = [&](int peer, bool sending) {
     ++unfinished_checks_;
     return udp::Message{peer % size(),
-                        udp::Lane::kCollectives,
+                        udp::Channel::kCollectives,
                         sending,
                         nullptr,
                         0,

@@ -82,7 +82,7 @@ std::shared_future<void> TagMatcher::receive(const TaggedMessage& message, int& 
 
   const std::lock_guard lock(mutex_);
   const auto early = std::ranges::find_if(
-      early_, [&](const Early& each) { return accepts(message, each.peer, each.envelope.tag); });
+      early_, [&](const UnexpectedMessage& each) { return accepts(message, each.peer, each.envelope.tag); });
   if (early != early_.end()) {
     complete(recv, *early);
     early_.erase(early);
@@ -124,7 +124,7 @@ void TagMatcher::read_message(int peer) {
                     [&](std::byte* data) { read(peer, data, envelope.count, type); });
   }
 
-  Early early{peer, envelope, std::vector<std::byte>(envelope.count * size_of(type))};
+  UnexpectedMessage early{peer, envelope, std::vector<std::byte>(envelope.count * size_of(type))};
   read(peer, early.bytes.data(), envelope.count, type);
   lock.lock();
   // It may have been asked for while it was being read.
@@ -158,7 +158,7 @@ void TagMatcher::complete(PostedRecv& recv, int peer, const Envelope& envelope, 
   }
 }
 
-void TagMatcher::complete(PostedRecv& recv, const Early& early) {
+void TagMatcher::complete(PostedRecv& recv, const UnexpectedMessage& early) {
   complete(recv, early.peer, early.envelope,
            [&](std::byte* data) { std::ranges::copy(early.bytes, data); });
 }

@@ -57,7 +57,7 @@ class TagMatcher {
     std::promise<void> outcome;
   };
 
-  struct Early {
+  struct UnexpectedMessage {
     int peer;
     Envelope envelope;
     std::vector<std::byte> bytes;
@@ -71,7 +71,7 @@ class TagMatcher {
   std::optional<PostedRecv> take_posted(int peer, std::int64_t tag);
   template <class Fill>
   void complete(PostedRecv& recv, int peer, const Envelope& envelope, Fill fill);
-  void complete(PostedRecv& recv, const Early& early);
+  void complete(PostedRecv& recv, const UnexpectedMessage& early);
   bool probe_peers();
   void scan();
   template <class Task>
@@ -81,7 +81,7 @@ class TagMatcher {
   std::mutex mutex_;
   std::list<Sent> sent_;
   std::list<PostedRecv> posted_;
-  std::list<Early> early_;
+  std::list<UnexpectedMessage> early_;
   // These two come last, so that their threads finish first.
   std::map<int, Worker> readers_;
   Worker scanner_;

@@ -7,7 +7,7 @@
 #include "scenario/keys.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 
 // What the readers of each kind of job share.
 namespace sennit::scenario {

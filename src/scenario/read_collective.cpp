@@ -61,7 +61,7 @@ WorkloadPointer read_collective(Section& job, const JobContext& context) {
     const auto made = std::make_shared<workload::CollectiveJob>(
         sim::cluster_of(context.simulation, context.placement, job.registry()), request,
         context.ranks, std::move(loads));
-    job.resolve("algorithm", {std::string(made->recipe().algorithm)});
+    job.resolve("algorithm", {std::string(made->lowered().algorithm)});
     return made;
   } catch (const InputError& error) {
     job.refuse("algorithm", error.what());

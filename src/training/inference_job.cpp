@@ -46,7 +46,7 @@ InferenceJob::Phase InferenceJob::write_phase(bool is_decoding) {
   writer.add(segments);
   writer.end_step();
   const PlannedCollective* planned = context_.plan_collective(0, sum);
-  return {writer.finish(), planned != nullptr ? planned->recipes.front()->algorithm : ""};
+  return {writer.finish(), planned != nullptr ? planned->lowerings.front()->algorithm : ""};
 }
 
 ScheduledPass InferenceJob::pass_at(int /*stage*/, std::int64_t index) const {

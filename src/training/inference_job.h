@@ -8,7 +8,7 @@ namespace sennit::training {
 /// at the mean length of the context. The prefill ends one step, and each token another.
 class InferenceJob final : public Workload, PassSequence {
  public:
-  /// Throws as RecipeCache::recipe does, if the setup's algorithm cannot run.
+  /// Throws as LoweringCache::lower does, if the setup's algorithm cannot run.
   InferenceJob(InferenceSetup setup, Cluster cluster);
   InferenceJob(const InferenceJob&) = delete;
   InferenceJob& operator=(const InferenceJob&) = delete;

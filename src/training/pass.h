@@ -4,15 +4,15 @@
 #include <vector>
 
 #include "training/grid.h"
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 
 namespace sennit::training {
 
-/// A collective of one pipeline stage, with a recipe chosen for each of its process groups.
+/// A collective of one pipeline stage, with a lowered collective chosen for each of its process groups.
 struct PlannedCollective {
   Label label;
   ParallelAxis axis = ParallelAxis::kTensor;
-  std::vector<const Recipe*> recipes;  // Indexed by ParallelGrid::group_index().
+  std::vector<const LoweredCollective*> lowerings;  // Indexed by ParallelGrid::group_index().
   bool is_inside_nodes = true;
   double seconds = 0;       // The slowest group's time on an idle fabric.
   double fabric_bytes = 0;  // Roughly the bytes that one rank sends over the fabric.

@@ -95,7 +95,7 @@ class PassProgram final : public Program {
                         current_.number};
     if (work.syncs_tp_group) {
       operation.action =
-          Meet{grid_.group_of(ParallelAxis::kTensor, rank_), next_tag(kMain), work.fixed};
+          LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_), next_tag(kMain), work.fixed};
     }
     return operation;
   }
@@ -145,7 +145,7 @@ class PassProgram final : public Program {
   Operation call(GpuStream stream, const PlannedCollective& planned, int number) {
     ++in_flight_[stream];
     return {stream,
-            Call{planned.recipes[grid_.group_index(planned.axis, rank_)],
+            Call{planned.lowerings[grid_.group_index(planned.axis, rank_)],
                  grid_.group_of(planned.axis, rank_), tag_for(stream, planned.axis)},
             &planned.label, number};
   }

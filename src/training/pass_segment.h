@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "training/grid.h"
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 namespace sennit::training {
 

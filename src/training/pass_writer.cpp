@@ -25,7 +25,7 @@ double& part(ByPurpose<double>& parts, Purpose purpose) {
 }  // namespace
 
 PassContext::PassContext(const Deployment& deployment, Cluster cluster, std::vector<double> loads)
-    : deployment_(deployment), recipe_cache_(std::move(cluster)), loads_(std::move(loads)) {}
+    : deployment_(deployment), lowering_cache_(std::move(cluster)), loads_(std::move(loads)) {}
 
 const PlannedCollective* PassContext::plan_collective(int stage, const Traffic& traffic) {
   const int members = grid().size_of(traffic.axis);
@@ -49,14 +49,14 @@ const PlannedCollective* PassContext::plan_collective(int stage, const Traffic& 
   planned.label = Label::of(std::string(traffic.name), traffic.purpose);
   planned.axis = traffic.axis;
   for_each_group(grid(), stage, traffic.axis, [&](const Group& group) {
-    const Recipe& recipe = recipe_cache_.recipe(request, group);
-    planned.recipes.push_back(&recipe);
-    planned.seconds = std::max(planned.seconds, to_seconds(recipe.estimate));
-    if (recipe.plans.empty()) return;
+    const LoweredCollective& lowered = lowering_cache_.lower(request, group);
+    planned.lowerings.push_back(&lowered);
+    planned.seconds = std::max(planned.seconds, to_seconds(lowered.estimate));
+    if (lowered.plans.empty()) return;
     planned.is_inside_nodes = false;
-    planned.messages = is_all_to_all ? members - recipe.layout.per_node : 1;
+    planned.messages = is_all_to_all ? members - lowered.layout.per_node : 1;
     planned.fabric_bytes = traffic.bytes * bus_factor(traffic.operation, members) /
-                           (is_all_to_all ? 1 : recipe.layout.per_node);
+                           (is_all_to_all ? 1 : lowered.layout.per_node);
   });
   return &planned;
 }

@@ -18,20 +18,20 @@ class PassContext {
   PassContext(const Deployment& deployment, Cluster cluster, std::vector<double> loads = {});
 
   /// Returns null if the groups have one member, or there is nothing to send. Throws as
-  /// RecipeCache::recipe does.
+  /// LoweringCache::lower does.
   const PlannedCollective* plan_collective(int stage, const Traffic& traffic);
   const Label* keep(Label label) { return &labels_.emplace_back(std::move(label)); }
 
   /// Whether each of a stage's groups along an axis lies inside one node.
   [[nodiscard]] bool is_inside_nodes(int stage, ParallelAxis axis) const;
   [[nodiscard]] const ParallelGrid& grid() const { return deployment_.grid; }
-  [[nodiscard]] const Cluster& cluster() const { return recipe_cache_.cluster(); }
+  [[nodiscard]] const Cluster& cluster() const { return lowering_cache_.cluster(); }
   [[nodiscard]] double load_of(Rank rank) const;
   [[nodiscard]] double peak_load() const;
 
  private:
   const Deployment& deployment_;
-  RecipeCache recipe_cache_;
+  LoweringCache lowering_cache_;
   std::vector<double> loads_;
   std::map<std::pair<int, Traffic>, PlannedCollective> collectives_;
   std::deque<Label> labels_;

@@ -4,7 +4,7 @@
 #include "training/model.h"
 #include "training/schedule.h"
 #include "training/software.h"
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 namespace sennit::training {
 

@@ -8,7 +8,7 @@ namespace sennit::training {
 /// optimizer, so the first step is like any other.
 class TrainingJob final : public Workload, PassSequence {
  public:
-  /// Throws as RecipeCache::recipe does, if the setup's algorithm cannot run.
+  /// Throws as LoweringCache::lower does, if the setup's algorithm cannot run.
   TrainingJob(TrainingSetup setup, Cluster cluster);
   TrainingJob(const TrainingJob&) = delete;
   TrainingJob& operator=(const TrainingJob&) = delete;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 // A training job is a workload, so this module uses these names without their namespace.
 namespace sennit::training {
@@ -13,7 +13,7 @@ using workload::Group;
 using workload::kCallTags;
 using workload::kLargestFlow;
 using workload::Label;
-using workload::Meet;
+using workload::LocalCollective;
 using workload::MessageCost;
 using workload::Node;
 using workload::Operation;
@@ -22,8 +22,8 @@ using workload::Program;
 using workload::Purpose;
 using workload::Rank;
 using workload::Receive;
-using workload::Recipe;
-using workload::RecipeCache;
+using workload::LoweredCollective;
+using workload::LoweringCache;
 using workload::Request;
 using workload::Send;
 using workload::skewed_loads;

@@ -78,7 +78,7 @@ void Nic::attend_to(Instant now, Connection& connection) {
   const Connection::Needs needs = connection.needs(now);
   connection.ready_planes_ = needs.planes;
   if (needs.planes != 0) {
-    Line& line = lines_[connection.key().traffic_class];
+    ReadyList& line = lines_[connection.key().traffic_class];
     line.planes |= needs.planes;
     if (!connection.in_line_) join(line, connection);
   }
@@ -94,7 +94,7 @@ Packet Nic::take_control(PlaneMask planes) {
   return packet;
 }
 
-std::optional<Packet> Nic::take_data(Instant now, Line& line, PlaneMask free_planes) {
+std::optional<Packet> Nic::take_data(Instant now, ReadyList& line, PlaneMask free_planes) {
   if ((line.planes & free_planes) == 0) return std::nullopt;
   PlaneMask wanted = 0;
   Connection* before = nullptr;
@@ -136,7 +136,7 @@ std::optional<Packet> Nic::take_shared(Instant now, PlaneMask free_planes) {
   return std::nullopt;
 }
 
-void Nic::join(Line& line, Connection& connection) {
+void Nic::join(ReadyList& line, Connection& connection) {
   (line.head == nullptr ? line.head : line.tail->next_in_line_) = &connection;
   line.tail = &connection;
   connection.next_in_line_ = nullptr;
@@ -144,7 +144,7 @@ void Nic::join(Line& line, Connection& connection) {
   connection.sent_this_turn_ = 0;
 }
 
-void Nic::leave(Line& line, Connection* before, Connection& connection) {
+void Nic::leave(ReadyList& line, Connection* before, Connection& connection) {
   (before == nullptr ? line.head : before->next_in_line_) = connection.next_in_line_;
   if (line.tail == &connection) line.tail = before;
   connection.in_line_ = false;

@@ -55,7 +55,7 @@ class Nic {
 
  private:
   /// One class's connections with data to send, in the order of their turns.
-  struct Line {
+  struct ReadyList {
     Connection* head = nullptr;
     Connection* tail = nullptr;
     PlaneMask planes = 0;  // At least those that any of them can use.
@@ -75,17 +75,17 @@ class Nic {
   Connection& connection_for(Instant now, ConnectionKey key);
   void attend_to(Instant now, Connection& connection);
   Packet take_control(PlaneMask planes);
-  std::optional<Packet> take_data(Instant now, Line& line, PlaneMask free_planes);
+  std::optional<Packet> take_data(Instant now, ReadyList& line, PlaneMask free_planes);
   std::optional<Packet> take_shared(Instant now, PlaneMask free_planes);
-  static void join(Line& line, Connection& connection);
-  static void leave(Line& line, Connection* before, Connection& connection);
+  static void join(ReadyList& line, Connection& connection);
+  static void leave(ReadyList& line, Connection* before, Connection& connection);
 
   std::unique_ptr<Sharing> sharing_;
   // A timeout that moves later keeps its old alarm, and is set anew when that rings.
   AlarmHeap alarms_;
   ConnectionTable connections_;
   Effects effects_;
-  std::array<Line, kMaxClasses> lines_;
+  std::array<ReadyList, kMaxClasses> lines_;
   const Protocol& protocol_;
   NicId self_;
   PlaneMask all_planes_;

@@ -6,7 +6,7 @@ namespace sennit::workload {
 
 CallProgram::CallProgram(const Call& call, Rank rank)
     : call_(call), member_(call.group.member_of(rank)) {
-  CHECK(call.tag < kCallTags && call.recipe->plans.size() <= kMaxPlans);
+  CHECK(call.tag < kCallTags && call.lowered->plans.size() <= kMaxPlans);
 }
 
 std::optional<Operation> CallProgram::poll() {
@@ -21,25 +21,25 @@ void CallProgram::finish(std::uint64_t id) {
 }
 
 std::optional<Operation> CallProgram::next() {
-  const Recipe& recipe = *call_.recipe;
+  const LoweredCollective& lowered = *call_.lowered;
   if (phase_ == Phase::kLead) {
-    phase_ = recipe.plans.empty() ? Phase::kDone : Phase::kFloor;
-    const Duration lead = recipe.plans.empty() ? recipe.estimate : recipe.lead;
+    phase_ = lowered.plans.empty() ? Phase::kDone : Phase::kFloor;
+    const Duration lead = lowered.plans.empty() ? lowered.estimate : lowered.lead;
     if (lead > 0s || joins_node()) return pause(kLeadId, lead);
   }
   if (phase_ == Phase::kFloor && open_ == 0) {
     phase_ = Phase::kPlans;
-    if (recipe.floor > 0s) return Operation{kFloorId, Compute{recipe.floor}};
+    if (lowered.floor > 0s) return Operation{kFloorId, Compute{lowered.floor}};
   }
   if (phase_ != Phase::kPlans) return std::nullopt;
 
-  for (std::size_t index = 0; index < recipe.plans.size(); ++index) {
-    const int ready = index == 0 ? recipe.chunks : ended_[index - 1];
+  for (std::size_t index = 0; index < lowered.plans.size(); ++index) {
+    const int ready = index == 0 ? lowered.chunks : ended_[index - 1];
     if (begun_[index] > ended_[index] || begun_[index] == ready) continue;
     ++begun_[index];
-    const Recipe::FabricPlan& plan = recipe.plans[index];
+    const LoweredCollective::FabricPlan& plan = lowered.plans[index];
     return Operation{index,
-                     Collective{plan.spec, group_for(plan.reach), tag_of(index), recipe.skew}};
+                     Collective{plan.spec, group_for(plan.reach), tag_of(index), lowered.skew}};
   }
   if (open_ > 0) return std::nullopt;
   phase_ = Phase::kDone;
@@ -48,8 +48,8 @@ std::optional<Operation> CallProgram::next() {
 
 /// A node's members meet before and after, unless one plan has them all and so keeps them in step.
 bool CallProgram::joins_node() const {
-  const Recipe& recipe = *call_.recipe;
-  return recipe.layout.per_node > 1 && (recipe.plans.empty() || recipe.is_on_rails());
+  const LoweredCollective& lowered = *call_.lowered;
+  return lowered.layout.per_node > 1 && (lowered.plans.empty() || lowered.is_on_rails());
 }
 
 Tag CallProgram::tag_of(std::uint64_t id) const {
@@ -58,11 +58,11 @@ Tag CallProgram::tag_of(std::uint64_t id) const {
 
 Operation CallProgram::pause(std::uint64_t id, Duration duration) const {
   if (!joins_node()) return {id, Compute{duration}};
-  return {id, Meet{group_for(collective::Reach::kNode), tag_of(id), duration}};
+  return {id, LocalCollective{group_for(collective::Reach::kNode), tag_of(id), duration}};
 }
 
 Group CallProgram::group_for(collective::Reach reach) const {
-  const auto [first, stride, size] = call_.recipe->layout.team(reach, member_);
+  const auto [first, stride, size] = call_.lowered->layout.team(reach, member_);
   return call_.group.part(first, stride, size);
 }
 

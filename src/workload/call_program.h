@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 
 namespace sennit::workload {
 
-/// One rank's way through a recipe: the lead, then its plans beside its floor, and last a meeting
+/// One rank's way through a lowered collective: the lead, then its plans beside its floor, and last a meeting
 /// with the rest of its node.
 class CallProgram final : public Program {
  public:

@@ -5,7 +5,7 @@
 
 #include "collective/tuner.h"
 #include "workload/node.h"
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 
 namespace sennit::workload {
 

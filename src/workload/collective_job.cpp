@@ -22,38 +22,38 @@ class OneOperation final : public Program {
 }  // namespace
 
 CollectiveJob::CollectiveJob(Cluster cluster, Request request, int ranks, std::vector<double> loads)
-    : recipe_cache_(std::move(cluster)),
+    : lowering_cache_(std::move(cluster)),
       loads_(std::move(loads)),
       group_{.size = ranks},
       label_(Label::of(std::string(name(request.operation)), Purpose::kData)),
       bus_bytes_(static_cast<double>(request.size) * bus_factor(request.operation, ranks)) {
   if (!loads_.empty()) request.skew = {&loads_};
-  recipe_ = &recipe_cache_.recipe(request, group_);
+  lowered_ = &lowering_cache_.lower(request, group_);
 }
 
 std::unique_ptr<Program> CollectiveJob::program(Rank /*rank*/) const {
   return std::make_unique<OneOperation>(
-      Operation{.action = Call{recipe_, group_}, .label = &label_});
+      Operation{.action = Call{lowered_, group_}, .label = &label_});
 }
 
 std::optional<double> CollectiveJob::rough_bytes() const {
   // However little a message holds, it costs an engine about what a full packet does.
   constexpr double kMinMessage = 4096;
   double bytes = 0;
-  for (const Recipe::FabricPlan& plan : recipe_->plans) {
+  for (const LoweredCollective::FabricPlan& plan : lowered_->plans) {
     const collective::Spec& spec = plan.spec;
     const PlanCost cost = cost_of(spec);
     const bool has_one_end = spec.operation == collective::Operation::kGather ||
                              spec.operation == collective::Operation::kScatter;
-    bytes += std::max(cost.bytes, cost.steps * kMinMessage) * recipe_->chunks *
+    bytes += std::max(cost.bytes, cost.steps * kMinMessage) * lowered_->chunks *
              (has_one_end ? 1 : group_.size);
   }
   return bytes;
 }
 
 double CollectiveJob::rough_pairs() const {
-  if (recipe_->plans.empty()) return 0;
-  const collective::Spec& spec = recipe_->plans.front().spec;
+  if (lowered_->plans.empty()) return 0;
+  const collective::Spec& spec = lowered_->plans.front().spec;
   const bool is_sparse =
       spec.algorithm->graph != collective::Graph::kMesh || has_root(spec.operation);
   return is_sparse ? 0 : static_cast<double>(spec.ranks) * group_.size;

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 namespace sennit::workload {
 
 /// One collective over all of a job's ranks.
 class CollectiveJob final : public Workload {
  public:
-  /// `loads`, if there are any, skew an all-to-all by receiver. Throws as RecipeCache::recipe()
+  /// `loads`, if there are any, skew an all-to-all by receiver. Throws as LoweringCache::lower()
   /// does.
   CollectiveJob(Cluster cluster, Request request, int ranks, std::vector<double> loads = {});
 
-  [[nodiscard]] const Recipe& recipe() const { return *recipe_; }
+  [[nodiscard]] const LoweredCollective& lowered() const { return *lowered_; }
 
   [[nodiscard]] std::unique_ptr<Program> program(Rank rank) const override;
   [[nodiscard]] std::optional<double> bus_bytes() const override { return bus_bytes_; }
@@ -19,12 +19,12 @@ class CollectiveJob final : public Workload {
   [[nodiscard]] double rough_pairs() const override;
 
  private:
-  RecipeCache recipe_cache_;
+  LoweringCache lowering_cache_;
   std::vector<double> loads_;
   Group group_;
   Label label_;
   double bus_bytes_;
-  const Recipe* recipe_;
+  const LoweredCollective* lowered_;
 };
 
 }  // namespace sennit::workload

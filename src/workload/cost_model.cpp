@@ -96,14 +96,14 @@ Standing CostModel::standing(const Choice& choice) const {
 
 double CostModel::margin() const { return layout_.nodes() > 1 ? kMarginBetweenNodes : 1; }
 
-const Recipe& CostModel::recipe(const Choice& choice) {
-  const auto known = std::ranges::find(made_, choice, &std::pair<Choice, Recipe>::first);
+const LoweredCollective& CostModel::lower(const Choice& choice) {
+  const auto known = std::ranges::find(made_, choice, &std::pair<Choice, LoweredCollective>::first);
   if (known != made_.end()) return known->second;
-  Recipe recipe = choice.form == Choice::Form::kNvls   ? by_nvls()
+  LoweredCollective lowered = choice.form == Choice::Form::kNvls   ? by_nvls()
                   : choice.form == Choice::Form::kPlan ? by_plan(*choice.algorithm)
                                                        : hierarchical(*choice.algorithm);
-  recipe.algorithm = choice.name();
-  return made_.emplace_back(choice, std::move(recipe)).second;
+  lowered.algorithm = choice.name();
+  return made_.emplace_back(choice, std::move(lowered)).second;
 }
 
 bool CostModel::has_nvls() const {
@@ -111,7 +111,7 @@ bool CostModel::has_nvls() const {
          node_.switch_efficiency > 0;
 }
 
-Recipe CostModel::by_plan(const Algorithm& algorithm) const {
+LoweredCollective CostModel::by_plan(const Algorithm& algorithm) const {
   if (request_.skew.loads != nullptr && relays(request_.operation, algorithm)) {
     throw InputError(R"(forwards blocks of one size, so it has no skew; write "direct")");
   }
@@ -123,7 +123,7 @@ Recipe CostModel::by_plan(const Algorithm& algorithm) const {
   return flat(algorithm);
 }
 
-Recipe CostModel::by_nvls() const {
+LoweredCollective CostModel::by_nvls() const {
   if (layout_.nodes() > 1) {
     throw InputError(
         R"(works inside one node, and these GPUs span several; write "hierarchical", which uses it)");
@@ -136,24 +136,24 @@ Recipe CostModel::by_nvls() const {
   return complete({}, nvls(), {});
 }
 
-Recipe CostModel::hierarchical(const Algorithm& algorithm) const {
+LoweredCollective CostModel::hierarchical(const Algorithm& algorithm) const {
   return cheapest_protocol([&](Protocol protocol) {
     const auto best_with = [&](NodeWork work) {
-      Recipe best{.estimate = Duration::max()};
+      LoweredCollective best{.estimate = Duration::max()};
       for (int chunks = 1; chunks <= (layout_.sites > 1 ? kMaxChunks : 1); chunks *= 2) {
-        Recipe recipe = complete({.plans = composed(algorithm, layout_, chunks), .chunks = chunks},
+        LoweredCollective lowered = complete({.plans = composed(algorithm, layout_, chunks), .chunks = chunks},
                                  work, protocol);
-        if (recipe.estimate < best.estimate) best = std::move(recipe);
+        if (lowered.estimate < best.estimate) best = std::move(lowered);
       }
       return best;
     };
-    Recipe by_links = best_with(around_node(protocol));
+    LoweredCollective by_links = best_with(around_node(protocol));
     if (!has_nvls()) return by_links;
-    return std::ranges::min(by_links, best_with(nvls()), {}, &Recipe::estimate);
+    return std::ranges::min(by_links, best_with(nvls()), {}, &LoweredCollective::estimate);
   });
 }
 
-Recipe CostModel::inside_node(const Algorithm& algorithm) const {
+LoweredCollective CostModel::inside_node(const Algorithm& algorithm) const {
   return cheapest_protocol([&](Protocol protocol) {
     // With direct access the barriers are flags, and the data need none.
     if (algorithm.direct_access) protocol = {kLlLatencyFactor, 1};
@@ -168,7 +168,7 @@ Recipe CostModel::inside_node(const Algorithm& algorithm) const {
   });
 }
 
-Recipe CostModel::flat(const Algorithm& algorithm) const {
+LoweredCollective CostModel::flat(const Algorithm& algorithm) const {
   const collective::Spec spec = spec_of(request_.operation, algorithm, layout_.members(), size_,
                                         request_.root, cluster_.fabric);
   return cheapest_protocol([&](Protocol protocol) {
@@ -176,7 +176,7 @@ Recipe CostModel::flat(const Algorithm& algorithm) const {
   });
 }
 
-Recipe CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
+LoweredCollective CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
   // A ring of n ranks moves (n - 1) / n of its share over each link, however few the nodes.
   const double lengthened = bus_factor(request_.operation, layout_.members()) /
                             bus_factor(request_.operation, layout_.nodes());
@@ -195,14 +195,14 @@ Recipe CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
   });
 }
 
-Recipe CostModel::on_each_rail(const Algorithm& algorithm) const {
+LoweredCollective CostModel::on_each_rail(const Algorithm& algorithm) const {
   const auto plans = composed(algorithm, {layout_.per_node, layout_.nodes(), 1}, 1);
   return cheapest_protocol([&](Protocol protocol) {
     return complete({.plans = plans}, around_node(protocol), protocol);
   });
 }
 
-std::vector<Recipe::FabricPlan> CostModel::composed(const Algorithm& algorithm,
+std::vector<LoweredCollective::FabricPlan> CostModel::composed(const Algorithm& algorithm,
                                                     collective::Layout layout, int chunks) const {
   const Kind operation = request_.operation;
   // Two sites swap their sums, which takes one crossing and no more bytes than two would.
@@ -220,9 +220,9 @@ std::vector<Recipe::FabricPlan> CostModel::composed(const Algorithm& algorithm,
           hierarchy, 0, fabric);
 
   const double on_rail = size_ / layout.per_node / chunks;
-  std::vector<Recipe::FabricPlan> plans;
+  std::vector<LoweredCollective::FabricPlan> plans;
   for (const collective::Subcollective& part : fabric.parts) {
-    const int ranks = hierarchy.seat(part.reach, 0).size;
+    const int ranks = hierarchy.team_rank(part.reach, 0).size;
     const std::int64_t shares =
         layout.nodes() / (elements_of(part.operation, part.count, ranks) * part.repeats);
     const double bytes = on_rail / static_cast<double>(shares);
@@ -242,10 +242,10 @@ collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, 
   return spec;
 }
 
-Recipe CostModel::cheapest_protocol(const std::function<Recipe(Protocol)>& make) const {
-  Recipe plain = make({});
+LoweredCollective CostModel::cheapest_protocol(const std::function<LoweredCollective(Protocol)>& make) const {
+  LoweredCollective plain = make({});
   if (!cluster_.node || size_ / layout_.members() > kMaxLlSlice) return plain;
-  return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {}, &Recipe::estimate);
+  return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {}, &LoweredCollective::estimate);
 }
 
 Bandwidth CostModel::scale_up_rate(Protocol protocol) const {
@@ -274,7 +274,7 @@ CostModel::NodeWork CostModel::nvls() const {
           .feeds_fabric = true};
 }
 
-MessageCost CostModel::cost_for(const Recipe::FabricPlan& plan) const {
+MessageCost CostModel::cost_for(const LoweredCollective::FabricPlan& plan) const {
   const auto [latency, rate] = cluster_.fabric;
   if (plan.reach == Reach::kAcrossSites) {
     const int sharers = layout_.members() / layout_.sites;
@@ -287,13 +287,13 @@ MessageCost CostModel::cost_for(const Recipe::FabricPlan& plan) const {
           scaled(rate, graph == Graph::kRing || graph == Graph::kTree ? 1 : cluster_.taper)};
 }
 
-Recipe CostModel::complete(Recipe recipe, NodeWork work, Protocol protocol) const {
-  recipe.layout = layout_;
-  recipe.skew = request_.skew;
-  recipe.lead = node_.launch;
+LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work, Protocol protocol) const {
+  lowered.layout = layout_;
+  lowered.skew = request_.skew;
+  lowered.lead = node_.launch;
   if (cluster_.node && request_.precision == Precision::kFp8) {
     // Encoding reads the array and writes its FP8, and decoding does the reverse.
-    recipe.lead +=
+    lowered.lead +=
         PlanCost::time_for(2 * (static_cast<double>(request_.size) + size_), node_.memory_rate);
   }
 
@@ -301,32 +301,32 @@ Recipe CostModel::complete(Recipe recipe, NodeWork work, Protocol protocol) cons
   Duration first_chunk{};
   Duration slowest_plan{};
   double nic_bytes = 0;
-  for (const Recipe::FabricPlan& plan : recipe.plans) {
+  for (const LoweredCollective::FabricPlan& plan : lowered.plans) {
     const PlanCost cost = cost_of(plan.spec);
     handshakes += repeated(cost.steps, scale(node_.fabric_step, protocol.step));
     handshakes = std::min(handshakes, kEndless);
     first_chunk += cost.at(cost_for(plan));
     slowest_plan = std::max(slowest_plan, cost.at(cost_for(plan)));
-    nic_bytes += cost.bytes * recipe.chunks;
+    nic_bytes += cost.bytes * lowered.chunks;
   }
-  recipe.lead += handshakes;
-  recipe.floor = work.busy;
+  lowered.lead += handshakes;
+  lowered.floor = work.busy;
   const Bandwidth nic = cluster_.fabric.rate;
-  if (recipe.is_on_rails() && node_.collective_limit) {
-    recipe.floor = std::max(
-        recipe.floor, PlanCost::time_for(nic_bytes * layout_.per_node, *node_.collective_limit));
+  if (lowered.is_on_rails() && node_.collective_limit) {
+    lowered.floor = std::max(
+        lowered.floor, PlanCost::time_for(nic_bytes * layout_.per_node, *node_.collective_limit));
   }
   if (protocol.rate < 1) {
-    recipe.floor = std::max(recipe.floor, PlanCost::time_for(nic_bytes / protocol.rate, nic));
+    lowered.floor = std::max(lowered.floor, PlanCost::time_for(nic_bytes / protocol.rate, nic));
   }
   const Duration streaming =
-      std::max({recipe.floor, first_chunk + (recipe.chunks - 1) * slowest_plan,
+      std::max({lowered.floor, first_chunk + (lowered.chunks - 1) * slowest_plan,
                 PlanCost::time_for(nic_bytes, nic)});
-  if (work.feeds_fabric && recipe.is_on_rails() && layout_.sites == 1) {
-    recipe.lead += pipeline_loss(handshakes, streaming);
+  if (work.feeds_fabric && lowered.is_on_rails() && layout_.sites == 1) {
+    lowered.lead += pipeline_loss(handshakes, streaming);
   }
-  recipe.estimate = recipe.lead + streaming;
-  return recipe;
+  lowered.estimate = lowered.lead + streaming;
+  return lowered;
 }
 
 }  // namespace sennit::workload

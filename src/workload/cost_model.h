@@ -18,12 +18,12 @@ class CostModel final : public collective::Costs {
   /// It offers what NCCL or RCCLX would, and only a hierarchy wherever there are sites.
   [[nodiscard]] collective::Standing standing(const collective::Choice& choice) const override;
   std::int64_t cost(const collective::Choice& choice) override {
-    return recipe(choice).estimate.count();
+    return lower(choice).estimate.count();
   }
   [[nodiscard]] double margin() const override;
 
   /// Throws an InputError that continues a sentence begun by the algorithm, if it cannot run here.
-  const Recipe& recipe(const collective::Choice& choice);
+  const LoweredCollective& lower(const collective::Choice& choice);
 
  private:
   /// What a library's protocol for the size does to its steps and its rates.
@@ -32,7 +32,7 @@ class CostModel final : public collective::Costs {
     double rate = 1;
   };
 
-  /// The part of a recipe that the node does.
+  /// The part of a lowered collective that the node does.
   struct NodeWork {
     Duration latency{};
     Duration busy{};
@@ -42,34 +42,34 @@ class CostModel final : public collective::Costs {
 
   [[nodiscard]] bool has_nvls() const;
 
-  [[nodiscard]] Recipe by_plan(const collective::Algorithm& algorithm) const;
-  [[nodiscard]] Recipe by_nvls() const;
+  [[nodiscard]] LoweredCollective by_plan(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective by_nvls() const;
   /// Nodes first, then `algorithm` along each rail of a site, and then once between sites.
-  [[nodiscard]] Recipe hierarchical(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective hierarchical(const collective::Algorithm& algorithm) const;
 
   /// The plan over a node's links.
-  [[nodiscard]] Recipe inside_node(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective inside_node(const collective::Algorithm& algorithm) const;
   /// One plan over all members, wherever they are.
-  [[nodiscard]] Recipe flat(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective flat(const collective::Algorithm& algorithm) const;
   /// As many rings as a node has members. Each passes every member, and leaves by another NIC.
-  [[nodiscard]] Recipe ring_for_each_nic(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective ring_for_each_nic(const collective::Algorithm& algorithm) const;
   /// Along each node, and the algorithm on each rail, whatever sites the rail crosses.
-  [[nodiscard]] Recipe on_each_rail(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] LoweredCollective on_each_rail(const collective::Algorithm& algorithm) const;
 
   /// The parts of the composed collective that cross the fabric, for one of `chunks`.
-  [[nodiscard]] std::vector<Recipe::FabricPlan> composed(const collective::Algorithm& algorithm,
+  [[nodiscard]] std::vector<LoweredCollective::FabricPlan> composed(const collective::Algorithm& algorithm,
                                                          collective::Layout layout,
                                                          int chunks) const;
   [[nodiscard]] collective::Spec spec_of(collective::Operation operation,
                                          const collective::Algorithm& algorithm, int ranks,
                                          double bytes, int root, const MessageCost& link) const;
 
-  [[nodiscard]] Recipe cheapest_protocol(const std::function<Recipe(Protocol)>& make) const;
+  [[nodiscard]] LoweredCollective cheapest_protocol(const std::function<LoweredCollective(Protocol)>& make) const;
   [[nodiscard]] Bandwidth scale_up_rate(Protocol protocol) const;
   [[nodiscard]] NodeWork around_node(Protocol protocol) const;
   [[nodiscard]] NodeWork nvls() const;
-  [[nodiscard]] MessageCost cost_for(const Recipe::FabricPlan& plan) const;
-  [[nodiscard]] Recipe complete(Recipe recipe, NodeWork work, Protocol protocol) const;
+  [[nodiscard]] MessageCost cost_for(const LoweredCollective::FabricPlan& plan) const;
+  [[nodiscard]] LoweredCollective complete(LoweredCollective lowered, NodeWork work, Protocol protocol) const;
 
   const Cluster& cluster_;
   const Request& request_;
@@ -77,7 +77,7 @@ class CostModel final : public collective::Costs {
   collective::PluginGuard& guard_;
   Node node_;    // With no costs, for bare NICs.
   double size_;  // On the wire.
-  std::deque<std::pair<collective::Choice, Recipe>> made_;
+  std::deque<std::pair<collective::Choice, LoweredCollective>> made_;
 };
 
 }  // namespace sennit::workload

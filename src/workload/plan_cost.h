@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 
 namespace sennit::workload {
 

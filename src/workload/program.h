@@ -103,27 +103,27 @@ struct Collective {
 };
 
 /// Members wait for each other, and are then busy together.
-struct Meet {
+struct LocalCollective {
   Group group;
   Tag tag = 0;  // As a Collective's.
   Duration duration{};
 };
 
-struct Recipe;
+struct LoweredCollective;
 
 /// A program that makes Calls keeps all its tags below this.
 inline constexpr Tag kCallTags = 1 << 24;
 
 /// One rank's part in a collective as a library runs it.
 struct Call {
-  const Recipe* recipe = nullptr;
+  const LoweredCollective* lowered = nullptr;
   Group group;
   Tag tag = 0;  // As a Collective's.
 };
 
 struct Operation {
   std::uint64_t id = 0;  // The program's own; comes back in finish().
-  std::variant<Compute, Timer, Send, Signal, Receive, Collective, Meet, Call> action;
+  std::variant<Compute, Timer, Send, Signal, Receive, Collective, LocalCollective, Call> action;
   const Label* label = nullptr;
   int number = -1;  // Tells operations with one label apart, as a micro-batch's does.
 };

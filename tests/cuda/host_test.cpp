@@ -36,7 +36,7 @@ void sum_and_finish(const Gpu& gpu, std::size_t count) {
 TEST(Planner, KeepsEveryPieceWithinItsCellAndEveryBlockBusy) {
   using namespace comm::cuda;
   for (int ranks = 2; ranks <= kMaxGpus; ++ranks) {
-    Planner planner({.ranks = ranks, .lanes = 32, .slot_bytes = 256 << 10}, kMaxThreads);
+    Planner planner({.ranks = ranks, .max_blocks = 32, .slot_bytes = 256 << 10}, kMaxThreads);
     for (std::size_t count = 1; count < std::size_t{1} << 40; count = 3 * count + 1) {
       for (const bool fp8 : {false, true}) {
         const Launch launch = planner.plan({.operation = Operation::kAllReduce,
@@ -58,7 +58,7 @@ TEST(Planner, RefusesByNameWhatTheKernelsCannotRun) {
   using namespace comm::cuda;
   for (const int ranks : {3, 4, 8}) {
     for (int rank = 0; rank < ranks; ++rank) {
-      Planner planner({.rank = rank, .ranks = ranks, .lanes = 1, .slot_bytes = 4096}, kMaxThreads);
+      Planner planner({.rank = rank, .ranks = ranks, .max_blocks = 1, .slot_bytes = 4096}, kMaxThreads);
       const auto refusal = [&](Operation operation, int algorithm) {
         return outcome_of([&] {
                  planner.plan({.operation = operation, .count = 9, .algorithm = algorithm});
@@ -122,7 +122,7 @@ TEST(ThreadedJoining, RefusesWhatCannotWork) {
     EXPECT_THAT(refusal_of(comm, {.blocks = 257}), HasSubstr("at most 256"));
     // The three share one device's 16 multiprocessors.
     EXPECT_THAT(refusal_of(comm, {.blocks = 6}), HasSubstr("can run 5 blocks"));
-    EXPECT_EQ(comm::cuda::Windows(*comm.get(), nullptr).seat().lanes, 5);
+    EXPECT_EQ(comm::cuda::Windows(*comm.get(), nullptr).context().max_blocks, 5);
   });
 }
 

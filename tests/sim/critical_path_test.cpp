@@ -48,7 +48,7 @@ TEST(CriticalPath, FollowsMessagesAndTheLastToJoinWithNoGap) {
   const Label message{"message"};
   const Label meeting{"meeting"};
   const Label sum{"sum"};
-  const Operation meet{0, workload::Meet{{1, 1, 2}, 7, 50us}, &meeting};
+  const Operation local{0, workload::LocalCollective{{1, 1, 2}, 7, 50us}, &meeting};
   const Operation all_reduce{0,
                              workload::Collective{{collective::Operation::kAllReduce,
                                                    sennit::test::algorithm("ring"), 3, 30_kB},
@@ -61,8 +61,8 @@ TEST(CriticalPath, FollowsMessagesAndTheLastToJoinWithNoGap) {
         {{{0, workload::Compute{300us}, &slow},
           {0, workload::Send{1, 1_MB, 5}, &message},
           all_reduce},
-         {{0, workload::Compute{10us}, &quick}, {0, workload::Receive{0, 5}}, meet, all_reduce},
-         {{0, workload::Compute{20us}, &quick}, meet, all_reduce}});
+         {{0, workload::Compute{10us}, &quick}, {0, workload::Receive{0, 5}}, local, all_reduce},
+         {{0, workload::Compute{20us}, &quick}, local, all_reduce}});
     std::vector<std::string> names;
     Duration reached = 1ms;
     for (const Span& span : job.critical_path) {
@@ -97,7 +97,7 @@ TEST(CriticalPath, AMeetingThatOneNeverJoinsNamesIt) {
   for (const char* engine : {"engine=packet", "engine=flow"}) {
     Simulation simulation = scenario_with({engine}).simulation;
     simulation.jobs[0].workload = std::make_shared<Script>(
-        std::vector<std::vector<Operation>>{{{0, workload::Meet{{0, 1, 2}, 7, 1us}}}, {}});
+        std::vector<std::vector<Operation>>{{{0, workload::LocalCollective{{0, 1, 2}, 7, 1us}}}, {}});
     EXPECT_THAT(run(simulation).waiting,
                 testing::ElementsAre(HasSubstr("gpu0 waits for word that it is ready from gpu1")));
   }

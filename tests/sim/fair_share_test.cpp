@@ -16,9 +16,9 @@ struct Wish {
 };
 
 /// Textbook progressive filling, from nothing.
-std::map<FluidId, double> reference_rates(std::vector<double> room,
-                                          std::map<FluidId, Wish> rising) {
-  std::map<FluidId, double> rates;
+std::map<FlowId, double> reference_rates(std::vector<double> room,
+                                          std::map<FlowId, Wish> rising) {
+  std::map<FlowId, double> rates;
   for (double level = 0; !rising.empty();) {
     std::vector<double> weights(room.size());
     double rise = kUnlimited;
@@ -59,7 +59,7 @@ TEST(FairShare, MatchesASolutionFromScratchAfterEveryChange) {
     FairShare share;
     std::vector<double> capacities(links, 12);
     for (const double capacity : capacities) share.add_link(capacity);
-    std::map<FluidId, Wish> wishes;
+    std::map<FlowId, Wish> wishes;
     for (int round = 0; round < (is_crowded ? 400 : 60); ++round) {
       for (std::uint32_t change = random.below(4); change < 4; ++change) {
         if (random.chance(0.1)) {
@@ -67,7 +67,7 @@ TEST(FairShare, MatchesASolutionFromScratchAfterEveryChange) {
           share.set_capacity(link, capacities[link] = 4.0 * random.below(5));
         } else if (wishes.empty() || random.chance(0.6)) {
           Wish wish = random_wish(random, links);
-          const FluidId id = share.add(wish.uses, wish.limit);
+          const FlowId id = share.add(wish.uses, wish.limit);
           wishes[id] = std::move(wish);
         } else {
           const auto count = static_cast<std::uint32_t>(wishes.size());
@@ -76,7 +76,7 @@ TEST(FairShare, MatchesASolutionFromScratchAfterEveryChange) {
           wishes.erase(leaving);
         }
       }
-      std::vector<FluidId> solved;
+      std::vector<FlowId> solved;
       share.release();
       share.solve(solved);
       for (const auto& [id, rate] : reference_rates(capacities, wishes)) {
@@ -96,12 +96,12 @@ TEST(FairShare, SolvesOnlyForThoseThatAChangeReaches) {
     uses.push_back({{0, 1}, {link, 1}});
     for (int twin = 0; twin < 2; ++twin) share.add(uses.back(), kUnlimited);
   }
-  std::vector<FluidId> solved;
+  std::vector<FlowId> solved;
   share.solve(solved);
   share.remove(14);
   solved.clear();
   share.solve(solved);
-  EXPECT_EQ(solved, std::vector<FluidId>{15});
+  EXPECT_EQ(solved, std::vector<FlowId>{15});
   EXPECT_DOUBLE_EQ(share.rate(15), 10);
   EXPECT_EQ(share.bottleneck(15), 8);
 }
@@ -114,12 +114,12 @@ TEST(FairShare, LeavesASlowerFluidAloneWhenOthersShareWhatItLeaves) {
   const std::vector<Use> wide{{1, 1}};
   share.add(both, kUnlimited);
   share.add(wide, kUnlimited);
-  std::vector<FluidId> solved;
+  std::vector<FlowId> solved;
   share.solve(solved);
   share.add(wide, kUnlimited);
   solved.clear();
   share.solve(solved);
-  EXPECT_EQ(solved, (std::vector<FluidId>{1, 2}));
+  EXPECT_EQ(solved, (std::vector<FlowId>{1, 2}));
   EXPECT_DOUBLE_EQ(share.rate(2), (12 - 2) / 2.0);
 }
 
@@ -129,14 +129,14 @@ TEST(FairShare, GivesALightFluidNoMoreThanTheOthersOnItsLink) {
   const std::vector<Use> heavy{{0, 1}};
   const std::vector<Use> light{{0, 1e-5F}};
   for (int fluid = 0; fluid < 100; ++fluid) share.add(heavy, kUnlimited);
-  std::vector<FluidId> solved;
+  std::vector<FlowId> solved;
   share.solve(solved);
   // Too little to hand on, but it would take a light fluid to 50.
   const std::vector<Use> crumb{{0, 5e-5F}};
-  const FluidId leaving = share.add(crumb, kUnlimited);
+  const FlowId leaving = share.add(crumb, kUnlimited);
   share.solve(solved);
   share.remove(leaving);
-  const FluidId newcomer = share.add(light, kUnlimited);
+  const FlowId newcomer = share.add(light, kUnlimited);
   share.solve(solved);
   EXPECT_NEAR(share.rate(newcomer), share.rate(0), 1e-3);
 }
@@ -146,9 +146,9 @@ TEST(FairShare, WithholdsWhatACrowdFreesUntilItIsWorthHandingOn) {
   share.add_link(4500);
   const std::vector<Use> uses{{0, 1}};
   for (int fluid = 0; fluid < 4500; ++fluid) share.add(uses, kUnlimited);
-  std::vector<FluidId> solved;
+  std::vector<FlowId> solved;
   share.solve(solved);
-  for (FluidId fluid = 0; fluid < 5; ++fluid) {
+  for (FlowId fluid = 0; fluid < 5; ++fluid) {
     EXPECT_FALSE(share.withholds());
     share.remove(fluid);
   }
@@ -156,7 +156,7 @@ TEST(FairShare, WithholdsWhatACrowdFreesUntilItIsWorthHandingOn) {
   share.solve(solved);
   EXPECT_DOUBLE_EQ(share.rate(9), 1);
   // A newcomer gets no more than the others.
-  const FluidId newcomer = share.add(uses, kUnlimited);
+  const FlowId newcomer = share.add(uses, kUnlimited);
   share.solve(solved);
   EXPECT_DOUBLE_EQ(share.rate(9), 4500.0 / 4496);
   EXPECT_DOUBLE_EQ(share.rate(newcomer), 4500.0 / 4496);

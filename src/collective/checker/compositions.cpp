@@ -64,7 +64,7 @@ bool try_collective(std::vector<Script>& scripts, int rank) {
     run_fp8({spec.operation, count, spec.ranks, kCheckedStripBlocks}, *spec.algorithm, operands);
   } else {
     const Plan plan(spec);
-    if (const auto flaw = find_unmatched(plan, INT64_MAX)) throw Flaw(*flaw);
+    if (const auto flaw = find_unmatched(plan, INT64_MAX)) throw CheckFailure(*flaw);
     run_on_symbols(plan, operands, Proof::kForLibrary);
   }
   for (const int member : task.members) scripts[member].pop_front();
@@ -192,12 +192,12 @@ class HierarchyRecorder final : public CompositionListener {
   void need_scratch(std::int64_t count) override { memory_.scratch.resize(count); }
 
   void run(const Subcollective& repeated) override {
-    const Hierarchy::Seat seat = hierarchy_.seat(repeated.reach, rank_);
+    const Hierarchy::TeamRank team_rank = hierarchy_.team_rank(repeated.reach, rank_);
     for (int index = 0; index < repeated.repeats; ++index) {
-      const Subcollective one = repeated.repetition(index, seat.size);
-      const Spec spec{one.operation, one.algorithm, seat.size,
-                      elements_of(one.operation, one.count, seat.size), one.root};
-      const auto operands = [this, one, extents = extents_of(spec, seat.rank)] {
+      const Subcollective one = repeated.repetition(index, team_rank.size);
+      const Spec spec{one.operation, one.algorithm, team_rank.size,
+                      elements_of(one.operation, one.count, team_rank.size), one.root};
+      const auto operands = [this, one, extents = extents_of(spec, team_rank.rank)] {
         return Operands{memory_.to_read(one.input, extents.input.count),
                         memory_.to_write(one.output, extents.output.count)};
       };

@@ -12,20 +12,20 @@
 
 namespace sennit::collective::checker {
 
-struct Flaw : std::runtime_error {
+struct CheckFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 template <class... Args>
 void require(bool holds, fmt::format_string<Args...> flaw, Args&&... args) {
-  if (!holds) throw Flaw(fmt::format(flaw, std::forward<Args>(args)...));
+  if (!holds) throw CheckFailure(fmt::format(flaw, std::forward<Args>(args)...));
 }
 
 template <class Check>
 std::optional<std::string> flaw_of(Check check) {
   try {
     check();
-  } catch (const Flaw& flaw) {
+  } catch (const CheckFailure& flaw) {
     return flaw.what();
   }
   return std::nullopt;
@@ -63,7 +63,7 @@ struct Cell {
 
 using Cells = std::span<Cell>;
 
-/// Throws a Flaw unless the range lies inside.
+/// Throws a CheckFailure unless the range lies inside.
 Cells part_of(Cells cells, std::int64_t offset, std::int64_t count);
 bool overlap(Cells one, Cells other);
 void copy_values(Cells from, Cells to);
@@ -74,7 +74,7 @@ struct Operands {
   Cells output;
 };
 
-/// A rank's buffers. Both accessors throw a Flaw for memory that is not the rank's to use.
+/// A rank's buffers. Both accessors throw a CheckFailure for memory that is not the rank's to use.
 struct RankMemory {
   Operands operands;
   std::vector<Cell> scratch{};
@@ -90,7 +90,7 @@ class Problem {
 
   [[nodiscard]] const std::vector<Operands>& operands() const { return operands_; }
 
-  /// Throws a Flaw unless every output holds its result. With `averages` sums must be divided.
+  /// Throws a CheckFailure unless every output holds its result. With `averages` sums must be divided.
   void check_outputs(bool averages, int max_roundings = 0) const;
 
  private:

@@ -16,10 +16,10 @@
 namespace sennit::comm::bootstrap {
 namespace {
 
-/// A rank that has shown its card goes straight to the door, so one that takes longer is gone.
-constexpr std::chrono::milliseconds kDoorTimeout = std::chrono::seconds(30);
+/// A rank that has shown its card goes straight to the socket_name, so one that takes longer is gone.
+constexpr std::chrono::milliseconds kHandoverTimeout = std::chrono::seconds(30);
 
-Card own_card() {
+JoinInfo own_join_info() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   std::error_code unknown;
@@ -30,37 +30,37 @@ Card own_card() {
           name.data(), "@sennit-" + random_secret(), random_secret()};
 }
 
-Deadline door_deadline(const Settings& settings) {
-  return Clock::now() + std::min(settings.timeout, kDoorTimeout);
+Deadline handover_deadline(const Settings& settings) {
+  return Clock::now() + std::min(settings.timeout, kHandoverTimeout);
 }
 
 }  // namespace
 
-HostMeeting::HostMeeting(Rendezvous& rendezvous, const Settings& settings)
+SegmentExchange::SegmentExchange(Rendezvous& rendezvous, const Settings& settings)
     : rendezvous_(rendezvous), settings_(settings) {
-  const Card own = own_card();
+  const JoinInfo own = own_join_info();
   const std::string shares = settings.transport == Transport::kMrc ? "no" : "yes";
-  door_ = Socket::listen(Address::resolve(own.door));
+  listener_ = Socket::listen(Address::resolve(own.socket_name));
   for (const std::string& packed : rendezvous.all_gather(pack(
-           std::array{own.version, own.host, own.host_name, own.door, own.password, shares}))) {
+           std::array{own.version, own.host, own.host_name, own.socket_name, own.token, shares}))) {
     const std::vector<std::string> fields = unpack(packed);
     if (fields.size() != 6 || fields[0] != own.version) {
       throw Failure(
           SENNIT_MISMATCH,
           fmt::format("mismatch: this rank runs Sennit {}, but rank {} runs {}", own.version,
-                      cards_.size(), fields.empty() ? "something else" : fields[0]));
+                      infos_.size(), fields.empty() ? "something else" : fields[0]));
     }
-    cards_.push_back({fields[0], fields[1], fields[2], fields[3], fields[4], fields[5] == "yes"});
+    infos_.push_back({fields[0], fields[1], fields[2], fields[3], fields[4], fields[5] == "yes"});
   }
 }
 
-Hosts HostMeeting::find_hosts() const {
+Hosts SegmentExchange::find_hosts() const {
   Hosts hosts;
   std::map<std::string_view, std::size_t> filling;
   for (int rank = 0; rank < settings_.size; ++rank) {
     std::size_t host = hosts.size();
-    if (cards_[rank].shares) {
-      std::size_t& latest = filling.try_emplace(cards_[rank].host, host).first->second;
+    if (infos_[rank].shares) {
+      std::size_t& latest = filling.try_emplace(infos_[rank].host, host).first->second;
       if (latest < host && hosts[latest].size() == shm::kMaxRanks) latest = host;
       host = latest;
     }
@@ -70,14 +70,14 @@ Hosts HostMeeting::find_hosts() const {
   return hosts;
 }
 
-Membership HostMeeting::join() {
+Membership SegmentExchange::join() {
   Hosts hosts = find_hosts();
   if (hosts.size() > 1 && settings_.transport == Transport::kShm) {
     const int other = hosts[1][0];
     throw InputError(fmt::format(
         "rank 0 (on {}) and rank {} (on {}) cannot share memory, which SENNIT_TRANSPORT=shm needs: "
         "they are on different hosts, in different network namespaces, or set it differently",
-        cards_[0].host_name, other, cards_[other].host_name));
+        infos_[0].host_name, other, infos_[other].host_name));
   }
   const std::vector<int> own = hosts[host_of(hosts, settings_.rank)];
   const auto ranks = static_cast<int>(own.size());
@@ -88,37 +88,37 @@ Membership HostMeeting::join() {
   if (hosts.size() == 1) return {std::move(segment)};
 
   const auto neighbours =
-      static_cast<int>(std::ranges::count(cards_, cards_[settings_.rank].host, &Card::host));
+      static_cast<int>(std::ranges::count(infos_, infos_[settings_.rank].host, &JoinInfo::host));
   return {std::move(segment), std::move(hosts), udp::join(settings_, rendezvous_, neighbours),
           neighbours};
 }
 
-void HostMeeting::hand_out(int file, std::vector<int> waiting) {
-  const Deadline deadline = door_deadline(settings_);
+void SegmentExchange::hand_out(int file, std::vector<int> waiting) {
+  const Deadline deadline = handover_deadline(settings_);
   while (!waiting.empty()) {
-    pollfd knock = door_.readable();
-    if (Clock::now() > deadline || !await_any({&knock, 1}, deadline)) {
+    pollfd incoming = listener_.readable();
+    if (Clock::now() > deadline || !await_any({&incoming, 1}, deadline)) {
       throw Failure(
           SENNIT_PEER_LOST,
           fmt::format("{} did not come for the shared memory; all ranks must run as one user",
                       list_ranks(waiting)));
     }
-    Socket caller = door_.accept();
+    Socket caller = listener_.accept();
     if (!caller || !caller.peer_is_same_user()) continue;
-    const std::string password = caller.receive(deadline).value_or("");
+    const std::string token = caller.receive(deadline).value_or("");
     std::erase_if(waiting, [&](int rank) {
-      return same_secret(password, cards_[rank].password) && caller.send_file(file);
+      return same_secret(token, infos_[rank].token) && caller.send_file(file);
     });
   }
 }
 
-Descriptor HostMeeting::fetch(int owner) const {
-  const Deadline deadline = door_deadline(settings_);
-  Socket first = Socket::connect(Address::resolve(cards_[owner].door), deadline);
+Descriptor SegmentExchange::fetch(int owner) const {
+  const Deadline deadline = handover_deadline(settings_);
+  Socket first = Socket::connect(Address::resolve(infos_[owner].socket_name), deadline);
   if (first && !first.peer_is_same_user())
     throw InputError(
         fmt::format("rank {} runs as another user, and shares no memory with this one", owner));
-  first.send(cards_[settings_.rank].password, deadline);
+  first.send(infos_[settings_.rank].token, deadline);
   Descriptor file = first.receive_file(deadline);
   if (file) return file;
   throw Failure(
@@ -133,7 +133,7 @@ Membership join(const Settings& settings) {
   if (settings.size == 1) return {std::make_shared<shm::Segment>(shm::Segment::create_file(1), 1)};
   const std::unique_ptr<Rendezvous> rendezvous =
       settings.store ? meet_in_store(settings) : meet_at_root(settings);
-  return HostMeeting(*rendezvous, settings).join();
+  return SegmentExchange(*rendezvous, settings).join();
 }
 
 }  // namespace sennit::comm::bootstrap

@@ -10,15 +10,15 @@
 namespace sennit::comm::bootstrap {
 
 /// What a rank tells the others as it joins.
-struct Card {
+struct JoinInfo {
   std::string version;
   /// The same for ranks that can share memory: one kernel, and one network namespace.
   std::string host;
   std::string host_name;
   /// Where it hands out the segment, if it is the first rank on its host.
-  std::string door;
-  /// What it will say at that rank's door.
-  std::string password;
+  std::string socket_name;
+  /// What it will say at that rank's socket_name.
+  std::string token;
   /// Whether it may share memory at all, as SENNIT_TRANSPORT=mrc forbids.
   bool shares = true;
 };
@@ -35,10 +35,10 @@ struct Membership {
 
 /// Gives the ranks of a host one segment. The first makes it, and passes the open file to the
 /// others over a Unix socket. Nothing is ever in a file system, so nothing can be left behind.
-class HostMeeting {
+class SegmentExchange {
  public:
   /// Exchanges cards with every rank.
-  HostMeeting(Rendezvous& rendezvous, const Settings& settings);
+  SegmentExchange(Rendezvous& rendezvous, const Settings& settings);
 
   /// Shares a segment within the host, and joins the network if there are other hosts.
   Membership join();
@@ -50,8 +50,8 @@ class HostMeeting {
 
   Rendezvous& rendezvous_;
   const Settings& settings_;
-  Socket door_;
-  std::vector<Card> cards_;
+  Socket listener_;
+  std::vector<JoinInfo> infos_;
 };
 
 /// Meets the other ranks as the settings say.

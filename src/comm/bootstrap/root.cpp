@@ -1,10 +1,10 @@
 // The rendezvous at rank 0's socket. Each message is a packed list of strings:
 //
 //   root:  protocol, challenge
-//   guest: rank, size, challenge, signature of all of these and the root's challenge
-//   root:  "welcome", signature of the guest's signature
+//   client: rank, size, challenge, signature of all of these and the root's challenge
+//   root:  "welcome", signature of the client's signature
 //
-// and then, for each all-gather, a guest's value and the root's list of them all. In place of any
+// and then, for each all-gather, a client's value and the root's list of them all. In place of any
 // answer the root may send "failed", a status and a message.
 
 #include <list>
@@ -31,22 +31,22 @@ std::string failure_notice(const Failure& failure) {
   return pack(Words{"failed", std::to_string(failure.status()), failure.what()});
 }
 
-class Root final : public Rendezvous {
+class RendezvousServer final : public Rendezvous {
  public:
-  Root(const Settings& settings, const Address& address)
+  RendezvousServer(const Settings& settings, const Address& address)
       : settings_(settings),
         on_loopback_(address.is_local() && address.storage.ss_family != AF_UNIX),
-        guests_(settings.size) {
-    telling_guests_of_failure([&] { admit_all(Socket::listen(address)); });
+        clients_(settings.size) {
+    reporting_failure_to_clients([&] { admit_all(Socket::listen(address)); });
   }
 
   std::vector<std::string> all_gather(const std::string& own) override {
     const Deadline deadline = Clock::now() + settings_.timeout;
     Words all = {own};
-    telling_guests_of_failure([&] {
+    reporting_failure_to_clients([&] {
       for (int rank = 1; rank < settings_.size; ++rank) {
-        std::optional<std::string> value = guests_[rank].receive(deadline);
-        if (!guests_[rank])
+        std::optional<std::string> value = clients_[rank].receive(deadline);
+        if (!clients_[rank])
           throw Failure(SENNIT_PEER_LOST,
                         fmt::format("rank {} left while the ranks were joining", rank));
         if (!value)
@@ -57,7 +57,7 @@ class Root final : public Rendezvous {
       }
     });
     const std::string answer = pack(Words{"all", pack(all)});
-    for (Socket& guest : guests_) guest.send(answer, deadline);
+    for (Socket& client : clients_) client.send(answer, deadline);
     return all;
   }
 
@@ -68,11 +68,11 @@ class Root final : public Rendezvous {
   };
 
   template <class Work>
-  void telling_guests_of_failure(Work work) {
+  void reporting_failure_to_clients(Work work) {
     try {
       work();
     } catch (const Failure& failure) {
-      for (Socket& guest : guests_) guest.send(failure_notice(failure), Clock::now());
+      for (Socket& client : clients_) client.send(failure_notice(failure), Clock::now());
       for (Caller& caller : callers_) caller.socket.send(failure_notice(failure), Clock::now());
       throw;
     }
@@ -81,7 +81,7 @@ class Root final : public Rendezvous {
   [[nodiscard]] std::vector<int> absent() const {
     std::vector<int> ranks;
     for (int rank = 1; rank < settings_.size; ++rank) {
-      if (!guests_[rank]) ranks.push_back(rank);
+      if (!clients_[rank]) ranks.push_back(rank);
     }
     return ranks;
   }
@@ -142,23 +142,23 @@ class Root final : public Rendezvous {
               "mismatch: ranks disagree on the world size: rank 0 says {}, but rank {} says {}",
               settings_.size, rank, hello[1]));
     }
-    if (rank <= 0 || rank >= settings_.size || guests_[rank]) {
+    if (rank <= 0 || rank >= settings_.size || clients_[rank]) {
       throw Failure(SENNIT_MISMATCH, fmt::format("two processes both claim to be rank {}", rank));
     }
     caller.socket.send(pack(Words{"welcome", sign(settings_.token, hello[3])}), deadline);
-    guests_[rank] = std::exchange(caller.socket, {});
+    clients_[rank] = std::exchange(caller.socket, {});
   }
 
   Settings settings_;
   bool on_loopback_;
-  std::vector<Socket> guests_;
+  std::vector<Socket> clients_;
   std::list<Caller> callers_;
   bool saw_wrong_token_ = false;
 };
 
-class Guest final : public Rendezvous {
+class RendezvousClient final : public Rendezvous {
  public:
-  Guest(Settings settings, const Address& address) : settings_(std::move(settings)) {
+  RendezvousClient(Settings settings, const Address& address) : settings_(std::move(settings)) {
     const Deadline deadline = Clock::now() + settings_.timeout;
     for (auto pause = 1ms; !try_to_join(address, deadline); pause = std::min(2 * pause, 50ms)) {
       if (Clock::now() >= deadline) {
@@ -174,7 +174,7 @@ class Guest final : public Rendezvous {
     // A little longer than the root waits, since it can say who is missing.
     const Deadline deadline = Clock::now() + settings_.timeout + 500ms;
     root_.send(own, deadline);
-    const Words answer = hear(deadline);
+    const Words answer = receive_reply(deadline);
     Words all = answer.size() == 2 ? unpack(answer[1]) : Words{};
     if (std::ssize(all) == settings_.size) return all;
     if (root_)
@@ -183,7 +183,7 @@ class Guest final : public Rendezvous {
   }
 
  private:
-  Words hear(Deadline deadline) {
+  Words receive_reply(Deadline deadline) {
     Words words = unpack(root_.receive(deadline).value_or(""));
     if (words.size() != 3 || words[0] != "failed") return words;
     const std::int64_t status = to_integer(words[1]).value_or(0);
@@ -194,13 +194,13 @@ class Guest final : public Rendezvous {
 
   bool try_to_join(const Address& address, Deadline deadline) {
     root_ = Socket::connect(address, deadline);
-    const Words greeting = hear(deadline);
+    const Words greeting = receive_reply(deadline);
     if (greeting.size() != 2 || greeting[0] != kProtocol) return false;
     Words hello = {std::to_string(settings_.rank), std::to_string(settings_.size), random_secret(),
                    greeting[1]};
     hello[3] = sign(settings_.token, pack(hello));
     root_.send(pack(hello), deadline);
-    const Words welcome = hear(deadline);
+    const Words welcome = receive_reply(deadline);
     if (welcome.size() != 2) return false;
     if (same_secret(welcome[1], sign(settings_.token, hello[3]))) return true;
     throw InputError(
@@ -220,8 +220,8 @@ std::unique_ptr<Rendezvous> meet_at_root(const Settings& settings) {
         "other hosts can reach the root {}: set SENNIT_TOKEN to a secret that every rank shares",
         settings.root));
   }
-  if (settings.rank == 0) return std::make_unique<Root>(settings, address);
-  return std::make_unique<Guest>(settings, address);
+  if (settings.rank == 0) return std::make_unique<RendezvousServer>(settings, address);
+  return std::make_unique<RendezvousClient>(settings, address);
 }
 
 }  // namespace sennit::comm::bootstrap

@@ -24,7 +24,7 @@ bool is_capturing(cudaStream_t stream) {
 GpuCommunicator::GpuCommunicator(Communicator& comm, const sennit_cuda_config* config)
     : comm_(comm),
       windows_(comm, config),
-      planner_(windows_.seat(), windows_.threads()),
+      planner_(windows_.context(), windows_.threads()),
       monitor_(comm.group(), windows_.report(), comm.settings().timeout) {}
 
 void GpuCommunicator::run(const Arguments& arguments, cudaStream_t stream,

@@ -53,7 +53,7 @@ struct MoveList {
 };
 
 /// Block b of a kernel works only with block b of each peer's. This is its state between kernels.
-struct alignas(256) Lane {
+struct alignas(256) BlockSync {
   static constexpr std::uint64_t kTaken = ~std::uint64_t{0};
 
   /// Written by each peer as it reaches an even or an odd barrier.
@@ -65,7 +65,7 @@ struct alignas(256) Lane {
   SignatureBits signature;
 };
 
-/// The start of a window, which is a rank's memory that its peers map. A Lane for each block
+/// The start of a window, which is a rank's memory that its peers map. A BlockSync for each block
 /// follows, and then two slots for each block.
 struct alignas(256) WindowHeader {
   /// Set by the first thread to fail. No later kernel does anything.
@@ -102,23 +102,23 @@ struct Report {
 };
 
 /// A rank's view of its communicator. Pointers are as its own device sees them.
-struct Seat {
+struct RankContext {
   int rank;
   int ranks;
-  int lanes;
+  int max_blocks;
   int slot_bytes;
   std::int64_t timeout_ns;
   std::array<std::byte*, kMaxGpus> windows;
   Report* report;
 };
 
-constexpr std::size_t lane_offset(int lane) { return sizeof(WindowHeader) + lane * sizeof(Lane); }
+constexpr std::size_t sync_offset(int block) { return sizeof(WindowHeader) + block * sizeof(BlockSync); }
 
-constexpr std::size_t slot_offset(const Seat& seat, int lane, int parity) {
-  return lane_offset(seat.lanes) + static_cast<std::size_t>(2 * lane + parity) * seat.slot_bytes;
+constexpr std::size_t slot_offset(const RankContext& context, int block, int parity) {
+  return sync_offset(context.max_blocks) + static_cast<std::size_t>(2 * block + parity) * context.slot_bytes;
 }
 
-constexpr std::size_t window_bytes(const Seat& seat) { return slot_offset(seat, seat.lanes, 0); }
+constexpr std::size_t window_bytes(const RankContext& context) { return slot_offset(context, context.max_blocks, 0); }
 
 enum class Kernel : std::uint8_t { kNative, kFp8, kDynamic };
 inline constexpr std::array kAllKernels = {Kernel::kNative, Kernel::kFp8, Kernel::kDynamic};
@@ -133,7 +133,7 @@ struct DynamicCounts {
 
 /// One rank's call.
 struct Launch {
-  Seat seat;
+  RankContext context;
   Kernel kernel;
   int blocks;
   SignatureBits signature;

@@ -21,24 +21,24 @@ constexpr int kLineBytes = 128;
 
 }  // namespace
 
-Planner::Planner(const Seat& seat, int threads)
-    : seat_(seat),
+Planner::Planner(const RankContext& context, int threads)
+    : context_(context),
       threads_(threads),
-      algorithms_(collective::built_in_algorithms(), gpu_costs(seat.ranks)) {}
+      algorithms_(collective::built_in_algorithms(), gpu_costs(context.ranks)) {}
 
 Launch Planner::begin(Kernel kernel, const Signature& signature, Operation operation,
                       int algorithm) {
   MoveList& program = lowered_[{operation, algorithm}];
   if (program.phases == 0) {
-    const auto lowered = lower(operation, algorithms_[algorithm], seat_.rank, seat_.ranks);
+    const auto lowered = lower(operation, algorithms_[algorithm], context_.rank, context_.ranks);
     if (!lowered) {
       throw InputError(fmt::format("the GPU kernels cannot run {} by {} on {} ranks; choose auto",
-                                   name(operation), kAlgorithmNames[algorithm], seat_.ranks));
+                                   name(operation), kAlgorithmNames[algorithm], context_.ranks));
     }
     program = *lowered;
   }
   const auto bits = std::bit_cast<SignatureBits>(signature);
-  return {.seat = seat_,
+  return {.context = context_,
           .kernel = kernel,
           .signature = bits,
           .tag = hash_of(bits[0], bits[1]) & ~kBarrierNumberMask,
@@ -46,7 +46,7 @@ Launch Planner::begin(Kernel kernel, const Signature& signature, Operation opera
           .type = signature.type,
           .element_bytes = static_cast<int>(size_of(signature.type)),
           .reduction = signature.reduction,
-          .cell_bytes = seat_.slot_bytes / program.slices / kLineBytes * kLineBytes};
+          .cell_bytes = context_.slot_bytes / program.slices / kLineBytes * kLineBytes};
 }
 
 Launch Planner::plan(const Call& call) {
@@ -69,7 +69,7 @@ Launch Planner::plan(const Call& call) {
 
   // Another block is worth its barriers once every thread has a pack.
   const std::int64_t blocks = std::clamp<std::int64_t>(
-      launch.bounds[slices] / (std::int64_t{threads_} * kPackBytes), 1, seat_.lanes);
+      launch.bounds[slices] / (std::int64_t{threads_} * kPackBytes), 1, context_.max_blocks);
   const std::int64_t longest = std::max<std::int64_t>(ceil_div(launch.bounds[1], unit), 1);
   const std::int64_t room = launch.cell_bytes / (call.fp8 ? kFp8Bytes : kLineBytes);
   const std::int64_t rounds = ceil_div(longest, blocks * room);
@@ -84,7 +84,7 @@ Launch Planner::plan(const sennit_dynamic_config& config) {
       begin(Kernel::kDynamic, {.kind = Kind::kDynamic, .type = static_cast<Type>(config.dtype)},
             Operation::kAllToAll, SENNIT_ALGORITHM_DIRECT);
   // Capacities may differ from rank to rank, so they cannot size the grid.
-  launch.blocks = seat_.lanes;
+  launch.blocks = context_.max_blocks;
   launch.send = static_cast<const std::byte*>(config.send);
   launch.recv = static_cast<std::byte*>(config.recv);
   launch.dynamic = {config.send_counts, config.send_offsets, config.recv_counts,

@@ -14,7 +14,7 @@ namespace sennit::comm::cuda {
 class Planner {
  public:
   /// `threads` is the size of a block.
-  Planner(const Seat& seat, int threads);
+  Planner(const RankContext& context, int threads);
 
   /// A GPU's choice of algorithms, for checked_call().
   [[nodiscard]] const AlgorithmTable& algorithms() const { return algorithms_; }
@@ -26,7 +26,7 @@ class Planner {
  private:
   Launch begin(Kernel kernel, const Signature& signature, Operation operation, int algorithm);
 
-  Seat seat_;
+  RankContext context_;
   int threads_;
   AlgorithmTable algorithms_;
   std::map<std::pair<Operation, int>, MoveList> lowered_;

@@ -103,8 +103,8 @@ Windows::Windows(Communicator& comm, const sennit_cuda_config* config) : comm_(c
     const std::vector<Export> exports =
         share(comm, [&] { return allocate(!std::ranges::all_of(offers, is_here)); });
     share(comm, [&] {
-      for (int peer = 0; peer < seat_.ranks; ++peer)
-        seat_.windows[peer] = reach(peer, exports[peer], is_here(offers[peer]));
+      for (int peer = 0; peer < context_.ranks; ++peer)
+        context_.windows[peer] = reach(peer, exports[peer], is_here(offers[peer]));
       return true;
     });
   } catch (const std::exception&) {
@@ -146,16 +146,16 @@ void Windows::agree(const std::vector<Offer>& offers) {
   }
   const std::chrono::nanoseconds timeout =
       std::min<std::chrono::milliseconds>(comm_.settings().timeout, std::chrono::years(100));
-  seat_ = {.rank = comm_.rank(),
+  context_ = {.rank = comm_.rank(),
            .ranks = comm_.size(),
-           .lanes = static_cast<int>(blocks),
+           .max_blocks = static_cast<int>(blocks),
            .slot_bytes = static_cast<int>(config.staging_per_block / 2),
            .timeout_ns = timeout.count()};
 }
 
 Windows::Export Windows::allocate(bool for_other_processes) {
-  own_ = allocate_on_device(ceil_div(window_bytes(seat_), kIpcGranule) * kIpcGranule);
-  require_success(cudaMemset(own_.get(), 0, lane_offset(seat_.lanes)), "clear the flags");
+  own_ = allocate_on_device(ceil_div(window_bytes(context_), kIpcGranule) * kIpcGranule);
+  require_success(cudaMemset(own_.get(), 0, sync_offset(context_.max_blocks)), "clear the flags");
   // cudaMemset may return first, and a peer's kernel may write a flag as soon as it has the window.
   require_success(cudaStreamSynchronize(nullptr), "clear the flags");
 
@@ -163,7 +163,7 @@ Windows::Export Windows::allocate(bool for_other_processes) {
   require_success(cudaHostAlloc(&memory, sizeof(Report), cudaHostAllocMapped), "pin host memory");
   report_.reset(new (memory) Report{});
   require_success(cudaHostGetDevicePointer(&memory, report_.get(), 0), "map host memory");
-  seat_.report = static_cast<Report*>(memory);
+  context_.report = static_cast<Report*>(memory);
 
   cudaEvent_t event = nullptr;
   require_success(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");

@@ -22,7 +22,7 @@ class Windows {
   /// No kernel of this rank may be running.
   ~Windows() { release(); }
 
-  [[nodiscard]] const Seat& seat() const { return seat_; }
+  [[nodiscard]] const RankContext& context() const { return context_; }
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] int threads() const { return threads_; }
   /// At the host's address.
@@ -44,7 +44,7 @@ class Windows {
   void release();
 
   Communicator& comm_;
-  Seat seat_{};
+  RankContext context_{};
   int device_ = 0;
   int threads_ = kMaxThreads;
   DeviceMemory own_;

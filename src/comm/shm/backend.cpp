@@ -14,11 +14,11 @@ struct OutboxLayout {
   /// The most messages between one pair of ranks.
   int per_pair = 1;
   /// Whether any rank sends two different messages. If none does, its peers all read one copy.
-  bool has_lanes = false;
+  bool has_partitions = false;
 
   /// `number` counts the messages between the pair.
-  [[nodiscard]] int lane(int receiver, int number) const {
-    return has_lanes ? receiver * per_pair + number : 0;
+  [[nodiscard]] int partition(int receiver, int number) const {
+    return has_partitions ? receiver * per_pair + number : 0;
   }
 };
 
@@ -31,7 +31,7 @@ OutboxLayout layout_of(const collective::Plan& plan, int number, collective::Ste
       const collective::Transfer& first = step.sends.front();
       layout.longest = std::max(layout.longest, send.count);
       layout.per_pair = std::max<int>(layout.per_pair, ++sent_to[send.peer]);
-      layout.has_lanes |= send.offset != first.offset || send.count != first.count ||
+      layout.has_partitions |= send.offset != first.offset || send.count != first.count ||
                           send.space != first.space || send.comb != first.comb;
     }
   }
@@ -60,7 +60,7 @@ class ShmBackend::Exchanges final : public Prepared {
     for (Step& step : steps_) {
       const RankPlan::Step& own = *step.own;
       buffers.copy(own.copies);
-      // Without lanes, all the sends are one.
+      // Without partitions, all the sends are one.
       for (std::size_t i = 0; i < step.messages.sends.size(); ++i) {
         step.sends[i].data = buffers.at(own.sends[i].from);
       }
@@ -92,12 +92,12 @@ class ShmBackend::Exchanges final : public Prepared {
     std::array<std::uint8_t, kMaxRanks> between{};
     for (const RankPlan::Send& send : own.sends) {
       step.sends.push_back(
-          {layout.lane(send.peer, between[send.peer]++), nullptr, send.count * width});
-      if (!layout.has_lanes) break;
+          {layout.partition(send.peer, between[send.peer]++), nullptr, send.count * width});
+      if (!layout.has_partitions) break;
     }
     between = {};
     for (const RankPlan::Receive& receive : own.receives) {
-      step.receives.push_back({receive.peer, layout.lane(rank, between[receive.peer]++), nullptr,
+      step.receives.push_back({receive.peer, layout.partition(rank, between[receive.peer]++), nullptr,
                                receive.count * width, receive.sum != RankPlan::Receive::kCopied});
     }
     for (const RankPlan::Sum& sum : own.sums) {
@@ -111,7 +111,7 @@ class ShmBackend::Exchanges final : public Prepared {
                      .receives = step.receives,
                      .sums = step.sums,
                      .longest = layout.longest * width,
-                     .lanes = layout.has_lanes ? ranks * layout.per_pair : 1,
+                     .partitions = layout.has_partitions ? ranks * layout.per_pair : 1,
                      .overwrites = own.overwrites_sends};
   }
 
@@ -127,7 +127,7 @@ std::unique_ptr<PlanBackend::Prepared> ShmBackend::prepare(const collective::Pla
 
 void ShmBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
                               std::span<const std::span<std::byte>> receives, std::size_t longest) {
-  const OutboxLayout layout{.has_lanes = size() > 2};
+  const OutboxLayout layout{.has_partitions = size() > 2};
   std::array<Outgoing, kMaxRanks> outgoing;
   std::array<Incoming, kMaxRanks> incoming;
   std::size_t send_count = 0;
@@ -137,10 +137,10 @@ void ShmBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
     const int to = (rank() + distance) % size();
     const int from = (rank() + size() - distance) % size();
     if (!sends[to].empty()) {
-      outgoing[send_count++] = {layout.lane(to, 0), sends[to].data(), sends[to].size()};
+      outgoing[send_count++] = {layout.partition(to, 0), sends[to].data(), sends[to].size()};
     }
     if (!receives[from].empty()) {
-      incoming[receive_count++] = {from, layout.lane(rank(), 0), receives[from].data(),
+      incoming[receive_count++] = {from, layout.partition(rank(), 0), receives[from].data(),
                                    receives[from].size(), false};
     }
   }
@@ -148,7 +148,7 @@ void ShmBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
     exchange_.run({.sends = {outgoing.data(), send_count},
                    .receives = {incoming.data(), receive_count},
                    .longest = longest,
-                   .lanes = layout.has_lanes ? size() : 1});
+                   .partitions = layout.has_partitions ? size() : 1});
   }
   numeric::copy(sends[rank()].data(), sends[rank()].size(), receives[rank()].data());
 }

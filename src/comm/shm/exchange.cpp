@@ -17,18 +17,18 @@ constexpr std::size_t kCacheLine = 64;
 }  // namespace
 
 void Exchange::run(const Messages& messages) {
-  const Cut cut = cut_of(messages);
-  const Offer offer = post_first_pieces(messages, cut);
+  const Chunking chunking = chunking_of(messages);
+  const Offer offer = post_first_pieces(messages, chunking);
   rounds_.await();
   lenders_ = 0;
   if (messages.longest < kLendFrom || !anyone_offers(Offer::kLent))
-    return stream(messages, cut, offer);
+    return stream(messages, chunking, offer);
 
-  borrow(messages, cut);
+  borrow(messages, chunking);
   if (anyone_offers(Offer::kStaged)) {
-    stream(messages, cut, offer);
+    stream(messages, chunking, offer);
   } else {
-    deliver(messages, cut, 0, messages.longest);
+    deliver(messages, chunking, 0, messages.longest);
   }
   rounds_.barrier();
   // A lender that gave up waiting has its buffer back, and may have changed it under us.
@@ -36,92 +36,92 @@ void Exchange::run(const Messages& messages) {
 }
 
 /// A rank that stages keeps a piece ahead, which gives each piece time to arrive.
-Offer Exchange::post_first_pieces(const Messages& messages, const Cut& cut) {
-  if (messages.sends.empty() || try_to_lend(messages, cut)) {
+Offer Exchange::post_first_pieces(const Messages& messages, const Chunking& chunking) {
+  if (messages.sends.empty() || try_to_lend(messages, chunking)) {
     const Offer offer = messages.sends.empty() ? Offer::kNothing : Offer::kLent;
     rounds_.post(offer);
     return offer;
   }
-  stage(messages, cut, 0);
+  stage(messages, chunking, 0);
   rounds_.post(Offer::kStaged);
-  if (cut.piece < messages.longest) {
-    stage(messages, cut, cut.piece);
+  if (chunking.piece < messages.longest) {
+    stage(messages, chunking, chunking.piece);
     rounds_.post();
   }
   return Offer::kStaged;
 }
 
 /// Takes a round for each piece. The first has been awaited.
-void Exchange::stream(const Messages& messages, const Cut& cut, Offer offer) {
-  const std::size_t lead = offer == Offer::kStaged ? 2 * cut.piece : cut.piece;
-  for (std::size_t offset = 0; offset < messages.longest; offset += cut.piece) {
+void Exchange::stream(const Messages& messages, const Chunking& chunking, Offer offer) {
+  const std::size_t lead = offer == Offer::kStaged ? 2 * chunking.piece : chunking.piece;
+  for (std::size_t offset = 0; offset < messages.longest; offset += chunking.piece) {
     if (offset > 0) rounds_.await();
     const std::size_t next = offset + lead;
     const bool refills = offer == Offer::kStaged && next < messages.longest;
-    if (refills && cut.lane == 0 && messages.sums.size() == 1 &&
+    if (refills && chunking.stride == 0 && messages.sums.size() == 1 &&
         messages.sums[0].terms.size() == messages.receives.size() &&
-        next + cut.piece <= std::min(messages.sends[0].size, messages.receives[0].size)) {
-      deliver(messages, cut, offset, cut.piece,
-              {messages.sends[0].data + next, rounds_.outbox(cut.outbox)});
+        next + chunking.piece <= std::min(messages.sends[0].size, messages.receives[0].size)) {
+      deliver(messages, chunking, offset, chunking.piece,
+              {messages.sends[0].data + next, rounds_.outbox(chunking.outbox)});
     } else {
-      deliver(messages, cut, offset, cut.piece);
-      if (refills) stage(messages, cut, next);
+      deliver(messages, chunking, offset, chunking.piece);
+      if (refills) stage(messages, chunking, next);
     }
     if (next < messages.longest) rounds_.post();
   }
 }
 
-Exchange::Cut Exchange::cut_of(const Messages& messages) const {
-  if (messages.lanes == 1) {
+Exchange::Chunking Exchange::chunking_of(const Messages& messages) const {
+  if (messages.partitions == 1) {
     const std::size_t piece =
         std::min(messages.longest, group_.size() == 2 ? kPairPiece : kSlotBytes);
     return {piece, 0, piece};
   }
   const std::size_t lines = std::min((messages.longest + kCacheLine - 1) / kCacheLine,
-                                     kSlotBytes / kCacheLine / messages.lanes);
+                                     kSlotBytes / kCacheLine / messages.partitions);
   return {lines * kCacheLine, lines * kCacheLine, kSlotBytes};
 }
 
-bool Exchange::try_to_lend(const Messages& messages, const Cut& cut) {
+bool Exchange::try_to_lend(const Messages& messages, const Chunking& chunking) {
   if (messages.longest < kLendFrom || messages.overwrites || messages.sends.empty()) return false;
   for (const Outgoing& send : messages.sends) {
     const std::optional<Loan> loan = heap_.lend(send.data, send.size);
     if (!loan) return false;
-    std::memcpy(rounds_.outbox(cut.outbox) + send.lane * cut.lane, &*loan, sizeof *loan);
+    std::memcpy(rounds_.outbox(chunking.outbox) + send.partition * chunking.stride, &*loan, sizeof *loan);
   }
   return true;
 }
 
-void Exchange::stage(const Messages& messages, const Cut& cut, std::size_t offset) {
-  std::byte* outbox = rounds_.outbox(cut.outbox);
+void Exchange::stage(const Messages& messages, const Chunking& chunking, std::size_t offset) {
+  std::byte* outbox = rounds_.outbox(chunking.outbox);
   for (const Outgoing& send : messages.sends) {
     if (offset >= send.size) continue;
-    numeric::copy(send.data + offset, std::min(cut.piece, send.size - offset),
-                  outbox + send.lane * cut.lane);
+    numeric::copy(send.data + offset, std::min(chunking.piece, send.size - offset),
+                  outbox + send.partition * chunking.stride);
   }
 }
 
-void Exchange::borrow(const Messages& messages, const Cut& cut) {
+void Exchange::borrow(const Messages& messages, const Chunking& chunking) {
   heap_.forget_old_loans();
   loans_.resize(std::max(loans_.size(), messages.receives.size()));
   for (std::size_t index = 0; index < messages.receives.size(); ++index) {
     const Incoming& receive = messages.receives[index];
     if (rounds_.offer(receive.peer) != Offer::kLent) continue;
     Loan loan{};
-    std::memcpy(&loan, rounds_.inbox(receive.peer, cut.outbox) + receive.lane * cut.lane,
+    std::memcpy(&loan, rounds_.inbox(receive.peer, chunking.outbox) + receive.partition * chunking.stride,
                 sizeof loan);
     loans_[index] = heap_.borrow(loan);
     lenders_ |= only(receive.peer);
   }
 }
 
-void Exchange::deliver(const Messages& messages, const Cut& cut, std::size_t offset,
+void Exchange::deliver(const Messages& messages, const Chunking& chunking, std::size_t offset,
                        std::size_t max_size, numeric::SideCopy side) {
   const auto source = [&](std::size_t index) {
     const Incoming& receive = messages.receives[index];
     return (lenders_ & only(receive.peer)) != 0
                ? loans_[index] + offset
-               : rounds_.inbox(receive.peer, cut.outbox) + receive.lane * cut.lane;
+               : rounds_.inbox(receive.peer, chunking.outbox) + receive.partition * chunking.stride;
   };
   for (std::size_t index = 0; index < messages.receives.size(); ++index) {
     const Incoming& receive = messages.receives[index];

@@ -9,16 +9,16 @@
 
 namespace sennit::comm::shm {
 
-/// A lane is the part of its sender's outbox that a message passes through.
+/// A partition is the part of its sender's outbox that a message passes through.
 struct Outgoing {
-  int lane;
+  int partition;
   const std::byte* data;
   std::size_t size;
 };
 
 struct Incoming {
   int peer;
-  int lane;
+  int partition;
   std::byte* data;
   std::size_t size;
   /// Whether it goes into a Combination instead of to `data`.
@@ -35,16 +35,16 @@ struct Combination {
   int divisor = 1;
 };
 
-/// One step of a collective, as addresses. No message is empty, and no lane has two.
+/// One step of a collective, as addresses. No message is empty, and no partition has two.
 struct Messages {
   std::span<const Outgoing> sends;
   std::span<const Incoming> receives;
   std::span<const Combination> sums;
   Type type = Type::kUint8;
   Reduction reduction = Reduction::kSum;
-  /// The longest message of any rank. All ranks must agree on this and on `lanes`.
+  /// The longest message of any rank. All ranks must agree on this and on `partitions`.
   std::size_t longest = 0;
-  int lanes = 1;
+  int partitions = 1;
   /// Whether receives overwrite what is sent, byte for byte, so that peers must read a copy.
   bool overwrites = false;
 };
@@ -60,20 +60,20 @@ class Exchange {
 
  private:
   /// How a step's messages are cut into pieces and laid out in an outbox.
-  struct Cut {
+  struct Chunking {
     std::size_t piece;
-    /// The distance between the pieces in successive lanes, or 0 if there is only one.
-    std::size_t lane;
+    /// The distance between the pieces in successive partitions, or 0 if there is only one.
+    std::size_t stride;
     std::size_t outbox;
   };
 
-  [[nodiscard]] Cut cut_of(const Messages& messages) const;
-  Offer post_first_pieces(const Messages& messages, const Cut& cut);
-  void stream(const Messages& messages, const Cut& cut, Offer offer);
-  bool try_to_lend(const Messages& messages, const Cut& cut);
-  void stage(const Messages& messages, const Cut& cut, std::size_t offset);
-  void borrow(const Messages& messages, const Cut& cut);
-  void deliver(const Messages& messages, const Cut& cut, std::size_t offset, std::size_t max_size,
+  [[nodiscard]] Chunking chunking_of(const Messages& messages) const;
+  Offer post_first_pieces(const Messages& messages, const Chunking& chunking);
+  void stream(const Messages& messages, const Chunking& chunking, Offer offer);
+  bool try_to_lend(const Messages& messages, const Chunking& chunking);
+  void stage(const Messages& messages, const Chunking& chunking, std::size_t offset);
+  void borrow(const Messages& messages, const Chunking& chunking);
+  void deliver(const Messages& messages, const Chunking& chunking, std::size_t offset, std::size_t max_size,
                numeric::SideCopy side = {});
   [[nodiscard]] bool anyone_offers(Offer offer) const;
 

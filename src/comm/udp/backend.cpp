@@ -46,8 +46,8 @@ class UdpBackend::Pipeline final : public Prepared {
       if (is_held(step)) max_held = std::max(max_held, step.receives.size());
     }
     plan.keeps_chunks() ? schedule_by_piece(ceil_div(longest, piece_)) : schedule_by_step();
-    lane_ = std::min(piece_, longest);
-    slot_ = lane_ * max_held;
+    receive_stride_ = std::min(piece_, longest);
+    slot_ = receive_stride_ * max_held;
     owner.holding_.resize(std::max(owner.holding_.size(), slot_ * std::min(kSlots, jobs_.size())));
   }
 
@@ -108,7 +108,7 @@ class UdpBackend::Pipeline final : public Prepared {
   }
 
   [[nodiscard]] std::byte* holding(std::size_t job, std::size_t receive) const {
-    return owner_.holding_.data() + job % kSlots * slot_ + receive * lane_;
+    return owner_.holding_.data() + job % kSlots * slot_ + receive * receive_stride_;
   }
 
   [[nodiscard]] int divisor_of(const RankPlan::Sum& sum) const {
@@ -169,7 +169,7 @@ class UdpBackend::Pipeline final : public Prepared {
   std::size_t width_;
   std::size_t piece_;
   /// The room for holding one receive, and all of one job's.
-  std::size_t lane_ = 0;
+  std::size_t receive_stride_ = 0;
   std::size_t slot_ = 0;
   std::vector<Job> jobs_;
   // Of the call that is running.
@@ -217,7 +217,7 @@ void UdpBackend::add(int member, bool sending, std::span<const std::byte> bytes,
                      std::optional<Sum> sum) {
   std::atomic<int>& unfinished = unfinished_[slot];
   ++unfinished;
-  unposted_.push_back({members_[member], Lane::kCollectives, sending,
+  unposted_.push_back({members_[member], Channel::kCollectives, sending,
                        const_cast<std::byte*>(bytes.data()), bytes.size(), signature_,
                        [&unfinished](const Failure*) { --unfinished; }, sum});
 }

@@ -257,12 +257,12 @@ bool Driver::transmit(Memory& memory) {
   }
   for (std::size_t plane = 0; plane < planes_.size(); ++plane) {
     outboxes_[plane].flush(planes_[plane],
-                           [&](const Departure& departure) { return encode(departure, memory); });
+                           [&](const OutgoingPacket& departure) { return encode(departure, memory); });
   }
   return pulled > 0;
 }
 
-std::optional<Outbox::Encoded> Driver::encode(const Departure& departure, Memory& memory) {
+std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& departure, Memory& memory) {
   std::span<const std::byte> payload;
   if (const auto* header = std::get_if<DataHeader>(&departure.body)) {
     const std::optional<const std::byte*> source = memory.source_of(

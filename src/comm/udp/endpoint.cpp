@@ -18,7 +18,7 @@ constexpr Duration kLongestSleep = 50ms;
 constexpr Duration kDiscoveryRound = 25ms;
 /// How long a rank that is leaving waits to hear that its last word arrived.
 constexpr Duration kLinger = 1s;
-/// The transport counts picoseconds, and can tell none from kNever on.
+/// The transport counts picoseconds, and can on_failure none from kNever on.
 constexpr Duration kLongestLife = std::chrono::days(52);
 
 Duration within_life(std::chrono::milliseconds timeout) {
@@ -39,24 +39,24 @@ Endpoint::Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
 
 Endpoint::~Endpoint() {
   Lock lock = acquire();
-  if (liveness_) take_leave(lock);
+  if (liveness_) close_gracefully(lock);
   closing_ = true;
   wake_sleepers();
   lock.unlock();
   progress_.join();
 }
 
-void Endpoint::take_leave(Lock& lock) {
+void Endpoint::close_gracefully(Lock& lock) {
   drive_until(lock, [&] { return !any_peer([&](int peer) { return messenger_.awaits(peer); }); });
   // A failure on this host must reach the others, or they would only hear that this rank left.
   liveness_->look_soon();
   take_turn();
-  coupling_ = {};
+  failure_hooks_ = {};
   messenger_.say_goodbye();
   const Instant deadline = driver_.now() + kLinger;
   drive_until(lock, [&] {
     return driver_.now() > deadline || !any_peer([&](int peer) {
-             return messenger_.owes_last_word(peer) && !driver_.peers()[peer].refused;
+             return messenger_.has_unacked_close(peer) && !driver_.peers()[peer].refused;
            });
   });
 }
@@ -81,9 +81,9 @@ void Endpoint::discover_paths() {
   liveness_.emplace(driver_, messenger_, timeout_);
 }
 
-void Endpoint::couple(Coupling coupling) {
+void Endpoint::set_failure_hooks(FailureHooks hooks) {
   const Lock lock = acquire();
-  coupling_ = std::move(coupling);
+  failure_hooks_ = std::move(hooks);
 }
 
 void Endpoint::set_timeout(std::chrono::milliseconds timeout) {
@@ -201,7 +201,7 @@ bool Endpoint::take_turn() {
     if (const Instant now = driver_.now(); liveness_ && liveness_->next_look() <= now) {
       busy = true;
       liveness_->look(now);
-      if (coupling_.throw_if_failed) coupling_.throw_if_failed();
+      if (failure_hooks_.throw_if_failed) failure_hooks_.throw_if_failed();
       if (now.time_since_epoch() > kLongestLife)
         throw std::runtime_error("a communicator between hosts lasts 52 days; make a new one");
     }
@@ -211,8 +211,8 @@ bool Endpoint::take_turn() {
     messenger_.fail(
         {SENNIT_SYSTEM_ERROR, fmt::format("rank {}: {}", driver_.rank(), error.what())});
   }
-  if (messenger_.failure() && coupling_.tell)
-    std::exchange(coupling_, {}).tell(*messenger_.failure());
+  if (messenger_.failure() && failure_hooks_.on_failure)
+    std::exchange(failure_hooks_, {}).on_failure(*messenger_.failure());
   changed_.notify_all();
   return busy;
 }

@@ -15,8 +15,8 @@ namespace sennit::comm::udp {
 class Endpoint {
  public:
   /// How failures cross between the network and this rank's other means of talking.
-  struct Coupling {
-    std::function<void(const Failure&)> tell;
+  struct FailureHooks {
+    std::function<void(const Failure&)> on_failure;
     std::function<void()> throw_if_failed;
   };
 
@@ -28,7 +28,7 @@ class Endpoint {
   /// Probes every peer, and throws if one cannot be reached. No rank may post until all are done.
   void discover_paths();
 
-  void couple(Coupling coupling);
+  void set_failure_hooks(FailureHooks hooks);
 
   void set_timeout(std::chrono::milliseconds timeout);
 
@@ -60,14 +60,14 @@ class Endpoint {
   void sleep(Lock& lock);
   void wake_sleepers();
   void serve();
-  void take_leave(Lock& lock);
+  void close_gracefully(Lock& lock);
   [[nodiscard]] bool any_peer(const std::function<bool(int)>& test);
 
   Duration timeout_;
   Driver driver_;
   Messenger messenger_;
   std::optional<LivenessMonitor> liveness_;
-  Coupling coupling_;
+  FailureHooks failure_hooks_;
   std::function<void()> on_long_wait_;
 
   std::mutex mutex_;

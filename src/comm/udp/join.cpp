@@ -141,14 +141,14 @@ void lay_paths(const Plane& plane, const std::optional<FabricMap>& map, std::uin
     route.paths.push_back({ways[(shift % ways.size() + path) % ways.size()]});
 }
 
-std::vector<Peer> read_peers(std::span<const Words> cards, int rank, std::span<const Plane> planes,
+std::vector<Peer> read_peers(std::span<const Words> infos, int rank, std::span<const Plane> planes,
                              const std::optional<FabricMap>& map) {
   std::vector<Peer> peers;
-  for (int other = 0; other < std::ssize(cards); ++other) {
-    peers.push_back(read_peer(cards[other]));
+  for (int other = 0; other < std::ssize(infos); ++other) {
+    peers.push_back(read_peer(infos[other]));
     require_same_planes(peers[0], other, peers[other]);
   }
-  for (int other = 0; other < std::ssize(cards); ++other) {
+  for (int other = 0; other < std::ssize(infos); ++other) {
     Peer& peer = peers[other];
     peer.config = transport::mrc::sockets_profile(
         {.planes = static_cast<int>(planes.size()),
@@ -176,7 +176,7 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
   });
 
   std::vector<Plane> planes;
-  const std::vector<Words> cards = gather_outcomes(rendezvous, settings.rank, [&] {
+  const std::vector<Words> infos = gather_outcomes(rendezvous, settings.rank, [&] {
     const std::vector<Interface> chosen =
         choose_interfaces(settings, own, subnets, neighbours == settings.size, map);
     for (const Interface& each : chosen)
@@ -188,7 +188,7 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
 
   std::unique_ptr<Endpoint> endpoint;
   gather_outcomes(rendezvous, settings.rank, [&] {
-    std::vector<Peer> peers = read_peers(cards, settings.rank, planes, map);
+    std::vector<Peer> peers = read_peers(infos, settings.rank, planes, map);
     endpoint = std::make_unique<Endpoint>(settings.rank, std::move(planes), std::move(peers),
                                           settings.timeout);
     endpoint->discover_paths();

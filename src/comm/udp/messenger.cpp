@@ -23,7 +23,7 @@ constexpr std::size_t kLabelSlot = sizeof(Label) + kShortMessage;
 constexpr std::size_t kLabelRing = kLabelSlot * Messenger::kOpenWrites;
 constexpr std::size_t kLongestFailure = 1000;
 constexpr auto kPayloadInAWrite = static_cast<std::size_t>(1_GiB);
-constexpr std::array kLanes = {Lane::kCollectives, Lane::kP2p};
+constexpr std::array kChannels = {Channel::kCollectives, Channel::kP2p};
 
 bool is_short(const Message& message) { return message.size <= kShortMessage; }
 
@@ -37,7 +37,7 @@ std::vector<std::byte> label_for(const Message& message) {
 }
 
 std::string describe_disagreement(int rank, const Message& own, const Label& theirs) {
-  if (own.lane == Lane::kP2p)
+  if (own.channel == Channel::kP2p)
     return describe_p2p_mismatch(rank, own.signature, own.peer, theirs.signature);
   if (own.signature != theirs.signature)
     return describe_mismatch(rank, own.signature, own.peer, theirs.signature);
@@ -51,60 +51,60 @@ bool lies_within(std::uint64_t offset, std::size_t size, std::size_t room) {
 
 }  // namespace
 
-/// From the top: 3 bits of content, 1 of lane, 12 of message number and 48 of offset.
+/// From the top: 3 bits of content, 1 of channel, 12 of message number and 48 of offset.
 struct Messenger::Address {
   static constexpr std::uint64_t kNumbers = 1 << 12;
   static_assert(transport::kOpenReceives * 2 <= kNumbers);
 
   Content content;
-  Lane lane = Lane::kCollectives;
+  Channel channel = Channel::kCollectives;
   std::uint64_t number = 0;
   std::uint64_t offset = 0;
 
   static Address of(std::uint64_t bits) {
-    return {static_cast<Content>(bits >> 61), static_cast<Lane>(bits >> 60 & 1),
+    return {static_cast<Content>(bits >> 61), static_cast<Channel>(bits >> 60 & 1),
             (bits >> 48) % kNumbers, bits % kMaxBytes};
   }
   [[nodiscard]] std::uint64_t bits() const {
-    return static_cast<std::uint64_t>(content) << 61 | static_cast<std::uint64_t>(lane) << 60 |
+    return static_cast<std::uint64_t>(content) << 61 | static_cast<std::uint64_t>(channel) << 60 |
            number % kNumbers << 48 | offset;
   }
 };
 
-Messenger::Messenger(Driver& driver) : driver_(driver), correspondents_(driver.peers().size()) {}
+Messenger::Messenger(Driver& driver) : driver_(driver), peer_states_(driver.peers().size()) {}
 
-Messenger::Correspondent& Messenger::correspondent(int peer) {
-  if (!correspondents_[peer]) correspondents_[peer] = std::make_unique<Correspondent>();
-  return *correspondents_[peer];
+Messenger::PeerState& Messenger::peer_state(int peer) {
+  if (!peer_states_[peer]) peer_states_[peer] = std::make_unique<PeerState>();
+  return *peer_states_[peer];
 }
 
 void Messenger::post(Message message) {
   if (failure_) return message.done(&*failure_);
   const int peer = message.peer;
-  const Lane lane = message.lane;
-  Stream& stream = correspondent(peer).streams[static_cast<int>(lane)];
+  const Channel channel = message.channel;
+  Stream& stream = peer_state(peer).streams[static_cast<int>(channel)];
   if (!message.sending) stream.issuer.post(!is_short(message));
   const std::size_t writes = 1 + (is_short(message) ? 0 : ceil_div(message.size, kPayloadInAWrite));
   (message.sending ? stream.sends : stream.receives).push_back({std::move(message), writes});
-  advance(peer, lane);
+  advance(peer, channel);
 }
 
 bool Messenger::awaits(int peer) const {
   const auto is_busy = [](const Stream& stream) {
     return !stream.sends.empty() || !stream.receives.empty();
   };
-  return correspondents_[peer] && std::ranges::any_of(correspondents_[peer]->streams, is_busy);
+  return peer_states_[peer] && std::ranges::any_of(peer_states_[peer]->streams, is_busy);
 }
 
 bool Messenger::has_unexpected(int peer) const {
-  return correspondents_[peer] &&
-         !correspondents_[peer]->streams[static_cast<int>(Lane::kP2p)].early_labels.empty();
+  return peer_states_[peer] &&
+         !peer_states_[peer]->streams[static_cast<int>(Channel::kP2p)].early_labels.empty();
 }
 
 /// Does all that has become possible in one stream.
-void Messenger::advance(int peer, Lane lane) {
-  Correspondent& other = correspondent(peer);
-  Stream& stream = other.streams[static_cast<int>(lane)];
+void Messenger::advance(int peer, Channel channel) {
+  PeerState& other = peer_state(peer);
+  Stream& stream = other.streams[static_cast<int>(channel)];
   match_labels(peer, stream);
   for (; !stream.receives.empty() && stream.receives.front().writes_left == 0;
        stream.receives.pop_front()) {
@@ -119,8 +119,8 @@ void Messenger::advance(int peer, Lane lane) {
 
   if (!other.left) {
     if (const std::optional<std::uint32_t> credit = stream.issuer.poll_credit())
-      write(peer, {Content::kCredit, lane}, {}, 0, *credit);
-    start_sends(peer, lane, stream);
+      write(peer, {Content::kCredit, channel}, {}, 0, *credit);
+    start_sends(peer, channel, stream);
   } else if (!stream.sends.empty() || !stream.receives.empty()) {
     fail({SENNIT_PEER_LOST,
           fmt::format("rank {} destroyed its communicator while rank {} was waiting for it", peer,
@@ -128,7 +128,7 @@ void Messenger::advance(int peer, Lane lane) {
   }
 }
 
-void Messenger::start_sends(int peer, Lane lane, Stream& stream) {
+void Messenger::start_sends(int peer, Channel channel, Stream& stream) {
   const std::int64_t end = stream.sends_completed + std::ssize(stream.sends);
   const auto numbered = [&](std::int64_t number) -> Pending& {
     return stream.sends[number - stream.sends_completed];
@@ -138,14 +138,14 @@ void Messenger::start_sends(int peer, Lane lane, Stream& stream) {
     Pending& message = numbered(stream.sends_labelled);
     std::vector<std::byte> label = label_for(message);
     const std::size_t size = label.size();
-    write(peer, {Content::kLabel, lane}, {.label = std::move(label), .message = &message}, size, 0);
+    write(peer, {Content::kLabel, channel}, {.label = std::move(label), .message = &message}, size, 0);
   }
   for (; stream.sends_written < stream.sends_labelled; ++stream.sends_written) {
     Pending& message = numbered(stream.sends_written);
     if (is_short(message)) continue;
     if (!stream.balance.may_write(stream.sends_written)) break;
     for (std::size_t at = 0; at < message.size; at += kPayloadInAWrite) {
-      write(peer, {Content::kPayload, lane, static_cast<std::uint64_t>(stream.sends_written), at},
+      write(peer, {Content::kPayload, channel, static_cast<std::uint64_t>(stream.sends_written), at},
             {.data = message.data + at, .message = &message},
             std::min(kPayloadInAWrite, message.size - at), 0);
     }
@@ -154,7 +154,7 @@ void Messenger::start_sends(int peer, Lane lane, Stream& stream) {
 
 void Messenger::write(int peer, Address address, OpenWrite open, std::size_t size,
                       std::uint32_t immediate) {
-  Correspondent& other = correspondent(peer);
+  PeerState& other = peer_state(peer);
   const std::uint64_t number = other.writes_completed + other.writes.size();
   if (address.content == Content::kLabel) {
     // The slot's last write is complete before this one starts, so its label has been read.
@@ -198,14 +198,14 @@ Messenger::Pending* Messenger::open_receive(Stream& stream, const Address& addre
 std::optional<const std::byte*> Messenger::source_of(ConnectionKey key, const DataHeader& header) {
   if (key.queue_pair == kFailureQp)
     return std::as_bytes(std::span(failure_text_)).data() + Address::of(header.address).offset;
-  const Correspondent& other = correspondent(static_cast<int>(key.peer));
+  const PeerState& other = peer_state(static_cast<int>(key.peer));
   const auto index = static_cast<std::uint16_t>(header.message_number - other.writes_completed);
   if (index >= std::min<std::size_t>(other.writes.size(), kOpenWrites)) return std::nullopt;
   return other.writes[index].data + (header.address - other.writes[index].address);
 }
 
 std::optional<Target> Messenger::target_of(ConnectionKey key, const DataHeader& header) {
-  Correspondent& other = correspondent(static_cast<int>(key.peer));
+  PeerState& other = peer_state(static_cast<int>(key.peer));
   const Address address = Address::of(header.address);
   if ((key.queue_pair == kFailureQp) != (address.content == Content::kFailure)) return std::nullopt;
   std::span<std::byte> room;
@@ -214,10 +214,10 @@ std::optional<Target> Messenger::target_of(ConnectionKey key, const DataHeader& 
     if (!other.label_ring) other.label_ring = std::make_unique<std::byte[]>(kLabelRing);
     room = {other.label_ring.get(), kLabelRing};
   } else if (address.content == Content::kFailure) {
-    other.its_failure.resize(kLongestFailure);
-    room = other.its_failure;
+    other.failure_text.resize(kLongestFailure);
+    room = other.failure_text;
   } else if (address.content == Content::kPayload) {
-    const Pending* message = open_receive(other.streams[static_cast<int>(address.lane)], address);
+    const Pending* message = open_receive(other.streams[static_cast<int>(address.channel)], address);
     if (message == nullptr) return std::nullopt;
     room = {message->data, message->size};
     sum = message->sum;
@@ -246,19 +246,19 @@ void Messenger::handle_completion(const Completion& completion) {
 }
 
 void Messenger::handle_acknowledged(ConnectionKey key) {
-  Correspondent& other = correspondent(static_cast<int>(key.peer));
+  PeerState& other = peer_state(static_cast<int>(key.peer));
   if (key.queue_pair == kFailureQp) other.told_of_failure = true;
   if (key.queue_pair == kFailureQp || other.writes.empty()) return;
   Pending* message = other.writes.front().message;
   other.writes.pop_front();
   ++other.writes_completed;
-  if (message != nullptr && --message->writes_left == 0) advance(message->peer, message->lane);
+  if (message != nullptr && --message->writes_left == 0) advance(message->peer, message->channel);
 }
 
 void Messenger::handle_delivered(int peer, const transport::Immediate& immediate) {
-  Correspondent& other = correspondent(peer);
+  PeerState& other = peer_state(peer);
   const Address address = Address::of(immediate.address);
-  Stream& stream = other.streams[static_cast<int>(address.lane)];
+  Stream& stream = other.streams[static_cast<int>(address.channel)];
   switch (address.content) {
     case Content::kLabel:
       if (immediate.size < sizeof(Label))
@@ -278,27 +278,27 @@ void Messenger::handle_delivered(int peer, const transport::Immediate& immediate
       other.left = true;
       return abandon({std::clamp<sennit_status>(static_cast<sennit_status>(immediate.value),
                                                 SENNIT_MISMATCH, SENNIT_SYSTEM_ERROR),
-                      {reinterpret_cast<const char*>(other.its_failure.data()), immediate.size}});
+                      {reinterpret_cast<const char*>(other.failure_text.data()), immediate.size}});
   }
-  advance(peer, address.lane);
+  advance(peer, address.channel);
 }
 
 /// The peer has all that it asked for, so only acknowledgements can be missing.
 void Messenger::handle_goodbye(int peer) {
-  Correspondent& other = correspondent(peer);
+  PeerState& other = peer_state(peer);
   other.left = true;
   for (const OpenWrite& open : std::exchange(other.writes, {})) {
     if (open.message != nullptr) --open.message->writes_left;
   }
-  for (const Lane lane : kLanes) advance(peer, lane);
+  for (const Channel channel : kChannels) advance(peer, channel);
 }
 
 void Messenger::fail(const Failure& failure) {
   if (failure_) return;
   failure_text_ = std::string_view(failure.what()).substr(0, kLongestFailure);
   abandon(failure);
-  for (int peer = 0; peer < std::ssize(correspondents_); ++peer) {
-    if (peer == driver_.rank() || correspondent(peer).left) continue;
+  for (int peer = 0; peer < std::ssize(peer_states_); ++peer) {
+    if (peer == driver_.rank() || peer_state(peer).left) continue;
     driver_.post(
         {.peer = static_cast<transport::NicId>(peer), .queue_pair = kFailureQp},
         {0, Address{Content::kFailure}.bits(), static_cast<std::uint32_t>(failure_text_.size()),
@@ -309,7 +309,7 @@ void Messenger::fail(const Failure& failure) {
 void Messenger::abandon(const Failure& failure) {
   if (failure_) return;
   failure_ = failure;
-  for (const std::unique_ptr<Correspondent>& other : correspondents_) {
+  for (const std::unique_ptr<PeerState>& other : peer_states_) {
     if (!other) continue;
     other->writes.clear();
     for (Stream& stream : other->streams) {
@@ -320,14 +320,14 @@ void Messenger::abandon(const Failure& failure) {
 }
 
 void Messenger::say_goodbye() {
-  for (int peer = 0; !failure_ && peer < std::ssize(correspondents_); ++peer) {
-    if (peer != driver_.rank() && !correspondent(peer).left)
+  for (int peer = 0; !failure_ && peer < std::ssize(peer_states_); ++peer) {
+    if (peer != driver_.rank() && !peer_state(peer).left)
       write(peer, {Content::kGoodbye}, {}, 0, 0);
   }
 }
 
-bool Messenger::owes_last_word(int peer) const {
-  const Correspondent* other = correspondents_[peer].get();
+bool Messenger::has_unacked_close(int peer) const {
+  const PeerState* other = peer_states_[peer].get();
   if (other == nullptr || other->left) return false;
   return failure_ ? !failure_text_.empty() && !other->told_of_failure : !other->writes.empty();
 }

@@ -10,13 +10,13 @@
 
 namespace sennit::comm::udp {
 
-/// Sends and receives match in order within a lane, and lanes do not wait for each other.
-enum class Lane : std::uint8_t { kCollectives, kP2p };
+/// Sends and receives match in order within a channel, and channels do not wait for each other.
+enum class Channel : std::uint8_t { kCollectives, kP2p };
 
 /// One end of a message.
 struct Message {
   int peer;
-  Lane lane;
+  Channel channel;
   bool sending;
   std::byte* data;
   std::size_t size;
@@ -55,7 +55,7 @@ class Messenger final : public Memory {
   void say_goodbye();
 
   /// Whether the peer has yet to acknowledge a goodbye or a failure.
-  [[nodiscard]] bool owes_last_word(int peer) const;
+  [[nodiscard]] bool has_unacked_close(int peer) const;
 
   std::optional<const std::byte*> source_of(transport::ConnectionKey key,
                                             const transport::DataHeader& header) override;
@@ -74,7 +74,7 @@ class Messenger final : public Memory {
     std::size_t writes_left = 0;
   };
 
-  /// One lane to and from one peer.
+  /// One channel to and from one peer.
   struct Stream {
     std::deque<Pending> sends;
     std::int64_t sends_completed = 0;
@@ -95,20 +95,20 @@ class Messenger final : public Memory {
     Pending* message;
   };
 
-  struct Correspondent {
+  struct PeerState {
     std::array<Stream, 2> streams;
     std::deque<OpenWrite> writes;
     std::uint64_t writes_completed = 0;
     std::unique_ptr<std::byte[]> label_ring;
-    std::vector<std::byte> its_failure;
+    std::vector<std::byte> failure_text;
     bool told_of_failure = false;
     bool left = false;
   };
 
-  Correspondent& correspondent(int peer);
+  PeerState& peer_state(int peer);
   void write(int peer, Address address, OpenWrite open, std::size_t size, std::uint32_t immediate);
-  void advance(int peer, Lane lane);
-  void start_sends(int peer, Lane lane, Stream& stream);
+  void advance(int peer, Channel channel);
+  void start_sends(int peer, Channel channel, Stream& stream);
   void match_labels(int peer, Stream& stream);
   static Pending* open_receive(Stream& stream, const Address& address);
   void handle_acknowledged(transport::ConnectionKey key);
@@ -117,7 +117,7 @@ class Messenger final : public Memory {
   void abandon(const Failure& failure);
 
   Driver& driver_;
-  std::vector<std::unique_ptr<Correspondent>> correspondents_;
+  std::vector<std::unique_ptr<PeerState>> peer_states_;
   std::optional<Failure> failure_;
   std::string failure_text_;  // As it is sent, if the failure is this rank's own.
 };

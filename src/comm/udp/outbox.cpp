@@ -39,7 +39,7 @@ std::size_t Outbox::burst_length(std::size_t first) const {
       std::min({encoded_.size() - first, Burst::kMaxDatagrams, Burst::kMaxBytes / size});
   std::size_t length = 1;
   for (; length < most && encoded_[first + length - 1].size() == size; ++length) {
-    const Departure& next = waiting_[first + length];
+    const OutgoingPacket& next = waiting_[first + length];
     if (next.peer != waiting_[first].peer || next.entropy != waiting_[first].entropy ||
         encoded_[first + length].size() > size) {
       break;

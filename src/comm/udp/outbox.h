@@ -8,7 +8,7 @@
 namespace sennit::comm::udp {
 
 /// A packet on its way to a socket.
-struct Departure {
+struct OutgoingPacket {
   int peer = 0;
   std::uint8_t queue_pair = 0;
   Entropy entropy{};
@@ -30,7 +30,7 @@ class Outbox {
     }
   };
 
-  void push(const Departure& departure) { waiting_.push_back(departure); }
+  void push(const OutgoingPacket& departure) { waiting_.push_back(departure); }
 
   /// The socket that had no room, or -1.
   [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
@@ -42,7 +42,7 @@ class Outbox {
   void flush(Plane& plane, Encode encode) {
     if (waiting_.empty() || blocked_socket_ >= 0) return;
     encoded_.clear();
-    std::erase_if(waiting_, [&](const Departure& departure) {
+    std::erase_if(waiting_, [&](const OutgoingPacket& departure) {
       const std::optional<Encoded> encoded = encode(departure);
       if (encoded) encoded_.push_back(*encoded);
       return !encoded;
@@ -54,7 +54,7 @@ class Outbox {
   void send(Plane& plane);
   [[nodiscard]] std::size_t burst_length(std::size_t first) const;
 
-  std::vector<Departure> waiting_;
+  std::vector<OutgoingPacket> waiting_;
   std::vector<Encoded> encoded_;
   std::vector<iovec> parts_;
   std::vector<Burst> bursts_;

@@ -32,8 +32,8 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
   }
 
   void join(Instant now, RankId id, Request& request) {
-    if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
-      return finish_at(now + meet->duration, id, request.ticket);
+    if (const auto* local = std::get_if<workload::LocalCollective>(&request.action)) {
+      return finish_at(now + local->duration, id, request.ticket);
     }
     if (std::get<workload::Call>(request.action).group.size < grid_.ranks()) {
       return finish_at(now, id, request.ticket);

@@ -32,7 +32,7 @@ std::int64_t message_count(const collective::Plan& plan) {
 
 /// A Network on which everything ends as soon as either engine could end it. A message has its path
 /// to itself, and a collective's member takes its CollectiveBound. Each NIC's work is summed on the
-/// side, as a second bound. Jobs do not meet, so each runs as if alone.
+/// side, as a second bound. Jobs do not interact, so each runs as if alone.
 class IdealNetwork : public SerialNetwork<IdealNetwork> {
  public:
   static constexpr Expands kExpands = Expands::kCalls;
@@ -82,8 +82,8 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
 
   void join(Instant now, RankId id, Request& request) {
     ++requests_;
-    if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
-      return join_meet(now, id, *meet, request.ticket);
+    if (const auto* local = std::get_if<workload::LocalCollective>(&request.action)) {
+      return join_local_collective(now, id, *local, request.ticket);
     }
     join_collective(now, id, std::get<workload::Collective>(request.action), request.ticket);
   }
@@ -108,9 +108,9 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     Instant joined;
   };
 
-  /// One run of a collective or a Meet, until its last member has joined.
+  /// One run of a collective or a LocalCollective, until its last member has joined.
   struct PendingCollective {
-    const Cost* cost = nullptr;  // Null for a Meet.
+    const Cost* cost = nullptr;  // Null for a LocalCollective.
     std::optional<Instant> opened;
     int joined = 0;
     std::vector<bool> has_joined;  // By member.
@@ -150,14 +150,14 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   }
 
   /// Among packets, members tell each other that they have come, and the signal's delay is part of
-  /// the Meet's time. A member that comes late has everyone's signal already, and saves that delay.
-  void join_meet(Instant now, RankId id, const workload::Meet& meet, Ticket ticket) {
-    const auto oldest = find_oldest({executor()[id].job, meet.tag, meet.group});
+  /// the LocalCollective's time. A member that comes late has everyone's signal already, and saves that delay.
+  void join_local_collective(Instant now, RankId id, const workload::LocalCollective& local, Ticket ticket) {
+    const auto oldest = find_oldest({executor()[id].job, local.tag, local.group});
     std::vector<Waiter>& waiters = pending_[oldest->second].waiters;
     waiters.push_back({.rank = id, .ticket = ticket, .joined = now});
-    if (std::ssize(waiters) < meet.group.size) return;
-    const Instant end = std::max({now, waiters.front().joined + meet.duration,
-                                  now + meet.duration - simulation().trigger_delay});
+    if (std::ssize(waiters) < local.group.size) return;
+    const Instant end = std::max({now, waiters.front().joined + local.duration,
+                                  now + local.duration - simulation().trigger_delay});
     for (const Waiter& waiter : waiters) finish_at(end, waiter.rank, waiter.ticket);
     close(oldest);
   }

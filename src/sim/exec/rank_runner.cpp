@@ -33,7 +33,7 @@ Span span_of(const workload::Operation& operation, Rank rank, Instant now) {
   } else if (std::holds_alternative<workload::Timer>(operation.action)) {
     span.kind = Span::Kind::kTimer;
   } else if (std::holds_alternative<workload::Compute>(operation.action) ||
-             std::holds_alternative<workload::Meet>(operation.action)) {
+             std::holds_alternative<workload::LocalCollective>(operation.action)) {
     span.kind = Span::Kind::kCompute;
   }
   return span;
@@ -101,7 +101,7 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
     }
     const Expansion& expansion = collectives_.at(tag);
     const collective::Spec& spec = expansion.plan.spec();
-    waits.push_back({from, expansion.meets_for
+    waits.push_back({from, expansion.local_duration
                                ? "word that it is ready"
                                : fmt::format("step {} of {} of the {} {}", expansion.steps.begin,
                                              expansion.plan.step_count(), spec.algorithm->name,
@@ -136,10 +136,10 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
     if (options_.expands == Expands::kNothing) return request(*call);
     slots_[slot].parts = std::make_unique<workload::CallProgram>(*call, rank_);
     continue_call(slot);
-  } else if (const auto* meet = std::get_if<workload::Meet>(&operation.action)) {
-    if (options_.expands != Expands::kAll) return request(*meet);
-    expand(slot, {collective::barrier_spec(meet->group.size), meet->group, meet->tag},
-           meet->duration);
+  } else if (const auto* local = std::get_if<workload::LocalCollective>(&operation.action)) {
+    if (options_.expands != Expands::kAll) return request(*local);
+    expand(slot, {collective::barrier_spec(local->group.size), local->group, local->tag},
+           local->duration);
   } else {
     const auto& collective = std::get<workload::Collective>(operation.action);
     if (options_.expands != Expands::kAll) return request(collective);
@@ -201,11 +201,11 @@ void RankRunner::continue_call(SlotId slot) {
 }
 
 void RankRunner::expand(SlotId slot, const workload::Collective& collective,
-                        std::optional<Duration> meets_for) {
+                        std::optional<Duration> local_duration) {
   const auto& [spec, group, tag, skew] = collective;
   const collective::Plan plan(spec);
   const collective::StepRange steps = plan.steps(group.member_of(rank_));
-  CHECK(collectives_.emplace(tag, Expansion{slot, plan, group, skew, meets_for, steps}).second);
+  CHECK(collectives_.emplace(tag, Expansion{slot, plan, group, skew, local_duration, steps}).second);
   advance(tag);
 }
 
@@ -232,7 +232,7 @@ void RankRunner::advance(Tag tag) {
     expansion.plan.fill_step(member, expansion.steps.begin++, step);
     for (const collective::Transfer& transfer : step.sends) {
       const Rank to = group.rank_of(transfer.peer);
-      if (expansion.meets_for) {
+      if (expansion.local_duration) {
         requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].critical_path});
         continue;
       }
@@ -246,7 +246,7 @@ void RankRunner::advance(Tag tag) {
   }
   if (expansion.open_receives > 0 || expansion.open_sends > 0) return;
   const Duration signalled = group.size > 1 ? options_.signal_delay : 0s;
-  const Duration left = expansion.meets_for.value_or(0s) - signalled;
+  const Duration left = expansion.local_duration.value_or(0s) - signalled;
   collectives_.erase(tag);
   if (left <= 0s) return finish_slot(slot);
   requests_.push_back({{slot}, workload::Compute{left}});

@@ -30,7 +30,7 @@ struct Ticket {
 struct Request {
   Ticket ticket;
   std::variant<workload::Send, workload::Signal, workload::Compute, workload::Timer,
-               workload::Collective, workload::Meet, workload::Call>
+               workload::Collective, workload::LocalCollective, workload::Call>
       action;
   CriticalPath critical_path;  // Ends in this request, and passes to any rank that waits for it.
 };
@@ -58,7 +58,7 @@ class RankRunner {
   /// After any other call, poll until nothing is left.
   std::optional<Request> poll(Instant now);
 
-  /// `cause` is the critical path of the member that a whole Collective or Meet waited for.
+  /// `cause` is the critical path of the member that a whole Collective or LocalCollective waited for.
   void finish(Instant now, Ticket ticket, CriticalPath cause = {});
   void deliver(Instant now, workload::Rank from, workload::Tag tag, CriticalPath cause = {});
 
@@ -101,7 +101,7 @@ class RankRunner {
     collective::Plan plan;
     workload::Group group;
     workload::Skew skew;
-    std::optional<Duration> meets_for;  // Of a Meet, whose messages are signals.
+    std::optional<Duration> local_duration;  // Of a LocalCollective, whose messages are signals.
     collective::StepRange steps;        // Those not yet begun.
     std::int64_t open_sends = 0;
     int open_receives = 0;
@@ -112,7 +112,7 @@ class RankRunner {
   void finish_slot(SlotId slot, CriticalPath cause = {});
   void continue_call(SlotId slot);
   void expand(SlotId slot, const workload::Collective& collective,
-              std::optional<Duration> meets_for);
+              std::optional<Duration> local_duration);
   /// True if a message that came early meets the receive at once.
   bool receive(workload::Rank from, workload::Tag tag, Ticket ticket);
   void advance(workload::Tag tag);

@@ -137,7 +137,7 @@ class SerialNetwork {
   std::vector<Event> batch_;
 };
 
-/// What the members of one collective, or of one Meet, have in common.
+/// What the members of one collective, or of one LocalCollective, have in common.
 struct CollectiveKey {
   int job;
   workload::Tag tag;

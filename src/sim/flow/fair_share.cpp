@@ -11,7 +11,7 @@ namespace {
 /// Rates this close count as equal, so that a change stops spreading.
 constexpr double kTolerance = 1e-6;
 
-/// A link with more fluids than this is crowded: visiting them all at every change costs too much.
+/// A link with more flows than this is crowded: visiting them all at every change costs too much.
 constexpr std::size_t kCrowd = 64;
 
 /// A relative error, in a link's load or in a rate, that is not worth the time to avoid.
@@ -25,7 +25,7 @@ bool FairShare::Link::overflows() const { return used > capacity * (1 + kToleran
 
 bool FairShare::Link::is_shared() const { return rising > 1 || members.size() > kCrowd; }
 
-bool FairShare::Link::has_only_crumbs() const {
+bool FairShare::Link::has_negligible_room() const {
   const double left = capacity - used - rising_weight * held_rate;
   return held > 0 && rising > 0 && left <= capacity * kTolerance &&
          left > rising_weight * held_rate * kSlightShare;
@@ -35,23 +35,23 @@ double FairShare::Link::min_level() const {
   const double room = capacity - used;
   const double if_none_gave_way = rising > 0 ? room / rising_weight : 0;
   if (held == 0) return if_none_gave_way;
-  if (has_only_crumbs()) return held_rate;
+  if (has_negligible_room()) return held_rate;
   const double if_held_gave_way = (room + held_weight * held_rate) / (rising_weight + held_weight);
   return std::max(if_none_gave_way, if_held_gave_way * (1 - kTolerance));
 }
 
-void FairShare::hold(Fluid& fluid, Use bottleneck) {
+void FairShare::hold(FlowState& flow, Use bottleneck) {
   Link& link = links_[bottleneck.link];
-  fluid.bottleneck = bottleneck.link;
-  fluid.weight_at_bottleneck = bottleneck.weight;
-  link.held_rate = link.held++ == 0 ? fluid.rate : std::min(link.held_rate, fluid.rate);
+  flow.bottleneck = bottleneck.link;
+  flow.weight_at_bottleneck = bottleneck.weight;
+  link.held_rate = link.held++ == 0 ? flow.rate : std::min(link.held_rate, flow.rate);
   link.held_weight += bottleneck.weight;
 }
 
-void FairShare::unhold(Fluid& fluid) {
-  if (fluid.bottleneck == kNoLink) return;
-  Link& link = links_[std::exchange(fluid.bottleneck, kNoLink)];
-  link.held_weight = --link.held == 0 ? 0 : link.held_weight - fluid.weight_at_bottleneck;
+void FairShare::unhold(FlowState& flow) {
+  if (flow.bottleneck == kNoLink) return;
+  Link& link = links_[std::exchange(flow.bottleneck, kNoLink)];
+  link.held_weight = --link.held == 0 ? 0 : link.held_weight - flow.weight_at_bottleneck;
 }
 
 void FairShare::set_capacity(LinkId link, double capacity) {
@@ -62,40 +62,40 @@ void FairShare::set_capacity(LinkId link, double capacity) {
 }
 
 /// A wave's links do not fit in the cache, and each one's members are behind a pointer.
-void FairShare::fetch_ahead(std::span<const Use> uses, std::size_t place, bool with_members) const {
+void FairShare::prefetch_links(std::span<const Use> uses, std::size_t place, bool with_members) const {
   constexpr std::size_t kUsesAhead = 8;
   if (place + 2 * kUsesAhead >= uses.size()) return;
   prefetch(&links_[uses[place + 2 * kUsesAhead].link]);
   if (with_members) prefetch(links_[uses[place + kUsesAhead].link].members.data());
 }
 
-FluidId FairShare::add(std::span<const Use> uses, double limit) {
-  const FluidId id = fluids_.take();
-  Fluid& fluid = fluids_[id];
-  fluid.uses = uses;
-  fluid.limit = limit;
-  fluid.state = State::kArriving;
-  fluid.places.resize(uses.size());
+FlowId FairShare::add(std::span<const Use> uses, double limit) {
+  const FlowId id = flows_.take();
+  FlowState& flow = flows_[id];
+  flow.uses = uses;
+  flow.limit = limit;
+  flow.state = State::kArriving;
+  flow.places.resize(uses.size());
   for (std::uint32_t use = 0; use < uses.size(); ++use) {
-    fetch_ahead(uses, use, true);
+    prefetch_links(uses, use, true);
     std::vector<Member>& members = links_[uses[use].link].members;
-    fluid.places[use] = static_cast<std::uint32_t>(members.size());
+    flow.places[use] = static_cast<std::uint32_t>(members.size());
     members.push_back({id, use});
   }
   arrivals_.push_back(id);
   return id;
 }
 
-void FairShare::remove(FluidId id) {
-  Fluid& fluid = fluids_[id];
-  unhold(fluid);
-  const double rate = std::exchange(fluid.rate, 0);
-  for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
-    fetch_ahead(fluid.uses, use, true);
-    const auto [link_id, weight] = fluid.uses[use];
+void FairShare::remove(FlowId id) {
+  FlowState& flow = flows_[id];
+  unhold(flow);
+  const double rate = std::exchange(flow.rate, 0);
+  for (std::size_t use = 0; use < flow.uses.size(); ++use) {
+    prefetch_links(flow.uses, use, true);
+    const auto [link_id, weight] = flow.uses[use];
     Link& link = links_[link_id];
-    const Member moved = link.members[fluid.places[use]] = link.members.back();
-    if (moved.fluid != id) fluids_[moved.fluid].places[moved.use] = fluid.places[use];
+    const Member moved = link.members[flow.places[use]] = link.members.back();
+    if (moved.flow != id) flows_[moved.flow].places[moved.use] = flow.places[use];
     link.members.pop_back();
     // Rounding must not add up.
     link.used = link.members.empty() ? 0 : link.used - weight * rate;
@@ -108,8 +108,8 @@ void FairShare::remove(FluidId id) {
       if (!is_slight) withheld_.push_back(link_id);
     }
   }
-  fluid.state = State::kAbsent;
-  fluids_.give_back(id);
+  flow.state = State::kAbsent;
+  flows_.give_back(id);
 }
 
 void FairShare::release() {
@@ -121,44 +121,44 @@ void FairShare::loosen(LinkId id) {
   if (std::exchange(links_[id].slack, Slack::kDue) != Slack::kDue) loose_.push_back(id);
 }
 
-void FairShare::solve(std::vector<FluidId>& solved) {
+void FairShare::solve(std::vector<FlowId>& solved) {
   level_ = 0;
   for (const LinkId id : loose_) {
     links_[id].slack = Slack::kNone;
-    if (links_[id].overflows()) mark_filling(id, 0);
-    mark_letting_go(id);
+    if (links_[id].overflows()) schedule_fill(id, 0);
+    schedule_unfreeze(id);
   }
   loose_.clear();
-  for (const FluidId id : arrivals_) {
-    // A fluid that was removed may have passed its number to a new one.
-    if (fluids_[id].state != State::kArriving) continue;
+  for (const FlowId id : arrivals_) {
+    // A flow that was removed may have passed its number to a new one.
+    if (flows_[id].state != State::kArriving) continue;
     const bool is_alone = settles_alone(id);
-    fluids_[id].state = is_alone ? State::kSettled : State::kRising;
+    flows_[id].state = is_alone ? State::kSettled : State::kRising;
     (is_alone ? solved : raised_).push_back(id);
   }
   arrivals_.clear();
   raise(raised_);
   raised_.clear();
 
-  while (!marks_.empty()) {
-    std::ranges::pop_heap(marks_, std::greater<>());
-    const Mark lowest = marks_.back();
-    marks_.pop_back();
+  while (!events_.empty()) {
+    std::ranges::pop_heap(events_, std::greater<>());
+    const LevelEvent lowest = events_.back();
+    events_.pop_back();
     level_ = std::max(level_, lowest.level);
-    reach(lowest);
+    handle_event(lowest);
   }
-  for (const FluidId id : frozen_) fluids_[id].state = State::kSettled;
+  for (const FlowId id : frozen_) flows_[id].state = State::kSettled;
   solved.insert(solved.end(), frozen_.begin(), frozen_.end());
   frozen_.clear();
 }
 
-/// Most fluids find room for all that they could take even alone.
-bool FairShare::settles_alone(FluidId id) {
-  Fluid& fluid = fluids_[id];
-  double rate = fluid.limit;
+/// Most flows find room for all that they could take even alone.
+bool FairShare::settles_alone(FlowId id) {
+  FlowState& flow = flows_[id];
+  double rate = flow.limit;
   double room = kUnlimited;
   Use narrowest{kNoLink, 0};
-  for (const auto [link, weight] : fluid.uses) {
+  for (const auto [link, weight] : flow.uses) {
     const Link& state = links_[link];
     if (state.held > 0) return false;
     room = std::min(room, (state.capacity - state.used) / weight);
@@ -168,57 +168,57 @@ bool FairShare::settles_alone(FluidId id) {
     }
   }
   if (room < rate * (1 - kTolerance)) return false;
-  fluid.rate = rate;
-  for (const auto [link, weight] : fluid.uses) links_[link].used += weight * rate;
-  if (narrowest.link != kNoLink) hold(fluid, narrowest);
+  flow.rate = rate;
+  for (const auto [link, weight] : flow.uses) links_[link].used += weight * rate;
+  if (narrowest.link != kNoLink) hold(flow, narrowest);
   return true;
 }
 
-void FairShare::put(const Mark& mark) {
-  marks_.push_back(mark);
-  std::ranges::push_heap(marks_, std::greater<>());
+void FairShare::push_event(const LevelEvent& event) {
+  events_.push_back(event);
+  std::ranges::push_heap(events_, std::greater<>());
 }
 
-void FairShare::mark_filling(LinkId id, double level) {
+void FairShare::schedule_fill(LinkId id, double level) {
   level = std::max(level, level_);
-  if (level >= links_[id].marked_at) return;
-  links_[id].marked_at = level;
-  put({level, id, 0, Mark::Kind::kLinkFills});
+  if (level >= links_[id].fill_event_level) return;
+  links_[id].fill_event_level = level;
+  push_event({level, id, 0, LevelEvent::Kind::kLinkFills});
 }
 
-void FairShare::mark_letting_go(LinkId id) {
+void FairShare::schedule_unfreeze(LinkId id) {
   Link& link = links_[id];
   if (link.held == 0 || std::exchange(link.slack, Slack::kDue) == Slack::kDue) return;
-  put({link.held_rate, id, 0, Mark::Kind::kLinkLetsGo});
+  push_event({link.held_rate, id, 0, LevelEvent::Kind::kLinkUnfreezes});
 }
 
-/// Most of a wave's links have no other rising fluid, and only the lowest of those can stop it.
-void FairShare::mark_stop(FluidId id) {
-  Mark lowest{fluids_[id].limit, kNoLink, id, Mark::Kind::kFluidStops};
-  for (const Use& use : fluids_[id].uses) {
+/// Most of a wave's links have no other rising flow, and only the lowest of those can stop it.
+void FairShare::schedule_stop(FlowId id) {
+  LevelEvent lowest{flows_[id].limit, kNoLink, id, LevelEvent::Kind::kFlowStops};
+  for (const Use& use : flows_[id].uses) {
     const Link& link = links_[use.link];
     if (link.is_shared() || link.min_level() > lowest.level) continue;
-    const Mark next{filling_level(link), use.link, id, Mark::Kind::kFluidStops};
+    const LevelEvent next{filling_level(link), use.link, id, LevelEvent::Kind::kFlowStops};
     if (lowest > next) lowest = next;
   }
-  if (lowest.level < kUnlimited) put(lowest);
+  if (lowest.level < kUnlimited) push_event(lowest);
 }
 
-/// Where a link fills, once the faster fluids on it have given way.
+/// Where a link fills, once the faster flows on it have given way.
 double FairShare::filling_level(const Link& link) const {
   double level = std::max(link.min_level(), level_);
-  if (link.members.size() == link.rising || link.has_only_crumbs()) return level;
+  if (link.members.size() == link.rising || link.has_negligible_room()) return level;
   // Those that the level passes drop out, which raises it again.
   for (;;) {
     double room = link.capacity - link.used;
     double weights = link.rising_weight;
     double slowest = kUnlimited;
     for (const auto [id, use] : link.members) {
-      const Fluid& fluid = fluids_[id];
-      if (fluid.rate <= level * (1 + kTolerance)) continue;
-      room += fluid.uses[use].weight * fluid.rate;
-      weights += fluid.uses[use].weight;
-      slowest = std::min(slowest, fluid.rate);
+      const FlowState& flow = flows_[id];
+      if (flow.rate <= level * (1 + kTolerance)) continue;
+      room += flow.uses[use].weight * flow.rate;
+      weights += flow.uses[use].weight;
+      slowest = std::min(slowest, flow.rate);
     }
     if (weights == 0) return level;
     level = std::max(level, room / weights);
@@ -227,90 +227,90 @@ double FairShare::filling_level(const Link& link) const {
 }
 
 /// They rise from the present level until something stops them.
-void FairShare::raise(std::span<const FluidId> ids) {
-  for (const FluidId id : ids) {
-    Fluid& fluid = fluids_[id];
-    unhold(fluid);
-    const double rate = std::exchange(fluid.rate, 0);
-    fluid.state = State::kRising;
-    for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
-      fetch_ahead(fluid.uses, use, false);
-      const auto [link_id, weight] = fluid.uses[use];
+void FairShare::raise(std::span<const FlowId> ids) {
+  for (const FlowId id : ids) {
+    FlowState& flow = flows_[id];
+    unhold(flow);
+    const double rate = std::exchange(flow.rate, 0);
+    flow.state = State::kRising;
+    for (std::size_t use = 0; use < flow.uses.size(); ++use) {
+      prefetch_links(flow.uses, use, false);
+      const auto [link_id, weight] = flow.uses[use];
       Link& link = links_[link_id];
       link.used -= weight * rate;
       link.rising_weight += weight;
-      // It may now fill below its mark.
-      const bool was_marked = std::exchange(link.marked_at, kUnlimited) < kUnlimited;
+      // It may now fill below its event.
+      const bool was_scheduled = std::exchange(link.fill_event_level, kUnlimited) < kUnlimited;
       ++link.rising;
-      // A third rising fluid finds it already listed or marked.
-      if (was_marked || (link.rising <= 2 && link.is_shared())) shared_.push_back(link_id);
-      // Otherwise it would take the capacity that is being withheld from the other fluids.
-      if (link.slack != Slack::kNone) mark_letting_go(link_id);
+      // A third rising flow finds it already listed or marked.
+      if (was_scheduled || (link.rising <= 2 && link.is_shared())) shared_.push_back(link_id);
+      // Otherwise it would take the capacity that is being withheld from the other flows.
+      if (link.slack != Slack::kNone) schedule_unfreeze(link_id);
     }
   }
-  for (const LinkId id : shared_) mark_filling(id, links_[id].min_level());
+  for (const LinkId id : shared_) schedule_fill(id, links_[id].min_level());
   shared_.clear();
-  for (const FluidId id : ids) mark_stop(id);
+  for (const FlowId id : ids) schedule_stop(id);
 }
 
-void FairShare::freeze(FluidId id, LinkId bottleneck) {
-  Fluid& fluid = fluids_[id];
-  const bool was_rising = std::exchange(fluid.state, State::kFrozen) == State::kRising;
-  const double change = level_ - std::exchange(fluid.rate, level_);
+void FairShare::freeze(FlowId id, LinkId bottleneck) {
+  FlowState& flow = flows_[id];
+  const bool was_rising = std::exchange(flow.state, State::kFrozen) == State::kRising;
+  const double change = level_ - std::exchange(flow.rate, level_);
   frozen_.push_back(id);
-  unhold(fluid);
-  for (std::size_t use = 0; use < fluid.uses.size(); ++use) {
-    fetch_ahead(fluid.uses, use, false);
-    const auto [link_id, weight] = fluid.uses[use];
+  unhold(flow);
+  for (std::size_t use = 0; use < flow.uses.size(); ++use) {
+    prefetch_links(flow.uses, use, false);
+    const auto [link_id, weight] = flow.uses[use];
     Link& link = links_[link_id];
     link.used += weight * change;
-    if (link_id == bottleneck) hold(fluid, {link_id, weight});
+    if (link_id == bottleneck) hold(flow, {link_id, weight});
     if (was_rising) {
       link.rising_weight = --link.rising == 0 ? 0 : link.rising_weight - weight;
-      if (link.overflows() && link.marked_at == kUnlimited) {
-        mark_filling(link_id, link_id == bottleneck ? level_ : link.min_level());
+      if (link.overflows() && link.fill_event_level == kUnlimited) {
+        schedule_fill(link_id, link_id == bottleneck ? level_ : link.min_level());
       }
     } else if (link_id != bottleneck) {
-      mark_letting_go(link_id);
+      schedule_unfreeze(link_id);
     }
   }
 }
 
-void FairShare::let_go(LinkId id) {
+void FairShare::unfreeze(LinkId id) {
   Link& link = links_[id];
   link.slack = Slack::kNone;
   if (link.used + link.rising_weight * level_ >= link.capacity * (1 - kTolerance)) return;
   for (const Member& member : link.members) {
-    const Fluid& fluid = fluids_[member.fluid];
-    if (fluid.state == State::kSettled && fluid.bottleneck == id) raised_.push_back(member.fluid);
+    const FlowState& flow = flows_[member.flow];
+    if (flow.state == State::kSettled && flow.bottleneck == id) raised_.push_back(member.flow);
   }
   raise(raised_);
   raised_.clear();
 }
 
-/// Stops the rising fluids at the present level, and slows the faster ones to it.
+/// Stops the rising flows at the present level, and slows the faster ones to it.
 void FairShare::fill(LinkId id) {
   for (const Member& member : links_[id].members) {
-    const Fluid& fluid = fluids_[member.fluid];
-    if (fluid.state == State::kRising || fluid.rate > level_ * (1 + kTolerance)) {
-      freeze(member.fluid, id);
+    const FlowState& flow = flows_[member.flow];
+    if (flow.state == State::kRising || flow.rate > level_ * (1 + kTolerance)) {
+      freeze(member.flow, id);
     }
   }
 }
 
-void FairShare::reach(const Mark& mark) {
-  if (mark.kind == Mark::Kind::kLinkLetsGo) return let_go(mark.link);
-  if (mark.kind == Mark::Kind::kFluidStops) {
-    if (fluids_[mark.fluid].state != State::kRising) return;
-    if (mark.link == kNoLink) return freeze(mark.fluid, kNoLink);
-    return filling_level(links_[mark.link]) > level_ ? mark_stop(mark.fluid) : fill(mark.link);
+void FairShare::handle_event(const LevelEvent& event) {
+  if (event.kind == LevelEvent::Kind::kLinkUnfreezes) return unfreeze(event.link);
+  if (event.kind == LevelEvent::Kind::kFlowStops) {
+    if (flows_[event.flow].state != State::kRising) return;
+    if (event.link == kNoLink) return freeze(event.flow, kNoLink);
+    return filling_level(links_[event.link]) > level_ ? schedule_stop(event.flow) : fill(event.link);
   }
-  Link& link = links_[mark.link];
-  if (link.marked_at != mark.level) return;
-  link.marked_at = kUnlimited;
+  Link& link = links_[event.link];
+  if (link.fill_event_level != event.level) return;
+  link.fill_event_level = kUnlimited;
   if (link.rising == 0 && !link.overflows()) return;
   const double level = filling_level(link);
-  return level > level_ ? mark_filling(mark.link, level) : fill(mark.link);
+  return level > level_ ? schedule_fill(event.link, level) : fill(event.link);
 }
 
 }  // namespace sennit::sim::flow

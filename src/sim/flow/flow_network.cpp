@@ -64,9 +64,9 @@ void FlowNetwork::send(Instant now, RankId id, const workload::Send& send, Reque
 
 void FlowNetwork::join(Instant now, RankId id, Request& request) {
   const int job = executor()[id].job;
-  if (const auto* meet = std::get_if<workload::Meet>(&request.action)) {
-    if (const auto number = add_member(id, {job, meet->tag, meet->group}, request)) {
-      schedule_own(now + meet->duration, *number, kAdvanceCollective);
+  if (const auto* local = std::get_if<workload::LocalCollective>(&request.action)) {
+    if (const auto number = add_member(id, {job, local->tag, local->group}, request)) {
+      schedule_own(now + local->duration, *number, kAdvanceCollective);
     }
     return;
   }

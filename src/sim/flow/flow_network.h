@@ -44,10 +44,10 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     std::uint32_t ticket;
   };
 
-  /// A collective or a Meet, from when its first member joins until it ends.
+  /// A collective or a LocalCollective, from when its first member joins until it ends.
   struct PendingCollective {
     std::vector<Waiter> members;
-    std::optional<collective::Spec> spec;  // Absent for a Meet.
+    std::optional<collective::Spec> spec;  // Absent for a LocalCollective.
     std::span<const PlacedWave> waves;     // Those that have not started.
     CriticalPath critical_path;            // Of the last member to join.
   };

@@ -98,7 +98,7 @@ BundleId Links::scale_up_bundle(fabric::NodeId gpu, bool outwards) {
 BundleId Links::add_bundle(const Bundle& bundle) {
   bundles_.push_back(bundle);
   bundles_.back().rate = bundle.healthy_rate;
-  for (std::uint32_t lane = 0; lane < classes_; ++lane) {
+  for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
     share_.add_link(capacity_of(bundles_.back()));
   }
   return static_cast<BundleId>(bundles_.size() - 1);
@@ -115,14 +115,14 @@ void Links::set_rate(BundleId id, double rate) {
   divide_among_classes(id);
 }
 
-void Links::remove(FluidId id) {
+void Links::remove(FlowId id) {
   if (classes_ > 1) {
     for (const Use& use : share_.uses(id)) undivided_.push_back(bundle_of(use.link));
   }
   share_.remove(id);
 }
 
-void Links::solve(std::vector<FluidId>& solved) {
+void Links::solve(std::vector<FlowId>& solved) {
   std::size_t seen = solved.size();
   share_.solve(solved);
   for (int round = 0; classes_ > 1 && round < kMaxDivisions; ++round) {
@@ -140,13 +140,13 @@ void Links::solve(std::vector<FluidId>& solved) {
 
 void Links::divide_among_classes(BundleId id) {
   std::array<double, transport::kMaxClasses> demands{};
-  for (std::uint32_t lane = 0; lane < classes_; ++lane) {
-    const LinkId link = id * classes_ + lane;
-    demands[lane] = share_.is_bottleneck(link) ? kUnlimited : share_.used(link);
+  for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
+    const LinkId link = id * classes_ + traffic_class;
+    demands[traffic_class] = share_.is_bottleneck(link) ? kUnlimited : share_.used(link);
   }
-  for (std::uint32_t lane = 0; lane < classes_; ++lane) {
-    share_.set_capacity(id * classes_ + lane, class_share(simulation_.switches.classes, demands,
-                                                          lane, capacity_of(bundles_[id])));
+  for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
+    share_.set_capacity(id * classes_ + traffic_class, class_share(simulation_.switches.classes, demands,
+                                                          traffic_class, capacity_of(bundles_[id])));
   }
 }
 

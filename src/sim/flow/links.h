@@ -20,7 +20,7 @@ struct Bundle {
   int faulty = -1;  // Its place among the bundles that faults touch.
 };
 
-/// The fabric as the flow engine sees it: bundles, and their fair sharing among classes and fluids.
+/// The fabric as the flow engine sees it: bundles, and their fair sharing among classes and flows.
 /// The solver has a link for each class of each bundle.
 class Links {
  public:
@@ -46,9 +46,9 @@ class Links {
 
   void set_rate(BundleId id, double rate);
 
-  FluidId add(std::span<const Use> uses, double limit) { return share_.add(uses, limit); }
-  void remove(FluidId id);
-  void solve(std::vector<FluidId>& solved);
+  FlowId add(std::span<const Use> uses, double limit) { return share_.add(uses, limit); }
+  void remove(FlowId id);
+  void solve(std::vector<FlowId>& solved);
   FairShare& share() { return share_; }
 
   /// The busiest over the first `time` of the run. A bundle is given as the mean of its links.

@@ -6,7 +6,7 @@
 namespace sennit::sim::flow {
 namespace {
 
-/// What a fluid frees on a crowded link is handed on within this share of the time that it took.
+/// What a flow frees on a crowded link is handed on within this share of the time that it took.
 constexpr double kReleaseLag = 1e-3;
 
 }  // namespace
@@ -45,13 +45,13 @@ Instant MaxMinModel::next_event(Instant now) {
   now_ = now;
   solved_.clear();
   links_.solve(solved_);
-  for (const FluidId fluid : solved_) {
-    const LoadId id = load_of_fluid_[fluid];
+  for (const FlowId flow : solved_) {
+    const LoadId id = load_of_flow_[flow];
     ActiveLoad& active = loads_[id];
     const double rate = achieved_rate(active);
     if (rate < active.slowest_rate) {
       active.slowest_rate = rate;
-      active.bottleneck = links_.share().bottleneck(fluid);
+      active.bottleneck = links_.share().bottleneck(flow);
     }
     if (std::abs(rate - active.rate) <= rate * 1e-9) continue;
     if (throughput_ != nullptr) sample(now, active);
@@ -123,8 +123,8 @@ std::shared_ptr<Path> MaxMinModel::path_of(Instant now, const ActiveLoad& active
 /// The max-min rate, times the mean of the controller's saw-tooth if the queue would pass Kmax.
 double MaxMinModel::achieved_rate(const ActiveLoad& active) {
   const FairShare& share = links_.share();
-  const double rate = share.rate(active.fluid);
-  const LinkId bottleneck = share.bottleneck(active.fluid);
+  const double rate = share.rate(active.flow_id);
+  const LinkId bottleneck = share.bottleneck(active.flow_id);
   const double congested_share = active.path->transport->fluid().congested_share();
   if (congested_share == 1 || bottleneck == kNoLink || rate == 0) return rate;
   const BundleId bundle = links_.bundle_of(bottleneck);
@@ -161,10 +161,10 @@ void MaxMinModel::launch(Instant now, LoadId id) {
   ++flowing_;
   active.retries = 0;
   active.left_when_joined = active.left;
-  active.fluid = links_.add(path.uses, path.limit);
+  active.flow_id = links_.add(path.uses, path.limit);
   ++active.version;
-  load_of_fluid_.resize(std::max<std::size_t>(load_of_fluid_.size(), active.fluid + 1));
-  load_of_fluid_[active.fluid] = id;
+  load_of_flow_.resize(std::max<std::size_t>(load_of_flow_.size(), active.flow_id + 1));
+  load_of_flow_[active.flow_id] = id;
 }
 
 void MaxMinModel::wait_for_retry(Instant now, LoadId id) {
@@ -213,7 +213,7 @@ void MaxMinModel::withdraw(Instant now, ActiveLoad& active) {
   for (const auto [link, weight] : active.path->uses) {
     links_[links_.bundle_of(link)].carried += weight * moved;
   }
-  links_.remove(active.fluid);
+  links_.remove(active.flow_id);
   --flowing_;
   if (links_.share().withholds()) {
     release_at_ = std::min(release_at_, now + scale(now - active.started, kReleaseLag));

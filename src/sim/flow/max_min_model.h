@@ -5,7 +5,7 @@
 
 namespace sennit::sim::flow {
 
-/// A packet fabric in which each load is a fluid at its max-min fair rate.
+/// A packet fabric in which each load is a flow at its max-min fair rate.
 class MaxMinModel final : public NetworkModel {
  public:
   /// `throughput` may be null.
@@ -31,7 +31,7 @@ class MaxMinModel final : public NetworkModel {
     std::shared_ptr<Path> path;
     State state = State::kAbsent;
     int retries = 0;
-    FluidId fluid = 0;
+    FlowId flow_id = 0;
     std::uint32_t version = 0;  // Of its alarm.
     // In the bytes of its busiest connection.
     double size = 0;
@@ -76,11 +76,11 @@ class MaxMinModel final : public NetworkModel {
   Paths paths_;
   Recovery recovery_;
   std::vector<ActiveLoad> loads_;  // By load.
-  std::vector<LoadId> load_of_fluid_;
+  std::vector<LoadId> load_of_flow_;
   std::vector<double> wave_sizes_;
   std::vector<std::optional<double>> wave_payloads_;  // Across the fabric. Only for samples.
   std::vector<Alarm> alarms_;                         // A heap, in which most may be out of date.
-  std::vector<FluidId> solved_;
+  std::vector<FlowId> solved_;
   std::size_t under_way_ = 0;
   std::size_t flowing_ = 0;
   Instant now_{};

@@ -8,7 +8,7 @@
 
 namespace sennit::sim::flow {
 
-/// The links that a load takes. Its fluid's rate is that of its busiest connection.
+/// The links that a load takes. Its flow's rate is that of its busiest connection.
 struct Path {
   std::vector<Use> uses;
   double limit = kUnlimited;

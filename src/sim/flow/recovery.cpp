@@ -49,8 +49,8 @@ std::span<const LinkFaults::Hit> Recovery::current_hits(Instant now, const Bundl
   return hits;
 }
 
-/// Calls `visit` with each fault on the path, the share of the fluid that it meets, and the most
-/// that the fluid's rate can be there.
+/// Calls `visit` with each fault on the path, the share of the flow that it meets, and the most
+/// that the flow's rate can be there.
 template <class Visit>
 void Recovery::visit_hits(Instant now, const Path& path, Visit visit) {
   double fastest = path.limit;

@@ -1,6 +1,6 @@
 #include "sim/packet/environment.h"
 
-#include "sim/packet/lane_sorter.h"
+#include "sim/packet/bucket_sorter.h"
 
 namespace sennit::sim::packet {
 namespace {
@@ -78,7 +78,7 @@ Environment::Environment(const Simulation& described)
       gpus_per_site(gpus / topology.site_count()),
       gpu_regions(ceil_div(gpus, kGpusPerRegion)),
       full_packet(described.sizes().full_packet()),
-      lookahead(std::min(LaneSorter::kLongestWindow, described.trigger_delay)),
+      lookahead(std::min(BucketSorter::kLongestWindow, described.trigger_delay)),
       classes(policy_of(described.switches.classes, full_packet)),
       faults(topology, described.faults),
       protocol(std::make_unique<ProtocolOverFabric>(described)) {

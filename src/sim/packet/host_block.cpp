@@ -10,22 +10,22 @@ Host& HostBlock::prepare(const Environment& env, NodeId gpu) {
 }
 
 Instant HostBlock::run(std::span<const Arrival* const> arrivals, Instant end, Context& context) {
-  const std::span<const LaneSorter::Entry> entries =
+  const std::span<const BucketSorter::Entry> entries =
       context.sorter.sort(arrivals, end, kGpusPerRegion,
                           [](const Arrival& arrival) { return arrival.node % kGpusPerRegion; });
   auto entry = entries.begin();
   Instant next = kNever;
-  for (NodeId lane = 0; lane < kGpusPerRegion; ++lane) {
-    const auto has_arrival = [&] { return entry != entries.end() && entry->lane() == lane; };
-    if (next_events_[lane] < end || has_arrival()) {
-      Host& host = host_at(context.env, lane);
+  for (NodeId gpu = 0; gpu < kGpusPerRegion; ++gpu) {
+    const auto has_arrival = [&] { return entry != entries.end() && entry->bucket() == gpu; };
+    if (next_events_[gpu] < end || has_arrival()) {
+      Host& host = host_at(context.env, gpu);
       // A host is cold when its turn comes, and its first lines are read one after another.
-      prefetch(hosts_[(lane + 1) % kGpusPerRegion].get());
+      prefetch(hosts_[(gpu + 1) % kGpusPerRegion].get());
       for (; has_arrival(); ++entry) host.handle_arrival(*entry->arrival, context);
       host.advance(end - kTick, context);
-      next_events_[lane] = host.next_event();
+      next_events_[gpu] = host.next_event();
     }
-    next = std::min(next, next_events_[lane]);
+    next = std::min(next, next_events_[gpu]);
   }
   return next;
 }
@@ -47,11 +47,11 @@ void HostBlock::visit_gpus(const std::function<void(const Gpu&)>& visit) const {
   }
 }
 
-Host& HostBlock::host_at(const Environment& env, NodeId lane) {
-  if (!hosts_[lane]) [[unlikely]] {
-    hosts_[lane] = std::make_unique<Host>(env, first_ + lane);
+Host& HostBlock::host_at(const Environment& env, NodeId gpu) {
+  if (!hosts_[gpu]) [[unlikely]] {
+    hosts_[gpu] = std::make_unique<Host>(env, first_ + gpu);
   }
-  return *hosts_[lane];
+  return *hosts_[gpu];
 }
 
 }  // namespace sennit::sim::packet

@@ -22,7 +22,7 @@ class HostBlock final : public Region {
   void visit_gpus(const std::function<void(const Gpu&)>& visit) const;
 
  private:
-  Host& host_at(const Environment& env, NodeId lane);
+  Host& host_at(const Environment& env, NodeId gpu);
 
   NodeId first_;
   std::array<Instant, kGpusPerRegion> next_events_;

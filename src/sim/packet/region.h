@@ -7,7 +7,7 @@
 #include "sim/exec/run_stats.h"
 #include "sim/packet/critical_path_relay.h"
 #include "sim/packet/environment.h"
-#include "sim/packet/lane_sorter.h"
+#include "sim/packet/bucket_sorter.h"
 #include "sim/packet/outbox.h"
 
 namespace sennit::sim::packet {
@@ -18,7 +18,7 @@ struct Context {
   CriticalPathRelay& critical_paths;
   Outbox outbox;
   RunStats stats;
-  LaneSorter sorter;
+  BucketSorter sorter;
 };
 
 struct PortLoad {

@@ -13,7 +13,7 @@ void SharedBufferSwitch::send_pause(std::uint32_t index, int traffic_class, bool
   Wire& wire = ports_[index].wire;
   wire.send_pause(now, {class_bit(traffic_class), xoff}, context);
   if (!xoff) return;
-  Instant& refresh_at = lane_at(index, traffic_class).refresh_at;
+  Instant& refresh_at = queue_at(index, traffic_class).refresh_at;
   refresh_at = now + context.env.links[wire.kind()].pause_refresh();
   set_alarm(index, refresh_at);
 }
@@ -25,12 +25,12 @@ void SharedBufferSwitch::handle_pause(const Arrival& arrival, const transport::P
   for (int traffic_class = 0; traffic_class < policy_.count; ++traffic_class) {
     const ClassMask bit = class_bit(traffic_class);
     if ((frame.classes & bit) == 0) continue;
-    Lane& lane = lane_at(arrival.port, traffic_class);
-    lane.paused_until = frame.xoff ? now + context.env.links[port.wire.kind()].pause : now;
+    PortQueue& queue = queue_at(arrival.port, traffic_class);
+    queue.paused_until = frame.xoff ? now + context.env.links[port.wire.kind()].pause : now;
     if (!frame.xoff) continue;
-    lane.last_xoff_received = now;
+    queue.last_xoff_received = now;
     if ((port.stormed & bit) != 0 || (port.paused & bit) != 0) continue;
-    lane.paused_since = now;
+    queue.paused_since = now;
     port.paused |= bit;
   }
   run_timers(arrival.port, now, context);
@@ -43,13 +43,13 @@ void SharedBufferSwitch::run_timers(std::uint32_t index, Instant now, Context& c
   Instant next = kNever;
   for (int traffic_class = 0; traffic_class < policy_.count; ++traffic_class) {
     const ClassMask bit = class_bit(traffic_class);
-    const Lane& lane = lane_at(index, traffic_class);
-    if (lane.paused_until <= now) port.paused &= static_cast<ClassMask>(~bit);
+    const PortQueue& queue = queue_at(index, traffic_class);
+    if (queue.paused_until <= now) port.paused &= static_cast<ClassMask>(~bit);
     next = std::min(next, run_watchdog(index, traffic_class, now, context));
-    if ((port.paused & bit) != 0) next = std::min(next, lane.paused_until);
-    if (!lane.account.xoff) continue;
-    if (lane.refresh_at <= now) send_pause(index, traffic_class, true, now, context);
-    next = std::min(next, lane.refresh_at);
+    if ((port.paused & bit) != 0) next = std::min(next, queue.paused_until);
+    if (!queue.account.xoff) continue;
+    if (queue.refresh_at <= now) send_pause(index, traffic_class, true, now, context);
+    next = std::min(next, queue.refresh_at);
   }
   set_alarm(index, next);
   await_port(index, now);
@@ -65,21 +65,21 @@ Instant SharedBufferSwitch::run_watchdog(std::uint32_t index, int traffic_class,
       watchdog.scope == Scope::kAllPorts ||
       (watchdog.scope == Scope::kGpuPorts && context.env.links[port.wire.kind()].to_gpu);
   const ClassMask bit = class_bit(traffic_class);
-  const Lane& lane = lane_at(index, traffic_class);
+  const PortQueue& queue = queue_at(index, traffic_class);
   if (is_watched && (port.paused & bit) != 0) {
-    if (const Instant trips_at = lane.paused_since + watchdog.detection; trips_at > now) {
+    if (const Instant trips_at = queue.paused_since + watchdog.detection; trips_at > now) {
       return trips_at;
     }
     ++context.stats.counters.watchdog_trips;
     port.paused ^= bit;
     port.stormed |= bit;
-    while (!lane.queue.empty()) {
+    while (!queue.packets.empty()) {
       drop_in_storm(port, take(index, traffic_class, now, context), now, context);
     }
   }
   if ((port.stormed & bit) == 0) return kNever;
   if (const Instant restores_at =
-          std::max(lane.last_xoff_received, lane.paused_since + watchdog.detection) +
+          std::max(queue.last_xoff_received, queue.paused_since + watchdog.detection) +
           watchdog.restoration;
       restores_at > now) {
     return restores_at;
@@ -113,7 +113,7 @@ void SharedBufferSwitch::visit_paused_queues(const std::function<void(PausedQueu
     for (int traffic_class = 0; traffic_class < policy_.count; ++traffic_class) {
       if ((ports_[index].paused & ports_[index].queued & class_bit(traffic_class)) == 0) continue;
       PausedQueue queue{{node_, index}, traffic_class};
-      queues_.for_each(lanes_[index * policy_.count + traffic_class].queue,
+      queues_.for_each(port_queues_[index * policy_.count + traffic_class].packets,
                        [&](const Stored& stored) { queue.ingresses.insert(stored.ingress); });
       visit(std::move(queue));
     }

@@ -27,7 +27,7 @@ SharedBufferSwitch::SharedBufferSwitch(const Environment& env, NodeId node)
       router_(env.topology, env.faults, node, env.simulation.routing),
       buffer_(env.simulation.switches, pool_of(env, node)),
       ports_(env.topology.port_count(node)),
-      lanes_(ports_.size() * policy_.count),
+      port_queues_(ports_.size() * policy_.count),
       seed_(hash_of(seed_for(Stream::kQueues, env.simulation.seed), node)),
       node_(node) {
   const fabric::SwitchConfig& config = env.simulation.switches;
@@ -72,7 +72,7 @@ void SharedBufferSwitch::carve_border_buffers(const Environment& env) {
 
 Instant SharedBufferSwitch::run(std::span<const Arrival* const> arrivals, Instant end,
                                 Context& context) {
-  // Slices of the window serve as the sorter's lanes, which leaves everything in order of time.
+  // Slices of the window serve as the sorter's buckets, which leaves everything in order of time.
   const std::size_t slices = std::min(arrivals.size(), kMaxTimeSlices);
   const Instant start = end - context.env.lookahead;
   const std::uint64_t slices_per_tick =
@@ -81,7 +81,7 @@ Instant SharedBufferSwitch::run(std::span<const Arrival* const> arrivals, Instan
     return (arrival.time - start).count() * slices_per_tick >> 32;
   };
 
-  for (const LaneSorter::Entry& entry : context.sorter.sort(arrivals, end, slices, slice_of)) {
+  for (const BucketSorter::Entry& entry : context.sorter.sort(arrivals, end, slices, slice_of)) {
     const Arrival& arrival = *entry.arrival;
     advance(arrival.time, context);
     if (const auto* frame = std::get_if<transport::PauseFrame>(&arrival.packet.body)) {
@@ -102,7 +102,7 @@ PortLoad SharedBufferSwitch::load_at(fabric::PortId port) const {
   const Port& state = ports_[port.port];
   PortLoad load = state.wire.load(port, state.peak_bytes);
   for (int traffic_class = 0; traffic_class < policy_.count; ++traffic_class) {
-    load.queue += lanes_[port.port * policy_.count + traffic_class].queued_bytes;
+    load.queue += port_queues_[port.port * policy_.count + traffic_class].queued_bytes;
   }
   load.is_paused = state.paused != 0;
   return load;
@@ -111,8 +111,8 @@ PortLoad SharedBufferSwitch::load_at(fabric::PortId port) const {
 Bytes SharedBufferSwitch::bytes_accounted() const {
   Bytes bytes = std::abs(buffer_.used());
   for (const SharedBuffer& pool : border_pools_) bytes += std::abs(pool.used());
-  for (const Lane& lane : lanes_) {
-    bytes += lane.queued_bytes + lane.account.stored + lane.account.in_headroom;
+  for (const PortQueue& queue : port_queues_) {
+    bytes += queue.queued_bytes + queue.account.stored + queue.account.in_headroom;
   }
   for (const Port& port : ports_) bytes += port.control_bytes;
   return bytes;
@@ -142,7 +142,7 @@ std::uint32_t SharedBufferSwitch::select_port(const Arrival& arrival) {
   const fabric::NextHops& ports = router_.next_hops(packet.destination, arrival.time);
   return ports.at(selector_->select(
       arrival.time, {packet.source, packet.destination, packet.entropy}, ports,
-      [&](int port) { return lane_at(port, packet.traffic_class).queued_bytes; }));
+      [&](int port) { return queue_at(port, packet.traffic_class).queued_bytes; }));
 }
 
 inline void SharedBufferSwitch::forward(const Arrival& arrival, Context& context) {
@@ -170,7 +170,7 @@ inline void SharedBufferSwitch::forward(const Arrival& arrival, Context& context
 
 void SharedBufferSwitch::notify_sender(std::uint32_t egress, const Arrival& arrival,
                                        Context& context) {
-  const Bytes queued = lane_at(egress, arrival.packet.traffic_class).queued_bytes;
+  const Bytes queued = queue_at(egress, arrival.packet.traffic_class).queued_bytes;
   if (const auto notice = notifier_->notice_for(arrival.packet, egress, queued, arrival.time)) {
     Arrival reply = arrival;
     reply.packet = *notice;
@@ -183,11 +183,11 @@ inline void SharedBufferSwitch::store(std::uint32_t egress, const Arrival& arriv
   const Packet& packet = arrival.packet;
   const ClassMask bit = class_bit(packet.traffic_class);
   Port& port = ports_[egress];
-  Lane& lane = lane_at(egress, packet.traffic_class);
+  PortQueue& queue = queue_at(egress, packet.traffic_class);
   if ((port.stormed & bit) != 0) return drop_in_storm(port, packet, arrival.time, context);
 
   if ((lossless_ & bit) != 0) {
-    SharedBuffer::Account& account = lane_at(arrival.port, packet.traffic_class).account;
+    SharedBuffer::Account& account = queue_at(arrival.port, packet.traffic_class).account;
     const Port& ingress = ports_[arrival.port];
     const auto [stored, send_xoff] =
         ingress.lossless_pool->admit_lossless(account, packet.wire_size, ingress.headroom);
@@ -197,19 +197,19 @@ inline void SharedBufferSwitch::store(std::uint32_t egress, const Arrival& arriv
       return count_drop(packet, context);
     }
   } else if (const LinkModel& link = context.env.links[port.wire.kind()];
-             lane.queued_bytes + packet.wire_size > link.queue_limit ||
-             !buffer_.admit_lossy(lane.queued_bytes, packet.wire_size)) {
-    Packet* newest = lane.queue.empty() ? nullptr : &queues_.back(lane.queue).packet;
+             queue.queued_bytes + packet.wire_size > link.queue_limit ||
+             !buffer_.admit_lossy(queue.queued_bytes, packet.wire_size)) {
+    Packet* newest = queue.packets.empty() ? nullptr : &queues_.back(queue.packets).packet;
     const std::uint64_t dice = dice_for(seed_ + arrival.port, egress, arrival.time);
     if (const std::optional<Packet> header = overflow(packet, newest, dice, link, context)) {
       store_control(port, *header, context);
     }
     return;
   }
-  queues_.push(lane.queue, {packet, arrival.port});
-  lane.queued_bytes += packet.wire_size;
+  queues_.push(queue.packets, {packet, arrival.port});
+  queue.queued_bytes += packet.wire_size;
   port.queued |= bit;
-  port.peak_bytes = std::max(port.peak_bytes, lane.queued_bytes);
+  port.peak_bytes = std::max(port.peak_bytes, queue.queued_bytes);
 }
 
 inline void SharedBufferSwitch::store_control(Port& port, const Packet& packet, Context& context) {
@@ -249,7 +249,7 @@ inline void SharedBufferSwitch::depart(std::uint32_t index, Instant now, Context
     port.control_run.end();
     const fabric::Marking& marking = context.env.links[port.wire.kind()].markings[traffic_class];
     mark(
-        packet, lane_at(index, traffic_class).queued_bytes, marking,
+        packet, queue_at(index, traffic_class).queued_bytes, marking,
         [&] { return dice_for(seed_, index, now); }, context);
     port.wire.send(std::max(now, port.wire.free_at()), packet, context);
   }
@@ -259,15 +259,15 @@ inline void SharedBufferSwitch::depart(std::uint32_t index, Instant now, Context
 /// Removes the first packet of a queue, and frees its buffer.
 Packet SharedBufferSwitch::take(std::uint32_t index, int traffic_class, Instant now,
                                 Context& context) {
-  Lane& lane = lane_at(index, traffic_class);
-  const auto [packet, ingress] = queues_.front(lane.queue);
-  queues_.pop(lane.queue);
-  lane.queued_bytes -= packet.wire_size;
-  if (lane.queue.empty()) ports_[index].queued ^= class_bit(traffic_class);
+  PortQueue& queue = queue_at(index, traffic_class);
+  const auto [packet, ingress] = queues_.front(queue.packets);
+  queues_.pop(queue.packets);
+  queue.queued_bytes -= packet.wire_size;
+  if (queue.packets.empty()) ports_[index].queued ^= class_bit(traffic_class);
   if ((lossless_ & class_bit(traffic_class)) == 0) {
     buffer_.release_lossy(packet.wire_size);
   } else if (ports_[ingress].lossless_pool->release_lossless(
-                 lane_at(ingress, traffic_class).account, packet.wire_size)) {
+                 queue_at(ingress, traffic_class).account, packet.wire_size)) {
     send_pause(ingress, traffic_class, false, now, context);
   }
   return packet;

@@ -55,8 +55,8 @@ class SharedBufferSwitch final : public Region {
   };
 
   /// One class at one port, going out and coming in.
-  struct Lane {
-    QueuePool<Stored>::Queue queue;
+  struct PortQueue {
+    QueuePool<Stored>::Queue packets;
     Bytes queued_bytes = 0;
     SharedBuffer::Account account;
     Instant paused_since{};
@@ -68,8 +68,8 @@ class SharedBufferSwitch final : public Region {
   using PortEvent = std::pair<Instant, std::uint32_t>;
   using PortEvents = std::priority_queue<PortEvent, std::vector<PortEvent>, std::greater<>>;
 
-  Lane& lane_at(std::uint32_t port, int traffic_class) {
-    return lanes_[port * policy_.count + traffic_class];
+  PortQueue& queue_at(std::uint32_t port, int traffic_class) {
+    return port_queues_[port * policy_.count + traffic_class];
   }
   [[nodiscard]] Instant next_event() const;
   void advance(Instant through, Context& context);
@@ -103,7 +103,7 @@ class SharedBufferSwitch final : public Region {
   std::list<SharedBuffer> border_pools_;
   std::unique_ptr<NearSourceNotifier> notifier_;
   std::vector<Port> ports_;
-  std::vector<Lane> lanes_;
+  std::vector<PortQueue> port_queues_;
   QueuePool<Stored> queues_;
   PortEvents departures_;
   PortEvents alarms_;  // Kept apart, so that these distant ones do not slow the others.

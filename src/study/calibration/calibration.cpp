@@ -186,7 +186,7 @@ class Calibrator {
 
   /// Predicts each sample with the analytic cost model, which is fast enough to search with.
   [[nodiscard]] Values estimates(const Values& values) const {
-    std::vector<workload::RecipeCache> caches;
+    std::vector<workload::LoweringCache> caches;
     for (workload::Cluster cluster : clusters_) {
       cluster.fabric.rate = rate_of(values[kNicRate] * payload_share_);
       cluster.node->scale_up_efficiency = values[kScaleUpEfficiency];
@@ -202,7 +202,7 @@ class Calibrator {
       const NcclTest& test = tests_[sample.test];
       const workload::Request request{.operation = test.operation, .size = sample.row.size};
       seconds.push_back(
-          to_seconds(caches[sample.test].recipe(request, {.size = test.gpus}).estimate));
+          to_seconds(caches[sample.test].lower(request, {.size = test.gpus}).estimate));
     }
     return seconds;
   }

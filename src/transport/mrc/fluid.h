@@ -5,10 +5,10 @@
 
 namespace sennit::transport::mrc {
 
-class Fluid final : public FluidModel {
+class MrcFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
-  Fluid(const Config& config, int queue_pairs) : config_(config), queue_pairs_(queue_pairs) {}
+  MrcFluidModel(const Config& config, int queue_pairs) : config_(config), queue_pairs_(queue_pairs) {}
 
   [[nodiscard]] bool sprays() const override { return true; }
   [[nodiscard]] bool goes_back_n() const override { return false; }

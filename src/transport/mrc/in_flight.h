@@ -14,8 +14,8 @@ class InFlight {
  public:
   enum class State : std::uint8_t { kSent, kLost, kArrived };
 
-  /// A packet's latest trip.
-  struct Trip {
+  /// A packet's latest transmission.
+  struct SentPacket {
     Instant sent_at;
     Entropy entropy;
     std::uint16_t index;
@@ -28,12 +28,12 @@ class InFlight {
   explicit InFlight(Sequence first) : begin_(first), first_try_(first) {}
 
   [[nodiscard]] Sequence begin() const { return begin_; }
-  [[nodiscard]] Sequence end() const { return begin_ + trips_.size(); }
+  [[nodiscard]] Sequence end() const { return begin_ + packets_.size(); }
   [[nodiscard]] bool contains(Sequence sequence) const {
     return sequence >= begin_ && sequence < end();
   }
-  [[nodiscard]] const Trip& operator[](Sequence sequence) const {
-    return trips_[sequence - begin_];
+  [[nodiscard]] const SentPacket& operator[](Sequence sequence) const {
+    return packets_[sequence - begin_];
   }
 
   /// The packet that has been on its way the longest, or end().
@@ -47,32 +47,32 @@ class InFlight {
   [[nodiscard]] bool has_lost() const { return !lost_.empty(); }
   [[nodiscard]] Sequence next_lost() const { return lost_.front(); }
 
-  void reserve(std::int64_t packets) { trips_.reserve(packets); }
+  void reserve(std::int64_t packets) { packets_.reserve(packets); }
 
   void send_new(Instant now, Path path) {
-    trips_.push_back({now, path.entropy, path.index, State::kSent, 0});
+    packets_.push_back({now, path.entropy, path.index, State::kSent, 0});
   }
 
   void resend_next_lost(Instant now, Path path) {
     const Sequence sequence = lost_.front();
-    Trip& trip = trips_[sequence - begin_];
-    const auto resends = static_cast<std::uint8_t>(std::min(trip.resends + 1, UINT8_MAX));
-    trip = {now, path.entropy, path.index, State::kSent, resends};
+    SentPacket& sent = packets_[sequence - begin_];
+    const auto resends = static_cast<std::uint8_t>(std::min(sent.resends + 1, UINT8_MAX));
+    sent = {now, path.entropy, path.index, State::kSent, resends};
     resent_.push_back({sequence, now});
     settle();
   }
 
   void mark_lost(Sequence sequence) {
-    trips_[sequence - begin_].state = State::kLost;
+    packets_[sequence - begin_].state = State::kLost;
     lost_.push_back(sequence);
     settle();
   }
 
   /// Follow any number of these with forget_before().
-  void mark_arrived(Sequence sequence) { trips_[sequence - begin_].state = State::kArrived; }
+  void mark_arrived(Sequence sequence) { packets_[sequence - begin_].state = State::kArrived; }
 
   void forget_before(Sequence sequence) {
-    if (sequence > begin_) trips_.pop_front(sequence - std::exchange(begin_, sequence));
+    if (sequence > begin_) packets_.pop_front(sequence - std::exchange(begin_, sequence));
     settle();
   }
 
@@ -104,8 +104,8 @@ class InFlight {
   }
 
   Sequence begin_;
-  Sequence first_try_;  // The lowest packet that is still on its first trip, or end().
-  Ring<Trip> trips_;
+  Sequence first_try_;  // The lowest packet that is still on its first transmission, or end().
+  Ring<SentPacket> packets_;
   Ring<Sequence> lost_;
   Ring<Resend> resent_;
 };

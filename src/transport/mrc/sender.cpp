@@ -118,8 +118,8 @@ void Sender::set_live_planes(PlaneMask live) {
   paths_.set_live_planes(live);
   // The cause is known, so neither the paths nor the window pay for these losses.
   for (Sequence sequence = in_flight_.begin(); sequence < in_flight_.end(); ++sequence) {
-    const InFlight::Trip& trip = in_flight_[sequence];
-    if (trip.state == State::kSent && has_plane(newly_dead, trip.entropy.plane())) {
+    const InFlight::SentPacket& sent = in_flight_[sequence];
+    if (sent.state == State::kSent && has_plane(newly_dead, sent.entropy.plane())) {
       give_up_on(sequence);
     }
   }
@@ -162,20 +162,20 @@ Bytes Sender::size_of(Sequence sequence) const {
   return writes_.header(sequence).payload + config_.sizes.overhead;
 }
 
-/// Whether a reply is to the packet's latest trip, as far as can be told.
+/// Whether a reply is to the packet's latest transmission, as far as can be told.
 bool Sender::answers(Sequence sequence, Entropy echoed, bool was_resend) const {
   return in_flight_.contains(sequence) && in_flight_[sequence].entropy == echoed &&
          was_resend == (in_flight_[sequence].resends > 0);
 }
 
-Instant Sender::deadline_of(const InFlight::Trip& trip) const {
+Instant Sender::deadline_of(const InFlight::SentPacket& sent) const {
   const Duration stretch = config_.ends_may_stall ? latest_rtt_ : Duration::zero();
   Duration wait = config_.backed_off(config_.rto + 2 * stretch, timeouts_);
   // SACKs of later packets may cause only a packet's first resend (§7.4.5).
-  if (trip.resends == 0 && trip.sent_at <= latest_arrived_sent_at_) {
+  if (sent.resends == 0 && sent.sent_at <= latest_arrived_sent_at_) {
     wait = std::min(wait, latest_rtt_ + config_.reorder_window + stretch);
   }
-  return trip.sent_at + wait + slack_;
+  return sent.sent_at + wait + slack_;
 }
 
 Path Sender::next_in_burst(PlaneMask planes) {
@@ -190,19 +190,19 @@ Path Sender::next_in_burst(PlaneMask planes) {
 void Sender::read_trigger(Instant now, Sequence trigger, const Sack& sack, Entropy echoed,
                           Controller::Ack& ack) {
   if (!in_flight_.contains(trigger)) return;
-  const InFlight::Trip& trip = in_flight_[trigger];
-  const bool is_latest_trip = answers(trigger, echoed, sack.trigger_was_resend);
-  adapt_slack(now, trip.state == State::kLost || (trip.state == State::kSent && !is_latest_trip));
-  if (!is_latest_trip) return;
-  latest_arrived_sent_at_ = std::max(latest_arrived_sent_at_, trip.sent_at);
-  if (trip.resends <= 1) {  // §8.4: the rtx bit cannot tell one resend from another.
+  const InFlight::SentPacket& sent = in_flight_[trigger];
+  const bool is_latest_transmission = answers(trigger, echoed, sack.trigger_was_resend);
+  adapt_slack(now, sent.state == State::kLost || (sent.state == State::kSent && !is_latest_transmission));
+  if (!is_latest_transmission) return;
+  latest_arrived_sent_at_ = std::max(latest_arrived_sent_at_, sent.sent_at);
+  if (sent.resends <= 1) {  // §8.4: the rtx bit cannot tell one resend from another.
     latest_rtt_ =
-        std::max(now - trip.sent_at - sack.service_time * kServiceTimeUnit, Duration::zero());
+        std::max(now - sent.sent_at - sack.service_time * kServiceTimeUnit, Duration::zero());
     ack.rtt = latest_rtt_;
     ack.rtt_is_of_full_packet = size_of(trigger) == config_.sizes.full_packet();
     if (config_.observer != nullptr) config_.observer->on_round_trip(echoed, latest_rtt_);
   }
-  paths_.balancer().on_ack(now, trip.path().indexed(), ack.marked, ack.rtt);
+  paths_.balancer().on_ack(now, sent.path().indexed(), ack.marked, ack.rtt);
 }
 
 /// The timers assume that queues drain at full rate, which a slowed link or a busy class belies.
@@ -234,16 +234,16 @@ void Sender::give_up_on(Sequence sequence) {
 }
 
 void Sender::handle_loss(Instant now, Sequence sequence) {
-  const InFlight::Trip trip = in_flight_[sequence];
-  const bool others_got_through = trip.sent_at <= latest_arrived_sent_at_;
-  const bool is_new_timeout = !others_got_through && trip.sent_at >= last_timeout_;
+  const InFlight::SentPacket sent = in_flight_[sequence];
+  const bool others_got_through = sent.sent_at <= latest_arrived_sent_at_;
+  const bool is_new_timeout = !others_got_through && sent.sent_at >= last_timeout_;
   if (is_new_timeout) {
     ++timeouts_;
     last_timeout_ = now;
   }
   // When nothing gets through, the peer is the likelier cause: blame one path a timeout, not all.
   if (others_got_through || (is_new_timeout && (timeouts_ == 1 || !config_.ends_may_stall))) {
-    paths_.retire(trip.path());
+    paths_.retire(sent.path());
     next_probes_ = std::min(next_probes_, now + config_.probe_interval);
   }
   give_up_on(sequence);

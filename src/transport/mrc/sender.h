@@ -87,7 +87,7 @@ class Sender {
   }
   [[nodiscard]] Bytes size_of(Sequence sequence) const;
   [[nodiscard]] bool answers(Sequence sequence, Entropy echoed, bool was_resend) const;
-  [[nodiscard]] Instant deadline_of(const InFlight::Trip& trip) const;
+  [[nodiscard]] Instant deadline_of(const InFlight::SentPacket& sent) const;
 
   Path next_in_burst(PlaneMask planes);
   void read_trigger(Instant now, Sequence trigger, const Sack& sack, Entropy echoed,

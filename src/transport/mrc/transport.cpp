@@ -78,7 +78,7 @@ class Mrc final : public Transport {
 
  private:
   Config config_;
-  Fluid fluid_;
+  MrcFluidModel fluid_;
   std::optional<std::uint32_t> routes_;  // Absent if a connection has all that the fabric offers.
 };
 

@@ -53,7 +53,7 @@ class Roce final : public Transport {
 
  private:
   Config config_;
-  Fluid fluid_;
+  RoceFluidModel fluid_;
 };
 
 Duration read_rto(Settings& settings, const FabricPath& path, Duration ack_delay) {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "workload/recipe.h"
+#include "workload/lowered_collective.h"
 #include "workload/traces/trace.h"
 
 namespace sennit::workload::traces {

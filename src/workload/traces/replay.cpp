@@ -106,9 +106,9 @@ class Replay::RankProgram final : public Program {
         }
         return add(Step::kTask, index, Receive{partner.rank, index});
       case Task::Kind::kCollective:
-        if (replay_.recipes_[task.collective] == nullptr) return release(index, false);
+        if (replay_.lowerings_[task.collective] == nullptr) return release(index, false);
         return add(Step::kTask, index,
-                   Call{replay_.recipes_[task.collective],
+                   Call{replay_.lowerings_[task.collective],
                         replay_.trace_.collectives[task.collective].group,
                         kMaxTasksOfRank + task.collective % kMaxTasksOfRank});
     }
@@ -144,10 +144,10 @@ class Replay::RankProgram final : public Program {
 
 Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
                std::vector<std::string>& warnings)
-    : trace_(std::move(trace)), recipe_cache_(std::move(cluster)), eager_limit_(eager_limit.size) {
-  const std::vector<Duration> estimates = choose_recipes();
+    : trace_(std::move(trace)), lowering_cache_(std::move(cluster)), eager_limit_(eager_limit.size) {
+  const std::vector<Duration> estimates = lower_collectives();
   std::vector<ResolvedOrder> orders =
-      resolve_order({recipe_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
+      resolve_order({lowering_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
   for (RankTrace& rank : trace_.ranks) {
     ResolvedOrder& order = orders[successors_.size()];
     std::ranges::copy(order.slot_order, std::back_inserter(rank.dependencies));
@@ -166,20 +166,20 @@ std::unique_ptr<Program> Replay::program(Rank rank) const {
 }
 
 /// Returns about how long each collective takes.
-std::vector<Duration> Replay::choose_recipes() {
+std::vector<Duration> Replay::lower_collectives() {
   std::vector<Duration> estimates;
   for (const auto& [operation, size, root, group, tasks] : trace_.collectives) {
-    const Recipe* recipe = nullptr;
+    const LoweredCollective* lowered = nullptr;
     try {
       if (group.size > 1) {
-        recipe = &recipe_cache_.recipe({.operation = operation, .size = size, .root = root}, group);
+        lowered = &lowering_cache_.lower({.operation = operation, .size = size, .root = root}, group);
       }
     } catch (const InputError& error) {
       trace_.refuse({group.rank_of(0), tasks[0]},
                     fmt::format("is a {} whose algorithm {}", name(operation), error.what()));
     }
-    recipes_.push_back(recipe);
-    estimates.push_back(recipe == nullptr ? Duration{} : recipe->estimate);
+    lowerings_.push_back(lowered);
+    estimates.push_back(lowered == nullptr ? Duration{} : lowered->estimate);
     bytes_ += static_cast<double>(size) * bus_factor(operation, group.size) * group.size;
   }
   return estimates;

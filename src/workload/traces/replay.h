@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 #include "workload/traces/dry_run.h"
 #include "workload/traces/trace.h"
 
@@ -31,16 +31,16 @@ class Replay final : public Workload {
  private:
   class RankProgram;
 
-  std::vector<Duration> choose_recipes();
+  std::vector<Duration> lower_collectives();
   std::vector<ResolvedOrder> resolve_order(const DryRunCosts& costs, bool may_lift,
                                            std::vector<std::string>& warnings);
 
   Trace trace_;
-  RecipeCache recipe_cache_;
+  LoweringCache lowering_cache_;
   Bytes eager_limit_;
   double bytes_ = 0;
   /// One for each collective, and null for a group of one rank.
-  std::vector<const Recipe*> recipes_;
+  std::vector<const LoweredCollective*> lowerings_;
   std::vector<Successors> successors_;
   std::vector<std::vector<TaskId>> partners_;
 };

@@ -19,14 +19,14 @@ class Block {
   SENNIT_DEVICE bool enter() {
     bool refused = false;
     if (Thread::index() == 0) {
-      Lane& lane = lane_of(seat().rank);
+      BlockSync& sync = sync_of(context().rank);
       const bool halted = Thread::load(header().halted) != 0;
-      const std::uint64_t barriers = Thread::exchange(lane.barriers, Lane::kTaken);
-      refused = halted || barriers == Lane::kTaken;
+      const std::uint64_t barriers = Thread::exchange(sync.barriers, BlockSync::kTaken);
+      refused = halted || barriers == BlockSync::kTaken;
       if (refused) {
-        fail(Fault::kOverlap, seat().rank);
+        fail(Fault::kOverlap, context().rank);
       } else {
-        lane.signature = launch_.signature;
+        sync.signature = launch_.signature;
         Thread::shared().barriers = barriers;
       }
     }
@@ -37,7 +37,7 @@ class Block {
 
   SENNIT_DEVICE void leave() {
     Thread::sync();
-    if (Thread::index() == 0) Thread::store(lane_of(seat().rank).barriers, barriers_);
+    if (Thread::index() == 0) Thread::store(sync_of(context().rank).barriers, barriers_);
   }
 
   /// Makes what each block has staged visible to the others. False, for the whole block, on
@@ -47,36 +47,36 @@ class Block {
     // The release below is cumulative: it covers the stores of every thread that passed this.
     Thread::sync();
     const int peer = Thread::index();
-    const bool failed = peer < seat().ranks && peer != seat().rank && !meet(peer);
+    const bool failed = peer < context().ranks && peer != context().rank && !wait_for_peer(peer);
     return !Thread::sync_any(failed);
   }
 
   /// What `rank` staged before the latest barrier.
   [[nodiscard]] SENNIT_DEVICE const std::byte* staged_by(int rank) const {
-    return seat().windows[rank] + slot_offset(seat(), Thread::block(), parity());
+    return context().windows[rank] + slot_offset(context(), Thread::block(), parity());
   }
 
   [[nodiscard]] SENNIT_DEVICE std::byte* next_slot() const {
-    return seat().windows[seat().rank] + slot_offset(seat(), Thread::block(), 1 - parity());
+    return context().windows[context().rank] + slot_offset(context(), Thread::block(), 1 - parity());
   }
 
  private:
-  [[nodiscard]] SENNIT_DEVICE const Seat& seat() const { return launch_.seat; }
+  [[nodiscard]] SENNIT_DEVICE const RankContext& context() const { return launch_.context; }
   [[nodiscard]] SENNIT_DEVICE int parity() const { return static_cast<int>(barriers_ % 2); }
 
   [[nodiscard]] SENNIT_DEVICE WindowHeader& header() const {
-    return *reinterpret_cast<WindowHeader*>(seat().windows[seat().rank]);
+    return *reinterpret_cast<WindowHeader*>(context().windows[context().rank]);
   }
 
-  [[nodiscard]] SENNIT_DEVICE Lane& lane_of(int rank) const {
-    return *reinterpret_cast<Lane*>(seat().windows[rank] + lane_offset(Thread::block()));
+  [[nodiscard]] SENNIT_DEVICE BlockSync& sync_of(int rank) const {
+    return *reinterpret_cast<BlockSync*>(context().windows[rank] + sync_offset(Thread::block()));
   }
 
   /// A peer is at most one barrier ahead, so its flag holds this number or the one two before.
-  [[nodiscard]] SENNIT_DEVICE bool meet(int peer) const {
+  [[nodiscard]] SENNIT_DEVICE bool wait_for_peer(int peer) const {
     const std::uint64_t own = launch_.tag | (barriers_ & kBarrierNumberMask);
-    Thread::release(lane_of(peer).flags[parity()][seat().rank], own);
-    const std::uint64_t& flag = lane_of(seat().rank).flags[parity()][peer];
+    Thread::release(sync_of(peer).flags[parity()][context().rank], own);
+    const std::uint64_t& flag = sync_of(context().rank).flags[parity()][peer];
 
     for (std::int64_t since = -1;;) {
       for (int spin = 0; spin < Thread::kSpinsPerLook; ++spin) {
@@ -85,23 +85,23 @@ class Block {
         if (((theirs ^ own) & kBarrierNumberMask) == 0) return fail(Fault::kMismatch, peer);
         Thread::relax();
       }
-      if (Thread::load(header().halted) != 0 || Thread::acquire(seat().report->stop) != 0)
+      if (Thread::load(header().halted) != 0 || Thread::acquire(context().report->stop) != 0)
         return fail(Fault::kStopped, peer);
-      Thread::store(seat().report->late[peer], 1);
+      Thread::store(context().report->late[peer], 1);
       const std::int64_t now = Thread::now_ns();
       if (since < 0) since = now;
-      if (now - since >= seat().timeout_ns) return fail(Fault::kTimedOut, peer);
+      if (now - since >= context().timeout_ns) return fail(Fault::kTimedOut, peer);
     }
   }
 
   /// Reports the rank's first fault. The host tells the other ranks.
   SENNIT_DEVICE bool fail(Fault fault, int peer) const {
     if (Thread::exchange(header().halted, 1) != 0) return false;
-    Report& report = *seat().report;
+    Report& report = *context().report;
     report.peer = peer;
     report.own_call = launch_.signature;
     // The peer fails at this barrier too, so it begins no other call.
-    if (fault == Fault::kMismatch) report.peer_call = lane_of(peer).signature;
+    if (fault == Fault::kMismatch) report.peer_call = sync_of(peer).signature;
     Thread::release(report.fault, static_cast<std::uint64_t>(fault));
     return false;
   }

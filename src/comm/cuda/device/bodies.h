@@ -46,7 +46,7 @@ SENNIT_DEVICE bool run_fp8(const Launch& launch, Block<Thread>& block) {
     if (launch.type == numeric::Type::kFloat32) {
       fp8_phase<Thread, Single>(launch, block, at, first, moves);
     } else if (launch.type == numeric::Type::kBfloat16) {
-      fp8_phase<Thread, Brain>(launch, block, at, first, moves);
+      fp8_phase<Thread, Bf16>(launch, block, at, first, moves);
     } else {
       fp8_phase<Thread, Half<Thread>>(launch, block, at, first, moves);
     }

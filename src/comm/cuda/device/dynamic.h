@@ -23,7 +23,7 @@ class DynamicSlices {
     }
     Thread::sync();
     if (Thread::block() == 0 && Thread::index() < ranks())
-      launch_.dynamic.recv_counts[Thread::index()] = count(Thread::index(), launch_.seat.rank);
+      launch_.dynamic.recv_counts[Thread::index()] = count(Thread::index(), launch_.context.rank);
     return true;
   }
 
@@ -60,7 +60,7 @@ class DynamicSlices {
     std::int64_t value;
   };
 
-  [[nodiscard]] SENNIT_DEVICE int ranks() const { return launch_.seat.ranks; }
+  [[nodiscard]] SENNIT_DEVICE int ranks() const { return launch_.context.ranks; }
   [[nodiscard]] SENNIT_DEVICE int row_length() const { return 2 * ranks() + 2; }
 
   [[nodiscard]] SENNIT_DEVICE std::int64_t entry(int rank, int index) const {
@@ -98,7 +98,7 @@ class DynamicSlices {
       if (sent != 0 && (sent < 0 || start < 0 || sent > send_capacity - start)) fits = false;
       if (sent > largest) largest = sent;
       received += count(other, rank);
-      if (other < rank) arrival += count(other, launch_.seat.rank);
+      if (other < rank) arrival += count(other, launch_.context.rank);
     }
     Thread::shared().largest[rank] = largest;
     Thread::shared().arrival[rank] = static_cast<std::int64_t>(arrival);
@@ -107,7 +107,7 @@ class DynamicSlices {
 
   /// Keeps the earliest refusal that the host has not read.
   SENNIT_DEVICE void report_refusal() const {
-    Report& report = *launch_.seat.report;
+    Report& report = *launch_.context.report;
     if (Thread::acquire(report.refused) != 0) return;
     for (int i = 0; i < ranks() * row_length(); ++i)
       report.refused_counts[i] = Thread::shared().counts[i];

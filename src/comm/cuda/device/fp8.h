@@ -23,7 +23,7 @@ class Fp8Tile {
   SENNIT_DEVICE void run(const Block<Thread>& block) const {
     // A rank's own share is rounded like everyone else's, so that all get the same bits.
     Share errors{};
-    CodedShare coded = takes_from(move_, launch_.seat.rank)
+    CodedShare coded = takes_from(move_, launch_.context.rank)
                            ? encode_input(errors)
                            : fetch(block.staged_by(first_source(move_)));
     Share values{};
@@ -47,7 +47,7 @@ class Fp8Tile {
   static SENNIT_DEVICE int member() { return Thread::index() % kTeam; }
 
   [[nodiscard]] SENNIT_DEVICE bool keeps_errors() const {
-    return launch_.error_feedback != nullptr && takes_from(move_, launch_.seat.rank);
+    return launch_.error_feedback != nullptr && takes_from(move_, launch_.context.rank);
   }
 
   [[nodiscard]] SENNIT_DEVICE std::byte* feedback() const {
@@ -56,7 +56,7 @@ class Fp8Tile {
 
   [[nodiscard]] SENNIT_DEVICE float divisor() const {
     const bool averages = launch_.reduction == numeric::Reduction::kAverage;
-    return static_cast<float>(averages ? launch_.seat.ranks : 1);
+    return static_cast<float>(averages ? launch_.context.ranks : 1);
   }
 
   /// Where value `i` of this thread's share lies in a piece of elements of type `As`.
@@ -144,13 +144,13 @@ class Fp8Tile {
     std::array<CodedShare, kMaxGpus> shares;
     SENNIT_UNROLL
     for (int rank = 0; rank < kMaxGpus; ++rank) {
-      const bool peer = rank < launch_.seat.ranks && rank != launch_.seat.rank;
+      const bool peer = rank < launch_.context.ranks && rank != launch_.context.rank;
       shares[rank] = peer ? fetch(block.staged_by(rank)) : own;
     }
     Share sums = decode_share<Thread>(shares[0]);
     SENNIT_UNROLL
     for (int rank = 1; rank < kMaxGpus; ++rank) {
-      if (rank >= launch_.seat.ranks) continue;
+      if (rank >= launch_.context.ranks) continue;
       const Share values = decode_share<Thread>(shares[rank]);
       SENNIT_UNROLL
       for (int i = 0; i < kShare; ++i) sums[i] += values[i];

@@ -47,7 +47,7 @@ SENNIT_DEVICE void copy_phase(const Launch& launch, const Block<Thread>& block,
     const int tile = job % tiles * kCopyTileBytes;
     if (tile >= piece.bytes) continue;
     const int cell = move.cell * launch.cell_bytes;
-    copy_tile(takes_from(move, launch.seat.rank) ? launch.send + piece.input
+    copy_tile(takes_from(move, launch.context.rank) ? launch.send + piece.input
                                                  : block.staged_by(first_source(move)) + cell,
               move.staged ? block.next_slot() + cell : nullptr,
               move.output == Move::kNowhere ? nullptr : launch.recv + piece.output, tile,
@@ -130,7 +130,7 @@ SENNIT_DEVICE Pack fold_any(numeric::Type type, const RankPacks& packs, const Mo
     case Type::kFloat64:
       return fold<Double>(packs, move, reduction, divisor);
     default:
-      return fold<Brain>(packs, move, reduction, divisor);
+      return fold<Bf16>(packs, move, reduction, divisor);
   }
 }
 
@@ -141,22 +141,22 @@ SENNIT_DEVICE void reduce_phase(const Launch& launch, const Block<Thread>& block
   // A ring's partial sums have no output, and are not divided.
   const bool last = move.output != Move::kNowhere;
   const int divisor =
-      last && launch.reduction == numeric::Reduction::kAverage ? launch.seat.ranks : 1;
+      last && launch.reduction == numeric::Reduction::kAverage ? launch.context.ranks : 1;
   for (int at = Thread::index() * kPackBytes; at < piece.bytes;
        at += Thread::count() * kPackBytes) {
     // Every load starts before any is needed.
     RankPacks packs{};
     SENNIT_UNROLL
     for (int rank = 0; rank < kMaxGpus; ++rank) {
-      if (takes_from(move, rank) && rank != launch.seat.rank)
+      if (takes_from(move, rank) && rank != launch.context.rank)
         packs[rank] = load_aligned(block.staged_by(rank) + cell + at);
     }
     const Pack own = load_pack(launch.send + piece.input, at, piece.bytes);
     SENNIT_UNROLL
     for (int rank = 0; rank < kMaxGpus; ++rank) {
       // An assignment would become an indexed one, and move the array out of registers.
-      packs[rank].low |= rank == launch.seat.rank ? own.low : 0;
-      packs[rank].high |= rank == launch.seat.rank ? own.high : 0;
+      packs[rank].low |= rank == launch.context.rank ? own.low : 0;
+      packs[rank].high |= rank == launch.context.rank ? own.high : 0;
     }
 
     const Pack result = fold_any<Thread>(launch.type, packs, move, launch.reduction, divisor);

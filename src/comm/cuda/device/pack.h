@@ -105,7 +105,7 @@ struct Half {
   static SENNIT_DEVICE Bits narrow(float value) { return Thread::narrow_half(value); }
 };
 
-struct Brain {
+struct Bf16 {
   using Bits = std::uint16_t;
   using Value = float;
   static SENNIT_DEVICE float widen(Bits bits) { return Single::widen(std::uint32_t{bits} << 16); }

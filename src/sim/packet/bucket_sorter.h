@@ -8,10 +8,10 @@
 
 namespace sennit::sim::packet {
 
-/// Sorts one window's arrivals into lanes, and each lane by comes_before(). Lanes are the parts of
+/// Sorts one window's arrivals into buckets, and each bucket by comes_before(). Buckets are the parts of
 /// a region that cannot affect each other, such as a switch's egress ports. Each holds only a few
 /// arrivals, which makes this several times cheaper than one sort by time.
-class LaneSorter {
+class BucketSorter {
  public:
   /// Windows are no longer than this, so that a time fits in part of a key.
   static constexpr Duration kLongestWindow = 1ms;
@@ -20,13 +20,13 @@ class LaneSorter {
     std::uint64_t key;
     const Arrival* arrival;
 
-    [[nodiscard]] std::uint32_t lane() const { return static_cast<std::uint32_t>(key >> 48); }
+    [[nodiscard]] std::uint32_t bucket() const { return static_cast<std::uint32_t>(key >> 48); }
   };
 
   /// The result lasts until the next call.
-  template <class LaneOf>
+  template <class BucketOf>
   std::span<const Entry> sort(std::span<const Arrival* const> arrivals, Instant window_end,
-                              std::size_t lanes, LaneOf lane_of) {
+                              std::size_t buckets, BucketOf bucket_of) {
     if (unsorted_.size() < arrivals.size()) {
       unsorted_.resize(arrivals.size() * 2);
       sorted_.resize(arrivals.size() * 2);
@@ -36,18 +36,18 @@ class LaneSorter {
       // The difference is negative, and wraps to a number that still rises with the time.
       const auto time = static_cast<std::uint32_t>((arrival->time - window_end).count());
       *entry++ = {
-          std::uint64_t{lane_of(*arrival)} << 48 | std::uint64_t{time} << 16 | arrival->port,
+          std::uint64_t{bucket_of(*arrival)} << 48 | std::uint64_t{time} << 16 | arrival->port,
           arrival};
     }
-    return sort_entries(arrivals.size(), lanes);
+    return sort_entries(arrivals.size(), buckets);
   }
 
  private:
-  std::span<const Entry> sort_entries(std::size_t count, std::size_t lanes);
+  std::span<const Entry> sort_entries(std::size_t count, std::size_t buckets);
 
   std::vector<Entry> unsorted_;
   std::vector<Entry> sorted_;
-  std::vector<std::uint32_t> lane_ends_;
+  std::vector<std::uint32_t> bucket_ends_;
 };
 
 }  // namespace sennit::sim::packet

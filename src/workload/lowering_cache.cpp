@@ -1,4 +1,4 @@
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 #include <algorithm>
 #include <cmath>
@@ -41,21 +41,21 @@ collective::Layout layout_of(const Cluster& cluster, const Group& group) {
 
 }  // namespace
 
-const Recipe& RecipeCache::recipe(const Request& request, const Group& group) {
+const LoweredCollective& LoweringCache::lower(const Request& request, const Group& group) {
   const collective::Layout layout = layout_of(cluster_, group);
   for (auto [entry, end] = entries_.equal_range(request.size); entry != end; ++entry) {
-    const auto& [known, recipe] = entry->second;
-    if (known == request && recipe.layout == layout) return recipe;
+    const auto& [known, lowered] = entry->second;
+    if (known == request && lowered.layout == layout) return lowered;
   }
   const auto names = cluster_.tuner.names(request.operation);
   Request kept = request;  // With a name that outlives the caller's.
   if (const auto name = std::ranges::find(names, request.algorithm); name != names.end()) {
     kept.algorithm = *name;
   }
-  return entries_.emplace(request.size, Entry{kept, make(kept, layout)})->second.recipe;
+  return entries_.emplace(request.size, Entry{kept, make(kept, layout)})->second.lowered;
 }
 
-Recipe RecipeCache::make(const Request& request, collective::Layout layout) {
+LoweredCollective LoweringCache::make(const Request& request, collective::Layout layout) {
   const bool is_auto = request.algorithm == collective::kAuto;
   if (layout.members() == 1) return {.algorithm = is_auto ? "ring" : request.algorithm};
   if (request.precision == Precision::kFp8BetweenSites && layout.sites > 1 && !is_auto &&
@@ -63,7 +63,7 @@ Recipe RecipeCache::make(const Request& request, collective::Layout layout) {
     throw InputError(R"(has no step between sites alone for FP8; write "hierarchical")");
   }
   CostModel costs(cluster_, request, layout, guard_);
-  return costs.recipe(cluster_.tuner.choose(request.operation, request.algorithm, costs));
+  return costs.lower(cluster_.tuner.choose(request.operation, request.algorithm, costs));
 }
 
 std::vector<double> skewed_loads(int members, double peak, std::uint64_t seed) {

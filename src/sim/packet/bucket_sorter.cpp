@@ -1,4 +1,4 @@
-#include "sim/packet/lane_sorter.h"
+#include "sim/packet/bucket_sorter.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 namespace sennit::sim::packet {
 namespace {
 
-using Entry = LaneSorter::Entry;
+using Entry = BucketSorter::Entry;
 
 constexpr std::size_t kLongestInsertionSort = 64;
 
@@ -30,28 +30,28 @@ void insertion_sort(std::span<Entry> entries) {
 
 }  // namespace
 
-std::span<const Entry> LaneSorter::sort_entries(std::size_t count, std::size_t lanes) {
+std::span<const Entry> BucketSorter::sort_entries(std::size_t count, std::size_t buckets) {
   const std::span<Entry> unsorted(unsorted_.data(), count);
-  // With few arrivals, a pass over every lane would cost more than the sort.
-  if (count * 8 < lanes || count <= 4) {
+  // With few arrivals, a pass over every bucket would cost more than the sort.
+  if (count * 8 < buckets || count <= 4) {
     std::sort(unsorted.begin(), unsorted.end(), kPrecedes);
     return unsorted;
   }
 
-  lane_ends_.assign(lanes, 0);
-  for (const Entry& entry : unsorted) ++lane_ends_[entry.lane()];
+  bucket_ends_.assign(buckets, 0);
+  for (const Entry& entry : unsorted) ++bucket_ends_[entry.bucket()];
   std::uint32_t total = 0;
   std::uint32_t fullest = 0;
-  for (std::uint32_t& lane : lane_ends_) {
-    fullest = std::max(fullest, lane);
-    total += std::exchange(lane, total);
+  for (std::uint32_t& bucket : bucket_ends_) {
+    fullest = std::max(fullest, bucket);
+    total += std::exchange(bucket, total);
   }
   const std::span<Entry> sorted(sorted_.data(), count);
-  for (const Entry& entry : unsorted) sorted[lane_ends_[entry.lane()]++] = entry;
+  for (const Entry& entry : unsorted) sorted[bucket_ends_[entry.bucket()]++] = entry;
 
-  for (std::size_t lane = 0, begin = 0; fullest > kLongestInsertionSort && lane < lanes;
-       begin = lane_ends_[lane++]) {
-    const std::span<Entry> entries = sorted.subspan(begin, lane_ends_[lane] - begin);
+  for (std::size_t bucket = 0, begin = 0; fullest > kLongestInsertionSort && bucket < buckets;
+       begin = bucket_ends_[bucket++]) {
+    const std::span<Entry> entries = sorted.subspan(begin, bucket_ends_[bucket] - begin);
     if (entries.size() > kLongestInsertionSort) {
       std::sort(entries.begin(), entries.end(), kPrecedes);
     }

@@ -37,7 +37,7 @@ struct Request {
 
 /// A collective as a library runs it. What stays inside a node is costed in closed form, and what
 /// crosses the fabric is plans, which an engine runs.
-struct Recipe {
+struct LoweredCollective {
   struct FabricPlan {
     collective::Reach reach = collective::Reach::kAll;
     collective::Spec spec;  // Of one chunk.

@@ -1,4 +1,4 @@
-#include "workload/recipe_cache.h"
+#include "workload/lowering_cache.h"
 
 #include <numeric>
 
@@ -30,14 +30,14 @@ Cluster round_cluster(int gpus_in_site = 1 << 20) {
 }
 
 double estimate_us(const Cluster& cluster, const Request& request, int ranks) {
-  return to_seconds(RecipeCache(cluster).recipe(request, {.size = ranks}).estimate) * 1e6;
+  return to_seconds(LoweringCache(cluster).lower(request, {.size = ranks}).estimate) * 1e6;
 }
 
 std::string chosen(const Cluster& cluster, const Request& request, int ranks) {
-  return std::string(RecipeCache(cluster).recipe(request, {.size = ranks}).algorithm);
+  return std::string(LoweringCache(cluster).lower(request, {.size = ranks}).algorithm);
 }
 
-TEST(RecipeCache, CostsANodesOwnCollectivesByStepsAndBytes) {
+TEST(LoweringCache, CostsANodesOwnCollectivesByStepsAndBytes) {
   Cluster cluster = round_cluster();
   const auto all_reduce = [&](std::string_view algorithm, int ranks = 8) {
     return estimate_us(cluster, {Kind::kAllReduce, 80_MB, algorithm}, ranks);
@@ -52,7 +52,7 @@ TEST(RecipeCache, CostsANodesOwnCollectivesByStepsAndBytes) {
   EXPECT_NEAR(all_reduce("ring", 2), 10 + 2 * 5 + 7 * 800, 0.01);
 }
 
-TEST(RecipeCache, AHierarchyPaysForItsBestPipelineBetweenNodeAndFabric) {
+TEST(LoweringCache, AHierarchyPaysForItsBestPipelineBetweenNodeAndFabric) {
   // Each of 14 steps in the node takes 5 us, and its links are busy for 1,400 us.
   double best = 1e9;
   for (int slices = 1; slices < 1000; ++slices) {
@@ -61,13 +61,13 @@ TEST(RecipeCache, AHierarchyPaysForItsBestPipelineBetweenNodeAndFabric) {
   EXPECT_NEAR(estimate_us(round_cluster(), {Kind::kAllReduce, 80_MB, "hierarchical"}, 16), best, 1);
 }
 
-TEST(RecipeCache, Fp8SendsAByteAValueAndPaysForItsCodec) {
+TEST(LoweringCache, Fp8SendsAByteAValueAndPaysForItsCodec) {
   const Request request{Kind::kAllGather, 256_MB, "ring", Precision::kFp8};
   EXPECT_NEAR(estimate_us(round_cluster(), request, 8),
               10 + 7 * 5 + 1320 * 7.0 / 8 + 2 * (256 + 132), 0.01);
 }
 
-TEST(RecipeCache, ChoosesByCostAmongWhatTheNodeOffers) {
+TEST(LoweringCache, ChoosesByCostAmongWhatTheNodeOffers) {
   Cluster cluster = round_cluster();
   EXPECT_EQ(chosen(cluster, {Kind::kAllReduce, 1_KiB}, 8), "ring");
   EXPECT_EQ(chosen(cluster, {Kind::kAllReduce, 1_KiB}, 512), "tree");
@@ -80,20 +80,20 @@ TEST(RecipeCache, ChoosesByCostAmongWhatTheNodeOffers) {
   EXPECT_EQ(chosen(round_cluster(16), {Kind::kAllReduce, 1_GiB}, 32), "hierarchical");
 }
 
-TEST(RecipeCache, FindsHowAGroupLies) {
-  RecipeCache cache(round_cluster(32));
+TEST(LoweringCache, FindsHowAGroupLies) {
+  LoweringCache cache(round_cluster(32));
   const auto layout = [&](const Group& group) {
-    return cache.recipe({Kind::kAllReduce, 1_MB}, group).layout;
+    return cache.lower({Kind::kAllReduce, 1_MB}, group).layout;
   };
   EXPECT_EQ(layout({0, 1, 64}), (Layout{8, 4, 2}));
   EXPECT_EQ(layout({1, 4, 8}), (Layout{2, 4, 1}));
   EXPECT_EQ(layout({3, 8, 12}), (Layout{1, 4, 3}));
   EXPECT_EQ(layout({6, 1, 7}), (Layout{1, 7, 1}));
-  EXPECT_EQ(&cache.recipe({Kind::kAllReduce, 1_MB}, {1, 4, 8}),
-            &cache.recipe({Kind::kAllReduce, 1_MB}, {2, 4, 8}));
+  EXPECT_EQ(&cache.lower({Kind::kAllReduce, 1_MB}, {1, 4, 8}),
+            &cache.lower({Kind::kAllReduce, 1_MB}, {2, 4, 8}));
 }
 
-TEST(RecipeCache, SaysWhyAnAlgorithmCannotRun) {
+TEST(LoweringCache, SaysWhyAnAlgorithmCannotRun) {
   const auto refuses = [](const Request& request, int ranks, const std::string& why) {
     EXPECT_THAT([&] { chosen(round_cluster(16), request, ranks); },
                 testing::ThrowsMessage<InputError>(testing::HasSubstr(why)));
@@ -104,7 +104,7 @@ TEST(RecipeCache, SaysWhyAnAlgorithmCannotRun) {
   refuses({Kind::kAllGather, 1_MB, "dda-flat"}, 8, "is no algorithm for all-gather");
 }
 
-TEST(RecipeCache, SkewedLoadsKeepTheirMeanAndReachTheirPeak) {
+TEST(LoweringCache, SkewedLoadsKeepTheirMeanAndReachTheirPeak) {
   for (const double peak : {1.0, 1.5, 8.0, 64.0}) {
     const std::vector<double> loads = skewed_loads(64, peak, 3);
     EXPECT_NEAR(std::accumulate(loads.begin(), loads.end(), 0.0), 64, 1e-9);

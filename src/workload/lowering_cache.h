@@ -9,24 +9,24 @@
 namespace sennit::workload {
 
 /// Has the tuner decide how a job's collectives run, as NCCL or RCCL would. A workload asks for its
-/// recipes when it is made, and keeps the cache, which owns them.
-class RecipeCache {
+/// lowerings when it is made, and keeps the cache, which owns them.
+class LoweringCache {
  public:
-  explicit RecipeCache(Cluster cluster) : cluster_(std::move(cluster)) {}
+  explicit LoweringCache(Cluster cluster) : cluster_(std::move(cluster)) {}
 
-  /// Takes time in proportion to the group's size. Groups that lie alike get the same recipe.
+  /// Takes time in proportion to the group's size. Groups that lie alike get the same lowered collective.
   /// Throws an InputError that continues a sentence begun by the algorithm, if it cannot run there.
-  const Recipe& recipe(const Request& request, const Group& group);
+  const LoweredCollective& lower(const Request& request, const Group& group);
 
   [[nodiscard]] const Cluster& cluster() const { return cluster_; }
 
  private:
   struct Entry {
     Request request;
-    Recipe recipe;
+    LoweredCollective lowered;
   };
 
-  Recipe make(const Request& request, collective::Layout layout);
+  LoweredCollective make(const Request& request, collective::Layout layout);
 
   Cluster cluster_;
   collective::PluginGuard guard_;
