@@ -38,7 +38,9 @@ class HierarchyComposer {
   }
 
  private:
-  [[nodiscard]] Hierarchy::TeamRank team_rank(Reach reach) const { return hierarchy_.team_rank(reach, rank_); }
+  [[nodiscard]] Hierarchy::TeamRank team_rank(Reach reach) const {
+    return hierarchy_.team_rank(reach, rank_);
+  }
 
   /// How many of `count` elements each member of a team carries to the next level.
   [[nodiscard]] std::int64_t share_of(std::int64_t count, Reach reach) const {

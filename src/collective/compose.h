@@ -12,13 +12,13 @@ namespace sennit::collective {
 /// A collective that runs inside nodes first, then along the rails of a site, then between sites.
 struct Composition {
   Operation operation;
-  /// As NCCL counts: the whole array, or one rank's slice of it.
+  /// The count follows NCCL's convention: it covers the whole array, or one rank's slice of it.
   std::int64_t count;
   int root = 0;
   const Algorithm* in_node = nullptr;
-  /// For the rails of each site, if there are several sites.
+  /// This algorithm runs on the rails of each site, if there are several sites.
   const Algorithm* in_site = nullptr;
-  /// For the last level: between sites, or else between nodes.
+  /// This algorithm runs at the last level: between sites, or else between nodes.
   const Algorithm* outermost = nullptr;
   /// Whether every rank of a node carries a share of the array across. Otherwise one carries it
   /// all, in fewer messages.

@@ -346,7 +346,7 @@ class BufferAssigner {
   std::int64_t packed_ = 0;
   RunMap<Element> elements_;
   RunMap<Use> uses_;
-  /// Those that must run before the next step.
+  /// These copies must run before the next step.
   std::vector<RankPlan::Copy> copies_;
   RankPlan result_;
 };

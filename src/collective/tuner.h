@@ -54,7 +54,7 @@ class Tuner {
 
   /// Null if there is none.
   [[nodiscard]] const Algorithm* find(std::string_view name) const;
-  /// For one that is built in.
+  /// Looks up a built-in algorithm.
   [[nodiscard]] const Algorithm& at(std::string_view name) const;
 
   /// All that choose() takes for the operation.

@@ -49,7 +49,7 @@ void check_rank(std::string_view role, int rank, int size);
 void check_count(std::size_t count, Type type);
 void check_buffer(std::string_view name, const void* buffer, std::size_t size);
 
-/// For operations that have one algorithm and no FP8 form.
+/// Checks the options of an operation that has one algorithm and no FP8 form.
 sennit_request** plain_request(std::string_view operation, const sennit_options* given);
 
 sennit_dynamic_config checked_dynamic(const sennit_dynamic_config* config);

@@ -55,7 +55,7 @@ std::shared_future<void> TagMatcher::send(const TaggedMessage& message) {
   return sent.outcome;
 }
 
-/// What fails one task has failed the communicator, and so every posted receive.
+/// A task's failure fails the whole communicator, and so every posted receive.
 template <class Task>
 void TagMatcher::hand_to(Worker& worker, Task task) {
   worker.submit([this, task] {
@@ -81,8 +81,9 @@ std::shared_future<void> TagMatcher::receive(const TaggedMessage& message, int& 
   std::shared_future<void> outcome = recv.outcome.get_future();
 
   const std::lock_guard lock(mutex_);
-  const auto early = std::ranges::find_if(
-      early_, [&](const UnexpectedMessage& each) { return accepts(message, each.peer, each.envelope.tag); });
+  const auto early = std::ranges::find_if(early_, [&](const UnexpectedMessage& each) {
+    return accepts(message, each.peer, each.envelope.tag);
+  });
   if (early != early_.end()) {
     complete(recv, *early);
     early_.erase(early);

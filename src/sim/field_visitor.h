@@ -99,7 +99,7 @@ class FieldVisitor {
   virtual void on_hashed(std::uint64_t /*bits*/) {}
 };
 
-/// For a field that is null unless `is_known`.
+/// Visits a field that is null unless `is_known`.
 template <class T>
 std::optional<T> only_if(bool is_known, T value) {
   return is_known ? std::optional<T>(std::move(value)) : std::nullopt;

@@ -11,7 +11,7 @@ inline constexpr int kMaxThreads = 256;
 /// More than this seldom helps, and would crowd a shared machine.
 inline constexpr int kMaxDefaultThreads = 16;
 
-/// For a user who names no number.
+/// Returns the number of threads to use when the user gives none.
 int default_threads();
 
 /// Finds each job's ideal time, runs the simulation on its engine, and summarises the outcome.

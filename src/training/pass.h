@@ -8,7 +8,8 @@
 
 namespace sennit::training {
 
-/// A collective of one pipeline stage, with a lowered collective chosen for each of its process groups.
+/// A collective of one pipeline stage, with a lowered collective chosen for each of its process
+/// groups.
 struct PlannedCollective {
   Label label;
   ParallelAxis axis = ParallelAxis::kTensor;

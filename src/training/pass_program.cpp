@@ -94,8 +94,8 @@ class PassProgram final : public Program {
     Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_)}, work.label,
                         current_.number};
     if (work.syncs_tp_group) {
-      operation.action =
-          LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_), next_tag(kMain), work.fixed};
+      operation.action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
+                                         next_tag(kMain), work.fixed};
     }
     return operation;
   }

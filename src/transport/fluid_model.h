@@ -32,7 +32,7 @@ class FluidModel {
   /// From a packet's loss until its resend has arrived.
   [[nodiscard]] virtual Duration recovery_time(Duration rtt) const = 0;
 
-  /// For how long a sender goes on at line rate into a path that is cut.
+  /// Returns how long a sender keeps sending at line rate into a path that is cut.
   [[nodiscard]] virtual Duration blind_time(Duration rtt, Duration rto) const = 0;
 
   /// Whether a sender that is cut off finds a repair before its next RTO. `has_unsent_data` says

@@ -64,7 +64,7 @@ class Nic {
     [[nodiscard]] PlaneMask wanted() const { return planes & open; }
   };
 
-  /// Only for a NIC with several classes.
+  /// Only a NIC with several traffic classes has this arbitration state.
   struct Sharing {
     ClassPolicy policy;
     std::array<ClassArbiter, kMaxPlanes> arbiters{};

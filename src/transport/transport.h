@@ -35,7 +35,7 @@ class Transport {
   virtual ~Transport() = default;
 
   [[nodiscard]] const PacketSizes& sizes() const { return sizes_; }
-  /// For each peer and class.
+  /// Returns the number of queue pairs for each peer and class.
   [[nodiscard]] int queue_pairs() const { return queue_pairs_; }
 
   /// The connection must not outlive this.
@@ -80,7 +80,7 @@ struct FabricPath {
   bool is_longest = false;  // Of all the fabric's paths.
   std::optional<Crossing> crossing;
 
-  /// As a controller sees it, on a connection that sends on so many ports.
+  /// Describes the path to the controller of a connection that sends on so many ports.
   [[nodiscard]] Controller::Path for_controller(int ports) const {
     const Bandwidth rate = port_rate * ports;
     Controller::Path path{sizes.payload, sizes.full_packet(), rate, base_rtt, switches_trim};

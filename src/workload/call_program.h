@@ -6,8 +6,8 @@
 
 namespace sennit::workload {
 
-/// One rank's way through a lowered collective: the lead, then its plans beside its floor, and last a meeting
-/// with the rest of its node.
+/// Runs a LoweredCollective on one rank: first the lead time, then the plans in parallel with the
+/// floor time, and last a LocalCollective with the rest of the node.
 class CallProgram final : public Program {
  public:
   CallProgram(const Call& call, Rank rank);

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "collective/tuner.h"
-#include "workload/node.h"
 #include "workload/lowered_collective.h"
+#include "workload/node.h"
 
 namespace sennit::workload {
 

@@ -99,9 +99,10 @@ double CostModel::margin() const { return layout_.nodes() > 1 ? kMarginBetweenNo
 const LoweredCollective& CostModel::lower(const Choice& choice) {
   const auto known = std::ranges::find(made_, choice, &std::pair<Choice, LoweredCollective>::first);
   if (known != made_.end()) return known->second;
-  LoweredCollective lowered = choice.form == Choice::Form::kNvls   ? by_nvls()
-                  : choice.form == Choice::Form::kPlan ? by_plan(*choice.algorithm)
-                                                       : hierarchical(*choice.algorithm);
+  LoweredCollective lowered = choice.form == Choice::Form::kNvls ? by_nvls()
+                              : choice.form == Choice::Form::kPlan
+                                  ? by_plan(*choice.algorithm)
+                                  : hierarchical(*choice.algorithm);
   lowered.algorithm = choice.name();
   return made_.emplace_back(choice, std::move(lowered)).second;
 }
@@ -141,8 +142,8 @@ LoweredCollective CostModel::hierarchical(const Algorithm& algorithm) const {
     const auto best_with = [&](NodeWork work) {
       LoweredCollective best{.estimate = Duration::max()};
       for (int chunks = 1; chunks <= (layout_.sites > 1 ? kMaxChunks : 1); chunks *= 2) {
-        LoweredCollective lowered = complete({.plans = composed(algorithm, layout_, chunks), .chunks = chunks},
-                                 work, protocol);
+        LoweredCollective lowered = complete(
+            {.plans = composed(algorithm, layout_, chunks), .chunks = chunks}, work, protocol);
         if (lowered.estimate < best.estimate) best = std::move(lowered);
       }
       return best;
@@ -203,7 +204,8 @@ LoweredCollective CostModel::on_each_rail(const Algorithm& algorithm) const {
 }
 
 std::vector<LoweredCollective::FabricPlan> CostModel::composed(const Algorithm& algorithm,
-                                                    collective::Layout layout, int chunks) const {
+                                                               collective::Layout layout,
+                                                               int chunks) const {
   const Kind operation = request_.operation;
   // Two sites swap their sums, which takes one crossing and no more bytes than two would.
   const bool swaps = layout.sites == 2 && operation == Kind::kAllReduce;
@@ -242,10 +244,12 @@ collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, 
   return spec;
 }
 
-LoweredCollective CostModel::cheapest_protocol(const std::function<LoweredCollective(Protocol)>& make) const {
+LoweredCollective CostModel::cheapest_protocol(
+    const std::function<LoweredCollective(Protocol)>& make) const {
   LoweredCollective plain = make({});
   if (!cluster_.node || size_ / layout_.members() > kMaxLlSlice) return plain;
-  return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {}, &LoweredCollective::estimate);
+  return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {},
+                          &LoweredCollective::estimate);
 }
 
 Bandwidth CostModel::scale_up_rate(Protocol protocol) const {
@@ -287,7 +291,8 @@ MessageCost CostModel::cost_for(const LoweredCollective::FabricPlan& plan) const
           scaled(rate, graph == Graph::kRing || graph == Graph::kTree ? 1 : cluster_.taper)};
 }
 
-LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work, Protocol protocol) const {
+LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work,
+                                      Protocol protocol) const {
   lowered.layout = layout_;
   lowered.skew = request_.skew;
   lowered.lead = node_.launch;

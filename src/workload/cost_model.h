@@ -51,25 +51,26 @@ class CostModel final : public collective::Costs {
   [[nodiscard]] LoweredCollective inside_node(const collective::Algorithm& algorithm) const;
   /// One plan over all members, wherever they are.
   [[nodiscard]] LoweredCollective flat(const collective::Algorithm& algorithm) const;
-  /// As many rings as a node has members. Each passes every member, and leaves by another NIC.
+  /// Runs one ring for each member of a node. Each visits all members and leaves by its own NIC.
   [[nodiscard]] LoweredCollective ring_for_each_nic(const collective::Algorithm& algorithm) const;
   /// Along each node, and the algorithm on each rail, whatever sites the rail crosses.
   [[nodiscard]] LoweredCollective on_each_rail(const collective::Algorithm& algorithm) const;
 
   /// The parts of the composed collective that cross the fabric, for one of `chunks`.
-  [[nodiscard]] std::vector<LoweredCollective::FabricPlan> composed(const collective::Algorithm& algorithm,
-                                                         collective::Layout layout,
-                                                         int chunks) const;
+  [[nodiscard]] std::vector<LoweredCollective::FabricPlan> composed(
+      const collective::Algorithm& algorithm, collective::Layout layout, int chunks) const;
   [[nodiscard]] collective::Spec spec_of(collective::Operation operation,
                                          const collective::Algorithm& algorithm, int ranks,
                                          double bytes, int root, const MessageCost& link) const;
 
-  [[nodiscard]] LoweredCollective cheapest_protocol(const std::function<LoweredCollective(Protocol)>& make) const;
+  [[nodiscard]] LoweredCollective cheapest_protocol(
+      const std::function<LoweredCollective(Protocol)>& make) const;
   [[nodiscard]] Bandwidth scale_up_rate(Protocol protocol) const;
   [[nodiscard]] NodeWork around_node(Protocol protocol) const;
   [[nodiscard]] NodeWork nvls() const;
   [[nodiscard]] MessageCost cost_for(const LoweredCollective::FabricPlan& plan) const;
-  [[nodiscard]] LoweredCollective complete(LoweredCollective lowered, NodeWork work, Protocol protocol) const;
+  [[nodiscard]] LoweredCollective complete(LoweredCollective lowered, NodeWork work,
+                                           Protocol protocol) const;
 
   const Cluster& cluster_;
   const Request& request_;

@@ -44,14 +44,14 @@ struct LoweredCollective {
   };
 
   std::string_view algorithm;
-  /// A group that lies unevenly counts as having one member to a node, or one site.
+  /// A group that is spread unevenly counts as having one member to a node, or one site.
   collective::Layout layout;
   Skew skew;
-  Duration lead{};                // Before any byte leaves a node.
-  Duration floor{};               // The least that the plans take, for the node's own limits.
+  Duration lead{};                // This time passes before any byte leaves a node.
+  Duration floor{};               // The node's limits make the plans take at least this long.
   std::vector<FabricPlan> plans;  // Each chunk passes them in order. Empty inside one node.
   int chunks = 1;
-  Duration estimate{};  // On an idle fabric. Exact if there are no plans.
+  Duration estimate{};  // This assumes an idle fabric, and is exact without plans.
 
   /// Whether each rail has plans of its own, rather than one plan having all the members.
   [[nodiscard]] bool is_on_rails() const {

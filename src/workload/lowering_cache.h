@@ -14,7 +14,7 @@ class LoweringCache {
  public:
   explicit LoweringCache(Cluster cluster) : cluster_(std::move(cluster)) {}
 
-  /// Takes time in proportion to the group's size. Groups that lie alike get the same lowered collective.
+  /// Takes time in proportion to the group's size. Groups with equal layouts share one result.
   /// Throws an InputError that continues a sentence begun by the algorithm, if it cannot run there.
   const LoweredCollective& lower(const Request& request, const Group& group);
 

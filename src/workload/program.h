@@ -23,7 +23,7 @@ using Tag = std::uint32_t;
 
 inline constexpr Bytes kLargestFlow = 1024 * 1024_GiB;
 
-/// For a Send that nobody waits for.
+/// A Send has this tag if no Receive waits for it.
 inline constexpr Tag kNoTag = ~Tag{0};
 
 /// Keeps the rank busy. Whether two may overlap is the program's business.
@@ -102,10 +102,10 @@ struct Collective {
   Skew skew;
 };
 
-/// Members wait for each other, and are then busy together.
+/// A collective that sends nothing over the fabric. It is a barrier followed by a fixed duration.
 struct LocalCollective {
   Group group;
-  Tag tag = 0;  // As a Collective's.
+  Tag tag = 0;  // It follows the same rule as a Collective's tag.
   Duration duration{};
 };
 
@@ -118,7 +118,7 @@ inline constexpr Tag kCallTags = 1 << 24;
 struct Call {
   const LoweredCollective* lowered = nullptr;
   Group group;
-  Tag tag = 0;  // As a Collective's.
+  Tag tag = 0;  // It follows the same rule as a Collective's tag.
 };
 
 struct Operation {
@@ -153,7 +153,7 @@ class Workload {
   /// How many flows there are in all, if that is known without running them.
   [[nodiscard]] virtual std::optional<std::int64_t> flow_count() const { return std::nullopt; }
 
-  /// For a job that is one collective: nccl-tests' bus bandwidth times the time that it takes.
+  /// If the job is one collective, returns nccl-tests' bus bandwidth times its duration.
   [[nodiscard]] virtual std::optional<double> bus_bytes() const { return std::nullopt; }
 
   /// Whether its result rests on the critical path, so that every run must follow it.

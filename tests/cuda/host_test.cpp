@@ -58,7 +58,8 @@ TEST(Planner, RefusesByNameWhatTheKernelsCannotRun) {
   using namespace comm::cuda;
   for (const int ranks : {3, 4, 8}) {
     for (int rank = 0; rank < ranks; ++rank) {
-      Planner planner({.rank = rank, .ranks = ranks, .max_blocks = 1, .slot_bytes = 4096}, kMaxThreads);
+      Planner planner({.rank = rank, .ranks = ranks, .max_blocks = 1, .slot_bytes = 4096},
+                      kMaxThreads);
       const auto refusal = [&](Operation operation, int algorithm) {
         return outcome_of([&] {
                  planner.plan({.operation = operation, .count = 9, .algorithm = algorithm});

@@ -96,8 +96,8 @@ TEST(CriticalPath, ATimeLimitSaysWhoStillComputes) {
 TEST(CriticalPath, AMeetingThatOneNeverJoinsNamesIt) {
   for (const char* engine : {"engine=packet", "engine=flow"}) {
     Simulation simulation = scenario_with({engine}).simulation;
-    simulation.jobs[0].workload = std::make_shared<Script>(
-        std::vector<std::vector<Operation>>{{{0, workload::LocalCollective{{0, 1, 2}, 7, 1us}}}, {}});
+    simulation.jobs[0].workload = std::make_shared<Script>(std::vector<std::vector<Operation>>{
+        {{0, workload::LocalCollective{{0, 1, 2}, 7, 1us}}}, {}});
     EXPECT_THAT(run(simulation).waiting,
                 testing::ElementsAre(HasSubstr("gpu0 waits for word that it is ready from gpu1")));
   }

@@ -16,8 +16,7 @@ struct Wish {
 };
 
 /// Textbook progressive filling, from nothing.
-std::map<FlowId, double> reference_rates(std::vector<double> room,
-                                          std::map<FlowId, Wish> rising) {
+std::map<FlowId, double> reference_rates(std::vector<double> room, std::map<FlowId, Wish> rising) {
   std::map<FlowId, double> rates;
   for (double level = 0; !rising.empty();) {
     std::vector<double> weights(room.size());

@@ -90,7 +90,8 @@ TEST_P(IdealOfSeed, HoldsWhenMembersJoinCollectivesLate) {
       delay_some();
       workload::Collective next = random_collective(random, ranks);
       next.tag = tag;
-      const FixedWorkload::Action local = workload::LocalCollective{next.group, tag, random.below(3) * 700ns};
+      const FixedWorkload::Action local =
+          workload::LocalCollective{next.group, tag, random.below(3) * 700ns};
       const FixedWorkload::Action action = random.chance(0.15) ? local : next;
       for (std::vector<FixedWorkload::Action>& list : lists) list.push_back(action);
     }

@@ -57,7 +57,7 @@ void check_matched(int step, std::vector<Envelope>& sent, std::vector<Envelope>&
   for (std::size_t i = 0; i < std::max(sent.size(), awaited.size()); ++i) {
     if (i == awaited.size() || (i < sent.size() && sent[i] < awaited[i])) {
       throw CheckFailure(fmt::format("step {}: rank {} does not receive what rank {} sends", step,
-                             sent[i].to, sent[i].from));
+                                     sent[i].to, sent[i].from));
     }
     require(i < sent.size() && !(awaited[i] < sent[i]) && awaited[i].count == sent[i].count,
             "step {}: rank {} waits for {} elements that rank {} does not send", step,

@@ -90,7 +90,8 @@ class Problem {
 
   [[nodiscard]] const std::vector<Operands>& operands() const { return operands_; }
 
-  /// Throws a CheckFailure unless every output holds its result. With `averages` sums must be divided.
+  /// Throws a CheckFailure unless every output holds its result. With `averages` sums must be
+  /// divided.
   void check_outputs(bool averages, int max_roundings = 0) const;
 
  private:

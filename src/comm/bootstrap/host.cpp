@@ -16,7 +16,7 @@
 namespace sennit::comm::bootstrap {
 namespace {
 
-/// A rank that has shown its card goes straight to the socket_name, so one that takes longer is gone.
+/// A rank connects right after the all-gather of JoinInfo, so one that takes longer has died.
 constexpr std::chrono::milliseconds kHandoverTimeout = std::chrono::seconds(30);
 
 JoinInfo own_join_info() {

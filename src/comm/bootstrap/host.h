@@ -9,21 +9,21 @@
 
 namespace sennit::comm::bootstrap {
 
-/// What a rank tells the others as it joins.
+/// Each rank sends this to all the others as it joins.
 struct JoinInfo {
   std::string version;
   /// The same for ranks that can share memory: one kernel, and one network namespace.
   std::string host;
   std::string host_name;
-  /// Where it hands out the segment, if it is the first rank on its host.
+  /// The first rank on a host hands out the segment at this abstract Unix socket.
   std::string socket_name;
-  /// What it will say at that rank's socket_name.
+  /// The rank presents this random secret when it asks for the segment.
   std::string token;
   /// Whether it may share memory at all, as SENNIT_TRANSPORT=mrc forbids.
   bool shares = true;
 };
 
-/// What a rank comes away with.
+/// Joining gives a rank these connections to its peers.
 struct Membership {
   std::shared_ptr<shm::Segment> segment;
   /// These two are empty if every rank shares the segment.
@@ -37,7 +37,7 @@ struct Membership {
 /// others over a Unix socket. Nothing is ever in a file system, so nothing can be left behind.
 class SegmentExchange {
  public:
-  /// Exchanges cards with every rank.
+  /// All-gathers every rank's JoinInfo.
   SegmentExchange(Rendezvous& rendezvous, const Settings& settings);
 
   /// Shares a segment within the host, and joins the network if there are other hosts.
@@ -54,7 +54,7 @@ class SegmentExchange {
   std::vector<JoinInfo> infos_;
 };
 
-/// Meets the other ranks as the settings say.
+/// Joins the other ranks through the store if there is one, or else through rank 0's socket.
 Membership join(const Settings& settings);
 
 }  // namespace sennit::comm::bootstrap

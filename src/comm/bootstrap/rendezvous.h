@@ -23,7 +23,7 @@ std::unique_ptr<Rendezvous> meet_at_root(const Settings& settings);
 
 std::unique_ptr<Rendezvous> meet_in_store(const Settings& settings);
 
-/// For a split. All of the parent's ranks take part, and each hears only from `members`.
+/// A split uses this rendezvous. All parent ranks take part, and each gets only `members`' values.
 class ParentRendezvous final : public Rendezvous {
  public:
   ParentRendezvous(Backend& parent, std::vector<int> members)

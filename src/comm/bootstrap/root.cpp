@@ -94,7 +94,7 @@ class RendezvousServer final : public Rendezvous {
            "to an interface's address";
   }
 
-  /// Hears all callers at once, so that one who says nothing holds no rank up.
+  /// Polls all pending connections together, so that a silent one delays no rank.
   void admit_all(const Socket& listener) {
     const Deadline deadline = Clock::now() + settings_.timeout;
     while (!absent().empty()) {
@@ -171,7 +171,7 @@ class RendezvousClient final : public Rendezvous {
   }
 
   std::vector<std::string> all_gather(const std::string& own) override {
-    // A little longer than the root waits, since it can say who is missing.
+    // The client waits a little longer than the root, whose error names the missing rank.
     const Deadline deadline = Clock::now() + settings_.timeout + 500ms;
     root_.send(own, deadline);
     const Words answer = receive_reply(deadline);

@@ -54,7 +54,7 @@ class Socket {
   /// two close this socket.
   std::optional<std::string> receive(Deadline deadline);
 
-  /// For Unix sockets.
+  /// This works only on Unix sockets.
   [[nodiscard]] bool peer_is_same_user() const;
   [[nodiscard]] bool send_file(int file) const;
   [[nodiscard]] Descriptor receive_file(Deadline deadline) const;

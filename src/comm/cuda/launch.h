@@ -112,13 +112,18 @@ struct RankContext {
   Report* report;
 };
 
-constexpr std::size_t sync_offset(int block) { return sizeof(WindowHeader) + block * sizeof(BlockSync); }
-
-constexpr std::size_t slot_offset(const RankContext& context, int block, int parity) {
-  return sync_offset(context.max_blocks) + static_cast<std::size_t>(2 * block + parity) * context.slot_bytes;
+constexpr std::size_t sync_offset(int block) {
+  return sizeof(WindowHeader) + block * sizeof(BlockSync);
 }
 
-constexpr std::size_t window_bytes(const RankContext& context) { return slot_offset(context, context.max_blocks, 0); }
+constexpr std::size_t slot_offset(const RankContext& context, int block, int parity) {
+  return sync_offset(context.max_blocks) +
+         static_cast<std::size_t>(2 * block + parity) * context.slot_bytes;
+}
+
+constexpr std::size_t window_bytes(const RankContext& context) {
+  return slot_offset(context, context.max_blocks, 0);
+}
 
 enum class Kernel : std::uint8_t { kNative, kFp8, kDynamic };
 inline constexpr std::array kAllKernels = {Kernel::kNative, Kernel::kFp8, Kernel::kDynamic};

@@ -78,7 +78,7 @@ class Lowering {
     return moves;
   }
 
-  /// What arrives in one step and leaves in the next is staged as it is made.
+  /// Data that arrives in one step and leaves in the next is staged as it is produced.
   std::vector<Move> receiving_moves(int rank, int number) {
     const std::vector<RankPlan::Step>& steps = ranks_[rank].steps;
     const RankPlan::Step& step = steps[number];

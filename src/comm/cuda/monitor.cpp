@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kLookEvery(20);
 
-/// Only loads and stores: over PCIe, nothing else is atomic between the host and a GPU.
+/// Use only loads and stores, since nothing else is atomic between the host and a GPU over PCIe.
 using SharedWord = std::atomic_ref<std::uint64_t>;
 
 }  // namespace

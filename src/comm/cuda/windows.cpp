@@ -82,7 +82,7 @@ struct Windows::Offer {
 
 struct Windows::Export {
   cudaIpcMemHandle_t handle;
-  /// For ranks of the same process, which cannot open the handle.
+  /// Ranks in the same process use this address, since they cannot open the IPC handle.
   void* address;
   int device;
 };
@@ -147,10 +147,10 @@ void Windows::agree(const std::vector<Offer>& offers) {
   const std::chrono::nanoseconds timeout =
       std::min<std::chrono::milliseconds>(comm_.settings().timeout, std::chrono::years(100));
   context_ = {.rank = comm_.rank(),
-           .ranks = comm_.size(),
-           .max_blocks = static_cast<int>(blocks),
-           .slot_bytes = static_cast<int>(config.staging_per_block / 2),
-           .timeout_ns = timeout.count()};
+              .ranks = comm_.size(),
+              .max_blocks = static_cast<int>(blocks),
+              .slot_bytes = static_cast<int>(config.staging_per_block / 2),
+              .timeout_ns = timeout.count()};
 }
 
 Windows::Export Windows::allocate(bool for_other_processes) {

@@ -32,7 +32,7 @@ OutboxLayout layout_of(const collective::Plan& plan, int number, collective::Ste
       layout.longest = std::max(layout.longest, send.count);
       layout.per_pair = std::max<int>(layout.per_pair, ++sent_to[send.peer]);
       layout.has_partitions |= send.offset != first.offset || send.count != first.count ||
-                          send.space != first.space || send.comb != first.comb;
+                               send.space != first.space || send.comb != first.comb;
     }
   }
   return layout;
@@ -97,8 +97,9 @@ class ShmBackend::Exchanges final : public Prepared {
     }
     between = {};
     for (const RankPlan::Receive& receive : own.receives) {
-      step.receives.push_back({receive.peer, layout.partition(rank, between[receive.peer]++), nullptr,
-                               receive.count * width, receive.sum != RankPlan::Receive::kCopied});
+      step.receives.push_back({receive.peer, layout.partition(rank, between[receive.peer]++),
+                               nullptr, receive.count * width,
+                               receive.sum != RankPlan::Receive::kCopied});
     }
     for (const RankPlan::Sum& sum : own.sums) {
       CHECK(sum.terms.size() < kMaxRanks);

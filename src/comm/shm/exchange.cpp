@@ -87,7 +87,8 @@ bool Exchange::try_to_lend(const Messages& messages, const Chunking& chunking) {
   for (const Outgoing& send : messages.sends) {
     const std::optional<Loan> loan = heap_.lend(send.data, send.size);
     if (!loan) return false;
-    std::memcpy(rounds_.outbox(chunking.outbox) + send.partition * chunking.stride, &*loan, sizeof *loan);
+    std::memcpy(rounds_.outbox(chunking.outbox) + send.partition * chunking.stride, &*loan,
+                sizeof *loan);
   }
   return true;
 }
@@ -108,7 +109,8 @@ void Exchange::borrow(const Messages& messages, const Chunking& chunking) {
     const Incoming& receive = messages.receives[index];
     if (rounds_.offer(receive.peer) != Offer::kLent) continue;
     Loan loan{};
-    std::memcpy(&loan, rounds_.inbox(receive.peer, chunking.outbox) + receive.partition * chunking.stride,
+    std::memcpy(&loan,
+                rounds_.inbox(receive.peer, chunking.outbox) + receive.partition * chunking.stride,
                 sizeof loan);
     loans_[index] = heap_.borrow(loan);
     lenders_ |= only(receive.peer);

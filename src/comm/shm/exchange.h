@@ -73,8 +73,8 @@ class Exchange {
   bool try_to_lend(const Messages& messages, const Chunking& chunking);
   void stage(const Messages& messages, const Chunking& chunking, std::size_t offset);
   void borrow(const Messages& messages, const Chunking& chunking);
-  void deliver(const Messages& messages, const Chunking& chunking, std::size_t offset, std::size_t max_size,
-               numeric::SideCopy side = {});
+  void deliver(const Messages& messages, const Chunking& chunking, std::size_t offset,
+               std::size_t max_size, numeric::SideCopy side = {});
   [[nodiscard]] bool anyone_offers(Offer offer) const;
 
   Group& group_;

@@ -26,7 +26,7 @@ class Heap {
   void* allocate(std::size_t size);
   void free(void* memory);
 
-  /// Nothing, unless the bytes lie within one of this rank's blocks.
+  /// Returns nothing unless the bytes lie within one of this rank's blocks.
   [[nodiscard]] std::optional<Loan> lend(const std::byte* data, std::size_t size);
 
   /// Maps a peer's block. The address holds until forget_old_loans().

@@ -256,8 +256,8 @@ bool Driver::transmit(Memory& memory) {
                                              convert_body<mrc::FrameBody>(packet->body).value()});
   }
   for (std::size_t plane = 0; plane < planes_.size(); ++plane) {
-    outboxes_[plane].flush(planes_[plane],
-                           [&](const OutgoingPacket& departure) { return encode(departure, memory); });
+    outboxes_[plane].flush(
+        planes_[plane], [&](const OutgoingPacket& departure) { return encode(departure, memory); });
   }
   return pulled > 0;
 }

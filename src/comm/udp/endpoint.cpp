@@ -18,7 +18,7 @@ constexpr Duration kLongestSleep = 50ms;
 constexpr Duration kDiscoveryRound = 25ms;
 /// How long a rank that is leaving waits to hear that its last word arrived.
 constexpr Duration kLinger = 1s;
-/// The transport counts picoseconds, and can on_failure none from kNever on.
+/// The transport counts picoseconds, and can tell none from kNever on.
 constexpr Duration kLongestLife = std::chrono::days(52);
 
 Duration within_life(std::chrono::milliseconds timeout) {

@@ -14,7 +14,7 @@ namespace sennit::comm::udp {
 /// progress thread does, since a rank that has returned must still answer its peers.
 class Endpoint {
  public:
-  /// How failures cross between the network and this rank's other means of talking.
+  /// These callbacks pass failures between the network and the rank's shared-memory group.
   struct FailureHooks {
     std::function<void(const Failure&)> on_failure;
     std::function<void()> throw_if_failed;
@@ -22,7 +22,7 @@ class Endpoint {
 
   Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
            std::chrono::milliseconds timeout);
-  /// Finishes what is under way, and takes leave of the peers.
+  /// Finishes the messages in flight, and tells the peers that this rank is closing.
   ~Endpoint();
 
   /// Probes every peer, and throws if one cannot be reached. No rank may post until all are done.
@@ -74,7 +74,7 @@ class Endpoint {
   std::condition_variable changed_;
   /// Threads that want the mutex, which one that is driving would otherwise never let go of.
   std::atomic<int> contenders_ = 0;
-  /// Callers that have begun and finished driving, added up: odd while one is at it.
+  /// This sequence counter is odd while a caller is driving the sockets.
   std::atomic<std::uint64_t> drives_ = 0;
   std::atomic<bool> closing_ = false;
   int sleepers_ = 0;

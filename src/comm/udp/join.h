@@ -12,7 +12,7 @@ class Endpoint;
 inline constexpr int kJoinRounds = 3;
 
 /// Opens this rank's sockets, trades addresses and keys with every other rank, and probes them.
-/// What goes wrong on one rank is thrown on all. `neighbours` counts the ranks in this network
+/// An error on one rank is thrown on all ranks. `neighbours` counts the ranks in this network
 /// namespace, this one included.
 std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& rendezvous,
                                int neighbours);

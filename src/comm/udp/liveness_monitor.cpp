@@ -116,7 +116,8 @@ void LivenessMonitor::judge_planes(int peer) {
 void LivenessMonitor::probe(int peer) {
   const Peer& other = driver_.peers()[peer];
   // Only the first path's socket hears refusals, so a silent peer is asked on it every other round.
-  const bool silent = timers_[peer].silence > Duration::zero() || messenger_.has_unacked_close(peer);
+  const bool silent =
+      timers_[peer].silence > Duration::zero() || messenger_.has_unacked_close(peer);
   const std::uint32_t turn = !silent ? round_ : round_ % 2 * (round_ / 2);
   for (int plane = 0; plane < std::ssize(other.routes); ++plane) {
     const Entropy path(plane, turn % static_cast<std::uint32_t>(other.routes[plane].paths.size()));

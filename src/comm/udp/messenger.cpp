@@ -138,14 +138,16 @@ void Messenger::start_sends(int peer, Channel channel, Stream& stream) {
     Pending& message = numbered(stream.sends_labelled);
     std::vector<std::byte> label = label_for(message);
     const std::size_t size = label.size();
-    write(peer, {Content::kLabel, channel}, {.label = std::move(label), .message = &message}, size, 0);
+    write(peer, {Content::kLabel, channel}, {.label = std::move(label), .message = &message}, size,
+          0);
   }
   for (; stream.sends_written < stream.sends_labelled; ++stream.sends_written) {
     Pending& message = numbered(stream.sends_written);
     if (is_short(message)) continue;
     if (!stream.balance.may_write(stream.sends_written)) break;
     for (std::size_t at = 0; at < message.size; at += kPayloadInAWrite) {
-      write(peer, {Content::kPayload, channel, static_cast<std::uint64_t>(stream.sends_written), at},
+      write(peer,
+            {Content::kPayload, channel, static_cast<std::uint64_t>(stream.sends_written), at},
             {.data = message.data + at, .message = &message},
             std::min(kPayloadInAWrite, message.size - at), 0);
     }
@@ -217,7 +219,8 @@ std::optional<Target> Messenger::target_of(ConnectionKey key, const DataHeader& 
     other.failure_text.resize(kLongestFailure);
     room = other.failure_text;
   } else if (address.content == Content::kPayload) {
-    const Pending* message = open_receive(other.streams[static_cast<int>(address.channel)], address);
+    const Pending* message =
+        open_receive(other.streams[static_cast<int>(address.channel)], address);
     if (message == nullptr) return std::nullopt;
     room = {message->data, message->size};
     sum = message->sum;

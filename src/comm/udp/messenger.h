@@ -24,7 +24,7 @@ struct Message {
   Signature signature;
   /// Called once, with null on success, when the buffer is the caller's again.
   std::function<void(const Failure*)> done;
-  /// For a receive, if what comes is to be combined on its way to `data`.
+  /// A receive sets this to reduce the payload on its way to `data`.
   std::optional<Sum> sum;
 };
 
@@ -64,13 +64,13 @@ class Messenger final : public Memory {
   void handle_completion(const transport::Completion& completion) override;
 
  private:
-  /// What a write is, in the top bits of its address.
+  /// The top bits of a write's address say what it carries.
   enum class Content : std::uint8_t { kLabel, kPayload, kCredit, kGoodbye, kFailure };
 
   struct Address;
 
   struct Pending : Message {
-    /// Of its writes, that have not been acknowledged or delivered.
+    /// This many of the message's writes are not yet acknowledged or delivered.
     std::size_t writes_left = 0;
   };
 

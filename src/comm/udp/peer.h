@@ -51,7 +51,7 @@ struct Peer final : transport::mrc::PathObserver {
   /// Until path discovery has fitted `config` to the MTU, only probes may pass.
   bool is_discovered = false;
   transport::mrc::Config config;
-  /// Of its messages. Null until it is first used.
+  /// This connection carries the peer's messages. It is null until its first use.
   transport::mrc::Connection* connection = nullptr;
   /// Planes that are known not to reach it.
   PlaneMask unreachable = 0;

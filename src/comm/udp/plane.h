@@ -23,7 +23,7 @@ struct Burst {
   int path = 0;
   SocketAddress to;
   std::span<iovec> parts;
-  /// Of each datagram, or 0 if there is only one.
+  /// Each datagram has this size. It is 0 if there is only one datagram.
   std::uint16_t segment_size = 0;
 };
 

@@ -27,7 +27,7 @@ double sum_of(const Seconds& seconds) {
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
-/// For one of `repeats` that the path holds.
+/// Returns the path's time divided among its `repeats`.
 Seconds seconds_on(Path path, int repeats) {
   Seconds seconds{};
   for (const Span& span : path) {

@@ -150,8 +150,10 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   }
 
   /// Among packets, members tell each other that they have come, and the signal's delay is part of
-  /// the LocalCollective's time. A member that comes late has everyone's signal already, and saves that delay.
-  void join_local_collective(Instant now, RankId id, const workload::LocalCollective& local, Ticket ticket) {
+  /// the LocalCollective's time. A member that comes late has everyone's signal already, and saves
+  /// that delay.
+  void join_local_collective(Instant now, RankId id, const workload::LocalCollective& local,
+                             Ticket ticket) {
     const auto oldest = find_oldest({executor()[id].job, local.tag, local.group});
     std::vector<Waiter>& waiters = pending_[oldest->second].waiters;
     waiters.push_back({.rank = id, .ticket = ticket, .joined = now});

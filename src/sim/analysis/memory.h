@@ -14,7 +14,7 @@ struct MemoryEstimate {
 
 MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job);
 
-/// Of all its jobs.
+/// Estimates the memory that all the simulation's jobs need.
 double estimate_memory(const Simulation& simulation);
 
 }  // namespace sennit::sim

@@ -74,7 +74,7 @@ class Executor {
     serve(network, now, id);
   }
 
-  /// For a run that ends early: records the unfinished ranks' spans, and says what each waits for.
+  /// If a run ends early, this records the unfinished ranks' spans and says what each waits for.
   void report_unfinished(const Simulation& simulation, RunStats& stats, StallCauses& causes) const;
 
  private:

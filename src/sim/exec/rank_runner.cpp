@@ -205,7 +205,8 @@ void RankRunner::expand(SlotId slot, const workload::Collective& collective,
   const auto& [spec, group, tag, skew] = collective;
   const collective::Plan plan(spec);
   const collective::StepRange steps = plan.steps(group.member_of(rank_));
-  CHECK(collectives_.emplace(tag, Expansion{slot, plan, group, skew, local_duration, steps}).second);
+  CHECK(
+      collectives_.emplace(tag, Expansion{slot, plan, group, skew, local_duration, steps}).second);
   advance(tag);
 }
 

@@ -16,8 +16,8 @@ namespace sennit::sim {
 /// Which operations a rank's runner breaks down. Its network gets the others whole.
 enum class Expands : std::uint8_t {
   kNothing,
-  kCalls,  // A library call becomes Collectives, Meets and Computes.
-  kAll,    // Those become messages and signals in turn.
+  kCalls,  // A library call becomes Collectives, LocalCollectives and Computes.
+  kAll,    // Collectives of both kinds also become messages and signals.
 };
 
 /// Names a request until the network finishes it.
@@ -46,7 +46,7 @@ class RankRunner {
     bool keeps_spans = false;
   };
 
-  /// A receive that has not been met.
+  /// A posted receive that no message has matched.
   struct Wait {
     workload::Rank from;
     std::string reason;
@@ -58,11 +58,12 @@ class RankRunner {
   /// After any other call, poll until nothing is left.
   std::optional<Request> poll(Instant now);
 
-  /// `cause` is the critical path of the member that a whole Collective or LocalCollective waited for.
+  /// `cause` is the critical path of the member that a whole Collective or LocalCollective waited
+  /// for.
   void finish(Instant now, Ticket ticket, CriticalPath cause = {});
   void deliver(Instant now, workload::Rank from, workload::Tag tag, CriticalPath cause = {});
 
-  /// Starts to fetch what the next call will read.
+  /// Prefetches the state that the next call will read.
   void fetch() const;
 
   /// Whether it was given no program.
@@ -80,7 +81,7 @@ class RankRunner {
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
 
  private:
-  /// As in MPI: what a receive matches a message by.
+  /// A receive matches a message by tag and source, as in MPI.
   using Envelope = std::pair<workload::Tag, workload::Rank>;
   using SlotId = std::uint32_t;
   static constexpr std::uint32_t kNone = ~std::uint32_t{0};
@@ -101,8 +102,8 @@ class RankRunner {
     collective::Plan plan;
     workload::Group group;
     workload::Skew skew;
-    std::optional<Duration> local_duration;  // Of a LocalCollective, whose messages are signals.
-    collective::StepRange steps;        // Those not yet begun.
+    std::optional<Duration> local_duration;  // A LocalCollective sets it and sends only signals.
+    collective::StepRange steps;             // These steps have not begun.
     std::int64_t open_sends = 0;
     int open_receives = 0;
   };
@@ -113,7 +114,7 @@ class RankRunner {
   void continue_call(SlotId slot);
   void expand(SlotId slot, const workload::Collective& collective,
               std::optional<Duration> local_duration);
-  /// True if a message that came early meets the receive at once.
+  /// Returns true if an unexpected message matches the receive at once.
   bool receive(workload::Rank from, workload::Tag tag, Ticket ticket);
   void advance(workload::Tag tag);
 

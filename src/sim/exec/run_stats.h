@@ -53,7 +53,7 @@ struct RunStats {
       : jobs(simulation.jobs.size()), faults(simulation.faults.size()), keep_flows(keep) {}
 
   void record(const FlowRecord& flow);
-  /// For flows that all start and end as `first` does. It keeps no record of them.
+  /// Counts flows that all start and end as `first` does, without keeping a record of each.
   void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes);
   void record_done(Instant now, int job, const RankRunner& runner);
   void record_spans(int job, const RankRunner& runner);

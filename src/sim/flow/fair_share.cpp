@@ -62,7 +62,8 @@ void FairShare::set_capacity(LinkId link, double capacity) {
 }
 
 /// A wave's links do not fit in the cache, and each one's members are behind a pointer.
-void FairShare::prefetch_links(std::span<const Use> uses, std::size_t place, bool with_members) const {
+void FairShare::prefetch_links(std::span<const Use> uses, std::size_t place,
+                               bool with_members) const {
   constexpr std::size_t kUsesAhead = 8;
   if (place + 2 * kUsesAhead >= uses.size()) return;
   prefetch(&links_[uses[place + 2 * kUsesAhead].link]);
@@ -97,7 +98,7 @@ void FairShare::remove(FlowId id) {
     const Member moved = link.members[flow.places[use]] = link.members.back();
     if (moved.flow != id) flows_[moved.flow].places[moved.use] = flow.places[use];
     link.members.pop_back();
-    // Rounding must not add up.
+    // Resetting an empty link keeps rounding errors from accumulating.
     link.used = link.members.empty() ? 0 : link.used - weight * rate;
     if (link.held == 0) continue;
     if (link.held <= kCrowd) {
@@ -152,7 +153,7 @@ void FairShare::solve(std::vector<FlowId>& solved) {
   frozen_.clear();
 }
 
-/// Most flows find room for all that they could take even alone.
+/// This is the fast path: a flow whose links have room for its top rate changes no other flow.
 bool FairShare::settles_alone(FlowId id) {
   FlowState& flow = flows_[id];
   double rate = flow.limit;
@@ -204,11 +205,12 @@ void FairShare::schedule_stop(FlowId id) {
   if (lowest.level < kUnlimited) push_event(lowest);
 }
 
-/// Where a link fills, once the faster flows on it have given way.
+/// Returns the level at which the link fills, if its faster flows slow down to that level.
 double FairShare::filling_level(const Link& link) const {
   double level = std::max(link.min_level(), level_);
   if (link.members.size() == link.rising || link.has_negligible_room()) return level;
-  // Those that the level passes drop out, which raises it again.
+  // This is water-filling. Flows that are faster than the level share the room with the rising
+  // ones. A flow that the new level passes keeps its own rate, so the level is computed again.
   for (;;) {
     double room = link.capacity - link.used;
     double weights = link.rising_weight;
@@ -226,7 +228,7 @@ double FairShare::filling_level(const Link& link) const {
   }
 }
 
-/// They rise from the present level until something stops them.
+/// Unfreezes the flows. Their rates rise with the level until they reach a limit or fill a link.
 void FairShare::raise(std::span<const FlowId> ids) {
   for (const FlowId id : ids) {
     FlowState& flow = flows_[id];
@@ -239,10 +241,10 @@ void FairShare::raise(std::span<const FlowId> ids) {
       Link& link = links_[link_id];
       link.used -= weight * rate;
       link.rising_weight += weight;
-      // It may now fill below its event.
+      // The link may now fill at a lower level than its scheduled event.
       const bool was_scheduled = std::exchange(link.fill_event_level, kUnlimited) < kUnlimited;
       ++link.rising;
-      // A third rising flow finds it already listed or marked.
+      // A third rising flow finds the link already listed or scheduled.
       if (was_scheduled || (link.rising <= 2 && link.is_shared())) shared_.push_back(link_id);
       // Otherwise it would take the capacity that is being withheld from the other flows.
       if (link.slack != Slack::kNone) schedule_unfreeze(link_id);
@@ -303,7 +305,8 @@ void FairShare::handle_event(const LevelEvent& event) {
   if (event.kind == LevelEvent::Kind::kFlowStops) {
     if (flows_[event.flow].state != State::kRising) return;
     if (event.link == kNoLink) return freeze(event.flow, kNoLink);
-    return filling_level(links_[event.link]) > level_ ? schedule_stop(event.flow) : fill(event.link);
+    return filling_level(links_[event.link]) > level_ ? schedule_stop(event.flow)
+                                                      : fill(event.link);
   }
   Link& link = links_[event.link];
   if (link.fill_event_level != event.level) return;

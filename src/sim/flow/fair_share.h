@@ -23,7 +23,7 @@ struct Use {
 
 /// Max-min fair rates, kept up as flows come and go. Rates are fair when every flow is at its own
 /// limit or has a bottleneck: a full link on which none is faster. A change is solved by
-/// progressive filling, in which the level meets only the flows whose rates must change. A change
+/// progressive filling, which visits only the flows whose rates must change. A change
 /// of rate affects none that is slower, so one pass from low to high is enough.
 class FairShare {
  public:
@@ -77,17 +77,17 @@ class FairShare {
     std::uint32_t rising = 0;  // Flows whose rates are not in `used`.
     double rising_weight = 0;
     double held_weight = 0;
-    double held_rate = 0;           // No higher than any that it holds.
+    double held_rate = 0;                  // This is a lower bound on the held flows' rates.
     double fill_event_level = kUnlimited;  // The level of its one kLinkFills that counts.
     Slack slack = Slack::kNone;
     std::vector<Member> members;
 
     /// A lower bound on the level at which it fills, found without visiting its members.
     [[nodiscard]] double min_level() const;
-    /// Whether the rising flows are so light that what counts as no room would speed them
-    /// markedly.
+    /// Whether the spare capacity is within the tolerance, yet would noticeably speed up the rising
+    /// flows because their weights are tiny.
     [[nodiscard]] bool has_negligible_room() const;
-    /// Whether it takes a event of its own, in place of one for each rising flow.
+    /// Whether the link gets one fill event, in place of a stop event for each rising flow.
     [[nodiscard]] bool is_shared() const;
     [[nodiscard]] bool is_full() const;
     [[nodiscard]] bool overflows() const;
@@ -105,9 +105,9 @@ class FairShare {
     State state = State::kAbsent;
   };
 
-  /// Something that happens at a level, or else higher: it is checked when the level gets there.
-  /// At one level, links let go first, so that all who share a link rise before it fills. Then the
-  /// lower link wins, so that a flow's bottleneck does not depend on the order of changes.
+  /// An event's level is a lower bound, so the event is checked again when the level reaches it.
+  /// At one level, unfreezing comes first, so that a link's flows all rise before it fills. Then
+  /// the lower link wins, so that a flow's bottleneck does not depend on the order of changes.
   struct LevelEvent {
     enum class Kind : std::uint8_t { kLinkUnfreezes, kLinkFills, kFlowStops };
 
@@ -144,7 +144,7 @@ class FairShare {
   std::vector<FlowId> arrivals_;
   std::vector<LinkId> loose_;
   std::vector<LinkId> withheld_;
-  // Of one solve().
+  // These members are working state for one solve().
   double level_ = 0;
   std::vector<LevelEvent> events_;  // A heap.
   std::vector<FlowId> frozen_;

@@ -26,7 +26,7 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
 
   Status run(const ProgressSink& progress);
 
-  /// For a run that ends early: records the open flows, and says what the ranks wait for.
+  /// If a run ends early, this records the open flows and says what the ranks wait for.
   void report_unfinished(StallCauses& causes);
 
   void send(Instant now, RankId id, const workload::Send& send, Request& request);

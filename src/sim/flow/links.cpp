@@ -15,7 +15,7 @@ constexpr double kSwitchHeadStart = 1 + 4e-6;
 /// Classes hand each other what they cannot use, and that settles in a few rounds.
 constexpr int kMaxDivisions = 16;
 
-/// What `claimant` could take of `capacity`, if it wanted all and the others `demands`.
+/// Returns `claimant`'s share of `capacity` if its demand is unlimited and others have `demands`.
 double class_share(std::span<const fabric::TrafficClass> classes, std::span<const double> demands,
                    std::size_t claimant, double capacity) {
   for (std::size_t index = 0; index < classes.size(); ++index) {
@@ -145,8 +145,9 @@ void Links::divide_among_classes(BundleId id) {
     demands[traffic_class] = share_.is_bottleneck(link) ? kUnlimited : share_.used(link);
   }
   for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
-    share_.set_capacity(id * classes_ + traffic_class, class_share(simulation_.switches.classes, demands,
-                                                          traffic_class, capacity_of(bundles_[id])));
+    share_.set_capacity(id * classes_ + traffic_class,
+                        class_share(simulation_.switches.classes, demands, traffic_class,
+                                    capacity_of(bundles_[id])));
   }
 }
 

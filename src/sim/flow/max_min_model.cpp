@@ -6,7 +6,7 @@
 namespace sennit::sim::flow {
 namespace {
 
-/// What a flow frees on a crowded link is handed on within this share of the time that it took.
+/// Capacity that a flow frees on a crowded link is shared out within this fraction of its duration.
 constexpr double kReleaseLag = 1e-3;
 
 }  // namespace

@@ -59,7 +59,7 @@ class MaxMinModel final : public NetworkModel {
   double achieved_rate(const ActiveLoad& active);
   void launch(Instant now, LoadId id);
   void wait_for_retry(Instant now, LoadId id);
-  /// Of what it has moved since it was last updated.
+  /// Samples the bytes that the load has moved since its last update.
   void sample(Instant now, const ActiveLoad& active);
   void withdraw(Instant now, ActiveLoad& active);
   void finish(Instant now, LoadId id, std::vector<Drained>& drained);

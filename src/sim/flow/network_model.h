@@ -47,7 +47,7 @@ class NetworkModel {
   /// Whether a load's connection has run out of retries.
   [[nodiscard]] virtual bool has_failed(LoadId /*id*/) const { return false; }
 
-  /// Of a wave that is held up: a flow that cannot get through, if there is one.
+  /// Returns a flow of a stalled wave that cannot get through, if there is one.
   virtual std::optional<Flow> stuck_flow(LoadId /*id*/) { return std::nullopt; }
 
   /// After report(): the bytes that a wired port has sent.

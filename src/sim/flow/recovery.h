@@ -14,13 +14,13 @@ class Recovery {
   /// busy meanwhile, so only a load that would have ended sooner is the later for it.
   Instant meet_outages(Instant now, const Path& path, double left);
 
-  /// For a load that has ended: counts its random losses, and returns the wait for a late one.
+  /// Counts a finished load's random losses, and returns the delay that a tail loss adds.
   Duration settle_losses(Instant start, Instant now, const Path& path, double bytes);
 
-  /// For a load that sends into a cut path.
+  /// Counts the bytes that a load sends into a cut path as lost.
   void lose(Instant now, const Path& path, double bytes);
 
-  /// For a load that goes on a path where there have been faults.
+  /// Records that a load uses a path that has had faults.
   void note_reuse(Instant now, const Path& path);
 
   void report(RunStats& stats) const;

@@ -8,9 +8,9 @@
 
 namespace sennit::sim::packet {
 
-/// Sorts one window's arrivals into buckets, and each bucket by comes_before(). Buckets are the parts of
-/// a region that cannot affect each other, such as a switch's egress ports. Each holds only a few
-/// arrivals, which makes this several times cheaper than one sort by time.
+/// Sorts one window's arrivals into buckets, and each bucket by comes_before(). Buckets are the
+/// parts of a region that cannot affect each other, such as a switch's egress ports. Each holds
+/// only a few arrivals, which makes this several times cheaper than one sort by time.
 class BucketSorter {
  public:
   /// Windows are no longer than this, so that a time fits in part of a key.

@@ -25,7 +25,7 @@ class Gpu {
   void handle_event(Instant now, const GpuEvent& event, Context& context);
   void handle_completion(Instant now, const transport::Completion& completion, Context& context);
 
-  /// For a run that ends early: records the open flows, and says what the ranks wait for.
+  /// If a run ends early, this records the open flows and says what the ranks wait for.
   void report_unfinished(const Simulation& simulation, RunStats& stats, StallCauses& causes) const;
 
  private:

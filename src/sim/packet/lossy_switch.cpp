@@ -17,7 +17,8 @@ Instant LossySwitch::run(std::span<const Arrival* const> arrivals, Instant end, 
     return forwarder.egress(
         {arrival.packet.source, arrival.packet.destination, arrival.packet.entropy});
   };
-  for (const BucketSorter::Entry& entry : context.sorter.sort(arrivals, end, ports_.size(), egress)) {
+  for (const BucketSorter::Entry& entry :
+       context.sorter.sort(arrivals, end, ports_.size(), egress)) {
     Port& port = ports_[entry.bucket()];
     const Arrival& arrival = *entry.arrival;
     send_queued(port, arrival.time, context);

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "sim/exec/run_stats.h"
+#include "sim/packet/bucket_sorter.h"
 #include "sim/packet/critical_path_relay.h"
 #include "sim/packet/environment.h"
-#include "sim/packet/bucket_sorter.h"
 #include "sim/packet/outbox.h"
 
 namespace sennit::sim::packet {

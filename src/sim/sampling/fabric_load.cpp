@@ -39,7 +39,7 @@ class Layout {
 
   const Place& operator[](NodeId node) const { return places_[node]; }
 
-  /// That of its lower end, since a router between sites serves every plane.
+  /// A link's plane is that of its lower end, since a router between sites serves every plane.
   [[nodiscard]] int plane_of(PortId from, const fabric::Link& link) const {
     if (topology_.link_kinds()[link.kind].between_sites) return 0;
     const PortId lower = places_[from.node].depth <= places_[link.far.node].depth ? from : link.far;

@@ -29,7 +29,7 @@ constexpr Key preset_key(std::string_view name, Key::Type type, std::string_view
   return Key{name, type, help}.by_default("the preset's");
 }
 
-/// Those that are stretched between sites may be left "auto".
+/// The constants that are scaled for paths between sites may be left "auto".
 constexpr std::array kDcqcnConstants{
     preset_key("cnp_interval", Key::Time{}, "A receiver sends at most one CNP in this long.")
         .or_word("auto"),

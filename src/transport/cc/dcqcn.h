@@ -35,7 +35,7 @@ struct DcqcnConfig {
   /// The HPCC simulator's, whose steps grow with the line rate.
   static DcqcnConfig hpcc(Bandwidth line_rate);
 
-  /// For a path between sites, where a cut must wait to see what the last one did.
+  /// Scales the constants for a long RTT, so that each rate cut can see the last one's effect.
   [[nodiscard]] DcqcnConfig stretched_to(Duration round_trip, Bandwidth line_rate) const;
 };
 

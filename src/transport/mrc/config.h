@@ -67,7 +67,7 @@ struct Config {
 
   [[nodiscard]] int retries() const { return steady_retries + doubling_retries; }
 
-  /// What `wait` has become after so many timeouts in a row.
+  /// Returns `wait` after the backoff for so many consecutive timeouts.
   [[nodiscard]] Duration backed_off(Duration wait, int timeouts) const {
     for (int retry = steady_retries; retry < timeouts && wait < kMaxRto; ++retry) wait *= 2;
     return wait;

@@ -8,7 +8,8 @@ namespace sennit::transport::mrc {
 class MrcFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
-  MrcFluidModel(const Config& config, int queue_pairs) : config_(config), queue_pairs_(queue_pairs) {}
+  MrcFluidModel(const Config& config, int queue_pairs)
+      : config_(config), queue_pairs_(queue_pairs) {}
 
   [[nodiscard]] bool sprays() const override { return true; }
   [[nodiscard]] bool goes_back_n() const override { return false; }

@@ -11,7 +11,7 @@
 namespace sennit::transport::mrc {
 namespace {
 
-/// So that a connection with few paths still finds a live one.
+/// This minimum lets a connection with few paths still find a live one.
 constexpr std::uint32_t kMinSpares = 16;
 
 }  // namespace

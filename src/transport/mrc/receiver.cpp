@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kWordBits = 64;
 
-/// So that a run of tiny packets is acknowledged in good time (§7.5.2).
+/// This minimum gets a run of tiny packets acknowledged promptly (§7.5.2).
 constexpr Bytes kMinSackWeight = 1_KiB;
 
 }  // namespace

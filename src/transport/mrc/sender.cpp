@@ -192,7 +192,8 @@ void Sender::read_trigger(Instant now, Sequence trigger, const Sack& sack, Entro
   if (!in_flight_.contains(trigger)) return;
   const InFlight::SentPacket& sent = in_flight_[trigger];
   const bool is_latest_transmission = answers(trigger, echoed, sack.trigger_was_resend);
-  adapt_slack(now, sent.state == State::kLost || (sent.state == State::kSent && !is_latest_transmission));
+  adapt_slack(
+      now, sent.state == State::kLost || (sent.state == State::kSent && !is_latest_transmission));
   if (!is_latest_transmission) return;
   latest_arrived_sent_at_ = std::max(latest_arrived_sent_at_, sent.sent_at);
   if (sent.resends <= 1) {  // §8.4: the rtx bit cannot tell one resend from another.

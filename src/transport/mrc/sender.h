@@ -62,7 +62,7 @@ class Sender {
   /// The id of the next write that the peer holds in full. They come in posting order.
   std::optional<std::uint64_t> poll_completion();
 
-  /// It ran out of retries, and is silent from then on.
+  /// Whether the sender has run out of retries, after which it sends nothing.
   [[nodiscard]] bool failed() const { return timeouts_ > config_.retries(); }
 
   /// This queue pair's part of what the controller allows.

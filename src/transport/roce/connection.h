@@ -16,7 +16,7 @@ class Connection final : public transport::Connection {
   void post(Instant /*now*/, const Write& write) override { sender_.post(write); }
   bool handle_packet(Instant now, const Packet& packet, Effects& effects) override;
   void handle_timeout(Instant now, Effects& effects) override;
-  /// It cannot move to another port: it waits for its own, or runs out of retries.
+  /// A queue pair cannot move to another port. It waits for its own, or runs out of retries.
   void handle_live_planes(Instant /*now*/, PlaneMask /*live*/, Effects& /*effects*/) override {}
   Packet transmit(Instant now, PlaneMask planes) override;
   [[nodiscard]] Needs needs(Instant now) const override;

@@ -8,7 +8,8 @@ namespace sennit::transport::roce {
 class RoceFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
-  RoceFluidModel(const Config& config, int queue_pairs) : config_(config), queue_pairs_(queue_pairs) {}
+  RoceFluidModel(const Config& config, int queue_pairs)
+      : config_(config), queue_pairs_(queue_pairs) {}
 
   [[nodiscard]] bool sprays() const override { return false; }
   [[nodiscard]] bool goes_back_n() const override { return true; }

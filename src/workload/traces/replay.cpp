@@ -144,7 +144,9 @@ class Replay::RankProgram final : public Program {
 
 Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
                std::vector<std::string>& warnings)
-    : trace_(std::move(trace)), lowering_cache_(std::move(cluster)), eager_limit_(eager_limit.size) {
+    : trace_(std::move(trace)),
+      lowering_cache_(std::move(cluster)),
+      eager_limit_(eager_limit.size) {
   const std::vector<Duration> estimates = lower_collectives();
   std::vector<ResolvedOrder> orders =
       resolve_order({lowering_cache_.cluster().fabric, estimates}, eager_limit.may_lift, warnings);
@@ -172,7 +174,8 @@ std::vector<Duration> Replay::lower_collectives() {
     const LoweredCollective* lowered = nullptr;
     try {
       if (group.size > 1) {
-        lowered = &lowering_cache_.lower({.operation = operation, .size = size, .root = root}, group);
+        lowered =
+            &lowering_cache_.lower({.operation = operation, .size = size, .root = root}, group);
       }
     } catch (const InputError& error) {
       trace_.refuse({group.rank_of(0), tasks[0]},

@@ -57,7 +57,8 @@ class Block {
   }
 
   [[nodiscard]] SENNIT_DEVICE std::byte* next_slot() const {
-    return context().windows[context().rank] + slot_offset(context(), Thread::block(), 1 - parity());
+    return context().windows[context().rank] +
+           slot_offset(context(), Thread::block(), 1 - parity());
   }
 
  private:

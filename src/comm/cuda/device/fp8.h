@@ -139,7 +139,7 @@ class Fp8Tile {
     }
   }
 
-  /// Of every rank, in rank order.
+  /// Sums the shares of all ranks, in rank order.
   [[nodiscard]] SENNIT_DEVICE Share sum(const Block<Thread>& block, const CodedShare& own) const {
     std::array<CodedShare, kMaxGpus> shares;
     SENNIT_UNROLL

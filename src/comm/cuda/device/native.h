@@ -48,7 +48,7 @@ SENNIT_DEVICE void copy_phase(const Launch& launch, const Block<Thread>& block,
     if (tile >= piece.bytes) continue;
     const int cell = move.cell * launch.cell_bytes;
     copy_tile(takes_from(move, launch.context.rank) ? launch.send + piece.input
-                                                 : block.staged_by(first_source(move)) + cell,
+                                                    : block.staged_by(first_source(move)) + cell,
               move.staged ? block.next_slot() + cell : nullptr,
               move.output == Move::kNowhere ? nullptr : launch.recv + piece.output, tile,
               Thread::index() % kTeam, piece.bytes);

@@ -11,7 +11,7 @@ namespace {
 /// More delay than this many of a site's round trips does not fit one of its queues.
 constexpr int kSiteQueueRoundTrips = 2;
 
-/// Of a local connection's change. At 1, feedback that is a long round trip old would overshoot.
+/// This gain scales a local connection's change. At 1, feedback a long RTT old would overshoot.
 constexpr double kSiteGain = 0.5;
 
 /// In a round trip at the border, a window W gains kGrowth x sqrt(W x BDP) and gives up kCut of its
