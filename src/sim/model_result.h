@@ -109,9 +109,9 @@ struct TrainingResult {
 
 struct InferenceResult {
   struct Phase {
-    Duration time{};  // Of the prefill, or of one decoded token.
+    Duration time{};  // This covers the prefill, or one decoded token.
     Breakdown breakdown;
-    std::string algorithm;  // Of its all-reduces.
+    std::string algorithm;  // The phase's all-reduces use it.
 
     void describe(FieldVisitor& visitor) const {
       visitor.field("time_s", time);

@@ -42,9 +42,9 @@ struct Span {
 
   Kind kind = Kind::kCompute;
   workload::Rank rank = 0;
-  workload::Rank peer = workload::kAnyRank;  // Of a message.
+  workload::Rank peer = workload::kAnyRank;  // Only a message sets this.
   int number = -1;
-  bool is_part = false;                    // Of a library's call.
+  bool is_part = false;                    // It is part of a library call.
   bool is_unfinished = false;              // The run ended first.
   const workload::Label* label = nullptr;  // Lives as long as the simulation.
   Duration start{};
@@ -67,7 +67,7 @@ struct JobResult {
   std::optional<InferenceResult> inference;
   /// From the job's start to its end with no gap. Only if its workload or the options ask for it.
   std::vector<Span> critical_path;
-  std::vector<Span> spans;  // Of the ranks that the options watch, rank by rank.
+  std::vector<Span> spans;  // They cover the ranks that the options watch, rank by rank.
 
   [[nodiscard]] bool meets_sla() const { return std::ranges::all_of(sla, &SlaCheck::met); }
 
@@ -109,7 +109,7 @@ struct Counters {
   std::int64_t pfc_pauses = 0;  // XOFF frames, refreshes included.
   std::int64_t watchdog_trips = 0;
   std::int64_t headroom_overflows = 0;  // Among the drops.
-  Bytes inter_site_bytes = 0;           // Of payload, both ways.
+  Bytes inter_site_bytes = 0;           // This counts payload in both directions.
 
   Counters& operator+=(const Counters& other);
   void describe(FieldVisitor& visitor) const;
@@ -238,7 +238,7 @@ struct Result {
   std::vector<std::string> engine_leaves_out;
   std::string transport;
   Duration time{};
-  std::uint64_t digest = 0;  // Of simulated outcomes alone.
+  std::uint64_t digest = 0;  // It hashes simulated outcomes only.
   std::vector<JobResult> jobs;
   Counters network;
   std::vector<LinkLoad> hottest_links;

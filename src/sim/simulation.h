@@ -36,7 +36,7 @@ struct Job {
 /// GPUs that share a node reach each other over its own links, and not over the fabric.
 struct ScaleUp {
   int gpus = 1;
-  Bandwidth rate;  // Of one GPU, each way.
+  Bandwidth rate;  // Each GPU has this rate each way.
   Duration delay{};
 
   [[nodiscard]] bool joins(fabric::NodeId one, fabric::NodeId other) const {
@@ -69,7 +69,7 @@ struct Simulation {
   std::vector<Job> jobs;
   std::vector<fabric::Fault> faults;
 
-  Duration trigger_delay{};  // Of a dependency between GPUs that no packet carries.
+  Duration trigger_delay{};  // A dependency between GPUs that no packet carries takes this long.
   Duration stall_timeout{};
   std::optional<Duration> time_limit;
 

@@ -53,7 +53,7 @@ static_assert(sizeof(Packet) == 48 && std::is_trivially_copyable_v<Packet>);
 
 /// What packets cost on the wire.
 struct PacketSizes {
-  Bytes payload = 0;   // Of a full data packet.
+  Bytes payload = 0;   // A full data packet carries this much.
   Bytes overhead = 0;  // What a data packet adds to its payload.
   Bytes control = 0;   // An acknowledgement, a probe or a trimmed packet.
 

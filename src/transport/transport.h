@@ -62,7 +62,7 @@ class Transport {
 struct FabricPath {
   struct Crossing {
     Duration site_rtt{};         // The `base_rtt` within a site.
-    Bandwidth rate;              // Of all the links between the two sites.
+    Bandwidth rate;              // This is the total over all links between the two sites.
     Duration max_queueing{};     // At the border,
     Duration marking_delay{};    // which marks every packet that waits longer than this.
     Duration notice_gap{};       // Notices that come this soon after a cut were sent before it.
@@ -77,7 +77,7 @@ struct FabricPath {
   bool switches_trim = false;
   bool has_pfc = false;
   bool is_source_routed = false;
-  bool is_longest = false;  // Of all the fabric's paths.
+  bool is_longest = false;  // No path in the fabric is longer.
   std::optional<Crossing> crossing;
 
   /// Describes the path to the controller of a connection that sends on so many ports.

@@ -38,7 +38,7 @@ struct DataHeader {
 
 /// What the peer learns from a write with immediate.
 struct Immediate {
-  std::uint64_t address = 0;  // Of the whole write.
+  std::uint64_t address = 0;  // The whole write starts here.
   std::uint32_t size = 0;
   std::uint32_t value = 0;
 

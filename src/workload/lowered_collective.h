@@ -40,7 +40,7 @@ struct Request {
 struct LoweredCollective {
   struct FabricPlan {
     collective::Reach reach = collective::Reach::kAll;
-    collective::Spec spec;  // Of one chunk.
+    collective::Spec spec;  // It describes one chunk.
   };
 
   std::string_view algorithm;

@@ -18,7 +18,7 @@ struct Node {
   Bytes memory = 0;
   Bandwidth memory_rate;
 
-  Bandwidth scale_up_rate;  // Of one GPU, each way.
+  Bandwidth scale_up_rate;  // Each GPU has this rate each way.
   Duration scale_up_delay{};
   bool mesh = false;  // That rate is the sum of one link to each peer, and no switch joins them.
 
@@ -27,7 +27,7 @@ struct Node {
   bool dda = false;                // Its library has Direct Data Access.
   /// The most that one ring or tree collective moves between a node and the fabric, each way.
   std::optional<Bandwidth> collective_limit;
-  Duration launch{};         // Of a collective.
+  Duration launch{};         // Launching a collective takes this long.
   Duration scale_up_step{};  // What software adds to each step of a large collective in a node,
   Duration fabric_step{};    // and to each between nodes.
 };

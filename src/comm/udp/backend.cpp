@@ -172,7 +172,7 @@ class UdpBackend::Pipeline final : public Prepared {
   std::size_t receive_stride_ = 0;
   std::size_t slot_ = 0;
   std::vector<Job> jobs_;
-  // Of the call that is running.
+  // These members describe the call that is running.
   const Call* call_ = nullptr;
   const Buffers* buffers_ = nullptr;
   std::vector<const std::byte*> inputs_;

@@ -257,43 +257,43 @@ bool Driver::transmit(Memory& memory) {
   }
   for (std::size_t plane = 0; plane < planes_.size(); ++plane) {
     outboxes_[plane].flush(
-        planes_[plane], [&](const OutgoingPacket& departure) { return encode(departure, memory); });
+        planes_[plane], [&](const OutgoingPacket& outgoing) { return encode(outgoing, memory); });
   }
   return pulled > 0;
 }
 
-std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& departure, Memory& memory) {
+std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& outgoing, Memory& memory) {
   std::span<const std::byte> payload;
-  if (const auto* header = std::get_if<DataHeader>(&departure.body)) {
+  if (const auto* header = std::get_if<DataHeader>(&outgoing.body)) {
     const std::optional<const std::byte*> source = memory.source_of(
-        {.peer = static_cast<transport::NicId>(departure.peer), .queue_pair = departure.queue_pair},
+        {.peer = static_cast<transport::NicId>(outgoing.peer), .queue_pair = outgoing.queue_pair},
         *header);
     if (!source) return std::nullopt;
     payload = {*source, header->payload};
-  } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&departure.body);
+  } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&outgoing.body);
              probe != nullptr && probe->id > 0) {
     payload =
         std::span(probe_padding_).first(probe->id + mrc::kDataFraming - mrc::kEndpointProbeFraming);
   }
 
-  Peer& peer = peers_[departure.peer];
-  const Plane& plane = planes_[departure.entropy.plane()];
-  const Route& route = peer.routes[departure.entropy.plane()];
-  const auto path = static_cast<int>(departure.entropy.path() % plane.ports().size());
+  Peer& peer = peers_[outgoing.peer];
+  const Plane& plane = planes_[outgoing.entropy.plane()];
+  const Route& route = peer.routes[outgoing.entropy.plane()];
+  const auto path = static_cast<int>(outgoing.entropy.path() % plane.ports().size());
   const mrc::Frame frame{
       .partition_key = peer.keys.partition_key,
-      .destination_qp = peer.keys.first_qp + rank_ * kQueuePairs + departure.queue_pair,
+      .destination_qp = peer.keys.first_qp + rank_ * kQueuePairs + outgoing.queue_pair,
       .source_qp = static_cast<std::uint16_t>(peers_[rank_].keys.first_qp +
-                                              departure.peer * kQueuePairs + departure.queue_pair),
+                                              outgoing.peer * kQueuePairs + outgoing.queue_pair),
       .remote_key = peer.keys.remote_key,
-      .echoed = route.ports[departure.entropy.path() % route.ports.size()],
-      .body = departure.body};
-  // For the peer's own address, which is what the last switch turns a list of uSIDs into.
+      .echoed = route.ports[outgoing.entropy.path() % route.ports.size()],
+      .body = outgoing.body};
+  // The frame is encoded for the peer's own address, which the last switch restores from uSIDs.
   const mrc::Flow flow{route.address.ipv6, plane.interface().address.bytes, route.address.bytes,
                        plane.ports()[path], route.ports[0]};
   return Outbox::Encoded{
       mrc::encode(flow, frame, payload), payload, path,
-      SocketAddress(peer.record_of(departure.entropy).destination, route.ports[0])};
+      SocketAddress(peer.record_of(outgoing.entropy).destination, route.ports[0])};
 }
 
 }  // namespace sennit::comm::udp

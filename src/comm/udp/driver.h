@@ -71,7 +71,7 @@ class Driver final : private transport::Protocol {
                                                           const transport::mrc::Frame& frame) const;
   void handle_data(Instant now, const transport::Packet& packet, std::span<const std::byte> payload,
                    Memory& memory);
-  [[nodiscard]] std::optional<Outbox::Encoded> encode(const OutgoingPacket& departure,
+  [[nodiscard]] std::optional<Outbox::Encoded> encode(const OutgoingPacket& outgoing,
                                                       Memory& memory);
   void report_completions(Memory& memory);
 

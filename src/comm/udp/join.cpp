@@ -65,7 +65,7 @@ std::vector<Interface> choose_interfaces(const Settings& settings, std::vector<I
   }
   const Interface towards_root = interface_towards(own, *root);
   if (one_machine || !towards_root.address.is_loopback()) return {towards_root};
-  // As where rank 0 listens on 0.0.0.0. Other hosts can do nothing with a loopback address.
+  // This happens if rank 0 listens on 0.0.0.0. Other hosts cannot reach a loopback address.
   return interfaces_named(own, Words{first_outward_interface(own).name}, prefer_ipv6);
 }
 

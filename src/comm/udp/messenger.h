@@ -119,7 +119,7 @@ class Messenger final : public Memory {
   Driver& driver_;
   std::vector<std::unique_ptr<PeerState>> peer_states_;
   std::optional<Failure> failure_;
-  std::string failure_text_;  // As it is sent, if the failure is this rank's own.
+  std::string failure_text_;  // This rank's own failure is sent in this form.
 };
 
 }  // namespace sennit::comm::udp

@@ -30,7 +30,7 @@ class Outbox {
     }
   };
 
-  void push(const OutgoingPacket& departure) { waiting_.push_back(departure); }
+  void push(const OutgoingPacket& outgoing) { waiting_.push_back(outgoing); }
 
   /// The socket that had no room, or -1.
   [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
@@ -42,8 +42,8 @@ class Outbox {
   void flush(Plane& plane, Encode encode) {
     if (waiting_.empty() || blocked_socket_ >= 0) return;
     encoded_.clear();
-    std::erase_if(waiting_, [&](const OutgoingPacket& departure) {
-      const std::optional<Encoded> encoded = encode(departure);
+    std::erase_if(waiting_, [&](const OutgoingPacket& outgoing) {
+      const std::optional<Encoded> encoded = encode(outgoing);
       if (encoded) encoded_.push_back(*encoded);
       return !encoded;
     });

@@ -13,7 +13,7 @@ struct Performance {
   std::optional<Duration> time;
   double bytes = 0;
   std::int64_t flows = 0;
-  std::span<Duration> flow_times;  // Of those that finished. Checking reorders them.
+  std::span<Duration> flow_times;  // Only finished flows count. Checking reorders them.
 };
 
 std::vector<SlaCheck> check(const Sla& sla, const Performance& job);

@@ -59,7 +59,7 @@ class WaveFollower {
     ExactTime received{};      // The same, with this wave so far.
     ExactTime acknowledged{};  // When its sends so far are.
     ExactTime longest_send{};
-    NicBound nic;  // Its sends, each from its wave's start.
+    NicBound nic;  // This bound starts each send at its wave's start.
     NicBound all_sends;
     NicBound all_receives;
   };

@@ -15,7 +15,7 @@ struct Ideal {
   /// chain of dependent work, and what its busiest NIC needs. Absent if even so the job deadlocks,
   /// or goes far past the time limit.
   std::optional<Duration> time;
-  std::int64_t flows = 0;  // As the simulation's engine counts them.
+  std::int64_t flows = 0;  // Flows are counted as the simulation's engine counts them.
   double fabric_bytes = 0;
 };
 

@@ -8,7 +8,7 @@ namespace {
 /// In bytes, fitted to the peak resident sizes in docs/limits.md.
 struct BytesPerItem {
   double rank;
-  double connection;  // Of a rank's usual peer.
+  double connection;  // A connection to a peer that a rank often talks to.
   double pair;        // A connection that is mostly idle.
   double packet;      // In flight or queued.
 };

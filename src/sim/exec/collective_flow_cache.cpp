@@ -78,7 +78,7 @@ PlacedWave CollectiveFlowCache::place_wave(const PlacedCollective& entry,
 
   PlacedWave placed{.is_sampled = is_sampled};
   Duration longest_flight{};
-  Duration busiest{};  // Of the ranks' times to send one message to each peer.
+  Duration busiest{};  // The longest time that a rank needs to send to each peer once.
   double all_flights = 0;
   double all_sending = 0;
   int senders = 0;

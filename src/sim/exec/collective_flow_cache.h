@@ -18,7 +18,7 @@ struct Flow {
 struct Volume {
   std::int64_t flows = 0;
   Bytes bytes = 0;
-  Bytes fabric_bytes = 0;  // Those that do not stay on NVLink.
+  Bytes fabric_bytes = 0;  // This excludes bytes that stay on NVLink.
   std::int64_t packets = 0;
   Bytes between_sites = 0;
 

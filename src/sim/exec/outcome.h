@@ -17,7 +17,7 @@ struct Outcome {
   Result result;  // Its status and time, and what only the engine knows of its links.
   RunStats stats;
   std::vector<int> busy_ranks;  // For each job, how many ranks had anything to do.
-  StallCauses stall_causes;     // Of a run that ended early.
+  StallCauses stall_causes;     // Only a run that ended early has any.
 };
 
 }  // namespace sennit::sim

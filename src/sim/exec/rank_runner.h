@@ -92,7 +92,7 @@ class RankRunner {
     SlotId parent = kNone;  // The Call that it is part of.
     std::uint32_t span = kNone;
     CriticalPath critical_path;
-    // Of a Call.
+    // Only a Call uses these members.
     std::unique_ptr<workload::Program> parts;
     int open_parts = 0;
   };

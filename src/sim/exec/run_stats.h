@@ -23,7 +23,7 @@ struct RunStats {
     Instant last_rank_done{};
     int ranks_done = 0;
     workload::Rank last_rank = -1;  // The highest of those that were done last.
-    CriticalPath critical_path;     // Of that rank.
+    CriticalPath critical_path;     // It ends at `last_rank`.
     std::vector<Span> spans;
 
     void keep_if_last(Instant done, workload::Rank rank, const CriticalPath& cause);
@@ -66,8 +66,8 @@ struct RunStats {
   std::array<Bytes, transport::kMaxClasses> delivered_bytes{};  // By class.
   std::int64_t ranks_done = 0;
   Instant last_progress{};  // When payload last advanced, or a wait that was begun will end.
-  Instant last_failure{};   // Of a connection.
-  Instant last_loss{};      // Of a data packet, to a fault.
+  Instant last_failure{};   // When a connection last failed.
+  Instant last_loss{};      // When a fault last dropped a data packet.
   std::uint64_t flow_digest = 0;
   std::vector<OfJob> jobs;
   std::vector<OfFault> faults;

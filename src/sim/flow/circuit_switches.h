@@ -72,7 +72,7 @@ class CircuitSwitches {
   std::map<std::pair<int, std::vector<CircuitDemand>>, Schedule> schedules_;
   std::size_t remembered_ = 0;  // Demands, in all those.
   CircuitUse use_;
-  // Of the round under way.
+  // These members describe the round under way.
   std::vector<CircuitDemand> demands_;
   std::vector<std::pair<CircuitSlot, const Slot*>> round_;
 };

@@ -48,8 +48,8 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   struct PendingCollective {
     std::vector<Waiter> members;
     std::optional<collective::Spec> spec;  // Absent for a LocalCollective.
-    std::span<const PlacedWave> waves;     // Those that have not started.
-    CriticalPath critical_path;            // Of the last member to join.
+    std::span<const PlacedWave> waves;     // These waves have not started.
+    CriticalPath critical_path;            // It comes from the last member to join.
   };
 
   /// A message or a wave, from its start until it is acknowledged.
@@ -58,8 +58,8 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     Instant start;
     Flow flow{};  // The message, or the wave's first flow.
     const PlacedWave* wave = nullptr;
-    std::uint32_t collective = 0;  // Of a wave.
-    Waiter sender{};               // Of a message.
+    std::uint32_t collective = 0;  // Only a wave sets this.
+    Waiter sender{};               // Only a message sets this.
     workload::Send send;
     CriticalPath critical_path;
   };

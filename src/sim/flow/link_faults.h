@@ -12,7 +12,7 @@ class LinkFaults {
   /// One fault's part in one bundle.
   struct Hit {
     int fault;
-    double share;  // Of the bundle's healthy rate.
+    double share;  // This is a fraction of the bundle's healthy rate.
   };
 
   LinkFaults(const Simulation& simulation, Links& links);

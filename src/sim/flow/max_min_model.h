@@ -32,7 +32,7 @@ class MaxMinModel final : public NetworkModel {
     State state = State::kAbsent;
     int retries = 0;
     FlowId flow_id = 0;
-    std::uint32_t version = 0;  // Of its alarm.
+    std::uint32_t version = 0;  // An alarm with another version is stale.
     // In the bytes of its busiest connection.
     double size = 0;
     double left = 0;

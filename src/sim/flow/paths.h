@@ -15,13 +15,13 @@ struct Path {
   double line_rate = kUnlimited;  // The rate that its senders' own ports would allow.
   /// The bundles that faults touch among those that it, or its acknowledgements, take or would.
   std::vector<BundleId> exposed;
-  int bursts = 1;  // As its load's.
+  int bursts = 1;  // This is copied from the load.
   bool is_cut = false;
-  // Of its longest connection. Within a site, those of the site's longest route.
+  // These two describe the longest connection, or within a site the site's longest route.
   const transport::Transport* transport = nullptr;
   Duration round_trip{};
-  std::uint64_t epoch = 0;  // Of the faults that it was found under.
-  std::uint64_t ends = 0;   // Of its first flow. Waves with the same use the same connections.
+  std::uint64_t epoch = 0;  // The path was found in this epoch of the faults.
+  std::uint64_t ends = 0;   // The first flow's endpoints. Waves that share them share connections.
 };
 
 /// Finds and remembers the paths of loads: spread over bundles if the transport sprays, and
@@ -63,7 +63,7 @@ class Paths {
   std::unordered_map<std::uint64_t, std::shared_ptr<Path>> of_messages_;
   std::vector<std::shared_ptr<Path>> of_waves_;
   std::unordered_map<NodeId, fabric::Router> routers_;
-  // Of the path being built.
+  // These members describe the path being built.
   std::vector<double> weights_;
   std::vector<BundleId> weighted_;
   std::vector<std::pair<NodeId, double>> reached_;

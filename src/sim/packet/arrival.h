@@ -16,7 +16,7 @@ using transport::Packet;
 struct GpuEvent {
   enum class Kind : std::uint8_t {
     kJobStart,
-    kFinish,           // Of the request that `ticket` names.
+    kFinish,           // The request that `ticket` names has finished.
     kSignal,           // With `tag`.
     kCopyBegins,       // The first byte of a message over NVLink reaches its receiver.
     kCopyEnds,         // Its last byte does.

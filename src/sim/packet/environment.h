@@ -20,7 +20,7 @@ struct LinkModel {
   std::uint64_t time_per_byte;  // Picoseconds, in fixed point.
   Duration delay;               // Until the far node can act on a packet that has left in full.
   Duration pause;               // What one XOFF lasts.
-  Bytes queue_limit;            // Of a lossy class.
+  Bytes queue_limit;            // It applies to lossy classes only.
   std::vector<fabric::Marking> markings;  // By class.
   bool to_gpu;
 

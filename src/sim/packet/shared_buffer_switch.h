@@ -48,7 +48,7 @@ class SharedBufferSwitch final : public Region {
     transport::ClassArbiter arbiter;
     Bytes peak_bytes = 0;
     Bytes headroom = 0;
-    SharedBuffer* lossless_pool = nullptr;  // For what comes in here.
+    SharedBuffer* lossless_pool = nullptr;  // Packets that arrive at this port use it.
     Instant alarm = kNever;
 
     [[nodiscard]] ClassMask eligible() const { return queued & static_cast<ClassMask>(~paused); }
@@ -62,7 +62,7 @@ class SharedBufferSwitch final : public Region {
     Instant paused_since{};
     Instant paused_until{};
     Instant last_xoff_received{};
-    Instant refresh_at{};  // Of our own XOFF.
+    Instant refresh_at{};  // This switch repeats its own XOFF then.
   };
 
   using PortEvent = std::pair<Instant, std::uint32_t>;
@@ -74,7 +74,7 @@ class SharedBufferSwitch final : public Region {
   [[nodiscard]] Instant next_event() const;
   void advance(Instant through, Context& context);
 
-  // As a border router.
+  // Only a border router uses these functions.
   void carve_border_buffers(const Environment& env);
   void notify_sender(std::uint32_t egress, const Arrival& arrival, Context& context);
 

@@ -57,7 +57,7 @@ struct PortHistory {
 };
 
 struct Quantile {
-  double share = 0;  // Of the flows, that took no longer.
+  double share = 0;  // This fraction of the flows took at most `time`.
   Duration time{};
 };
 

@@ -15,7 +15,7 @@ struct DcqcnConfig {
   // Zero is the paper's rule: each CNP cuts the rate and raises alpha at once. Otherwise, as in
   // NVIDIA's NICs, a CNP only sets flags, and the rate is cut at most once in this period.
   Duration cut_period{};
-  double min_kept = 0.5;     // Of the rate, by one cut.
+  double min_kept = 0.5;     // One cut keeps at least this fraction of the rate.
   bool clamp_target = true;  // Or else a run of cuts keeps the target from before the first.
   Bandwidth min_rate;
 

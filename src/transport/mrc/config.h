@@ -50,7 +50,7 @@ struct Config {
   Duration probe_interval{};
   int probe_successes = 3;
 
-  Duration base_rtt{};  // Of the longest path, unloaded.
+  Duration base_rtt{};  // This is the RTT of the longest path without load.
 
   /// Between sites, a window is far more than a site's queues hold, so packets are paced. It is
   /// also more than one sequence range, so several queue pairs share it.

@@ -13,7 +13,7 @@ namespace sennit::transport::mrc {
 /// One entropy value of a connection.
 struct Path {
   Entropy entropy;
-  std::uint16_t index;  // Its place among its plane's.
+  std::uint16_t index;  // Paths are numbered within their plane.
 
   [[nodiscard]] Balancer::Path indexed() const { return {entropy.plane(), index}; }
 };

@@ -44,7 +44,7 @@ constexpr PacketSizes sizes(Bytes payload) { return {payload, kOverhead, kOverhe
 struct Peer {
   PacketSizes sizes = sockets::sizes(kPacketSizes.payload);
   int planes = 1;
-  int paths = 1;  // Of all planes together.
+  int paths = 1;  // This is the total over all planes.
   Bytes receive_buffer = kReceiveBuffer;
 };
 

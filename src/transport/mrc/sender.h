@@ -75,8 +75,8 @@ class Sender {
   /// on the network no harder than one.
   struct Congestion {
     CongestionControl control;
-    Bytes default_cwnd;   // For a controller that sets none.
-    Bytes in_flight = 0;  // As its queue pairs last reported.
+    Bytes default_cwnd;   // It applies if the controller sets no cwnd.
+    Bytes in_flight = 0;  // This is what the queue pairs last reported.
   };
 
   [[nodiscard]] Bytes bytes_in_flight() const {
