@@ -67,7 +67,7 @@ struct Forwarder {
   std::uint32_t node = 0;
   const Gateway* gateway = nullptr;  // If set, it takes what does not go down.
 
-  [[nodiscard]] std::uint32_t egress(const FlowLabel& flow) const {
+  [[nodiscard, gnu::always_inline]] std::uint32_t egress(const FlowLabel& flow) const {
     const std::uint32_t gpu = flow.destination - first_gpu;
     const std::uint32_t offset = slots.slot_of(gpu) - first_slot;
     if (offset >= slot_count || gpu >= gpu_count) {

@@ -19,6 +19,7 @@ constexpr auto kPrecedes = [](const Entry& one, const Entry& other) {
 
 void insertion_sort(std::span<Entry> entries) {
   for (std::size_t next = 1; next < entries.size(); ++next) {
+    if (entries[next - 1].key < entries[next].key) continue;  // Most are in order already.
     const Entry entry = entries[next];
     std::size_t place = next;
     for (; place > 0 && kPrecedes(entry, entries[place - 1]); --place) {

@@ -83,7 +83,8 @@ void Host::update_pauses(Instant now, Context& context) {
 }
 
 /// Follows up whatever has just happened, and works out when to wake next.
-inline void Host::settle(Instant now, Context& context) {
+// This and transmit() run for every arrival, and the compiler would not inline them unasked.
+[[gnu::always_inline]] inline void Host::settle(Instant now, Context& context) {
   while (const std::optional<transport::Completion> completion = nic_.poll_completion()) {
     gpu_.handle_completion(now, *completion, context);
     next_gpu_timeout_ = gpu_.next_timeout();
@@ -94,7 +95,7 @@ inline void Host::settle(Instant now, Context& context) {
 }
 
 /// Fills the free ports, and returns when one that is wanted next comes free.
-inline Instant Host::transmit(Instant now, Context& context) {
+[[gnu::always_inline]] inline Instant Host::transmit(Instant now, Context& context) {
   unsigned free = 0;
   for (int plane = 0; plane < planes_; ++plane) {
     free |= (wires_[plane].free_at() <= now ? 1U : 0U) << plane;
