@@ -26,11 +26,11 @@ constexpr std::int64_t kChainFrom = 1 << 20;
 /// Everything is direct, and an all-reduce may save a barrier by reading `extra_arrays` more.
 std::vector<CostRow> direct_costs(std::int64_t barrier, int extra_arrays) {
   std::vector<CostRow> rows = {
-      {Operation::kAllReduce, "dda-flat", 0, extra_arrays, false},
+      {Operation::kAllReduce, "dda-flat", 0, extra_arrays, false, true},
       {Operation::kAllReduce, "dda-tree", barrier},
   };
   for (const Operation operation : collective::kOperations) {
-    rows.push_back({operation, "direct", operation == Operation::kAllReduce ? barrier : 0});
+    if (operation != Operation::kAllReduce) rows.push_back({operation, "direct", 0, 0, true, true});
   }
   return rows;
 }
@@ -92,6 +92,10 @@ AlgorithmTable::AlgorithmTable(const Registry& registry, std::vector<CostRow> co
     : tuner_(registry), costs_(std::move(costs)) {
   std::ranges::transform(kAlgorithmNames, by_number_.begin(),
                          [&](std::string_view name) { return tuner_.find(name); });
+  for (const CostRow& row : costs_) {
+    whole_counts_[static_cast<std::size_t>(row.operation)][number_of(tuner_.at(row.algorithm))] =
+        row.sends_whole_counts;
+  }
   for (const Operation operation : collective::kOperations) {
     bands_[static_cast<std::size_t>(operation)] = {find_bands(operation, false),
                                                    find_bands(operation, true)};
@@ -123,6 +127,9 @@ void AlgorithmTable::choose_by_name(Call& call, int wanted, std::size_t bytes) c
   if (wanted < 0 || wanted >= std::ssize(kAlgorithmNames)) {
     throw InputError(fmt::format("{} is not an algorithm", wanted));
   }
+  // The two are one plan, so ranks that name it differently must still agree.
+  if (wanted == SENNIT_ALGORITHM_DIRECT && call.operation == Operation::kAllReduce)
+    wanted = SENNIT_ALGORITHM_DDA_TREE;
   const std::string_view name = kAlgorithmNames[wanted];
   if (wanted == SENNIT_ALGORITHM_IN_SWITCH) {
     throw InputError("in-switch needs switches that reduce (NVLS), which only the simulator has");

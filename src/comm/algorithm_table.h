@@ -18,6 +18,8 @@ struct CostRow {
   std::int64_t fixed = 0;
   std::int64_t per_byte = 0;
   bool carries_fp8 = true;
+  /// Whether every message is a call's whole `count`, so that one plan serves all counts.
+  bool sends_whole_counts = false;
 };
 
 std::vector<CostRow> cpu_costs(int ranks, bool spans_hosts);
@@ -41,6 +43,11 @@ class AlgorithmTable {
     return *by_number_[number];
   }
 
+  /// Whether the call's plan is that of one element, if the element is as wide as its `count`.
+  [[nodiscard]] bool sends_whole_counts(const Call& call) const {
+    return whole_counts_[static_cast<std::size_t>(call.operation)][call.algorithm];
+  }
+
  private:
   /// An algorithm, and the largest size for which it is the best.
   struct Band {
@@ -62,6 +69,8 @@ class AlgorithmTable {
   std::vector<CostRow> costs_;
   /// Null for a number that names no plan.
   std::array<const collective::Algorithm*, kAlgorithmNames.size()> by_number_{};
+  std::array<std::array<bool, kAlgorithmNames.size()>, collective::kOperations.size()>
+      whole_counts_{};
   /// By operation, for native precision and for FP8.
   std::array<std::array<std::vector<Band>, 2>, collective::kOperations.size()> bands_;
 };

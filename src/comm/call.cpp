@@ -14,7 +14,7 @@ std::string describe_regular(const Signature& call) {
   if (has_root(operation)) text += fmt::format(", root {}", call.detail);
   const std::string_view algorithm =
       call.algorithm < kAlgorithmNames.size() ? kAlgorithmNames[call.algorithm] : "unknown";
-  return text + fmt::format(", {})", call.fp8 ? "fp8" : algorithm);
+  return text + fmt::format(", {}{})", algorithm, call.fp8 ? ", fp8" : "");
 }
 
 std::string describe(const Signature& call) {

@@ -1,6 +1,7 @@
 #include "comm/plan_backend.h"
 
 #include <bit>
+#include <utility>
 
 #include "numeric/reduce.h"
 
@@ -40,28 +41,34 @@ void PlanBackend::run_widened(const Call& call, const Extents& extents) {
 }
 
 void PlanBackend::run_plan(const Call& call, bool in_place) {
-  const auto [first, second] = std::bit_cast<std::array<std::uint64_t, 2>>(signature_of(call));
+  const bool is_scaled = scales_ && algorithms_.sends_whole_counts(call);
+  Signature planned = signature_of(call);
+  const std::size_t scale = is_scaled ? std::exchange(planned.count, 1) : 1;
+  const auto [first, second] = std::bit_cast<std::array<std::uint64_t, 2>>(planned);
   if (first != latest_key_[0] || second != latest_key_[1] || in_place != (latest_key_[2] != 0)) {
-    look_up(call, in_place, {first, second, in_place ? 1U : 0U});
+    look_up(call, static_cast<std::int64_t>(planned.count), in_place,
+            {first, second, in_place ? 1U : 0U});
   }
-  const Buffers buffers(call, scratch_.get());
+  if (const std::size_t bytes = latest_->own().scratch * scale * size_of(call.type);
+      bytes > scratch_size_) {
+    scratch_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    scratch_size_ = bytes;
+  }
+  const Buffers buffers(call, scratch_.get(), scale);
   latest_->run_steps(call, buffers);
   buffers.copy(latest_->own().closing);
 }
 
-void PlanBackend::look_up(const Call& call, bool in_place, const CacheKey& key) {
+void PlanBackend::look_up(const Call& call, std::int64_t count, bool in_place,
+                          const CacheKey& key) {
   latest_key_ = {};
   auto found = cache_.find(key);
   if (found == cache_.end()) {
     if (cache_.size() >= cache_capacity(size())) cache_.clear();
-    const auto count = static_cast<std::int64_t>(call.count);
+
     const collective::Plan plan({call.operation, &algorithms_[call.algorithm], size(),
                                  elements_of(call.operation, count, size()), call.root});
     RankPlan own = RankPlan::of(plan, rank(), in_place);
-    if (const std::size_t bytes = own.scratch * size_of(call.type); bytes > scratch_size_) {
-      scratch_ = std::make_unique_for_overwrite<std::byte[]>(bytes);
-      scratch_size_ = bytes;
-    }
     found = cache_.emplace(key, prepare(plan, std::move(own), size_of(call.type))).first;
   }
   latest_ = found->second.get();

@@ -16,9 +16,10 @@ using collective::RankPlan;
 /// Where a call's buffers are. Nothing writes to the input.
 class Buffers {
  public:
-  Buffers(const Call& call, std::byte* scratch)
+  /// One of the plan's elements stands for `scale` of the call's.
+  Buffers(const Call& call, std::byte* scratch, std::size_t scale = 1)
       : starts_{const_cast<std::byte*>(call.send), call.recv, scratch},
-        width_(size_of(call.type)) {}
+        width_(scale * size_of(call.type)) {}
 
   [[nodiscard]] std::byte* at(collective::Location location) const {
     return starts_[static_cast<std::size_t>(location.buffer)] + location.offset * width_;
@@ -39,7 +40,10 @@ class Buffers {
 /// repeat themselves and a small call takes less time than planning it.
 class PlanBackend : public Backend {
  public:
-  explicit PlanBackend(const AlgorithmTable& algorithms) : algorithms_(algorithms) {}
+  /// A backend that `scales` takes every size from Buffers, and so can run one plan for many
+  /// counts.
+  explicit PlanBackend(const AlgorithmTable& algorithms, bool scales = false)
+      : algorithms_(algorithms), scales_(scales) {}
 
   void run(const Call& call) final;
 
@@ -67,9 +71,10 @@ class PlanBackend : public Backend {
 
   void run_plan(const Call& call, bool in_place);
   void run_widened(const Call& call, const Extents& extents);
-  void look_up(const Call& call, bool in_place, const CacheKey& key);
+  void look_up(const Call& call, std::int64_t count, bool in_place, const CacheKey& key);
 
   const AlgorithmTable& algorithms_;
+  bool scales_;
   std::map<CacheKey, std::unique_ptr<Prepared>> cache_;
   /// No call has this key, as a call of no elements needs no plan.
   CacheKey latest_key_{};

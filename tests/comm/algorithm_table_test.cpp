@@ -13,6 +13,13 @@ std::string_view chosen(std::vector<CostRow> costs, Operation operation, std::si
   return kAlgorithmNames[call.algorithm];
 }
 
+TEST(AlgorithmTable, GivesAnAllReducesTwoNamesForOnePlanOneNumber) {
+  const AlgorithmTable table(collective::built_in_algorithms(), cpu_costs(4, false));
+  Call call{.operation = Operation::kAllReduce};
+  table.choose(call, SENNIT_ALGORITHM_DIRECT, 1_MiB);
+  EXPECT_EQ(call.algorithm, SENNIT_ALGORITHM_DDA_TREE);
+}
+
 TEST(AlgorithmTable, ChangesAlgorithmAtTheSizesThatTheManualGives) {
   const auto expect_flat_up_to = [](const std::vector<CostRow>& costs, std::size_t bytes) {
     EXPECT_EQ(chosen(costs, Operation::kAllReduce, bytes), "dda-flat") << bytes;

@@ -40,11 +40,10 @@ OutboxLayout layout_of(const collective::Plan& plan, int number, collective::Ste
 
 }  // namespace
 
-/// An exchange for each step of a plan. Only their addresses change from call to call.
+/// An exchange for each step of a plan. Only their addresses and sizes change from call to call.
 class ShmBackend::Exchanges final : public Prepared {
  public:
-  Exchanges(Exchange& exchange, const collective::Plan& plan, RankPlan rank_plan, int rank,
-            std::size_t width)
+  Exchanges(Exchange& exchange, const collective::Plan& plan, RankPlan rank_plan, int rank)
       : Prepared(std::move(rank_plan)), exchange_(exchange) {
     collective::Step transfers;
     steps_.reserve(plan.step_count());
@@ -52,7 +51,7 @@ class ShmBackend::Exchanges final : public Prepared {
       const int index = number - own().first_step;
       const bool takes_part = index >= 0 && index < std::ssize(own().steps);
       add_step(takes_part ? own().steps[index] : idle_, layout_of(plan, number, transfers), rank,
-               plan.spec().ranks, width);
+               plan.spec().ranks);
     }
   }
 
@@ -63,14 +62,18 @@ class ShmBackend::Exchanges final : public Prepared {
       // Without partitions, all the sends are one.
       for (std::size_t i = 0; i < step.messages.sends.size(); ++i) {
         step.sends[i].data = buffers.at(own.sends[i].from);
+        step.sends[i].size = buffers.bytes(own.sends[i].count);
       }
       for (std::size_t i = 0; i < step.messages.receives.size(); ++i) {
         if (!step.receives[i].is_term) step.receives[i].data = buffers.at(own.receives[i].to);
+        step.receives[i].size = buffers.bytes(own.receives[i].count);
       }
       for (std::size_t i = 0; i < step.messages.sums.size(); ++i) {
         step.sums[i].operand = buffers.at(own.sums[i].operand);
         step.sums[i].data = buffers.at(own.sums[i].to);
+        step.sums[i].size = buffers.bytes(own.sums[i].count);
       }
+      step.messages.longest = buffers.bytes(step.longest);
       step.messages.type = call.type;
       step.messages.reduction = call.reduction;
       if (step.messages.longest > 0) exchange_.run(step.messages);
@@ -80,38 +83,34 @@ class ShmBackend::Exchanges final : public Prepared {
  private:
   struct Step {
     const RankPlan::Step* own;
+    std::int64_t longest;
     std::vector<Outgoing> sends{};
     std::vector<Incoming> receives{};
     std::vector<Combination> sums{};
     Messages messages{};
   };
 
-  void add_step(const RankPlan::Step& own, const OutboxLayout& layout, int rank, int ranks,
-                std::size_t width) {
-    Step& step = steps_.emplace_back(Step{&own});
+  void add_step(const RankPlan::Step& own, const OutboxLayout& layout, int rank, int ranks) {
+    Step& step = steps_.emplace_back(Step{&own, layout.longest});
     std::array<std::uint8_t, kMaxRanks> between{};
     for (const RankPlan::Send& send : own.sends) {
-      step.sends.push_back(
-          {layout.partition(send.peer, between[send.peer]++), nullptr, send.count * width});
+      step.sends.push_back({layout.partition(send.peer, between[send.peer]++), nullptr, 0});
       if (!layout.has_partitions) break;
     }
     between = {};
     for (const RankPlan::Receive& receive : own.receives) {
       step.receives.push_back({receive.peer, layout.partition(rank, between[receive.peer]++),
-                               nullptr, receive.count * width,
-                               receive.sum != RankPlan::Receive::kCopied});
+                               nullptr, 0, receive.sum != RankPlan::Receive::kCopied});
     }
     for (const RankPlan::Sum& sum : own.sums) {
       CHECK(sum.terms.size() < kMaxRanks);
-      step.sums.push_back({.size = sum.count * width,
-                           .terms = sum.terms,
+      step.sums.push_back({.terms = sum.terms,
                            .operand_position = sum.operand_position,
                            .divisor = sum.divides ? ranks : 1});
     }
     step.messages = {.sends = step.sends,
                      .receives = step.receives,
                      .sums = step.sums,
-                     .longest = layout.longest * width,
                      .partitions = layout.has_partitions ? ranks * layout.per_pair : 1,
                      .overwrites = own.overwrites_sends};
   }
@@ -122,8 +121,8 @@ class ShmBackend::Exchanges final : public Prepared {
 };
 
 std::unique_ptr<PlanBackend::Prepared> ShmBackend::prepare(const collective::Plan& plan,
-                                                           RankPlan own, std::size_t width) {
-  return std::make_unique<Exchanges>(exchange_, plan, std::move(own), rank(), width);
+                                                           RankPlan own, std::size_t /*width*/) {
+  return std::make_unique<Exchanges>(exchange_, plan, std::move(own), rank());
 }
 
 void ShmBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,

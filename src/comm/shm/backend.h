@@ -11,7 +11,10 @@ namespace sennit::comm::shm {
 class ShmBackend final : public PlanBackend {
  public:
   ShmBackend(const AlgorithmTable& algorithms, Group& group, Heap& heap)
-      : PlanBackend(algorithms), group_(group), rounds_(group), exchange_(group, rounds_, heap) {}
+      : PlanBackend(algorithms, true),
+        group_(group),
+        rounds_(group),
+        exchange_(group, rounds_, heap) {}
 
   [[nodiscard]] int rank() const override { return group_.rank(); }
   [[nodiscard]] int size() const override { return group_.size(); }
