@@ -106,13 +106,17 @@ std::string CsvReader::plain(std::string_view cell,
 }
 
 char find_separator(const TextFile& file) {
-  std::vector<std::string_view> lines;
+  std::vector<std::string> lines;  // Without what they quote.
   for (std::string_view rest = file.text(); !rest.empty() && lines.size() < 100;) {
     const std::string_view line = take_line(rest);
-    if (!is_skipped(trim(line))) lines.push_back(line);
+    if (is_skipped(trim(line))) continue;
+    std::copy_if(
+        line.begin(), line.end(), std::back_inserter(lines.emplace_back()),
+        [is_quoted = false](char letter) mutable { return !(is_quoted ^= letter == '"'); });
   }
   const auto with = [&](char letter) {
-    return std::ranges::count_if(lines, [=](auto line) { return line.find(letter) != line.npos; });
+    return std::ranges::count_if(
+        lines, [=](std::string_view line) { return line.find(letter) != line.npos; });
   };
   const std::ptrdiff_t enough = std::min<std::ptrdiff_t>(2, std::ssize(lines));
   // Commas come after these, between which they may be decimal marks.

@@ -346,7 +346,12 @@ class MatrixReader {
     // Numbers beside a corner label the ports only if those below it do too.
     const std::vector<std::string_view> side = column_of(rows_.subspan(1), 0);
     if (top[0].empty() && is_name(side[0])) return true;
-    if (!are_rising_ports(side) || !are_rising_ports(top.subspan(1))) return false;
+    const std::set<std::string_view> senders(side.begin(), side.end());
+    const bool are_same_ports = senders.size() == side.size() && top.size() == side.size() + 1 &&
+                                senders == std::set(top.begin() + 1, top.end()) &&
+                                std::ranges::all_of(side, is_port_number);
+    if (!are_same_ports && !(are_rising_ports(side) && are_rising_ports(top.subspan(1))))
+      return false;
     if (!top[0].empty()) return side.size() > 1;
     if (is_filled(cell(rows_[1], 1)) || (are_counted(side) && are_counted(top.subspan(1)))) {
       return true;

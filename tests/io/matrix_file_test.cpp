@@ -154,6 +154,21 @@ TEST(MatrixFile, NamesThatDifferOnlyInUnicodeFormAreOnePort) {
   }
 }
 
+TEST(MatrixFile, ReadsNumberedLabelsInAnyOrder) {
+  for (const std::string corner : {"", "port"}) {
+    const std::string text = corner + ",2,0,1\n2,0,1,2\n0,3,0,4\n1,5,6,0\n";
+    EXPECT_EQ(table_from(text), (Table{{0, 1, 2}, {3, 0, 4}, {5, 6, 0}})) << text;
+    EXPECT_THAT(matrix_from(text).labels, ElementsAre("2", "0", "1"));
+  }
+}
+
+TEST(MatrixFile, TakesNothingInQuotesForASeparator) {
+  for (const char* text : {"src,dst,bytes\n\"r1|p\",\"r2|p\",4\n\"r2|p\",\"r1|p\",5\n",
+                           "src,dst,bytes\n\"r1;p\",\"r2;p\",4\n\"r2;p\",\"r1;p\",5\n"}) {
+    EXPECT_EQ(table_from(text), (Table{{0, 4}, {5, 0}})) << text;
+  }
+}
+
 TEST(MatrixFile, RefusesTooManyPortsFromTheFirstRow) {
   std::string row = "1";
   for (int column = 1; column < 30; ++column) row += ",1";
