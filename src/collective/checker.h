@@ -25,8 +25,8 @@ enum class Proof : std::uint8_t {
 
 std::optional<std::string> find_flaw(const Plan& plan, Proof proof = Proof::kForLibrary);
 
-/// Checks only that messages are well formed and matched, which is affordable at any size and rank
-/// count. It stops once it has looked at about `budget` transfers.
+/// Checks only that messages are well formed and matched, and bring each rank enough, which is
+/// affordable at any size and rank count. It stops once it has looked at about `budget` transfers.
 std::optional<std::string> find_unmatched(const Plan& plan, std::int64_t budget);
 
 /// These prove a composition for the library, with every plan that it runs, in and out of place.

@@ -70,6 +70,9 @@ Plan::Plan(const Spec& spec) : spec_(spec), shape_(checked_shape(spec)) {
   auto* numbered = phases_.begin();
   for (const Phase& phase : phases_of(spec.operation, *spec.algorithm)) {
     if (phase.pattern == nullptr) continue;
+    if (phase.pattern->step_count == nullptr || phase.pattern->fill == nullptr) {
+      throw InputError("has a pattern that lacks its step_count or its fill");
+    }
     const int count = phase.pattern->step_count(shape_);
     require_within("step count", count, 0, kMaxStepsInPhase);
     if (count > 0) *numbered++ = {phase, step_count_, count};

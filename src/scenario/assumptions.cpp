@@ -26,7 +26,8 @@ constexpr std::array kPricesKeys = {
 };
 
 constexpr std::array<Key, 2> failure_keys(double per_year, Duration repair) {
-  return {Key{"per_year", Key::Number{0, 1e6, per_year}, "How often one part fails. 0 leaves the kind out."},
+  return {Key{"per_year", Key::Number{0, 1e6, per_year},
+              "How often one part fails. 0 leaves the kind out."},
           Key{"repair", Key::Time{1us, repair}, "How long it is then out."}};
 }
 

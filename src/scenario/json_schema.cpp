@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "scenario/job_readers.h"
 #include "scenario/key_description.h"
 #include "scenario/keys.h"
 #include "scenario/scenario.h"
@@ -26,10 +27,31 @@ class SchemaWriter {
       if (std::ranges::count(alternatives, schema) == 0) alternatives.push_back(std::move(schema));
     }
     for (Schema& alternatives : properties) alternatives = any_of(alternatives);
-    return {{"type", "object"}, {"properties", properties}, {"additionalProperties", false}};
+    Schema table{{"type", "object"}, {"properties", properties}, {"additionalProperties", false}};
+    for (const Key& key : keys) {
+      const auto* chooser = std::get_if<Key::Component>(&key.type);
+      if (chooser != nullptr && chooser->kind == JobType::kKind)
+        table["allOf"] = keys_by_job(key, keys);
+    }
+    return table;
   }
 
  private:
+  /// A job refuses the keys of other kinds, where [transport] only warns of them.
+  [[nodiscard]] Schema keys_by_job(const Key& chooser, Keys shared) const {
+    Schema cases;
+    for (const JobType* job : registry_.all<JobType>()) {
+      std::vector<std::string_view> names = names_of(shared, &Key::name);
+      for (const OfferedKey& offered : offered_keys(job->keys, registry_))
+        names.push_back(offered.key->name);
+      Schema& one = cases.emplace_back();
+      one["if"]["properties"][std::string(chooser.name)]["const"] = job->name;
+      one["if"]["required"].push_back(chooser.name);
+      one["then"]["propertyNames"]["enum"] = names;
+    }
+    return cases;
+  }
+
   static Schema any_of(const Schema& alternatives) {
     return alternatives.size() == 1 ? alternatives[0] : Schema{{"anyOf", alternatives}};
   }
@@ -75,6 +97,10 @@ class SchemaWriter {
     if (key.count != Key::Count::kList) forms.push_back(one);
     if (key.count != Key::Count::kOne) forms.push_back({{"type", "array"}, {"items", one}});
     if (!key.word.empty()) forms.push_back({{"const", key.word}});
+    if (type.form == KeyDescription::Form::kQuantity &&
+        type.min->as<std::string>()->starts_with('0')) {
+      forms.push_back({{"const", 0}});  // Zero needs no unit.
+    }
     if (key.takes_text) forms.push_back({{"type", "string"}});
 
     Schema schema = any_of(forms);

@@ -64,6 +64,7 @@ def test_a_scenario_with_every_default_filled_in_is_valid(validator, kind, job):
         {"transport": {"cc": "reno"}},
         {"transport": {"kind": "roce", "dcqcn": {"g": 2}}},
         {"job": [{**JOB, "sise": "1kB"}]},
+        {"job": [{**JOB, "tp": 2}]},
         {"job": JOB},
     ],
 )

@@ -36,18 +36,22 @@ constexpr ControllerType kGreedy{.name = "greedy",
 /// Crawls until its timer lifts the limit at 1 ms.
 class Sleeper final : public Controller {
  public:
+  explicit Sleeper(Limits limits) : limits_(limits) { limits_.timer = Instant(1ms); }
+
   [[nodiscard]] Limits limits() const override { return limits_; }
   void on_timer(Instant /*due*/) override { limits_ = {}; }
 
  private:
-  Limits limits_{.cwnd = 5000, .timer = Instant(1ms)};
+  Limits limits_;
 };
 
 constexpr ControllerType kSleeper{
     .name = "sleeper",
     .help = "",
-    .configure = [](Settings&, const Controller::Path&) -> ControllerType::Setup {
-      return {[](const Controller::Path&) { return std::make_unique<Sleeper>(); }};
+    .keys = kFixedKeys,
+    .configure = [](Settings& settings, const Controller::Path& path) -> ControllerType::Setup {
+      const Controller::Limits limits = configure_fixed(settings, path).make(path)->limits();
+      return {[limits](const Controller::Path&) { return std::make_unique<Sleeper>(limits); }};
     }};
 
 class OnePath final : public Balancer {
@@ -153,7 +157,14 @@ TEST_P(EitherTransport, AControllersWindowSurvivesLosses) {
 
 TEST_P(EitherTransport, AControllersTimerFiresOnTime) {
   // A packet a round trip sends less than half in 1 ms, and the whole takes 82 us at line rate.
-  EXPECT_THAT(micros(run_extended(with({"transport.cc=sleeper"})).time), between(1040, 1100));
+  EXPECT_THAT(micros(run_extended(with({"transport.cc=sleeper", "transport.cwnd=5000B"})).time),
+              between(1040, 1100));
+}
+
+TEST_P(EitherTransport, ARiseInAControllersRateShortensTheGapThatHasBegun) {
+  // At 1 Mb/s the first packet's gap would last 33 ms.
+  EXPECT_THAT(micros(run_extended(with({"transport.cc=sleeper", "transport.gbps=0.001"})).time),
+              between(1080, 1100));
 }
 
 TEST_P(EitherTransport, AControllersBadAnswerIsAnErrorThatNamesIt) {

@@ -25,17 +25,24 @@ int count_doublings(const Shape& shape) {
 }
 
 void fill_doubling(const Shape& shape, int rank, int step, Step& out) {
-  const collective::Transfer swap{rank ^ (1 << step), 0, shape.slices.elements(), Action::kReduce};
+  const collective::Transfer swap{rank ^ (1 << step), 0,
+                                  std::min(shape.slices.elements(), shape.parameters[1]),
+                                  Action::kReduce};
   out.sends.push_back(swap);
   out.receives.push_back(swap);
 }
 
 constexpr collective::Pattern kDoublings{count_doublings, fill_doubling};
-constexpr std::array kDoublingKeys = {Key{"skip", Key::Integer{0, 1, 0}, "Steps to leave out."}};
+constexpr std::array kDoublingKeys = {
+    Key{"skip", Key::Integer{0, 1, 0}, "Steps to leave out."},
+    Key{"cap", Key::Integer{.fallback = 1 << 30}, "The longest message."}};
 constexpr Algorithm kDoubling{
     .name = "doubling",
     .keys = kDoublingKeys,
-    .read = [](Settings& job) { return collective::Parameters{job.integer("skip")}; },
+    .read =
+        [](Settings& job) {
+          return collective::Parameters{job.integer("skip"), job.integer("cap")};
+        },
     .all_reduce = {forwards(kDoublings)},
     .graph = collective::Graph::kHypercube};
 
@@ -68,7 +75,11 @@ TEST(PluginAlgorithm, IsRefusedByNameWithTheCheckersFinding) {
               ContainsRegex("doubling.* on 6 ranks: .* cannot have rank 6 as a peer"));
   EXPECT_THAT(refusal(R"(algorithm="doubling",placement="0-7",skip=1)"),
               ContainsRegex("doubling.* rank 0 lacks rank 4's"));
-  EXPECT_THAT(refusal(R"(algorithm="ring",skip=1)"), ContainsRegex("skip"));
+  // It is right for the small arrays of a proof, and wrong for the megabyte that is simulated.
+  EXPECT_THAT(refusal(R"(algorithm="doubling",placement="0-7",cap=1000)"),
+              ContainsRegex("doubling.* receives 3000 elements, and needs 1000000"));
+  EXPECT_THAT(refusal(R"(algorithm="ring",skip=1)"),
+              ContainsRegex(R"(skip.* is for the algorithm "doubling")"));
 }
 
 }  // namespace

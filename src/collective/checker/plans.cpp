@@ -65,7 +65,9 @@ void check_matched(int step, std::vector<Envelope>& sent, std::vector<Envelope>&
   }
 }
 
-void check_messages(const Plan& plan, std::int64_t budget) {
+/// Returns the elements that each rank receives, or nothing if the budget runs out.
+std::vector<std::int64_t> check_messages(const Plan& plan, std::int64_t budget) {
+  std::vector<std::int64_t> received(plan.spec().ranks);
   Step step;
   std::vector<Envelope> sent;
   std::vector<Envelope> awaited;
@@ -73,7 +75,7 @@ void check_messages(const Plan& plan, std::int64_t budget) {
     sent.clear();
     awaited.clear();
     for (int rank = 0; rank < plan.spec().ranks; ++rank) {
-      if (--budget < 0) return;
+      if (--budget < 0) return {};
       const auto [begin, end] = plan.steps(rank);
       if (number < begin || number >= end) continue;
       plan.fill_step(rank, number, step);
@@ -85,10 +87,27 @@ void check_messages(const Plan& plan, std::int64_t budget) {
       for (const Transfer& receive : step.receives) {
         check_transfer(plan, number, rank, receive);
         awaited.push_back({receive.peer, rank, receive.count});
+        received[rank] += receive.count;
       }
       check_receives_apart(number, rank, step.receives);
     }
     check_matched(number, sent, awaited);
+  }
+  return received;
+}
+
+/// No correct plan brings a rank fewer elements than its output needs from the others.
+void check_coverage(const Spec& spec, std::span<const std::int64_t> received) {
+  const Slices slices(spec.elements, spec.ranks);
+  for (int rank = 0; spec.ranks > 1 && rank < std::ssize(received); ++rank) {
+    const auto [input, output] = extents_of(spec, rank);
+    const std::int64_t own = spec.operation == Operation::kBroadcast
+                                 ? input.count
+                                 : std::min(input.count, slices.count(rank));
+    const std::int64_t needed = output.count - (reduces(spec.operation) ? 0 : own);
+    if (received[rank] >= needed) continue;
+    throw CheckFailure(
+        fmt::format("rank {} receives {} elements, and needs {}", rank, received[rank], needed));
   }
 }
 
@@ -133,7 +152,8 @@ void check_results(const Plan& plan, Proof proof, bool in_place) {
 namespace sennit::collective {
 
 std::optional<std::string> find_unmatched(const Plan& plan, std::int64_t budget) {
-  return checker::flaw_of([&] { checker::check_messages(plan, budget); });
+  return checker::flaw_of(
+      [&] { checker::check_coverage(plan.spec(), checker::check_messages(plan, budget)); });
 }
 
 std::optional<std::string> find_flaw(const Plan& plan, Proof proof) {

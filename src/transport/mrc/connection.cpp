@@ -63,7 +63,7 @@ Connection::Needs Connection::needs(Instant now) const {
   const Instant timeout =
       std::min({sender_.next_timeout(), receiver_.next_timeout(), next_announcement_});
   if (paced_until_ > now && planes != 0) [[unlikely]] {
-    return {0, std::min(timeout, paced_until_)};
+    if (const Instant end = end_of_gap(); end > now) return {0, std::min(timeout, end)};
   }
   return {planes, timeout};
 }
@@ -77,13 +77,23 @@ void Connection::share_window_of(transport::Connection& first) {
 void Connection::pace(Instant now, Bytes sent) {
   const Controller::Limits& limits = sender_.limits();
   const auto cwnd = static_cast<double>(limits.cwnd);
+  const auto window_gap = [&](Bytes size) {
+    return config_.long_haul ? scale(config_.base_rtt, static_cast<double>(size) / cwnd) : 0s;
+  };
   const auto gap_for = [&](Bytes size) {
-    const Duration of_window =
-        config_.long_haul ? scale(config_.base_rtt, static_cast<double>(size) / cwnd) : 0s;
-    return std::max(of_window, pacing_gap(size, limits.bits_per_second));
+    return std::max(window_gap(size), pacing_gap(size, limits.bits_per_second));
   };
   const Duration credit = gap_for(2 * config_.planes * config_.sizes.full_packet());
-  paced_until_ = std::max(paced_until_, now - credit) + gap_for(sent);
+  rate_paced_from_ = std::max(end_of_gap(), now - credit);
+  window_paced_until_ = rate_paced_from_ + window_gap(sent);
+  paced_until_ = rate_paced_from_ + gap_for(sent);
+  last_paced_size_ = sent;
+}
+
+/// A rise in the controller's rate shortens a gap that has already begun.
+Instant Connection::end_of_gap() const {
+  const Duration of_rate = pacing_gap(last_paced_size_, sender_.limits().bits_per_second);
+  return std::clamp(rate_paced_from_ + of_rate, window_paced_until_, paced_until_);
 }
 
 void Connection::deny_planes(PlaneMask denied) {

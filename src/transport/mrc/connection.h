@@ -36,6 +36,7 @@ class Connection final : public transport::Connection {
   void send_probe(Probe probe, Entropy entropy, Effects& effects) const;
   void announce_ports(Instant now, Effects& effects);
   void update_live_planes();
+  [[nodiscard]] Instant end_of_gap() const;
   void pace(Instant now, Bytes sent);
 
   template <class Body>
@@ -45,7 +46,10 @@ class Connection final : public transport::Connection {
 
   const Config& config_;
   Instant next_announcement_ = kNever;
-  Instant paced_until_ = Instant::min();
+  Instant paced_until_ = Instant::min();  // At the rate that held when the last packet left.
+  Instant window_paced_until_ = Instant::min();
+  Instant rate_paced_from_ = Instant::min();
+  Bytes last_paced_size_ = 0;
   PortStatus own_ports_;
   PortStatus peer_ports_;
   std::uint8_t announcements_ = 0;  // Of `own_ports_`, unanswered.
