@@ -85,9 +85,9 @@ std::int64_t lead_sweep(SweepPlan& plan, Sweep& sweep, const SweepFolder& folder
   ProcessPool pool;
   std::int64_t begun = 0;
   std::int64_t done = 0;
-  const auto keep = [&](int rank, std::int64_t point, std::string text) {
-    sweep.points[point] = decode_point(std::move(text))
-                              .value_or(Point{std::string(Point::kFailed), "gave no result"});
+  const auto keep = [&](int rank, std::int64_t point, std::string_view text) {
+    sweep.points[point] =
+        decode_point(text).value_or(Point{std::string(Point::kFailed), "gave no result"});
     folder.store(sweep.keys[point], *sweep.points[point]);
     idle[rank] += cores_taken(rank);
     ++done;

@@ -45,9 +45,9 @@ std::string encode(const Point& point) {
                                             {"figures", {std::move(figures)}}}});
 }
 
-std::optional<Point> decode_point(std::string text) {
+std::optional<Point> decode_point(std::string_view text) {
   try {
-    const Value root = scenario::parse_json({"", std::move(text)});
+    const Value root = scenario::parse_json({"", text});
     if (held_by<std::int64_t>(root.find("format")) != kSweepFormat) return std::nullopt;
     Point point{.status = held_by<std::string>(root.find("status")),
                 .message = held_by<std::string>(root.find("message")),

@@ -35,6 +35,6 @@ struct Point {
 std::string encode(const Point& point);
 
 /// Nothing if `text` is not a whole point of this format.
-std::optional<Point> decode_point(std::string text);
+std::optional<Point> decode_point(std::string_view text);
 
 }  // namespace sennit::study

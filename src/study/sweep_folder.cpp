@@ -119,7 +119,7 @@ bool SweepFolder::load(Sweep& sweep) const {
     if (point && point->status != Point::kFailed) continue;
     std::optional<Point> stored;
     try {
-      stored = decode_point(std::string(TextFile::read(point_path(sweep.keys[index])).text()));
+      stored = decode_point(TextFile::read(point_path(sweep.keys[index])).text());
     } catch (const InputError&) {
       continue;  // A missing or damaged point is simply run.
     }

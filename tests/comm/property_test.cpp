@@ -219,7 +219,11 @@ TEST(Collectives, EveryAlgorithmInAndOutOfPlaceForAwkwardCountsAndRoots) {
 TEST(Collectives, MoreKindsOfCallThanThePlanCacheHolds) {
   std::vector<Trial> trials;
   for (std::size_t call = 0; call < 1100; ++call) {
-    trials.push_back({Operation::kAllReduce, Type::kInt32, Reduction::kSum, 1 + call % 600});
+    Trial trial{Operation::kAllReduce, Type::kInt32, Reduction::kSum, 1 + call % 600};
+    trials.push_back(trial);
+    // Unlike the usual algorithm in shared memory, a ring needs a plan for each count.
+    trial.algorithm = SENNIT_ALGORITHM_RING;
+    trials.push_back(trial);
   }
   EXPECT_TRUE(all_hold(2, trials));
 }

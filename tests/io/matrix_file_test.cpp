@@ -52,8 +52,8 @@ TEST(MatrixFile, ReadsOneMatrixHoweverItWasSaved) {
            "0;0,5;2\n1\u202f500;0;0\n3;4;0\n",
            "0,0\t0,5\t2\n1,5E+03\t0\t0\n3\t4\t0\n",
            "0\t5.000e-01\t2\n1.500e+03\t0\t0\n3\t4\t0\n",
-           "src,src_port,dst,\"bytes\nsent\",bytes\na,7,b,x,0.5\na,7,c,x,2\nb,7,a,x,1500\nc,7,a,x,"
-           "3\nc,7,b,x,4",
+           ("src,src_port,dst,\"bytes\nsent\",bytes\na,7,b,x,0.5\na,7,c,x,2\nb,7,a,x,1500\n"
+            "c,7,a,x,3\nc,7,b,x,4"),
            "0,1,0.5\n0,2,2\n1,0,1500\n2,0,3\n2,1,4\n",
        }) {
     SCOPED_TRACE(text);

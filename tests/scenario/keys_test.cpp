@@ -35,8 +35,7 @@ constexpr std::array kMachineKeys = {
 
 class Machine {
  public:
-  explicit Machine(std::string text)
-      : document_(Document::parse({"m.toml", std::move(text)}, ".")) {
+  explicit Machine(std::string_view text) : document_(Document::parse({"m.toml", text}, ".")) {
     for (const Gadget& gadget : kGadgets) registry_.add(gadget);
     section_.emplace(document_.root, "", kMachineKeys, registry_, resolved, findings_);
   }

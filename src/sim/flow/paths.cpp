@@ -69,7 +69,9 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
     const auto [count, bytes_each] = connections_of(flow);
     const double weight = bytes_each / busiest;
     std::optional<Duration> long_trip;
+    bool goes_back_over_long_haul = false;
     if (crosses_sites(flow)) {
+      goes_back_over_long_haul = simulation_.transport->fluid().goes_back_n();
       long_trip = unloaded_round_trip(topology_.route(from, to), simulation_.sizes());
       if (*long_trip > path->round_trip) {
         path->round_trip = *long_trip;
@@ -87,7 +89,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
         const int queue_pair = queue_pair_for(from, to, piece, simulation_);
         hash(now, label_of(from, to, load.job, queue_pair), weight, *path);
         if (simulation_.faults.empty()) continue;
-        if (long_trip && simulation_.transport->fluid().goes_back_n()) {
+        if (goes_back_over_long_haul) {
           path->limit = std::min(path->limit, go_back_limit(now, *long_trip) / weight);
         }
         hash(now, label_of(to, from, load.job, queue_pair), 0, *path);
