@@ -148,7 +148,7 @@ test-install: python
 .cache/torch-pypi/bin/python: | build/venv/ready
 	tools/install-torch .cache/torch-pypi build/venv/bin/python --pypi
 
-install-torch: $(TORCH_PYTHON) .cache/torch-pypi/bin/python
+install-torch: $(TORCH_PYTHON)
 
 test-torch: python $(TORCH_PYTHON)
 	$(WITH_PACKAGE) $(TORCH_PYTHON) -m pytest tests/torch --junitxml=$(RESULTS)/torch.xml $(ARGS)

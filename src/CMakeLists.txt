@@ -74,6 +74,11 @@ sennit_module(cli USES core io collective numeric comm optical fabric report sce
 include(../cmake/Examples.cmake)
 sennit_embed_examples(sennit_cli)
 
+# Tests spend little time in these, and under a sanitizer -O1 takes far longer to compile.
+foreach(module io workload training scenario study report cli)
+  target_compile_options(sennit_${module} PRIVATE $<$<CONFIG:Checked>:-Og>)
+endforeach()
+
 set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS SENNIT_VERSION="${PROJECT_VERSION}")
 
 add_executable(sennit_program cli/main.cpp)
