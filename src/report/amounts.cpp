@@ -43,6 +43,11 @@ std::string format_share(double share) {
   return fmt::format("{:.3g}%", std::round(percent * 100) / 100);
 }
 
+std::string marked(sim::Basis basis, const std::string& figure) {
+  if (basis == sim::Basis::kNotModelled) return "n/a";
+  return basis == sim::Basis::kEstimated && figure != "-" ? '~' + figure : figure;
+}
+
 std::string shortened(std::string_view text, std::size_t width) {
   if (text.size() <= width) return std::string(text);
   std::size_t end = width - 3;

@@ -137,8 +137,7 @@ void add_times(SideBySide& table, const std::vector<Design>& designs) {
 }
 
 void add_losses(SideBySide& table, const std::vector<Design>& designs) {
-  table.add("  packets dropped",
-            [](const Design& design) { return format_count(design.result.network.drops); });
+  table.add("  packets dropped", [](const Design& design) { return marked(design.result.coverage.losses, format_count(design.result.network.drops)); });
   for (const auto& row : {std::pair("  packets trimmed", &sim::Counters::trims),
                           std::pair("  packets resent", &sim::Counters::retransmits),
                           std::pair("  PFC pauses", &sim::Counters::pfc_pauses)}) {

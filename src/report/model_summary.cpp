@@ -26,8 +26,10 @@ std::string model_line(std::string_view job, const sim::ModelSummary& model) {
 }
 
 std::string memory_of(const sim::ModelSummary& model) {
-  return fmt::format("{} of {} a GPU{}", format_bytes(model.memory), format_bytes(model.capacity),
-                     model.memory > model.capacity ? ": DOES NOT FIT" : "");
+  const std::string shared = fmt::format(", ~{} with other jobs", format_bytes(model.total_memory));
+  return fmt::format("~{} of {} a GPU{}{}", format_bytes(model.memory), format_bytes(model.capacity),
+                     model.total_memory > model.memory ? shared : "",
+                     model.fits() ? "" : ": DOES NOT FIT");
 }
 
 std::string evidence_line(const sim::ModelSummary& model) {
@@ -49,19 +51,18 @@ std::string layout_line(const sim::TrainingResult& training) {
 }
 
 std::string limit_lines(const sim::TrainingResult& training) {
-  const std::string rank =
-      fmt::format("rank {} ({}, stage {}) computes for {} of the step", training.busiest_rank,
+  const auto [loss, time] = training.losses.largest();
+  std::string lines =
+      training.limited_by() == "compute"
+          ? "  Limited by compute: no loss reaches 1% of the step\n"
+          : fmt::format("  Limited by {}, the largest avoidable loss: {}, {} of the step\n",
+                        words_for(loss), format_duration(time), percent_of(time, training.step));
+  lines += fmt::format("  Busiest: rank {} ({}, stage {}) computes for {} of the step\n", training.busiest_rank,
                   training.busiest_gpu, training.model.grid.stage_of(training.busiest_rank),
-                  percent_of(training.breakdown.named().front().second, training.step));
-  const std::string link = fmt::format("{} holds the critical path for {}", training.slowest_link,
-                                       format_duration(training.link_time));
-  if (training.slowest_link.empty()) {
-    return fmt::format("  Limited by {}: {}\n",
-                       training.is_network_bound ? "the network" : "compute", rank);
-  }
-  return training.is_network_bound
-             ? fmt::format("  Limited by the network: {}\n  Busiest: {}\n", link, rank)
-             : fmt::format("  Limited by compute: {}\n  Slowest link: {}\n", rank, link);
+                  percent_of(training.breakdown.parts.front(), training.step));
+  if (training.slowest_link.empty()) return lines;
+  return lines + fmt::format("  Slowest link: {} holds the critical path for {}\n",
+                             training.slowest_link, format_duration(training.link_time));
 }
 
 std::string describe(const sim::JobResult& job, const sim::TrainingResult& training) {
@@ -70,9 +71,9 @@ std::string describe(const sim::JobResult& job, const sim::TrainingResult& train
   TextTable table(1);
   table.add_row({"  Step", format_duration(training.step)});
   for (const auto& [name, time] : training.breakdown.named()) {
-    const bool is_traffic = name != "compute" && name != "bubble";
+    const bool is_traffic = name != "compute" && name != "bubble" && name != "other_jobs";
     if (time == 0s) continue;
-    table.add_row({fmt::format("    {}{}", is_traffic ? "exposed " : "", name),
+    table.add_row({fmt::format("    {}{}", is_traffic ? "exposed " : "", name == "other_jobs" ? words_for(name) : name),
                    format_duration(time), percent_of(time, training.step)});
   }
   const auto [shortest, longest] = std::ranges::minmax(training.step_times);
@@ -91,12 +92,13 @@ std::string describe(const sim::JobResult& job, const sim::InferenceResult& infe
                                  memory_of(inference.model));
   if (!job.time) return head;
   TextTable table(1);
-  table.add_row({"", "time", "compute", "all-reduce", "algorithm"});
+  const bool is_shared = inference.prefill.breakdown.other_jobs + inference.token.breakdown.other_jobs > 0s;
+  table.add_row({"", "time", "compute", "all-reduce", "algorithm", is_shared ? "other jobs" : ""});
   for (const auto& [name, phase] :
        {std::pair{"  Prefill", &inference.prefill}, {"  Decoded token", &inference.token}}) {
     const Duration compute = phase->breakdown.named().front().second;
     table.add_row({name, format_duration(phase->time), format_duration(compute),
-                   format_duration(phase->time - compute), phase->algorithm});
+                   format_duration(phase->breakdown.exposed()), phase->algorithm, is_shared ? format_duration(phase->breakdown.other_jobs) : ""});
   }
   return fmt::format("{}{}  {} tokens/s decoded\n{}", head, table.render(),
                      format_count(std::llround(inference.tokens_per_second)),
@@ -104,6 +106,15 @@ std::string describe(const sim::JobResult& job, const sim::InferenceResult& infe
 }
 
 }  // namespace
+
+std::string_view words_for(std::string_view loss) {
+  if (loss == "network") return "the network";
+  if (loss == "scale_up") return "traffic inside nodes";
+  if (loss == "bubble") return "the pipeline's bubble";
+  if (loss == "imbalance") return "uneven work";
+  if (loss == "recompute") return "recomputation";
+  return loss == "other_jobs" ? "other jobs" : loss;
+}
 
 std::string summarize_model(const sim::JobResult& job) {
   if (job.training) return describe(job, *job.training);

@@ -41,7 +41,7 @@ Json point_tree(const study::Sweep& sweep, std::int64_t index) {
     settings[sweep.grid.axes()[axis].key] = tree_of(sweep.grid.choice(index, axis).value);
   }
   Json figures = Json::object();
-  for (const auto& [name, value] : point.figures) figures[name] = or_null(value);
+  for (const auto& figure : point.figures) figures[figure.name] = or_null(figure.value);
   return {{"point", index},         {"settings", settings},      {"status", point.status},
           {"engine", point.engine}, {"digest", point.digest},    {"message", point.message},
           {"figures", figures},     {"warnings", point.warnings}};

@@ -7,6 +7,7 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
+#include "report/amounts.h"
 #include "report/model_summary.h"
 #include "report/text_table.h"
 
@@ -42,7 +43,7 @@ std::string job_table(const std::vector<sim::JobResult>& jobs) {
   return table.render();
 }
 
-std::string flow_table(const std::vector<sim::JobResult>& jobs) {
+std::string flow_table(const std::vector<sim::JobResult>& jobs, sim::Basis basis) {
   TextTable table(1);
   table.add_row({"Flows", "finished", "min", "median", "p99", "max"});
   for (const sim::JobResult& job : jobs) {
@@ -50,7 +51,7 @@ std::string flow_table(const std::vector<sim::JobResult>& jobs) {
     if (job.completed_flows != job.flows) row.back() += " of " + format_count(job.flows);
     if (const auto& times = job.flow_times) {
       for (const Duration time : {times->min, times->median, times->p99, times->max}) {
-        row.push_back(format_duration(time));
+        row.push_back(marked(basis, format_duration(time)));
       }
     }
     table.add_row(std::move(row));
@@ -58,7 +59,7 @@ std::string flow_table(const std::vector<sim::JobResult>& jobs) {
   return table.render();
 }
 
-std::string sla_table(const std::vector<sim::JobResult>& jobs) {
+std::string sla_table(const std::vector<sim::JobResult>& jobs, sim::Basis of_flow_times) {
   TextTable table(3);
   table.add_row({"SLA", "", "", "promised", "achieved"});
   for (const sim::JobResult& job : jobs) {
@@ -68,22 +69,23 @@ std::string sla_table(const std::vector<sim::JobResult>& jobs) {
                    ? format_bandwidth(Bandwidth::from_bits_per_second(std::llround(value * 8)))
                    : format_duration(scale(1s, value));
       };
-      const std::string share = check.kind == sim::SlaCheck::Kind::kLatency
-                                    ? fmt::format(" of {:.8g}%", check.share * 100)
-                                    : "";
+      const bool is_latency = check.kind == sim::SlaCheck::Kind::kLatency;
+      const std::string share = is_latency ? fmt::format(" of {:.8g}%", check.share * 100) : "";
       table.add_row({job.name, std::string(name(check.kind)) + share, check.met ? "met" : "MISSED",
-                     show(check.target), check.achieved ? show(*check.achieved) : "-"});
+                     show(check.target), marked(is_latency ? of_flow_times : sim::Basis::kSimulated, check.achieved ? show(*check.achieved) : "-")});
     }
   }
   return table.render();
 }
 
-std::string packet_line(const sim::Counters& network) {
+std::string packet_line(const sim::Counters& network, const sim::Coverage& coverage) {
   std::vector<std::string> fates;
   std::vector<std::string> events;
   for (const sim::CounterField& field : sim::kCounterFields) {
     const std::int64_t count = network.*field.member;
-    if (!field.fate.empty()) fates.push_back(fmt::format("{} {}", format_count(count), field.fate));
+    const sim::Basis basis = field.basis(coverage);
+    if (basis == sim::Basis::kNotModelled) continue;
+    if (!field.fate.empty()) fates.push_back(fmt::format("{} {}", marked(basis, format_count(count)), field.fate));
     if (!field.event.empty() && count > 0) events.push_back(format_count(count, field.event));
   }
   return fmt::format("Packets: {}{}{}\n", fmt::join(fates, ", "), events.empty() ? "" : "; ",
@@ -95,25 +97,25 @@ std::string circuit_line(const sim::CircuitUse& use) {
                      format_count(use.rounds, "round"));
 }
 
-std::string link_table(const std::vector<sim::LinkLoad>& links) {
+std::string link_table(const std::vector<sim::LinkLoad>& links, const sim::Coverage& coverage) {
   TextTable table(2);
   table.add_row({"Hottest links", "to", "busy", "carried", "peak queue"});
   for (const sim::LinkLoad& link : links) {
-    table.add_row({link.port, link.to, fmt::format("{:.1f}%", link.utilization * 100),
-                   format_bytes(link.bytes),
-                   link.peak_queue > 0 ? format_bytes(link.peak_queue) : "-"});
+    table.add_row({link.port, link.to, marked(coverage.link_loads, fmt::format("{:.1f}%", link.utilization * 100)),
+                   marked(coverage.link_loads, format_bytes(link.bytes)),
+                   marked(coverage.queues, link.peak_queue > 0 ? format_bytes(link.peak_queue) : "-")});
   }
   return table.render();
 }
 
-std::string fault_table(const std::vector<sim::FaultResult>& faults) {
+std::string fault_table(const std::vector<sim::FaultResult>& faults, sim::Basis basis) {
   TextTable table(2);
   table.add_row({"Fault", "kind", "at", "packets lost", "avoided after", "reused after"});
   for (const sim::FaultResult& fault : faults) {
     table.add_row({fault.target, fault.kind, format_duration(fault.at),
-                   format_count(fault.packets_lost),
-                   fault.hurt_until_repair ? "never" : time_or_dash(fault.avoided_after),
-                   time_or_dash(fault.reused_after)});
+                   marked(basis, format_count(fault.packets_lost)),
+                   fault.hurt_until_repair ? "never" : marked(basis, time_or_dash(fault.avoided_after)),
+                   marked(basis, time_or_dash(fault.reused_after))});
   }
   return table.render();
 }
@@ -127,6 +129,7 @@ std::string engine_notes(const sim::Result& result) {
     notes += fmt::format("The {} engine leaves out {}.\n", result.engine,
                          fmt::join(result.engine_leaves_out, "; "));
   }
+  if (result.coverage.queues == sim::Basis::kNotModelled) notes += kMarksNote;
   return notes;
 }
 
@@ -161,16 +164,16 @@ std::string summarize(const sim::Result& result) {
   }
   if (!std::ranges::all_of(result.jobs,
                            [](const sim::JobResult& job) { return job.sla.empty(); })) {
-    parts.push_back(sla_table(result.jobs));
+    parts.push_back(sla_table(result.jobs, result.coverage.flow_times));
   }
-  parts.push_back(flow_table(result.jobs));
-  parts.push_back(result.circuits ? circuit_line(*result.circuits) : packet_line(result.network));
+  parts.push_back(flow_table(result.jobs, result.coverage.flow_times));
+  parts.push_back(result.circuits ? circuit_line(*result.circuits) : packet_line(result.network, result.coverage));
   if (result.network.inter_site_bytes > 0) {
     parts.back() += fmt::format("Between sites: {} of payload, both ways together\n",
                                 format_bytes(result.network.inter_site_bytes));
   }
-  if (!result.faults.empty()) parts.push_back(fault_table(result.faults));
-  if (!result.hottest_links.empty()) parts.push_back(link_table(result.hottest_links));
+  if (!result.faults.empty()) parts.push_back(fault_table(result.faults, result.coverage.losses));
+  if (!result.hottest_links.empty()) parts.push_back(link_table(result.hottest_links, result.coverage));
   if (const std::string notes = engine_notes(result); !notes.empty()) parts.push_back(notes);
   return fmt::format("{}", fmt::join(parts, "\n"));
 }

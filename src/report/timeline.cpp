@@ -110,7 +110,7 @@ class TraceWriter {
 
 /// Both are in the order of Span::Kind.
 constexpr auto kSpanNames = std::to_array<std::string_view>(
-    {"compute", "timer", "send", "signal", "receive", "collective"});
+    {"compute", "timer", "send", "signal", "receive", "collective", "other jobs"});
 constexpr auto kSpanTracks = std::to_array<std::string_view>(
     {"compute", "waiting", "communication", "communication", "receiving", "communication"});
 
@@ -142,6 +142,7 @@ class JobTracer {
   void add_span(const std::string& track, const Span& span, bool is_critical) {
     const std::string_view kind = kSpanNames[static_cast<int>(span.kind)];
     std::string name(span.label != nullptr ? std::string_view(span.label->name) : kind);
+    if (span.kind == Span::Kind::kOtherJobs) name = fmt::format("{} delay {}", kind, name);
     if (span.number >= 0) name += fmt::format(" {}", span.number);
     Json details = Json::object();
     details["rank"] = span.rank;

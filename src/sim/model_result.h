@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <optional>
@@ -21,19 +23,21 @@ struct Breakdown {
   /// The first part is the busiest rank's compute. The others are exposed communication.
   workload::ByPurpose<Duration> parts{};
   Duration bubble{};  // Waiting for other ranks' compute, which no fabric would avoid.
+  Duration other_jobs{};  // Waiting for a GPU, or for its links in the node, while they used it.
 
   [[nodiscard]] Duration exposed() const {
     return std::accumulate(parts.begin() + 1, parts.end(), Duration{});
   }
 
-  /// With compute first, and the bubble second.
+  /// With compute first, the bubble second, and the other jobs last.
   [[nodiscard]] std::vector<std::pair<std::string_view, Duration>> named() const {
     std::vector<std::pair<std::string_view, Duration>> list;
-    list.reserve(parts.size() + 1);
+    list.reserve(parts.size() + 2);
     for (std::size_t purpose = 0; purpose < parts.size(); ++purpose) {
       list.emplace_back(workload::kPurposeNames[purpose], parts[purpose]);
     }
     list.emplace(list.begin() + 1, "bubble", bubble);
+    list.emplace_back("other_jobs", other_jobs);
     return list;
   }
 
@@ -42,7 +46,33 @@ struct Breakdown {
   }
 };
 
-/// What is known of a job before it runs.
+/// A step's time beyond the average rank's useful compute, by what would have to change to save it.
+struct Losses {
+  Duration network{};   // All that the fabric adds.
+  Duration scale_up{};  // Traffic inside nodes that nothing hid.
+  Duration bubble{};
+  Duration imbalance{};  // The busiest rank's compute beyond the average rank's.
+  Duration recompute{};
+  Duration other_jobs{};
+
+  using Named = std::pair<std::string_view, Duration>;
+
+  [[nodiscard]] std::array<Named, 6> named() const {
+    return {{{"network", network},
+             {"scale_up", scale_up},
+             {"bubble", bubble},
+             {"imbalance", imbalance},
+             {"recompute", recompute},
+             {"other_jobs", other_jobs}}};
+  }
+  [[nodiscard]] Named largest() const { return std::ranges::max(named(), {}, &Named::second); }
+
+  void describe(FieldVisitor& visitor) const {
+    for (const auto& [loss, time] : named()) visitor.field(loss, time);
+  }
+};
+
+/// What is known of a job's model, whether or not the job finishes.
 struct ModelSummary {
   std::string name;
   double parameters = 0;
@@ -50,19 +80,25 @@ struct ModelSummary {
   std::string gpu;
   bool fp8 = false;
   training::ParallelGrid grid;
-  Bytes memory = 0;  // What the fullest GPU needs.
+  Bytes memory = 0;        // What it needs on its fullest GPU.
+  Bytes total_memory = 0;  // The most that one of its GPUs holds, with the jobs that run beside it.
   Bytes capacity = 0;
   /// Whether docs/validation.md holds a measured cluster like this one: which, or why not.
   bool is_like_measured = false;
   std::string evidence;
+
+  [[nodiscard]] bool fits() const { return total_memory <= capacity; }
 
   void describe(FieldVisitor& visitor) const {
     visitor.field("extrapolated", !is_like_measured);
     visitor.field("evidence", evidence);
     visitor.field("parameters", std::llround(parameters));
     visitor.field("active_parameters", std::llround(active_parameters));
-    visitor.field("memory_bytes", memory);
-    visitor.field("fits_in_memory", memory <= capacity);
+    visitor.with(Basis::kEstimated, [&] {
+      visitor.field("memory_bytes", memory);
+      visitor.field("total_memory_bytes", total_memory);
+    });
+    visitor.field("fits_in_memory", fits());
     visitor.field("dp", grid.dp);
   }
 };
@@ -82,9 +118,15 @@ struct TrainingResult {
   double tokens_per_second = 0;
   double mfu = 0;
   Breakdown breakdown;
+  Losses losses;
   std::string slowest_link;       // The link that delayed the critical path most, if any did.
   Duration link_time{};           // How long that link delayed it.
-  bool is_network_bound = false;  // Messages and collectives take more of the path than compute.
+
+  /// The largest loss, or "compute" if none would save a hundredth of the step.
+  [[nodiscard]] std::string_view limited_by() const {
+    const auto [loss, time] = losses.largest();
+    return time < step / 100 ? "compute" : loss;
+  }
 
   void describe(FieldVisitor& visitor, bool is_finished) const {
     visitor.field("step_s", only_if(is_finished, step));
@@ -93,7 +135,8 @@ struct TrainingResult {
     visitor.field("mfu", only_if(is_finished, mfu));
     visitor.field("breakdown_s", only_if(is_finished, breakdown));
     visitor.list("step_times_s", step_times, 16);
-    visitor.field("limited_by", only_if(is_finished, is_network_bound ? "network" : "compute"));
+    visitor.field("losses_s", only_if(is_finished, losses));
+    visitor.field("limited_by", only_if(is_finished, limited_by()));
     visitor.field("busiest_rank", only_if(is_finished, busiest_rank));
     visitor.field("slowest_link", only_if(is_finished && !slowest_link.empty(), [&] {
                     visitor.field("port", slowest_link);
@@ -117,7 +160,8 @@ struct InferenceResult {
       visitor.field("time_s", time);
       visitor.field("breakdown_s", [&] {
         visitor.field("compute", breakdown.parts.front());
-        visitor.field("tensor", time - breakdown.parts.front());
+        visitor.field("tensor", breakdown.exposed());
+        visitor.field("other_jobs", breakdown.other_jobs);
       });
       visitor.field("algorithm", only_if(!algorithm.empty(), algorithm));
     }

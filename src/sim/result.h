@@ -38,7 +38,8 @@ struct Percentiles {
 
 /// One operation of one rank. Times count from the start of the run.
 struct Span {
-  enum class Kind : std::uint8_t { kCompute, kTimer, kSend, kSignal, kReceive, kCollective };
+  /// Only a critical path has a kOtherJobs: the time by which they delayed the span before it.
+  enum class Kind : std::uint8_t { kCompute, kTimer, kSend, kSignal, kReceive, kCollective, kOtherJobs };
 
   Kind kind = Kind::kCompute;
   workload::Rank rank = 0;
@@ -71,6 +72,13 @@ struct JobResult {
 
   [[nodiscard]] bool meets_sla() const { return std::ranges::all_of(sla, &SlaCheck::met); }
 
+  /// Null unless it trains or serves one.
+  [[nodiscard]] const ModelSummary* model() const {
+    if (training) return &training->model;
+    return inference ? &inference->model : nullptr;
+  }
+  [[nodiscard]] bool fits_in_memory() const { return model() == nullptr || model()->fits(); }
+
   void describe(FieldVisitor& visitor) const {
     visitor.field("name", name);
     visitor.field("time_s", time);
@@ -92,10 +100,12 @@ struct JobResult {
       const Percentiles times = flow_times.value_or(Percentiles{});
       visitor.field("count", flows);
       visitor.field("completed", completed_flows);
+      visitor.with(&Coverage::flow_times, [&] {
       visitor.field("min_s", only_if(flow_times.has_value(), times.min));
       visitor.field("median_s", only_if(flow_times.has_value(), times.median));
       visitor.field("p99_s", only_if(flow_times.has_value(), times.p99));
       visitor.field("max_s", only_if(flow_times.has_value(), times.max));
+      });
     });
   }
 };
@@ -119,23 +129,28 @@ struct CounterField {
   std::string_view key;
   std::int64_t Counters::*member = nullptr;
   bool is_hashed = false;
+  Basis Coverage::*kind = nullptr;
   // The summary always shows a `fate` of packets, and shows an `event` if there was any.
   std::string_view fate;
   std::string_view event;
+
+  [[nodiscard]] Basis basis(const Coverage& coverage) const {
+    return kind == nullptr ? Basis::kSimulated : coverage.*kind;
+  }
 };
 
 /// The last three are not hashed, because that would change digests that users have stored. They
 /// show in the digest through what is hashed: an overflow is a drop, a watchdog trip drops a queue
 /// and ends a pause, and the bytes between sites are those of the flows.
 inline constexpr auto kCounterFields = std::to_array<CounterField>({
-    {"data_packets", &Counters::data_packets, true, "delivered"},
-    {"retransmits", &Counters::retransmits, true, "resent"},
-    {"trims", &Counters::trims, true, "trimmed"},
-    {"drops", &Counters::drops, true, "dropped"},
-    {"ecn_marks", &Counters::ecn_marks, true, "marked"},
-    {"pfc_pauses", &Counters::pfc_pauses, true, {}, "PFC pause"},
-    {"watchdog_trips", &Counters::watchdog_trips, false, {}, "watchdog trip"},
-    {"headroom_overflows", &Counters::headroom_overflows, false, {}, "headroom overflow"},
+    {"data_packets", &Counters::data_packets, true, nullptr, "delivered"},
+    {"retransmits", &Counters::retransmits, true, &Coverage::losses, "resent"},
+    {"trims", &Counters::trims, true, &Coverage::queues, "trimmed"},
+    {"drops", &Counters::drops, true, &Coverage::losses, "dropped"},
+    {"ecn_marks", &Counters::ecn_marks, true, &Coverage::queues, "marked"},
+    {"pfc_pauses", &Counters::pfc_pauses, true, &Coverage::queues, {}, "PFC pause"},
+    {"watchdog_trips", &Counters::watchdog_trips, false, &Coverage::queues, {}, "watchdog trip"},
+    {"headroom_overflows", &Counters::headroom_overflows, false, &Coverage::queues, {}, "headroom overflow"},
     {"inter_site_bytes", &Counters::inter_site_bytes, false},
 });
 static_assert(sizeof(Counters) == kCounterFields.size() * sizeof(std::int64_t),
@@ -148,11 +163,10 @@ inline Counters& Counters::operator+=(const Counters& other) {
 
 inline void Counters::describe(FieldVisitor& visitor) const {
   for (const CounterField& field : kCounterFields) {
-    if (field.is_hashed) {
-      visitor.hashed_field(field.key, this->*field.member);
-    } else {
+    visitor.with(field.kind, [&] {
+      if (field.is_hashed) return visitor.hashed_field(field.key, this->*field.member);
       visitor.field(field.key, this->*field.member);
-    }
+    });
   }
 }
 
@@ -169,9 +183,11 @@ struct LinkLoad {
   void describe(FieldVisitor& visitor) const {
     visitor.field("port", port);
     visitor.field("to", to);
+    visitor.with(&Coverage::link_loads, [&] {
     visitor.hashed_field("bytes", bytes);
     visitor.field("utilization", utilization);
-    visitor.hashed_field("peak_queue_bytes", peak_queue);
+    });
+    visitor.with(&Coverage::queues, [&] { visitor.hashed_field("peak_queue_bytes", peak_queue); });
   }
 };
 
@@ -191,10 +207,12 @@ struct FaultResult {
     visitor.field("kind", kind);
     visitor.field("target", target);
     visitor.field("at_s", at);
+    visitor.with(&Coverage::losses, [&] {
     visitor.field("packets_lost", packets_lost);
     visitor.field("avoided_after_s", avoided_after);
     visitor.field("hurt_until_repair", hurt_until_repair);
     visitor.field("reused_after_s", reused_after);
+    });
   }
 };
 
@@ -236,6 +254,8 @@ struct Result {
   std::string engine;
   std::string engine_reason;  // If `auto` chose it.
   std::vector<std::string> engine_leaves_out;
+  Coverage coverage;
+  std::vector<std::string> estimates;  // The paths of the figures that are not simulated.
   std::string transport;
   Duration time{};
   std::uint64_t digest = 0;  // It hashes simulated outcomes only.
@@ -253,6 +273,7 @@ struct Result {
   [[nodiscard]] std::string digest_text() const { return fmt::format("{:016x}", digest); }
 
   void describe(FieldVisitor& visitor) const {
+    visitor.set_coverage(coverage);
     visitor.hashed_field("status", status);
     visitor.field("engine", engine);
     visitor.field("engine_reason", engine_reason);
@@ -269,6 +290,7 @@ struct Result {
     });
     visitor.field("circuits", circuits);
     visitor.list("faults", faults);
+    visitor.list("estimates", estimates);
   }
 };
 

@@ -12,7 +12,8 @@ namespace sennit::study {
 /// One number of a run, named by its path in the run's JSON: "jobs.0.flows.p99_s".
 struct Figure {
   std::string name;
-  std::optional<double> value;  // Absent if it never happened.
+  std::optional<double> value;  // Absent if it never happened, or is not modelled.
+  bool is_estimate = false;
 
   bool operator==(const Figure&) const = default;
 };

@@ -13,10 +13,11 @@ const T& held_by(const Value* value) {
   return *value->as<T>();
 }
 
-Figure decode_figure(const Value& pair) {
-  const auto& items = held_by<Value::Array>(&pair);
+Figure decode_figure(const Value& entry) {
+  const auto& items = held_by<Value::Array>(&entry);
   Figure figure{.name = held_by<std::string>(items.empty() ? nullptr : items.data())};
   if (items.size() > 1) figure.value = held_by<double>(&items[1]);
+  if (items.size() > 2) figure.is_estimate = held_by<bool>(&items[2]);
   return figure;
 }
 
@@ -30,11 +31,14 @@ std::optional<double> Point::figure(std::string_view name) const {
 std::string encode(const Point& point) {
   Value::Array warnings;
   for (const std::string& warning : point.warnings) warnings.push_back({warning});
-  Value::Array figures;  // Pairs, since their order is that of the columns.
-  for (const auto& [name, value] : point.figures) {
-    Value::Array pair{{name}};
-    if (value) pair.push_back({*value});
-    figures.push_back({std::move(pair)});
+  // A list, since their order is that of the columns. Each has its name, its value if it has one, and
+  // `true` if that is an estimate.
+  Value::Array figures;
+  for (const auto& [name, value, is_estimate] : point.figures) {
+    Value::Array entry{{name}};
+    if (value) entry.push_back({*value});
+    if (is_estimate) entry.push_back({true});
+    figures.push_back({std::move(entry)});
   }
   return scenario::print_json({Value::Table{{"format", {kSweepFormat}},
                                             {"status", {point.status}},
@@ -56,8 +60,8 @@ std::optional<Point> decode_point(std::string_view text) {
     for (const Value& warning : held_by<Value::Array>(root.find("warnings"))) {
       point.warnings.push_back(held_by<std::string>(&warning));
     }
-    for (const Value& pair : held_by<Value::Array>(root.find("figures"))) {
-      point.figures.push_back(decode_figure(pair));
+    for (const Value& entry : held_by<Value::Array>(root.find("figures"))) {
+      point.figures.push_back(decode_figure(entry));
     }
     return point;
   } catch (const InputError&) {

@@ -66,7 +66,7 @@ void write_table(const Sweep& sweep, OutputFile& file) {
     if (shows_engine) cells.push_back(csv_cell(point->engine));
     const std::size_t first_figure = cells.size();
     cells.resize(first_figure + names.size());
-    for (const auto& [name, value] : point->figures) {
+    for (const auto& [name, value, is_estimate] : point->figures) {
       if (value) cells[first_figure + columns.at(name)] = fmt::format("{}", *value);
     }
     file.write(fmt::format("{},{},{},{}\n", index, fmt::join(cells, ","), csv_cell(point->digest),

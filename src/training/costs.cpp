@@ -62,15 +62,18 @@ std::vector<PassSegment> MicroBatchCosts::backward(const LayerRange& range) cons
   Segments pass;
   add_embedding_and_output(pass, range, false);
   for (int layer = range.end - 1; layer >= range.begin; --layer) {
-    if (setup_.recompute == Recompute::kFull) add_layer(pass, layer, true);
-    if (setup_.recompute == Recompute::kSelective) {
-      const LayerTimes times = kernels_.layer(layer, batch_);
-      pass.push_back(
-          {setup_.software.fused_attention ? times.norms : times.attention + times.scores});
-    }
+    add_recomputation(pass, layer);
     add_layer(pass, layer, false);
   }
   return pass;
+}
+
+double MicroBatchCosts::recomputation(const LayerRange& range) const {
+  Segments pass;
+  for (int layer = range.begin; layer < range.end; ++layer) add_recomputation(pass, layer);
+  double seconds = 0;
+  for (const PassSegment& segment : pass) seconds += segment.compute + segment.expert_compute;
+  return seconds;
 }
 
 double MicroBatchCosts::optimizer(const Parameters& held) const {
@@ -106,7 +109,7 @@ void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward) cons
   // the other half computes. Otherwise only the shared experts can overlap the dispatch.
   PassSegment alone{projections + (times.norms + times.other) * memory_factor};
   double during_dispatch = mlp;
-  const bool alternates_halves = is_sparse && setup_.software.overlap.expert;
+  const bool alternates_halves = is_sparse && setup_.software.overlap.expert && setup_.grid.ep > 1;
   if (alternates_halves) during_dispatch += std::exchange(alone.compute, 0);
   pass.push_back(alone);
   if (alternates_halves && setup_.grid.cp == 1) {
@@ -122,6 +125,13 @@ void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward) cons
     pass.push_back({mlp});
   }
   if (!is_sparse || setup_.model.experts->shared_ffn > 0) add_tensor_traffic(pass, mlp);
+}
+
+void MicroBatchCosts::add_recomputation(Segments& pass, int layer) const {
+  if (setup_.recompute == Recompute::kFull) add_layer(pass, layer, true);
+  if (setup_.recompute != Recompute::kSelective) return;
+  const LayerTimes times = kernels_.layer(layer, batch_);
+  pass.push_back({setup_.software.fused_attention ? times.norms : times.attention + times.scores});
 }
 
 void MicroBatchCosts::add_attention(Segments& pass, double seconds, bool is_forward) const {

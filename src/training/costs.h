@@ -34,6 +34,8 @@ class MicroBatchCosts {
 
   [[nodiscard]] std::vector<PassSegment> forward(const LayerRange& range) const;
   [[nodiscard]] std::vector<PassSegment> backward(const LayerRange& range) const;
+  /// Returns the seconds of a backward pass's compute that repeat the forward pass, at the mean load.
+  [[nodiscard]] double recomputation(const LayerRange& range) const;
   /// Returns the seconds that the optimizer takes to update these parameters, once a step.
   [[nodiscard]] double optimizer(const Parameters& held) const;
   /// Returns the size of a micro-batch's activations between two layers, over the whole
@@ -44,6 +46,7 @@ class MicroBatchCosts {
   using Segments = std::vector<PassSegment>;
 
   void add_layer(Segments& pass, int layer, bool is_forward) const;
+  void add_recomputation(Segments& pass, int layer) const;
   void add_attention(Segments& pass, double seconds, bool is_forward) const;
   void add_experts(Segments& pass, double during_dispatch, double seconds, bool is_forward) const;
   /// Adds the collectives around one tensor-parallel block, whose matmuls take `seconds`.

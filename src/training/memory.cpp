@@ -88,14 +88,17 @@ MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const La
 
 }  // namespace
 
-MemoryUsage memory_usage_of(const TrainingSetup& setup) {
+std::vector<MemoryUsage> memory_usage_by_stage(const TrainingSetup& setup) {
   const std::vector<LayerRange> ranges = layer_ranges_of(setup);
-  MemoryUsage peak;
+  std::vector<MemoryUsage> stages(setup.grid.pp);
   for (int stage = 0; stage < setup.grid.pp; ++stage) {
-    const MemoryUsage usage = memory_usage_of_stage(setup, ranges, stage);
-    if (usage.total() > peak.total()) peak = usage;
+    stages[stage] = memory_usage_of_stage(setup, ranges, stage);
   }
-  return peak;
+  return stages;
+}
+
+MemoryUsage memory_usage_of(const TrainingSetup& setup) {
+  return std::ranges::max(memory_usage_by_stage(setup), {}, &MemoryUsage::total);
 }
 
 MemoryUsage memory_usage_of(const InferenceSetup& setup) {

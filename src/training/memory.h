@@ -12,6 +12,8 @@ struct MemoryUsage {
   [[nodiscard]] double total() const { return weights + activations; }
 };
 
+std::vector<MemoryUsage> memory_usage_by_stage(const TrainingSetup& setup);
+
 /// Returns the usage of the pipeline stage that needs the most.
 MemoryUsage memory_usage_of(const TrainingSetup& setup);
 MemoryUsage memory_usage_of(const InferenceSetup& setup);

@@ -16,6 +16,7 @@ struct PlannedCollective {
   std::vector<const LoweredCollective*> lowerings;  // Indexed by ParallelGrid::group_index().
   bool is_inside_nodes = true;
   double seconds = 0;       // The slowest group's time on an idle fabric.
+  double link_seconds = 0;  // How much of that a node's own links are busy.
   double fabric_bytes = 0;  // Roughly the bytes that one rank sends over the fabric.
   double messages = 0;      // Roughly the number of transfers that carry them.
 };
@@ -30,6 +31,7 @@ struct Pass {
     Duration per_load{};          // This part is multiplied by the load of the rank's experts.
     bool syncs_tp_group = false;  // The tensor-parallel group starts it together.
     const PlannedCollective* overlapped = nullptr;
+    GpuUse use;
   };
   /// Sends activations or their gradients to a neighbouring stage, without blocking.
   struct P2pSend {
@@ -37,6 +39,8 @@ struct Pass {
     bool is_forward = true;
     Bytes size = 0;
     int window = 1;  // The most sends that may be unacknowledged.
+    /// The layers' collectives wait until it is acknowledged.
+    bool goes_first = false;
   };
   /// Blocks until a neighbouring stage's send has arrived.
   struct P2pRecv {
@@ -63,7 +67,9 @@ struct Pass {
   /// The previous pass queues these. Under ZeRO-3 with overlap, they gather the first bucket's
   /// parameters.
   std::vector<AsyncCollective> prefetched;
-  double compute = 0;  // The seconds of compute on the busiest rank.
+  double compute = 0;       // The seconds of compute on the busiest rank,
+  double mean_compute = 0;  // and on the average one,
+  double recompute = 0;     // of which these repeat a forward pass.
   double fabric_bytes = 0;
   double messages = 0;
 };

@@ -18,10 +18,10 @@ class PassProgram final : public Program {
         current_(sequence.pass_at(stage_, 0)) {}
 
   std::optional<Operation> poll() override {
-    if (overlapped_ != nullptr) {
+    while (true) {
+    if (overlapped_ != nullptr && !yields_to_send()) {
       return call(kMain, *std::exchange(overlapped_, nullptr), current_.number);
     }
-    while (true) {
       if (backlog_ > 0) {
         if (auto operation = poll_background()) return operation;
       }
@@ -58,8 +58,16 @@ class PassProgram final : public Program {
   static GpuStream stream_for(bool is_forward) { return is_forward ? kForward : kBackward; }
 
   [[nodiscard]] bool is_blocked() const {
-    return in_flight_[kMain] > 0 || awaited_ > 0 ||
+    return in_flight_[kMain] > 0 || overlapped_ != nullptr || awaited_ > 0 ||
            (is_draining_ && (in_flight_[kBackground] > 0 || !queued_.empty()));
+  }
+
+  /// A NIC shares its rate by connection, so an all-to-all to n peers would leave a pipeline's
+  /// message 1/n of it while the next stage stands idle. So the layers' collectives wait for that
+  /// message, as they do when a framework issues both on one stream. Compute does not wait.
+  [[nodiscard]] bool yields_to_send() const {
+    const auto is_first = [&](GpuStream way) { return goes_first_[way] && in_flight_[way] > 0; };
+    return is_first(kForward) || is_first(kBackward);
   }
 
   bool find_action() {
@@ -88,14 +96,14 @@ class PassProgram final : public Program {
   }
 
   std::optional<Operation> issue(const Pass::Work& work) {
-    if (work.label == nullptr) return call(kMain, *work.overlapped, current_.number);
     overlapped_ = work.overlapped;
+    if (work.label == nullptr) return std::nullopt;
     ++in_flight_[kMain];
-    Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_)}, work.label,
+    Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_), work.use}, work.label,
                         current_.number};
     if (work.syncs_tp_group) {
       operation.action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
-                                         next_tag(kMain), work.fixed};
+                                         next_tag(kMain), work.fixed, work.use};
     }
     return operation;
   }
@@ -139,6 +147,7 @@ class PassProgram final : public Program {
   Operation send(const Pass::P2pSend& p2p, int number) {
     const GpuStream stream = stream_for(p2p.is_forward);
     ++in_flight_[stream];
+    goes_first_[stream] = p2p.goes_first;
     return {stream, Send{neighbour(p2p.is_forward), p2p.size, stream}, p2p.label, number};
   }
 
@@ -179,10 +188,11 @@ class PassProgram final : public Program {
   ScheduledPass current_;
   std::int64_t pass_index_ = 0;
   std::size_t next_action_ = 0;
-  /// The collective that overlaps the compute that poll() has just returned.
+  /// The main stream's next collective, until it starts. Compute may be under way beside it.
   const PlannedCollective* overlapped_ = nullptr;
 
   std::array<int, kStreams> in_flight_{};
+  std::array<bool, 2> goes_first_{};  // Of the pipeline's two streams.
   int awaited_ = 0;  // It is negative while the background stream is ahead.
   int backlog_ = 0;  // The entries of deferred_sends_ and queued_ together.
   bool running_is_awaited_ = false;

@@ -52,6 +52,7 @@ const PlannedCollective* PassContext::plan_collective(int stage, const Traffic& 
     const LoweredCollective& lowered = lowering_cache_.lower(request, group);
     planned.lowerings.push_back(&lowered);
     planned.seconds = std::max(planned.seconds, to_seconds(lowered.estimate));
+    planned.link_seconds = std::max(planned.link_seconds, to_seconds(lowered.floor));
     if (lowered.plans.empty()) return;
     planned.is_inside_nodes = false;
     planned.messages = is_all_to_all ? members - lowered.layout.per_node : 1;
@@ -122,6 +123,7 @@ void PassWriter::add(const PassSegment& segment, int repeats) {
     const double hidden =
         overlapped + std::min(segment.hidden_share * once->seconds, segment.hiding_compute);
     exposed += repeats * std::max(once->seconds - hidden, 0.0);
+    on_links_ += repeats * once->link_seconds;
     return add_compute(segment, repeats);
   }
   Traffic traffic = *segment.traffic;
@@ -129,8 +131,9 @@ void PassWriter::add(const PassSegment& segment, int repeats) {
   const PlannedCollective* all = context_.plan_collective(stage_.index, traffic);
   // The merged collective pays its start-up latency once, where the layers' own collectives would
   // each pay it. The difference is added back.
-  exposed += std::max(0.0, repeats * std::max(once->seconds, overlapped) -
+  on_fabric_ = std::max(0.0, repeats * std::max(once->seconds, overlapped) -
                                std::max(all->seconds, repeats * overlapped));
+  exposed += on_fabric_;
   flush();
   add_compute(segment, repeats);
   flush(all);
@@ -141,6 +144,7 @@ void PassWriter::add_compute(const PassSegment& segment, int repeats) {
       repeats * (segment.compute + segment.expert_compute * context_.peak_load());
   part(seconds_, Purpose::kCompute) += seconds;
   pass_.compute += seconds;
+  pass_.mean_compute += repeats * (segment.compute + segment.expert_compute);
   if (!stage_.runs_at_peak_load) per_load_ += repeats * segment.expert_compute;
 }
 
@@ -149,7 +153,9 @@ void PassWriter::flush(const PlannedCollective* overlapped, bool ends_step) {
   Pass::Work work{.overlapped = overlapped};
   if (total > 0) {
     for (double& seconds : seconds_) seconds /= total;
-    work.label = context_.keep({name_, seconds_, ends_step});
+    work.label = context_.keep({name_, seconds_, ends_step, on_fabric_ / total});
+    work.use = {static_cast<float>(part(seconds_, Purpose::kCompute)),
+                static_cast<float>(on_links_ / total)};
     work.fixed = scale(1s, std::max(total - per_load_ * context_.peak_load(), 0.0));
     work.per_load = scale(1s, per_load_);
     work.syncs_tp_group = stage_.syncs_tp_group && per_load_ == 0;
@@ -157,7 +163,7 @@ void PassWriter::flush(const PlannedCollective* overlapped, bool ends_step) {
   if (overlapped != nullptr) count(*overlapped);
   if (total > 0 || overlapped != nullptr) pass_.actions.emplace_back(work);
   seconds_ = {};
-  per_load_ = 0;
+  per_load_ = on_links_ = on_fabric_ = 0;
 }
 
 void PassWriter::count(const PlannedCollective& planned) {

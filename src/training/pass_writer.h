@@ -73,6 +73,8 @@ class PassWriter {
   Pass pass_;
   ByPurpose<double> seconds_{};  // The time that is not yet flushed, at the peak expert load.
   double per_load_ = 0;
+  double on_links_ = 0;   // The node's links are busy for this long, hidden or not.
+  double on_fabric_ = 0;  // This much of it is the latency of merged collectives.
 };
 
 }  // namespace sennit::training

@@ -47,10 +47,15 @@ class StageWriter {
     const LayerRange whole = whole_of(chunks_[chunk]);
     const bool is_sharded = sharding_ == Sharding::kFull;
     std::vector<Bucket> buckets{{whole}};
-    if (is_sharded || (is_edge && overlaps_)) buckets = chunks_[chunk];
-    if (!is_forward) std::ranges::reverse(buckets);
     const bool receives = has_neighbour(whole, !is_forward);
     const bool sends = has_neighbour(whole, is_forward);
+    if (is_sharded || (is_edge && overlaps_)) buckets = chunks_[chunk];
+    if (!is_forward) std::ranges::reverse(buckets);
+    // Every earlier stage waits for this pass. Gradients that competed with its layers' traffic would
+    // delay the step once for each stage, so they leave afterwards, in the pipeline's bubble.
+    if (!is_forward && !is_sharded && sends && layers_use_fabric(whole)) {
+      buckets = {{.range = whole, .reductions = reductions_of(buckets)}};
+    }
     const Label* message = context_.keep(
         Label::of(is_forward ? "activations" : "activation gradients", Purpose::kPipeline));
 
@@ -65,6 +70,7 @@ class StageWriter {
       if (is_sharded && !overlaps_) writer.add(Pass::Drain{});
     }
     Pass pass = writer.finish();
+    if (!is_forward) pass.recompute = costs_.recomputation(whole);
     if (is_sharded && overlaps_) pass.prefetched = buckets.front().gathers;
     for (const Pass::AsyncCollective& gather : pass.prefetched) {
       pass.fabric_bytes += gather.planned->fabric_bytes;
@@ -110,6 +116,22 @@ class StageWriter {
     const LayerRange& first = buckets.front().range;
     const LayerRange& last = buckets.back().range;
     return {first.begin, last.end, first.has_embedding, last.has_output};
+  }
+
+  static std::vector<Pass::AsyncCollective> reductions_of(std::span<const Bucket> buckets) {
+    std::vector<Pass::AsyncCollective> all;
+    for (const Bucket& bucket : buckets) {
+      all.insert(all.end(), bucket.reductions.begin(), bucket.reductions.end());
+    }
+    return all;
+  }
+
+  bool layers_use_fabric(const LayerRange& range) {
+    return std::ranges::any_of(costs_.backward(range), [&](const PassSegment& segment) {
+      const PlannedCollective* planned =
+          segment.traffic ? context_.plan_collective(stage_.index, *segment.traffic) : nullptr;
+      return planned != nullptr && !planned->is_inside_nodes;
+    });
   }
 
   /// Whether another chunk follows this range in the given direction.
@@ -201,11 +223,14 @@ class StageWriter {
   /// a bandwidth-delay product (BDP).
   [[nodiscard]] Pass::P2pSend send_action(const Label* label, bool is_forward) const {
     const Cluster& cluster = context_.cluster();
-    const MessageCost& path =
-        crosses(is_forward, &Cluster::Place::site) ? cluster.long_haul : cluster.fabric;
+    const bool is_long = crosses(is_forward, &Cluster::Place::site);
+    const MessageCost& path = is_long ? cluster.long_haul : cluster.fabric;
     const Bytes size = std::llround(std::ceil(p2p_bytes()));
     const Bytes in_flight = bytes_in(2 * path.latency, cluster.fabric.rate);
-    return {label, is_forward, size, static_cast<int>(1 + std::min(in_flight / size, 1_MiB))};
+    const auto window = static_cast<int>(1 + std::min(in_flight / size, 1_MiB));
+    // Between sites, most of the wait for its acknowledgement is no use of the NIC.
+    const bool goes_first = !is_long && crosses(is_forward, &Cluster::Place::node);
+    return {label, is_forward, size, window, goes_first};
   }
 
   const TrainingSetup& setup_;

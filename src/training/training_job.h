@@ -27,6 +27,10 @@ class TrainingJob final : public Workload, PassSequence {
     Duration compute{};  // In one step.
   };
   [[nodiscard]] Busiest busiest() const;
+  /// Returns a field of Pass that holds seconds, for one step of the average rank.
+  [[nodiscard]] Duration mean(double Pass::*seconds) const {
+    return scale(1s, sum(seconds) / setup_.grid.ranks() / setup_.steps);
+  }
 
  private:
   [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;

@@ -9,6 +9,7 @@ using workload::ByPurpose;
 using workload::Call;
 using workload::Cluster;
 using workload::Compute;
+using workload::GpuUse;
 using workload::Group;
 using workload::kCallTags;
 using workload::kLargestFlow;

@@ -29,7 +29,7 @@ std::optional<Operation> CallProgram::next() {
   }
   if (phase_ == Phase::kFloor && open_ == 0) {
     phase_ = Phase::kPlans;
-    if (lowered.floor > 0s) return Operation{kFloorId, Compute{lowered.floor}};
+    if (lowered.floor > 0s) return Operation{kFloorId, Compute{lowered.floor, {.links = 1}}};
   }
   if (phase_ != Phase::kPlans) return std::nullopt;
 
@@ -57,8 +57,13 @@ Tag CallProgram::tag_of(std::uint64_t id) const {
 }
 
 Operation CallProgram::pause(std::uint64_t id, Duration duration) const {
-  if (!joins_node()) return {id, Compute{duration}};
-  return {id, LocalCollective{group_for(collective::Reach::kNode), tag_of(id), duration}};
+  // A lead is only latency. A collective inside one node has its bytes' time in the same pause.
+  GpuUse use;
+  if (call_.lowered->plans.empty() && duration > 0s) {
+    use.links = static_cast<float>(to_seconds(call_.lowered->floor) / to_seconds(duration));
+  }
+  if (!joins_node()) return {id, Compute{duration, use}};
+  return {id, LocalCollective{group_for(collective::Reach::kNode), tag_of(id), duration, use}};
 }
 
 Group CallProgram::group_for(collective::Reach reach) const {

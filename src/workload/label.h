@@ -22,6 +22,7 @@ struct Label {
   /// traffic inside a node.
   ByPurpose<double> shares{};
   bool ends_step = false;
+  double fabric_share = 0;  // The share of a Compute's time that stands for the fabric's latency.
 
   static Label of(std::string name, Purpose purpose) {
     Label label{std::move(name)};

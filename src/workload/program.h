@@ -26,9 +26,17 @@ inline constexpr Bytes kLargestFlow = 1024 * 1024_GiB;
 /// A Send has this tag if no Receive waits for it.
 inline constexpr Tag kNoTag = ~Tag{0};
 
+/// The shares of an operation's duration for which it needs its GPU's compute, and the GPU's links
+/// to the rest of its node. Other jobs on that GPU compete for both.
+struct GpuUse {
+  float compute = 0;
+  float links = 0;
+};
+
 /// Keeps the rank busy. Whether two may overlap is the program's business.
 struct Compute {
   Duration duration{};
+  GpuUse use{.compute = 1};
 };
 
 /// Finishes at a time counted from the job's start.
@@ -107,6 +115,7 @@ struct LocalCollective {
   Group group;
   Tag tag = 0;  // It follows the same rule as a Collective's tag.
   Duration duration{};
+  GpuUse use{.links = 1};
 };
 
 struct LoweredCollective;

@@ -10,6 +10,7 @@
 #include "report/json.h"
 #include "report/summary.h"
 #include "sim/analysis/digest.h"
+#include "sim/run.h"
 #include "study/figures.h"
 #include "support/scenarios.h"
 
@@ -20,7 +21,7 @@ using Numbers = std::map<std::string, std::optional<double>>;
 
 /// It has every optional part, and no two counters are equal.
 sim::Result full_result() {
-  sim::TrainingResult training{.model = {.parameters = 7e9, .memory = 2, .capacity = 3},
+  sim::TrainingResult training{.model = {.parameters = 7e9, .memory = 2, .total_memory = 2, .capacity = 3},
                                .chunk_layers = {2, 1},
                                .step_times = std::vector<Duration>(20, 4ms),
                                .step = 4ms,
@@ -60,7 +61,7 @@ Numbers in_json(const sim::Result& result) {
 Numbers in_table(const sim::Result& result) {
   const scenario::Scenario scenario = test::scenario_with({});
   Numbers numbers;
-  for (const auto& [path, value] : figures_of(result, study::make_bill(scenario.simulation, {}))) {
+  for (const auto& [path, value, is_estimate] : figures_of(result, study::make_bill(scenario.simulation, {}))) {
     if (!path.starts_with("bill.")) {
       EXPECT_TRUE(numbers.emplace(path, value).second) << path << " is there twice";
     }
@@ -115,6 +116,32 @@ TEST(ResultFields, EachCounterReachesTheJsonTheTableTheSummaryAndItsPartOfTheDig
                 testing::HasSubstr(std::to_string(after.network.*field.member)));
     EXPECT_EQ(digest_of(after, 1) != digest_of(before, 1), field.is_hashed);
   }
+}
+
+TEST(ResultFields, WhatFlowsDoNotModelIsNullAndWhatTheyEstimateIsListed) {
+  const auto run_with = [](const std::vector<std::string>& settings) {
+    return sim::run(test::scenario_with(settings).simulation);
+  };
+  const sim::Result packets = run_with({"engine=packet", "job.0.flows.0.size=100kB"});
+  EXPECT_EQ(in_json(packets).at("network.trims"), 0);
+  EXPECT_THAT(packets.estimates, testing::IsEmpty());
+
+  const sim::Result healthy = run_with({"engine=flow"});
+  for (const Numbers& numbers : {in_json(healthy), in_table(healthy)}) {
+    for (const std::string key : {"drops", "retransmits", "trims", "ecn_marks", "pfc_pauses",
+                                  "hottest_links.0.peak_queue_bytes"}) {
+      EXPECT_EQ(numbers.at("network." + key), std::nullopt) << key;
+    }
+    EXPECT_GT(numbers.at("network.data_packets"), 0);
+  }
+  EXPECT_THAT(report::summarize(healthy), testing::Not(testing::HasSubstr("dropped")));
+
+  const sim::Result lossy =
+      run_with({"engine=flow", "fault=[{kind='loss',target='gpu0',probability=0.01}]"});
+  EXPECT_GT(in_json(lossy).at("network.drops"), 0);
+  EXPECT_THAT(lossy.estimates, testing::IsSupersetOf({"network.drops", "faults.0.packets_lost", "jobs.0.flows.p99_s"}));
+  EXPECT_THAT(lossy.estimates, testing::Each(testing::Not(testing::AnyOf("time_s", "network.trims"))));
+  EXPECT_THAT(report::summarize(lossy), testing::ContainsRegex("~[0-9,]+ dropped"));
 }
 
 TEST(ResultFields, TheDigestIsThatOfFormatOne) {

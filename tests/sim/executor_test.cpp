@@ -10,6 +10,7 @@ namespace {
 /// Writes down what it is asked for, and leaves the answers to the test.
 struct RecordingNetwork {
   static constexpr Expands kExpands = Expands::kAll;
+  static constexpr bool kSharesGpus = true;
 
   [[nodiscard]] const Simulation& simulation() const { return described; }
   RunStats& stats() { return seen; }

@@ -65,7 +65,7 @@ function sideBySide({designs, differences, verdict: costs}, isImplied) {
         result.status === "complete" ? show("time", result.time_s) : verdict(false, result.status),
       ),
       ...(jobs.length > 1 ? jobs.slice(0, mostJobs).map(ofJob) : []),
-      ofTraining("exposed communication", "time", exposedTime),
+      ofTraining("exposed communication", "time", (training) => training.exposed_s),
       ofTraining("tokens a second", "count", (training) => training.tokens_per_s),
       ofTraining("MFU", "share", (training) => training.mfu),
       row("bus bandwidth", ({result}) => show("bus", result.jobs[0]?.collective?.bus_bytes_per_s)),
@@ -208,7 +208,7 @@ function comparePage(result, {conclusion, is_implied: isImplied, designs: sample
       chooser([{name: "Design", options: detailed, first: Math.max(firstFaulty, 0)}], (index) => {
         const own = designs[index].result;
         return [
-          slaTable(own.jobs),
+          slaTable(own),
           circuitChart(own, samples[index]),
           fabricDrawings(samples[index].fabric, own.engine),
           portCharts(own, samples[index]),

@@ -8,11 +8,31 @@ const STEP_PARTS = [
   ["pipeline", "exposed pipeline", "#009e73"],
   ["expert", "exposed expert", "#cc79a7"],
   ["data", "exposed data", "#d55e00"],
+  ["other_jobs", "other jobs on its GPUs", "#e69f00"],
 ];
 
 const stepTime = (training) => sum(training.step_times_s) / training.step_times_s.length;
-const exposedTime = ({breakdown_s: parts}) =>
-  sum(Object.values(parts)) - parts.compute - parts.bubble;
+const LIMITS = {
+  compute: "compute",
+  network: "the network",
+  scale_up: "traffic inside nodes",
+  bubble: "the pipeline's bubble",
+  imbalance: "uneven work",
+  recompute: "recomputation",
+  other_jobs: "other jobs",
+};
+
+const MARKS_NOTE = "A figure after ~ is an estimate, and n/a is not modelled.";
+
+/** Shows `value`, which is at `path` in a run's result, with a mark if it is an estimate. */
+const showFigure = (result, path, unit, value) =>
+  `${result.estimates.includes(path) ? "~" : ""}${show(unit, value)}`;
+const showCounter = (result, key) =>
+  result.network[key] === null
+    ? "n/a"
+    : showFigure(result, `network.${key}`, "count", result.network[key]);
+
+const fitsInMemory = (job) => (job.training ?? job.inference)?.fits_in_memory !== false;
 const hasTrained = (job) => Boolean(job.training?.breakdown_s);
 
 /** Each bar is [name, seconds by part]. */
@@ -113,9 +133,11 @@ function throughputCharts(result, samples) {
         fault.target,
         fault.kind,
         show("time", fault.at_s),
-        show("count", fault.packets_lost),
-        samples.never_avoided[index] ? "never" : show("time", fault.avoided_after_s),
-        show("time", fault.reused_after_s),
+        showFigure(result, `faults.${index}.packets_lost`, "count", fault.packets_lost),
+        samples.never_avoided[index]
+          ? "never"
+          : showFigure(result, `faults.${index}.avoided_after_s`, "time", fault.avoided_after_s),
+        showFigure(result, `faults.${index}.reused_after_s`, "time", fault.reused_after_s),
       ]),
       2,
     ),
@@ -169,11 +191,11 @@ function portCharts(result, samples) {
         ),
     table(
       ["Busiest link", "to", "busy", "carried", ...(hasPackets ? ["peak queue of a class"] : [])],
-      result.network.hottest_links.map((link) => [
+      result.network.hottest_links.map((link, index) => [
         link.port,
         link.to,
-        show("share", link.utilization),
-        show("bytes", link.bytes),
+        showFigure(result, `network.hottest_links.${index}.utilization`, "share", link.utilization),
+        showFigure(result, `network.hottest_links.${index}.bytes`, "bytes", link.bytes),
         ...(hasPackets ? [show("bytes", link.peak_queue_bytes)] : []),
       ]),
       2,
@@ -181,16 +203,24 @@ function portCharts(result, samples) {
   ];
 }
 
-function slaTable(jobs) {
+function slaTable(result) {
   return table(
     ["Job", "promise", "verdict", "promised", "achieved"],
-    jobs.flatMap((job) =>
-      (job.sla?.checks ?? []).map((check) => [
+    result.jobs.flatMap((job, index) =>
+      (job.sla?.checks ?? []).map((check, at) => [
         job.name,
         check.share ? `${check.kind} of ${show("share", check.share, 8)}` : check.kind,
         verdict(check.met, check.met ? "met" : "MISSED"),
         ...("target_s" in check
-          ? [show("time", check.target_s), show("time", check.achieved_s)]
+          ? [
+              show("time", check.target_s),
+              showFigure(
+                result,
+                `jobs.${index}.sla.checks.${at}.achieved_s`,
+                "time",
+                check.achieved_s,
+              ),
+            ]
           : [show("bits", check.target_bytes_per_s), show("bits", check.achieved_bytes_per_s)]),
       ]),
     ),
@@ -198,18 +228,18 @@ function slaTable(jobs) {
   );
 }
 
-function jobTable(jobs) {
+function jobTable(result) {
   return table(
     ["Job", "time", "ideal", "flows finished", "median flow", "p99", "slowest"],
-    jobs.map(({name, time_s: time, ideal_time_s: ideal, flows}) => [
+    result.jobs.map(({name, time_s: time, ideal_time_s: ideal, flows}, index) => [
       name,
       time === null ? verdict(false, "unfinished") : show("time", time),
       show("time", ideal),
       show("count", flows.completed) +
         (flows.completed === flows.count ? "" : ` of ${show("count", flows.count)}`),
-      show("time", flows.median_s),
-      show("time", flows.p99_s),
-      show("time", flows.max_s),
+      ...["median_s", "p99_s", "max_s"].map((key) =>
+        showFigure(result, `jobs.${index}.flows.${key}`, "time", flows[key]),
+      ),
     ]),
   );
 }
@@ -240,6 +270,12 @@ function stepCharts(jobs) {
     table(
       ["Part", ...trained.map((job) => job.name)],
       parts.map(([key, name]) => [name, ...trained.map((job) => share(job, key))]),
+    ),
+    trained.map(({name, training: {limited_by: limit, losses_s: losses}}) =>
+      note(
+        `${name} is limited by ${LIMITS[limit]}` +
+          (limit in losses ? `, its largest avoidable loss: ${show("time", losses[limit])}.` : "."),
+      ),
     ),
     stepTimesChart(trained.map((job) => [job.name, job.training])),
     pair(phase("Prefill", "prefill"), phase("One decoded token", "token")),
@@ -275,6 +311,8 @@ function runAnswer({status, time_s: time, jobs, deadlock}) {
   if (status === "stalled") return `The work stalls at ${show("time", time)} and cannot finish.`;
   if (status !== "complete")
     return `The work is unfinished at the time limit, ${show("time", time)}.`;
+  const oversized = jobs.find((job) => !fitsInMemory(job));
+  if (oversized) return `${oversized.name} does not fit in memory, so it could not run.`;
   const missed = jobs.filter((job) => job.sla && !job.sla.met);
   let slas = jobs.some((job) => job.sla) ? ", and every SLA is met" : "";
   if (missed.length === 1) slas = `, and ${missed[0].name} misses its SLA`;
@@ -284,7 +322,7 @@ function runAnswer({status, time_s: time, jobs, deadlock}) {
     const step = stepTime(trained.training);
     return `A step of ${trained.name} takes ${show("time", step)}, of which ${show(
       "share",
-      exposedTime(trained.training) / step,
+      trained.training.exposed_s / step,
     )} is exposed communication${slas}.`;
   }
   if (jobs.length !== 1) return `All jobs are done after ${show("time", time)}${slas}.`;
@@ -300,7 +338,8 @@ function runAnswer({status, time_s: time, jobs, deadlock}) {
   }${slas}.`;
 }
 
-function runTiles({jobs, network, time_s: time}) {
+function runTiles(result) {
+  const {jobs, network, time_s: time} = result;
   const training = jobs.find(hasTrained)?.training;
   const bus = jobs.length === 1 && jobs[0].collective?.bus_bytes_per_s;
   const ifAny = (name, unit, value) => value > 0 && [name, show(unit, value)];
@@ -309,9 +348,9 @@ function runTiles({jobs, network, time_s: time}) {
     ifAny("tokens a second", "count", training?.tokens_per_s),
     ifAny("MFU", "share", training?.mfu),
     ifAny("bus bandwidth", "bus", bus),
-    ["packets dropped", show("count", network.drops)],
+    network.drops !== null && ["packets dropped", showCounter(result, "drops")],
     ifAny("trimmed", "count", network.trims),
-    ifAny("resent", "count", network.retransmits),
+    network.retransmits > 0 && ["resent", showCounter(result, "retransmits")],
     ifAny("PFC pauses", "count", network.pfc_pauses),
     ifAny("between sites", "bytes", network.inter_site_bytes),
   );
@@ -320,7 +359,7 @@ function runTiles({jobs, network, time_s: time}) {
 function engineNote({engine, engine_reason: reason, engine_leaves_out: leftOut}) {
   return (
     `Simulated on the ${engine} engine${reason ? `, because ${reason}` : ""}.` +
-    (leftOut.length > 0 ? ` It leaves out ${leftOut.join("; ")}.` : "")
+    (leftOut.length > 0 ? ` It leaves out ${leftOut.join("; ")}. ${MARKS_NOTE}` : "")
   );
 }
 
@@ -334,7 +373,7 @@ function runPage(result, samples) {
     runTiles(result),
     alerts([...result.waiting, ...result.warnings]),
     section("Where the time goes", stepCharts(jobs)),
-    section("SLAs", slaTable(jobs)),
+    section("SLAs", slaTable(result)),
     section("Throughput", throughputCharts(result, samples)),
     section("Circuit schedule", circuitChart(result, samples)),
     section(
@@ -342,7 +381,7 @@ function runPage(result, samples) {
       flowTimeChart(samples.flow_times.map((points, job) => [jobs[job]?.name ?? "", points])),
       jobs.length > samples.flow_times.length &&
         note(`The first ${samples.flow_times.length} jobs are drawn.`),
-      jobTable(jobs),
+      jobTable(result),
     ),
     section("Load on the fabric", fabricDrawings(samples.fabric, result.engine)),
     section("Hottest ports", portCharts(result, samples)),

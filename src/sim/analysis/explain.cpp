@@ -27,11 +27,21 @@ double sum_of(const Seconds& seconds) {
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
-/// Returns the path's time divided among its `repeats`.
+/// Returns how long other jobs held up the path, in one of its `repeats`.
+Duration other_jobs_on(Path path, int repeats) {
+  Duration time{};
+  for (const Span& span : path) {
+    if (span.kind == Span::Kind::kOtherJobs) time += span.end - span.start;
+  }
+  return time / repeats;
+}
+
+/// Returns the rest of the path's time, in one of its `repeats`.
 Seconds seconds_on(Path path, int repeats) {
   Seconds seconds{};
   for (const Span& span : path) {
     CHECK(span.label != nullptr);
+    if (span.kind == Span::Kind::kOtherJobs) continue;
     for (std::size_t purpose = 0; purpose < seconds.size(); ++purpose) {
       seconds[purpose] += to_seconds(span.end - span.start) * span.label->shares[purpose] / repeats;
     }
@@ -52,9 +62,9 @@ void expose(Duration time, const Seconds& weights, Breakdown& breakdown) {
 /// Of a path whose compute is all one rank's, for one of the `repeats` that it holds.
 Breakdown breakdown_of(Path path, int repeats) {
   Seconds talking = seconds_on(path, repeats);
-  const Duration whole = length_of(path) / repeats;
+  Breakdown breakdown{.other_jobs = other_jobs_on(path, repeats)};
+  const Duration whole = length_of(path) / repeats - breakdown.other_jobs;
   const Duration computing = std::min(whole, scale(1s, std::exchange(talking[kComputePart], 0)));
-  Breakdown breakdown;
   breakdown.parts[kComputePart] = whole;
   expose(whole - computing, talking, breakdown);
   return breakdown;
@@ -63,7 +73,7 @@ Breakdown breakdown_of(Path path, int repeats) {
 /// Where the critical path follows a message, it hides the work that was done meanwhile. So the
 /// bubble and the traffic inside nodes come from `bare_path`, on which the fabric takes no time,
 /// and `path` divides only what the fabric adds to that.
-Breakdown breakdown_of_step(Path path, Path bare_path, const training::TrainingJob& job) {
+void divide_step(Path path, Path bare_path, const training::TrainingJob& job, TrainingResult& result) {
   const int steps = job.setup().steps;
   Seconds bare = seconds_on(bare_path, steps);
   Seconds added = seconds_on(path, steps);
@@ -73,26 +83,41 @@ Breakdown breakdown_of_step(Path path, Path bare_path, const training::TrainingJ
   const Duration whole = length_of(path) / steps;
   const Duration computing = std::min(whole, scale(1s, std::exchange(bare[kComputePart], 0)));
   const Duration own = std::min(whole, job.busiest().compute);
-  const Duration exposed = whole - std::max(own, computing);
-  const Duration in_nodes = std::min(exposed, scale(1s, sum_of(bare)));
+  const Duration busy = std::max(own, computing);
+  const Duration in_nodes = std::clamp<Duration>(length_of(bare_path) / steps - busy, 0s, whole - busy);
+  const Duration other_jobs = std::min(other_jobs_on(path, steps), whole - busy - in_nodes);
+  const Duration on_fabric = whole - busy - in_nodes - other_jobs;
 
-  Breakdown breakdown{.bubble = computing - own > 1ns ? computing - own : 0s};
-  breakdown.parts[kComputePart] = whole - breakdown.bubble;
+  Breakdown& breakdown = result.breakdown;
+  breakdown = {.bubble = computing - own > 1ns ? computing - own : 0s, .other_jobs = other_jobs};
+  breakdown.parts[kComputePart] = whole - breakdown.bubble - other_jobs;
   expose(in_nodes, bare, breakdown);
-  expose(exposed - in_nodes, added, breakdown);
-  return breakdown;
+  expose(on_fabric, added, breakdown);
+
+  // The passes of the bare path still hold the latency of merged collectives.
+  Duration merged{};
+  for (const Span& span : bare_path) merged += scale(span.end - span.start, span.label->fabric_share);
+  const Duration network = job.rough_bytes() > 0 ? on_fabric + std::min(merged / steps, in_nodes) : 0s;
+  result.losses = {.network = network,
+                   .scale_up = in_nodes + on_fabric - network,
+                   .bubble = breakdown.bubble,
+                   .imbalance = std::max<Duration>(own - job.mean(&training::Pass::mean_compute), 0s),
+                   .recompute = job.mean(&training::Pass::recompute),
+                   .other_jobs = other_jobs};
 }
 
 template <class Setup>
 ModelSummary summary_of(const Simulation& simulation, const Job& job, const Setup& setup) {
   Evidence evidence = evidence_for(simulation, job, setup);
+  const Bytes memory = std::llround(std::min(memory_usage_of(setup).total(), 1e18));
   return {.name = setup.model.name,
           .parameters = setup.model.parameters(),
           .active_parameters = setup.model.active_parameters(),
           .gpu = std::string(setup.node.gpu),
           .fp8 = setup.fp8,
           .grid = setup.grid,
-          .memory = std::llround(std::min(memory_usage_of(setup).total(), 1e18)),
+          .memory = memory,
+          .total_memory = memory,
           .capacity = setup.node.memory,
           .is_like_measured = evidence.is_like_measured,
           .evidence = std::move(evidence.text)};
@@ -100,12 +125,9 @@ ModelSummary summary_of(const Simulation& simulation, const Job& job, const Setu
 
 void find_slowest_link(const fabric::Topology& topology, Path path, TrainingResult& result) {
   std::map<fabric::PortId, Duration> held;
-  Duration on_network{};
   for (const Span& span : path) {
-    if (span.kind != Span::Kind::kCompute) on_network += span.end - span.start;
     if (span.bottleneck) held[*span.bottleneck] += span.end - span.start;
   }
-  result.is_network_bound = on_network > length_of(path) / 2;
   if (held.empty()) return;
   const auto& [port, time] =
       *std::ranges::max_element(held, {}, [](const auto& entry) { return entry.second; });
@@ -141,8 +163,7 @@ TrainingResult explain(const Simulation& simulation, int index,
   result.tokens_per_second = 1.0 * setup.global_batch * setup.sequence / to_seconds(result.step);
   result.mfu = result.tokens_per_second * setup.model.flops_per_token(setup.sequence) /
                (setup.node.flops * setup.grid.ranks());
-  result.breakdown =
-      breakdown_of_step(path, bare_critical_path(simulation, index, workload), workload);
+  divide_step(path, bare_critical_path(simulation, index, workload), workload, result);
   find_slowest_link(*simulation.topology, path, result);
   return result;
 }

@@ -8,7 +8,9 @@
 #include "core/strings.h"
 #include "sim/analysis/check_sla.h"
 #include "sim/analysis/digest.h"
+#include "sim/analysis/estimates.h"
 #include "sim/analysis/explain.h"
+#include "sim/analysis/shared_memory.h"
 #include "sim/sampling/quantiles.h"
 
 namespace sennit::sim {
@@ -90,6 +92,15 @@ void explain_counters(const Simulation& simulation, Result& result) {
   }
 }
 
+/// Flows lose packets only to faults, so without one they know nothing of losses.
+Coverage coverage_of(const Simulation& simulation) {
+  if (simulation.engine == Engine::kPacket) return {};
+  return {.queues = Basis::kNotModelled,
+          .losses = simulation.faults.empty() ? Basis::kNotModelled : Basis::kEstimated,
+          .flow_times = Basis::kEstimated,
+          .link_loads = Basis::kEstimated};
+}
+
 }  // namespace
 
 Result summarize(const Simulation& simulation, std::span<const Ideal> ideals, Outcome outcome) {
@@ -124,6 +135,9 @@ Result summarize(const Simulation& simulation, std::span<const Ideal> ideals, Ou
     }
   }
   explain_counters(simulation, result);
+  add_up_memory(simulation, result);
+  result.coverage = coverage_of(simulation);
+  result.estimates = estimates_of(result);
   result.flows = std::move(stats.flows);
   std::ranges::sort(result.flows, std::less<>());
   result.digest = digest_of(result, stats.flow_digest);

@@ -1,5 +1,7 @@
 #include "sim/exec/executor.h"
 
+#include <set>
+
 namespace sennit::sim {
 
 RankRunner::Options runner_options(const Simulation& simulation, const RunOptions& options, int job,
@@ -17,9 +19,50 @@ RankId Executor::add(const Simulation& simulation, int job, RankRunner runner) {
   return static_cast<RankId>(ranks_.size() - 1);
 }
 
+void Executor::carry(Instant now, int job, fabric::NodeId gpu, SharedGpu::Direction direction,
+                     Duration time) {
+  if (!sharing_) return;
+  const auto shared = sharing_->gpus.find(gpu);
+  if (shared != sharing_->gpus.end()) shared->second.carry(now, job, direction, time);
+}
+
+void Executor::find_shared_gpus(const Simulation& simulation) {
+  if (simulation.jobs.size() == 1) return;
+  std::unordered_map<fabric::NodeId, int> first_job;
+  std::set<int> jobs;
+  for (const JobRank& rank : ranks_) {
+    const int first = first_job.try_emplace(rank.gpu, rank.job).first->second;
+    if (first != rank.job) jobs.insert({first, rank.job});
+  }
+  // The executor of one GPU is not given the ranks that only receive, so it cannot tell.
+  if (ranks_.size() == 1) jobs.insert(ranks_.front().job);
+  if (jobs.empty()) return;
+  sharing_ = std::make_unique<Sharing>();
+  for (JobRank& rank : ranks_) {
+    rank.shares = jobs.contains(rank.job);
+    if (rank.shares) sharing_->gpus.try_emplace(rank.gpu);
+  }
+}
+
+void Executor::note_message(const Simulation& simulation, Instant now, RankId id,
+                            const workload::Send& send) {
+  const JobRank& sender = ranks_[id];
+  const fabric::NodeId to = simulation.jobs[sender.job].placement.gpu_of(send.to);
+  if (!simulation.scale_up.joins(sender.gpu, to)) return;
+  const Duration time = serialization_time(send.size, simulation.scale_up.rate);
+  carry(now, sender.job, sender.gpu, SharedGpu::Direction::kOut, time);
+  carry(now, sender.job, to, SharedGpu::Direction::kIn, time);
+}
+
+void Executor::keep_only_barrier(RankId id, Request& request) {
+  auto* local = std::get_if<workload::LocalCollective>(&request.action);
+  if (local == nullptr || local->duration == 0s) return;
+  sharing_->at_barrier[{id, request.ticket.id}] = {std::exchange(local->duration, 0s), local->use};
+}
+
 void Executor::report_unfinished(const Simulation& simulation, RunStats& stats,
                                  StallCauses& causes) const {
-  for (const auto& [runner, job, gpu, is_done] : ranks_) {
+  for (const auto& [runner, job, gpu, is_done, shares] : ranks_) {
     if (runner.done()) continue;
     stats.record_spans(job, runner);
     causes.add({StallCause::Kind::kBusy, job, gpu});

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <concepts>
+#include <map>
+#include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/exec/rank_runner.h"
 #include "sim/exec/run_stats.h"
+#include "sim/exec/shared_gpu.h"
 #include "sim/exec/stall_cause.h"
 #include "sim/run_options.h"
 #include "sim/simulation.h"
@@ -22,6 +26,8 @@ concept Network = requires(N& network, Instant time, RankId id, Request& request
                            const workload::Send& send, const workload::Signal& signal) {
   { network.simulation() } -> std::same_as<const Simulation&>;
   { network.stats() } -> std::same_as<RunStats&>;
+  // Whether jobs on one GPU compete for it. If not, each runs as if it were alone.
+  { N::kSharesGpus } -> std::convertible_to<bool>;
   // Finishes a request at that time.
   network.finish_at(time, id, request.ticket);
   // Delivers a signal at that time.
@@ -45,6 +51,7 @@ class Executor {
     int job = 0;
     fabric::NodeId gpu = 0;
     bool is_done = false;
+    bool shares = false;  // Its job has a GPU in common with another, so a SharedGpu times it.
   };
 
   /// A rank without a program is done from the beginning, and is never started.
@@ -53,14 +60,24 @@ class Executor {
   [[nodiscard]] const JobRank& operator[](RankId id) const { return ranks_[id]; }
   [[nodiscard]] std::span<const JobRank> ranks() const { return ranks_; }
 
+  /// Every rank must have been added.
   template <Network N>
   void start(N& network, Instant now, RankId id) {
+    if (N::kSharesGpus && !std::exchange(has_started_, true)) {
+      find_shared_gpus(network.simulation());
+    }
     serve(network, now, id);
   }
 
   /// `cause` is the critical path of the member that a whole collective waited for.
   template <Network N>
   void finish(N& network, Instant now, RankId id, Ticket ticket, CriticalPath cause = {}) {
+    if (ranks_[id].shares && !ticket.of_collective) {
+      if (ticket.id == kAlarm) return finish_shared(network, now, id);
+      if (const auto met = sharing_->at_barrier.extract({id, ticket.id})) {
+        return start_shared(network, now, met.mapped(), {id, ticket, std::move(cause)});
+      }
+    }
     ranks_[id].runner.finish(now, ticket, std::move(cause));
     serve(network, now, id);
   }
@@ -74,10 +91,51 @@ class Executor {
     serve(network, now, id);
   }
 
+  /// Tells a GPU's jobs that a message within the node takes this long on its link.
+  void carry(Instant now, int job, fabric::NodeId gpu, SharedGpu::Direction direction,
+             Duration time);
+
   /// If a run ends early, this records the unfinished ranks' spans and says what each waits for.
   void report_unfinished(const Simulation& simulation, RunStats& stats, StallCauses& causes) const;
 
  private:
+  /// The id of the ticket that wakes a SharedGpu. No request has it.
+  static constexpr std::uint32_t kAlarm = ~std::uint32_t{0};
+
+  struct Sharing {
+    std::unordered_map<fabric::NodeId, SharedGpu> gpus;
+    /// By rank and ticket: the work of each LocalCollective whose members are still gathering.
+    std::map<std::pair<RankId, std::uint64_t>, workload::Compute> at_barrier;
+  };
+
+  void find_shared_gpus(const Simulation& simulation);
+  void note_message(const Simulation& simulation, Instant now, RankId id,
+                    const workload::Send& send);
+
+  template <Network N>
+  void start_shared(N& network, Instant now, const workload::Compute& compute,
+                    SharedGpu::Operation operation) {
+    const RankId id = operation.rank;
+    SharedGpu& gpu = sharing_->gpus.at(ranks_[id].gpu);
+    gpu.start(now, ranks_[id].job, compute, std::move(operation));
+    if (const std::optional<Instant> at = gpu.new_alarm(now)) network.finish_at(*at, id, {kAlarm});
+  }
+
+  /// Finishes what has ended on that rank's GPU, for any of its jobs.
+  template <Network N>
+  void finish_shared(N& network, Instant now, RankId id) {
+    SharedGpu& gpu = sharing_->gpus.at(ranks_[id].gpu);
+    while (std::optional<SharedGpu::Operation> ended = gpu.pop(now)) {
+      ranks_[ended->rank].runner.finish(now, ended->ticket, std::move(ended->critical_path));
+      serve(network, now, ended->rank);
+    }
+    if (const std::optional<Instant> at = gpu.new_alarm(now)) network.finish_at(*at, id, {kAlarm});
+  }
+
+  /// The members of a LocalCollective may have different rivals. So the network gets only its
+  /// barrier, and then each member's GPU times the rest.
+  void keep_only_barrier(RankId id, Request& request);
+
   /// Passes on all that a rank asks for, and notices when it is done.
   template <Network N>
   void serve(N& network, Instant now, RankId id) {
@@ -91,14 +149,16 @@ class Executor {
   }
 
   template <Network N>
-  void dispatch(N& network, Instant now, RankId id, Request& request) const {
+  void dispatch(N& network, Instant now, RankId id, Request& request) {
     const Simulation& simulation = network.simulation();
     const int job = ranks_[id].job;
     if (const auto* send = std::get_if<workload::Send>(&request.action)) {
       ++network.stats().jobs[job].started_flows;
+      if (sharing_ && !request.ticket.of_collective) note_message(simulation, now, id, *send);
       network.send(now, id, *send, request);
     } else if (const auto* compute = std::get_if<workload::Compute>(&request.action)) {
-      network.finish_at(now + compute->duration, id, request.ticket);
+      if (!ranks_[id].shares) return network.finish_at(now + compute->duration, id, request.ticket);
+      start_shared(network, now, *compute, {id, request.ticket, std::move(request.critical_path)});
     } else if (const auto* timer = std::get_if<workload::Timer>(&request.action)) {
       const Instant due(simulation.jobs[job].start + timer->after_start);
       network.finish_at(std::max(now, due), id, request.ticket);
@@ -106,11 +166,14 @@ class Executor {
       network.signal_at(now + simulation.trigger_delay, id, *signal,
                         std::move(request.critical_path));
     } else if constexpr (N::kExpands != Expands::kAll) {
+      if (ranks_[id].shares) keep_only_barrier(id, request);
       network.join(now, id, request);
     }
   }
 
   std::vector<JobRank> ranks_;
+  std::unique_ptr<Sharing> sharing_;  // Null if no two jobs have a GPU in common.
+  bool has_started_ = false;
 };
 
 }  // namespace sennit::sim

@@ -101,7 +101,7 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
     }
     const Expansion& expansion = collectives_.at(tag);
     const collective::Spec& spec = expansion.plan.spec();
-    waits.push_back({from, expansion.local_duration
+    waits.push_back({from, expansion.local
                                ? "word that it is ready"
                                : fmt::format("step {} of {} of the {} {}", expansion.steps.begin,
                                              expansion.plan.step_count(), spec.algorithm->name,
@@ -139,7 +139,7 @@ void RankRunner::start(const workload::Operation& operation, SlotId parent) {
   } else if (const auto* local = std::get_if<workload::LocalCollective>(&operation.action)) {
     if (options_.expands != Expands::kAll) return request(*local);
     expand(slot, {collective::barrier_spec(local->group.size), local->group, local->tag},
-           local->duration);
+           workload::Compute{local->duration, local->use});
   } else {
     const auto& collective = std::get<workload::Collective>(operation.action);
     if (options_.expands != Expands::kAll) return request(collective);
@@ -201,12 +201,12 @@ void RankRunner::continue_call(SlotId slot) {
 }
 
 void RankRunner::expand(SlotId slot, const workload::Collective& collective,
-                        std::optional<Duration> local_duration) {
+                        std::optional<workload::Compute> local) {
   const auto& [spec, group, tag, skew] = collective;
   const collective::Plan plan(spec);
   const collective::StepRange steps = plan.steps(group.member_of(rank_));
   CHECK(
-      collectives_.emplace(tag, Expansion{slot, plan, group, skew, local_duration, steps}).second);
+      collectives_.emplace(tag, Expansion{slot, plan, group, skew, local, steps}).second);
   advance(tag);
 }
 
@@ -233,7 +233,7 @@ void RankRunner::advance(Tag tag) {
     expansion.plan.fill_step(member, expansion.steps.begin++, step);
     for (const collective::Transfer& transfer : step.sends) {
       const Rank to = group.rank_of(transfer.peer);
-      if (expansion.local_duration) {
+      if (expansion.local) {
         requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].critical_path});
         continue;
       }
@@ -247,10 +247,11 @@ void RankRunner::advance(Tag tag) {
   }
   if (expansion.open_receives > 0 || expansion.open_sends > 0) return;
   const Duration signalled = group.size > 1 ? options_.signal_delay : 0s;
-  const Duration left = expansion.local_duration.value_or(0s) - signalled;
+  workload::Compute left = expansion.local.value_or(workload::Compute{});
+  left.duration -= signalled;
   collectives_.erase(tag);
-  if (left <= 0s) return finish_slot(slot);
-  requests_.push_back({{slot}, workload::Compute{left}});
+  if (left.duration <= 0s) return finish_slot(slot);
+  requests_.push_back({{slot}, left, slots_[slot].critical_path});
 }
 
 }  // namespace sennit::sim

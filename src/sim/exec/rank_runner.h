@@ -102,7 +102,7 @@ class RankRunner {
     collective::Plan plan;
     workload::Group group;
     workload::Skew skew;
-    std::optional<Duration> local_duration;  // A LocalCollective sets it and sends only signals.
+    std::optional<workload::Compute> local;  // A LocalCollective sets it and sends only signals.
     collective::StepRange steps;             // These steps have not begun.
     std::int64_t open_sends = 0;
     int open_receives = 0;
@@ -113,7 +113,7 @@ class RankRunner {
   void finish_slot(SlotId slot, CriticalPath cause = {});
   void continue_call(SlotId slot);
   void expand(SlotId slot, const workload::Collective& collective,
-              std::optional<Duration> local_duration);
+              std::optional<workload::Compute> local);
   /// Returns true if an unexpected message matches the receive at once.
   bool receive(workload::Rank from, workload::Tag tag, Ticket ticket);
   void advance(workload::Tag tag);

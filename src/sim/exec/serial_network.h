@@ -11,6 +11,8 @@ namespace sennit::sim {
 template <class Derived>
 class SerialNetwork {
  public:
+  static constexpr bool kSharesGpus = false;  // Derived may replace it.
+
   [[nodiscard]] const Simulation& simulation() const { return simulation_; }
   [[nodiscard]] RunStats& stats() { return stats_; }
 

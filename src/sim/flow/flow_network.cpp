@@ -159,9 +159,11 @@ void FlowNetwork::add_latency(Instant now, const Drained& drained) {
   if (const PlacedWave* wave = load.wave) {
     const Instant arrival = std::max(left + wave->flight, load.start + wave->chain);
     const Instant acknowledged = arrival + wave->acknowledgement;
-    const bool is_last = collectives_[load.collective].waves.empty();
+    // An earlier wave that crossed a long link may be acknowledged after the last one.
+    PendingCollective& pending = collectives_[load.collective];
+    pending.acknowledged = std::max(pending.acknowledged, acknowledged);
     schedule_own(acknowledged, drained.load, kAcknowledgeLoad);
-    return schedule_own(is_last ? acknowledged : arrival, load.collective, kAdvanceCollective);
+    return schedule_own(pending.waves.empty() ? pending.acknowledged : arrival, load.collective, kAdvanceCollective);
   }
   const Unloaded alone = unloaded(simulation(), load.flow.from, load.flow.to, load.flow.size);
   const Instant arrival = std::max(left, load.start + alone.streaming) + alone.flight;

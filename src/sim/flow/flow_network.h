@@ -15,6 +15,7 @@ namespace sennit::sim::flow {
 class FlowNetwork : public SerialNetwork<FlowNetwork> {
  public:
   static constexpr Expands kExpands = Expands::kCalls;
+  static constexpr bool kSharesGpus = true;
 
   /// All four outlive the network.
   FlowNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, NetworkModel& model,
@@ -50,6 +51,7 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     std::optional<collective::Spec> spec;  // Absent for a LocalCollective.
     std::span<const PlacedWave> waves;     // These waves have not started.
     CriticalPath critical_path;            // It comes from the last member to join.
+    Instant acknowledged{};                // When all its waves so far will have been.
   };
 
   /// A message or a wave, from its start until it is acknowledged.

@@ -11,6 +11,7 @@ namespace sennit::sim::packet {
 class Gpu::PacketNetwork {
  public:
   static constexpr Expands kExpands = Expands::kAll;
+  static constexpr bool kSharesGpus = true;
 
   /// Any call into the executor counts as progress.
   PacketNetwork(Gpu& gpu, Instant now, Context& context) : gpu_(gpu), context_(context) {
@@ -76,11 +77,15 @@ void Gpu::handle_event(Instant now, const GpuEvent& event, Context& context) {
       return finish(now, event.job, event.ticket, context);
     case GpuEvent::Kind::kSignal:
       return deliver(now, event.job, event.source, event.tag, context);
-    case GpuEvent::Kind::kCopyBegins:
-      copying_in_until_ =
-          std::max(now, copying_in_until_) + serialization_time(event.size, scale_up.rate);
+    case GpuEvent::Kind::kCopyBegins: {
+      const Duration time = serialization_time(event.size, scale_up.rate);
+      copying_in_until_ = std::max(now, copying_in_until_) + time;
+      if (!event.ticket.of_collective) {
+        executor_.carry(now, event.job, id_, SharedGpu::Direction::kIn, time);
+      }
       next.kind = GpuEvent::Kind::kCopyEnds;
       return set_timer(copying_in_until_, next, context.stats);
+    }
     case GpuEvent::Kind::kCopyEnds:
       next.kind = GpuEvent::Kind::kCopyAcknowledged;
       send_event(now + scale_up.delay, event.source, next, context);
@@ -153,7 +158,7 @@ void Gpu::start_message(Instant now, int job, Ticket ticket, const workload::Sen
               .job = job,
               .tag = send.tag,
               .size = send.size,
-              .ticket = {number}},
+              .ticket = {number, ticket.of_collective}},
              context);
 }
 
