@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "cli/answer.h"
@@ -22,16 +20,20 @@ struct CompareArguments {
   std::int64_t threads = usable_cores();
 };
 
-/// Prints each design's warnings and what it was left waiting for. Returns whether all finished.
+/// Prints each design's warnings, and why it did not finish. Returns whether all did.
 bool report_problems(const study::Comparison& comparison) {
   bool all_finished = true;
   for (const study::Design& design : comparison.designs) {
     for (const std::string& warning : design.result.warnings) {
       print_warnings({fmt::format("{}: {}", design.name, warning)});
     }
-    if (design.result.status == sim::Status::kComplete) continue;
+    if (design.is_complete()) continue;
     all_finished = false;
-    print_diagnostic(design.name + " did not finish:", design.result.waiting);
+    if (design.is_refused()) {
+      print_diagnostic(design.name + " is refused:", {&design.refusal, 1});
+    } else {
+      print_diagnostic(design.name + " did not finish:", design.result.waiting);
+    }
   }
   return all_finished;
 }
@@ -42,12 +44,8 @@ ExitStatus compare_designs(const CompareArguments& arguments) {
   study::Comparison comparison = study::prepare_comparison(
       files, {arguments.grid.varied, arguments.grid.zip, arguments.first.settings},
       arguments.first.allow_plugins);
-  std::vector<std::filesystem::path> inputs;
-  for (const study::Design& design : comparison.designs) {
-    std::ranges::copy(design.scenario.findings.inputs, std::back_inserter(inputs));
-  }
-  auto json = optional_output(arguments.first.json, inputs);
-  ReportFile page(arguments.report, inputs, {{"--json", json}});
+  auto json = optional_output(arguments.first.json, comparison.inputs);
+  ReportFile page(arguments.report, comparison.inputs, {{"--json", json}});
 
   {
     study::BatchOptions options = with_progress(arguments.threads, "designs");

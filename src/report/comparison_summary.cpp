@@ -7,9 +7,9 @@
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "report/amounts.h"
+#include "report/model_summary.h"
 #include "report/studies.h"
 #include "report/text_table.h"
-#include "study/verdict.h"
 
 namespace sennit::report {
 namespace {
@@ -27,8 +27,14 @@ class SideBySide {
  public:
   explicit SideBySide(const std::vector<Design>& designs) : designs_(&designs) {}
 
+  using Cell = std::function<std::string(const Design&)>;
+
+  /// A refused design's cell is empty.
+  void add(std::string label, const Cell& cell) {
+    add_for_all(std::move(label), [&](const Design& design) { return design.is_refused() ? "" : cell(design); });
+  }
   /// Leaves out a row that no design has anything in.
-  void add(std::string label, const std::function<std::string(const Design&)>& cell) {
+  void add_for_all(std::string label, const Cell& cell) {
     std::vector<std::string> row{std::move(label)};
     for (const Design& design : *designs_) row.push_back(cell(design));
     if (std::all_of(row.begin() + 1, row.end(), std::mem_fn(&std::string::empty))) return;
@@ -55,7 +61,7 @@ std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
   for (const study::Difference& difference : comparison.differences) {
     if (difference.is_implied || shown == kMaxDifferencesShown) continue;
     if (shown++ == 0) table.add_heading("Settings that differ");
-    table.add("  " + difference.key, [&](const Design& design) {
+    table.add_for_all("  " + difference.key, [&](const Design& design) {
       return shortened(difference.values[table.index_of(design)].value_or(""), kMaxSettingWidth);
     });
   }
@@ -64,9 +70,11 @@ std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
 }
 
 void add_job_rows(SideBySide& table, std::size_t index, const std::string& indent) {
-  const auto add = [&](const std::string& label, const auto& cell) {
+  const auto add = [&](const std::string& label, const auto& cell, sim::Basis sim::Coverage::*kind = nullptr) {
     table.add(indent + label, [&](const Design& design) -> std::string {
-      return index < design.result.jobs.size() ? cell(design.result.jobs[index]) : "";
+      if (index >= design.result.jobs.size()) return "";
+      const std::string text = cell(design.result.jobs[index]);
+      return kind == nullptr || text.empty() ? text : marked(design.result.coverage.*kind, text);
     });
   };
   using Job = sim::JobResult;
@@ -87,6 +95,11 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
     return format_count(std::llround(training.tokens_per_second));
   });
   add_training("MFU", [](const Training& training) { return format_share(training.mfu); });
+  add_training("limited by", [](const Training& training) { return std::string(words_for(training.limited_by())); });
+  add("memory a GPU", [](const Job& job) {
+    const sim::ModelSummary* model = job.model();
+    return model != nullptr ? marked(sim::Basis::kEstimated, format_bytes(model->total_memory)) : "";
+  });
   add("time a token", [](const Job& job) {
     return job.inference && job.time ? format_duration(job.inference->token.time) : "";
   });
@@ -96,7 +109,7 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
   });
   add("p99 flow time", [](const Job& job) {
     return job.flow_times && !job.training ? format_duration(job.flow_times->p99) : "";
-  });
+  }, &sim::Coverage::flow_times);
   add("SLA", [](const Job& job) {
     if (job.sla.empty()) return "";
     return job.meets_sla() ? "met" : "MISSED";
@@ -107,19 +120,25 @@ std::string format_change(double ratio) {
   return fmt::format("{}{}", ratio - 1 >= 5e-5 ? "+" : "", format_share(ratio - 1));
 }
 
-void add_times(SideBySide& table, const std::vector<Design>& designs) {
-  const auto is_complete = [](const Design& design) {
-    return design.result.status == sim::Status::kComplete;
-  };
-  table.add("  time", [&](const Design& design) {
-    if (is_complete(design)) return format_duration(design.result.time);
-    return std::string(design.result.status == sim::Status::kStalled ? "STALLED" : "UNFINISHED");
+void add_times(SideBySide& table, const Comparison& comparison) {
+  const std::vector<Design>& designs = comparison.designs;
+  table.add_for_all("  time", [&](const Design& design) -> std::string {
+    if (design.is_refused()) return "REFUSED";
+    if (design.is_complete()) return format_duration(design.result.time);
+    return design.result.status == sim::Status::kStalled ? "STALLED" : "UNFINISHED";
   });
+  const auto could_run = [](const Design& design) {
+    return design.is_complete() && std::ranges::all_of(design.result.jobs, &sim::JobResult::fits_in_memory);
+  };
   const Design& first = designs.front();
   table.add("  against the first", [&](const Design& design) -> std::string {
-    if (&design == &first || !is_complete(design) || !is_complete(first)) return "";
+    if (&design == &first || !could_run(design) || !could_run(first)) return "";
     if (first.result.time == 0s) return "";
     return format_change(to_seconds(design.result.time) / to_seconds(first.result.time));
+  });
+  table.add("  against no fault", [&](const Design& design) {
+    const std::optional<double> cost = slowdown_of(comparison, design);
+    return cost && design.without_fault != 0 ? format_change(1 + *cost) : "";
   });
 
   const auto job_count = [](const Design& design) { return design.result.jobs.size(); };
@@ -137,13 +156,17 @@ void add_times(SideBySide& table, const std::vector<Design>& designs) {
 }
 
 void add_losses(SideBySide& table, const std::vector<Design>& designs) {
-  table.add("  packets dropped", [](const Design& design) { return marked(design.result.coverage.losses, format_count(design.result.network.drops)); });
-  for (const auto& row : {std::pair("  packets trimmed", &sim::Counters::trims),
-                          std::pair("  packets resent", &sim::Counters::retransmits),
-                          std::pair("  PFC pauses", &sim::Counters::pfc_pauses)}) {
-    const auto count = [&](const Design& design) { return design.result.network.*row.second; };
-    if (std::ranges::none_of(designs, count)) continue;
-    table.add(row.first, [&](const Design& design) { return format_count(count(design)); });
+  using sim::Counters;
+  for (const auto& [label, member] : {std::pair("  packets dropped", &Counters::drops),
+                          std::pair("  packets trimmed", &Counters::trims),
+                          std::pair("  packets resent", &Counters::retransmits),
+                          std::pair("  PFC pauses", &Counters::pfc_pauses)}) {
+    const auto& field = *std::ranges::find(sim::kCounterFields, member, &sim::CounterField::member);
+    const auto count = [&](const Design& design) { return design.result.network.*field.member; };
+    if (member != &Counters::drops && std::ranges::none_of(designs, count)) continue;
+    table.add(label, [&](const Design& design) {
+      return marked(field.basis(design.result.coverage), format_count(count(design)));
+    });
   }
 }
 
@@ -156,17 +179,20 @@ void add_bills(SideBySide& table, const Comparison& comparison) {
             [](const Design& design) { return format_watts(design.bill.network_watts()); });
   table.add("  network cost",
             [](const Design& design) { return format_usd(design.bill.network_usd()); });
-  if (const auto& verdict = comparison.verdict) {
-    table.add(fmt::format("  a {}, with GPUs", verdict->work), [&](const Design& design) {
-      const std::optional<double>& usd = verdict->usd[table.index_of(design)];
+  const auto add_costs = [&](const study::Contest& contest, std::string_view terms) {
+    if (!contest.verdict) return;
+    table.add(fmt::format("  a {}, with GPUs{}", contest.verdict->work, terms), [&](const Design& design) {
+      const std::optional<double>& usd = contest.verdict->usd[table.index_of(design)];
       return usd ? format_usd(*usd) : "";
     });
-  }
+  };
+  add_costs(comparison.contest, "");
+  for (const study::Contest& contest : comparison.under_faults) add_costs(contest, ", under a fault");
 }
 
-/// The first design's prices. Prices that differ between designs are listed with the settings.
+/// The prices of the first design that ran. Prices that differ between designs are listed with the settings.
 std::string price_list(const Comparison& comparison) {
-  const scenario::Prices& prices = comparison.designs.front().bill.prices;
+  const scenario::Prices& prices = std::ranges::find(comparison.designs, false, &Design::is_refused)->bill.prices;
   std::vector<std::string> parts;
   for (std::size_t item = 0; item < prices.items.size(); ++item) {
     const auto is_bought = [&](const Design& design) { return design.bill.quantities[item] > 0; };
@@ -177,47 +203,6 @@ std::string price_list(const Comparison& comparison) {
   }
   return fmt::format("Prices are assumptions, not quotes. Over {:g} years, at ${:g} a kWh:\n{}",
                      prices.years, prices.usd_per_kwh, fmt::join(parts, ""));
-}
-
-std::string reversal_line(const Comparison& comparison) {
-  const auto& reversals = comparison.verdict->reversals;
-  if (reversals.empty()) return "No single price would reverse that.";
-  const auto& [key, factor, rival] = reversals.front();
-  return fmt::format("{} would draw level if {} were {:.3g} times as much.",
-                     comparison.designs[rival].name, key, factor);
-}
-
-/// Designs within 0.01% of the cheapest count as tied with it.
-std::string ranking_lines(const Comparison& comparison) {
-  constexpr std::size_t kMaxNamed = 3;
-  const study::Verdict& verdict = *comparison.verdict;
-  const double least = *verdict.usd[verdict.cheapest];
-  std::vector<std::string> level;
-  std::optional<std::size_t> next;
-  for (std::size_t index = 0; index < verdict.usd.size(); ++index) {
-    const std::optional<double>& usd = verdict.usd[index];
-    if (!usd) continue;
-    if (least >= *usd * 0.9999) {
-      level.push_back(comparison.designs[index].name);
-    } else if (!next || *usd < *verdict.usd[*next]) {
-      next = index;
-    }
-  }
-  if (level.size() > kMaxNamed) {
-    level[kMaxNamed - 1] = fmt::format("{} others", level.size() - kMaxNamed + 1);
-    level.resize(kMaxNamed);
-  }
-  const std::string names =
-      level.size() == 1
-          ? level.front()
-          : fmt::format("{} and {}", fmt::join(level.begin(), level.end() - 1, ", "), level.back());
-  if (!next) return names + " do the work for the same cost.";
-  const std::string lead =
-      fmt::format("the work for the least, {} less than {}.",
-                  format_share(1 - least / *verdict.usd[*next]), comparison.designs[*next].name);
-  // Any change of price would break a tie, so no reversal is given for one.
-  if (level.size() > 1) return fmt::format("{} do {}", names, lead);
-  return fmt::format("{} does {}\n{}", names, lead, reversal_line(comparison));
 }
 
 std::string changes_from_first(const Comparison& comparison, int design) {
@@ -233,7 +218,7 @@ std::string changes_from_first(const Comparison& comparison, int design) {
 
 /// Ranks the designs in a table, if there are more than two.
 std::string ranked_changes(const Comparison& comparison) {
-  const std::optional<study::Verdict>& verdict = comparison.verdict;
+  const std::optional<study::Verdict>& verdict = comparison.contest.verdict;
   if (!verdict || verdict->ranking.size() < 3) return "";
   TextTable table(2);
   table.add_row({"Ranked", "changes from the first", "time", "cost"});
@@ -248,25 +233,7 @@ std::string ranked_changes(const Comparison& comparison) {
   return table.render() + '\n';
 }
 
-bool has_sla(const Design& design) {
-  return std::ranges::any_of(design.result.jobs,
-                             [](const sim::JobResult& job) { return !job.sla.empty(); });
-}
-
 }  // namespace
-
-std::string conclusion(const Comparison& comparison) {
-  const std::vector<Design>& designs = comparison.designs;
-  const auto acceptable = std::ranges::count_if(designs, study::is_acceptable);
-  const std::string_view terms = std::ranges::any_of(designs, has_sla) ? " with no SLA missed" : "";
-  if (acceptable == 0) return fmt::format("None finishes{}.", terms);
-  if (acceptable == 1) {
-    return fmt::format("Only {} finishes{}.",
-                       std::ranges::find_if(designs, study::is_acceptable)->name, terms);
-  }
-  if (!comparison.verdict) return "They are not ranked, since their work differs.";
-  return ranking_lines(comparison);
-}
 
 std::string describe(const study::CommonEngine& engine) {
   return fmt::format("{}: {}", engine.name.empty() ? "two engines" : engine.name + " engine",
@@ -275,16 +242,20 @@ std::string describe(const study::CommonEngine& engine) {
 
 std::string summarize(const Comparison& comparison) {
   SideBySide table(comparison.designs);
-  table.add("", [](const Design& design) { return design.name; });
+  table.add_for_all("", [](const Design& design) { return design.name; });
+  table.add_for_all("Ruled out", [](const Design& design) { return in_words(design.ruled_out); });
   const std::int64_t unshown = add_differences(table, comparison);
   table.add_heading("Simulated");
-  add_times(table, comparison.designs);
+  add_times(table, comparison);
   add_losses(table, comparison.designs);
   add_bills(table, comparison);
 
   std::string text =
       fmt::format("{}\n\n{}\n{}Simulated on the {}.\n", conclusion(comparison), table.render(),
                   ranked_changes(comparison), describe(comparison.engine));
+  if (std::ranges::any_of(comparison.designs, [](const Design& design) { return !design.result.estimates.empty(); })) {
+    text += kMarksNote;
+  }
   if (unshown > 0) {
     text += fmt::format("--json lists {}, such as defaults that follow from those above.\n",
                         format_count(unshown, "more difference"));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/version.h"
 #include "report/amounts.h"
@@ -180,6 +181,24 @@ Json figure_columns(const study::Sweep& sweep) {
   return columns;
 }
 
+/// Each point has the number of its reasons in a short list, which keeps the page small.
+Json standings_of(const study::Sweep& sweep) {
+  std::vector<std::vector<std::string>> lists{{}};
+  std::vector<std::int64_t> by_point(sweep.points.size());
+  std::set<std::string> estimates;
+  for (std::int64_t index = 0; index < sweep.grid.size(); ++index) {
+    if (!sweep.points[index]) continue;
+    const std::vector<std::string> reasons = sweep.ruled_out(index);
+    by_point[index] = std::ranges::find(lists, reasons) - lists.begin();
+    if (by_point[index] == std::ssize(lists)) lists.push_back(reasons);
+    for (const std::string& figure : sweep.points[index]->estimates()) estimates.insert(figure);
+  }
+  const auto standing = [](const std::vector<std::string>& reasons) {
+    return Json{{"ruled_out", reasons}, {"words", in_words(reasons)}};
+  };
+  return {{"kinds", list_of(lists, standing)}, {"by_point", by_point}, {"estimates", estimates}};
+}
+
 }  // namespace
 
 std::string to_html(const sim::Simulation& simulation, const sim::Result& result,
@@ -190,12 +209,14 @@ std::string to_html(const sim::Simulation& simulation, const sim::Result& result
 std::string to_html(const study::Comparison& comparison) {
   Json designs = Json::array();
   for (const study::Design& design : comparison.designs) {
+    if (design.is_refused()) continue;
     designs.push_back(
         samples_tree(design.scenario.simulation, design.result, designs.size() < kMaxFabricsDrawn));
   }
+  const auto reasons = [](const study::Design& of) { return in_words(of.ruled_out); };
   const auto is_implied = [](const study::Difference& of) { return of.is_implied; };
   return page_of("compare", Json::parse(to_json(comparison)),
-                 {{"conclusion", conclusion(comparison)},
+                 {{"reasons", list_of(comparison.designs, reasons)},
                   {"is_implied", list_of(comparison.differences, is_implied)},
                   {"designs", std::move(designs)}});
 }
@@ -225,6 +246,7 @@ std::string to_html(const study::Sweep& sweep) {
                  {{"points", sweep.grid.size()},
                   {"is_zipped", sweep.grid.is_zipped()},
                   {"axes", list_of(sweep.grid.axes(), axis)},
+                  {"standings", standings_of(sweep)},
                   {"figures", figure_columns(sweep)}});
 }
 

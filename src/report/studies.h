@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "study/comparison.h"
@@ -25,6 +26,9 @@ std::string to_json(const study::Sweep& sweep);
 std::string to_json(const study::Goodput& goodput);
 std::string to_json(const study::DciPlan& plan);
 std::string to_json(const study::PortSearch& search);
+
+/// A design's or a point's reasons not to be ranked, for a table: "does not fit, misses an SLA".
+std::string in_words(std::span<const std::string> ruled_out);
 
 /// "flow engine: it is too large for packets".
 std::string describe(const study::CommonEngine& engine);

@@ -9,10 +9,15 @@
 namespace sennit::report {
 namespace {
 
-Json design_tree(const study::Design& design) {
+Json design_tree(const study::Comparison& comparison, const study::Design& design) {
+  const bool ran = !design.is_refused();
   return {{"name", design.name},
-          {"bill", tree_of(design.bill)},
-          {"result", tree_of(design.result, design.scenario.resolved)}};
+          {"ruled_out", design.ruled_out},
+          {"message", design.refusal},
+          {"without_fault", or_null(design.without_fault)},
+          {"fault_slowdown", or_null(slowdown_of(comparison, design))},
+          {"bill", ran ? tree_of(design.bill) : Json()},
+          {"result", ran ? tree_of(design.result, design.scenario.resolved) : Json()}};
 }
 
 template <class T>
@@ -44,7 +49,7 @@ Json point_tree(const study::Sweep& sweep, std::int64_t index) {
   for (const auto& figure : point.figures) figures[figure.name] = or_null(figure.value);
   return {{"point", index},         {"settings", settings},      {"status", point.status},
           {"engine", point.engine}, {"digest", point.digest},    {"message", point.message},
-          {"figures", figures},     {"warnings", point.warnings}};
+          {"figures", figures},     {"warnings", point.warnings}, {"ruled_out", sweep.ruled_out(index)}, {"estimates", point.estimates()}};
 }
 
 Json engine_name(const study::CommonEngine& engine) {
@@ -153,14 +158,21 @@ Json dci_tree(const study::DciPlan& plan) {
 
 std::string to_json(const study::Comparison& comparison) {
   Json designs = Json::array();
-  for (const study::Design& design : comparison.designs) designs.push_back(design_tree(design));
+  for (const study::Design& design : comparison.designs) designs.push_back(design_tree(comparison, design));
+  Json under_faults = Json::array();
+  for (const study::Contest& contest : comparison.under_faults) {
+    if (contest.verdict) under_faults.push_back(verdict_tree(*contest.verdict));
+  }
+  const std::optional<study::Verdict>& verdict = comparison.contest.verdict;
   Json differences = Json::array();
   for (const study::Difference& difference : comparison.differences) {
     differences.push_back({{"key", difference.key}, {"values", list_or_nulls(difference.values)}});
   }
   return stamped({{"engine", engine_name(comparison.engine)},
                   {"engine_reason", comparison.engine.reason},
-                  {"verdict", comparison.verdict ? verdict_tree(*comparison.verdict) : Json()},
+                  {"conclusion", conclusion(comparison)},
+ {"verdict", verdict ? verdict_tree(*verdict) : Json()},
+ {"verdicts_under_faults", under_faults},
                   {"differences", differences},
                   {"designs", designs}});
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -62,6 +63,26 @@ std::vector<SweepColumn> columns_of(const study::Sweep& sweep) {
   return columns;
 }
 
+std::string cell_of(const study::Point& point, const SweepColumn& column) {
+  const auto figure = std::ranges::find(point.figures, column.figure, &study::Figure::name);
+  if (figure == point.figures.end() || !figure->value) return "-";
+  return marked(figure->is_estimate ? sim::Basis::kEstimated : sim::Basis::kSimulated, column.format(*figure->value));
+}
+
+/// Counts all the points that are ruled out, since the table may not reach them.
+std::string ruled_out_line(const study::Sweep& sweep) {
+  std::map<std::string, std::int64_t> counts;
+  for (std::int64_t index = 0; index < sweep.grid.size(); ++index) {
+    if (sweep.points[index]) ++counts[in_words(sweep.ruled_out(index))];
+  }
+  counts.erase("");
+  std::string line;
+  for (const auto& [words, count] : counts) {
+    line += fmt::format("{} {} ({})", line.empty() ? "Ruled out:" : ",", format_count(count, "point"), words);
+  }
+  return line.empty() ? line : line + ".\n";
+}
+
 }  // namespace
 
 std::string summarize(const study::Sweep& sweep) {
@@ -73,6 +94,8 @@ std::string summarize(const study::Sweep& sweep) {
   for (const study::Grid::Axis& axis : grid.axes()) headings.push_back(axis.key);
   headings.emplace_back("time");
   for (const SweepColumn& column : columns) headings.emplace_back(column.heading);
+  const std::string ruled_out = ruled_out_line(sweep);
+  if (!ruled_out.empty()) headings.emplace_back("ruled out");
   table.add_row(std::move(headings));
 
   std::int64_t rows = 0;
@@ -85,15 +108,13 @@ std::string summarize(const study::Sweep& sweep) {
     }
     row.push_back(point->is_complete() ? format_seconds(point->figure("time_s").value_or(0))
                                        : point->status);
-    for (const SweepColumn& column : columns) {
-      const std::optional<double> value = point->figure(column.figure);
-      row.push_back(value ? column.format(*value) : "-");
-    }
+    for (const SweepColumn& column : columns) row.push_back(cell_of(*point, column));
+    row.push_back(in_words(sweep.ruled_out(index)));
     table.add_row(std::move(row));
   }
   std::string text = table.render();
   if (rows > kMaxPointsShown) text += fmt::format("and {} more\n", rows - kMaxPointsShown);
-  return text + fmt::format("\nSimulated on the {}.\n", describe(sweep.engine));
+  return text + fmt::format("\n{}Simulated on the {}.\n", ruled_out, describe(sweep.engine));
 }
 
 }  // namespace sennit::report

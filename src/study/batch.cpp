@@ -16,7 +16,7 @@ constexpr int kMaxRunsAtOnce = 4;
 }  // namespace
 
 std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
-                                 const BatchOptions& options) {
+                                 const BatchOptions& options, const RefusalHandler& on_refusal) {
   const int count = static_cast<int>(simulations.size());
   const int at_once = std::max(1, std::min({count, options.threads, kMaxRunsAtOnce}));
   std::vector<sim::Result> results(count);
@@ -31,11 +31,16 @@ std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
   std::atomic<int> next = 0;
   ThreadTeam(at_once).run([&](int /*member*/) {
     for (int run = next++; run < count; run = next++) {
+      try {
       results[run] =
           sim::run(simulations[run],
                    {.threads = options.threads / at_once,
                     .keep_samples = options.keep_samples,
                     .on_progress = [&](const sim::Progress& now) { advance(run, now.fraction); }});
+      } catch (const InputError& error) {
+        if (!on_refusal) throw;
+        on_refusal(run, error);
+      }
       advance(run, 1);
     }
   });

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/error.h"
 #include "sim/run.h"
 
 namespace sennit::study {
@@ -16,8 +17,11 @@ struct BatchOptions {
   bool keep_samples = false;
 };
 
-/// The results, in order.
+using RefusalHandler = std::function<void(int run, const InputError& error)>;
+
+/// The results, in order. With `on_refusal`, which any thread may call, a run that throws an
+/// InputError leaves an empty result, and the others go on.
 std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
-                                 const BatchOptions& options);
+                                 const BatchOptions& options, const RefusalHandler& on_refusal = {});
 
 }  // namespace sennit::study

@@ -138,6 +138,19 @@ std::vector<std::string> Grid::settings(std::int64_t point) const {
   return settings;
 }
 
+std::vector<std::filesystem::path> Grid::as_paths(std::int64_t point, const std::filesystem::path& folder) const {
+  std::vector<std::filesystem::path> paths;
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    const Value& value = choice(point, axis).value;
+    const auto* listed = value.as<Value::Array>();
+    for (const Value& item : listed != nullptr ? *listed : Value::Array{value}) {
+      const auto* name = item.as<std::string>();
+      if (name != nullptr) paths.insert(paths.end(), {folder / *name, *name});
+    }
+  }
+  return paths;
+}
+
 std::string Grid::reword(std::string message) const {
   constexpr std::string_view kSet = "--set ";
   const auto is_blamed = [&](const Axis& axis) {

@@ -28,6 +28,14 @@ std::optional<double> Point::figure(std::string_view name) const {
   return found == figures.end() ? std::nullopt : found->value;
 }
 
+std::vector<std::string> Point::estimates() const {
+  std::vector<std::string> names;
+  for (const Figure& each : figures) {
+    if (each.is_estimate) names.push_back(each.name);
+  }
+  return names;
+}
+
 std::string encode(const Point& point) {
   Value::Array warnings;
   for (const std::string& warning : point.warnings) warnings.push_back({warning});

@@ -27,6 +27,8 @@ struct Point {
 
   [[nodiscard]] bool is_complete() const { return status == name(sim::Status::kComplete); }
   [[nodiscard]] std::optional<double> figure(std::string_view name) const;
+  /// The names of the figures that are estimates.
+  [[nodiscard]] std::vector<std::string> estimates() const;
 
   bool operator==(const Point&) const = default;
 };

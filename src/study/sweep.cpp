@@ -50,6 +50,8 @@ Sweep SweepPlan::prepare(const BatchOptions& options) {
   Sweep sweep{.grid = grid_};
   sweep.keys.resize(grid_.size());
   sweep.points.resize(grid_.size());
+  sweep.own_faults.resize(grid_.size());
+  std::optional<Faults> common_faults;
   std::set<std::filesystem::path> inputs{path_};
   std::vector<EnginePreference> preferences;
   std::vector<std::pair<std::int64_t, std::uint64_t>> fingerprints;
@@ -64,9 +66,12 @@ Sweep SweepPlan::prepare(const BatchOptions& options) {
       inputs.insert(scenario.findings.inputs.begin(), scenario.findings.inputs.end());
       preferences.push_back(preference_of(scenario, fmt::format("point {}", point)));
       fingerprints.emplace_back(point, fingerprint(*written, scenario));
+      const Faults faults = faults_of(scenario.resolved);
+      common_faults = common_to(faults, common_faults.value_or(faults));
+      sweep.own_faults[point] = faults.size();
     } catch (const InputError& error) {
-      sweep.points[point] = {std::string(Point::kBadInput), portable(error.what())};
-      const auto unread = written ? files_named_by(*written) : varied_files(point);
+      sweep.points[point] = refused(error);
+      const auto unread = written ? files_named_by(*written) : grid_.as_paths(point, folder_);
       inputs.insert(unread.begin(), unread.end());
     }
   }
@@ -74,8 +79,18 @@ Sweep SweepPlan::prepare(const BatchOptions& options) {
 
   sweep.engine = choose_engine(preferences);
   sweep.inputs.assign(inputs.begin(), inputs.end());
-  for (const auto& [point, hash] : fingerprints) {
-    sweep.keys[point] = stored_key(hash, sweep.engine.name);
+  for (std::size_t index = 0; index < fingerprints.size(); ++index) {
+    const auto [point, hash] = fingerprints[index];
+    sweep.own_faults[point] -= common_faults->size();
+    try {
+      // An engine that the point would not have chosen may refuse it.
+      if (preferences[index].is_auto && preferences[index].engine != sweep.engine.name) {
+        read_priced(document(point), sweep.engine.name);
+      }
+      sweep.keys[point] = stored_key(hash, sweep.engine.name);
+    } catch (const InputError& error) {
+      sweep.points[point] = refused(error);
+    }
   }
   return sweep;
 }
@@ -98,7 +113,12 @@ Point SweepPlan::run(std::int64_t point, const std::string& key, const std::stri
     return failure(fmt::format(" ({})", portable(error.what())));
   }
 
-  const sim::Result result = sim::run(scenario.simulation, {.threads = threads});
+  sim::Result result;
+  try {
+    result = sim::run(scenario.simulation, {.threads = threads});
+  } catch (const InputError& error) {
+    return refused(error);
+  }
   Point outcome{.status = std::string(name(result.status)),
                 .message = result.waiting.empty() ? "" : result.waiting.front(),
                 .engine = result.engine,
@@ -115,17 +135,8 @@ scenario::Document SweepPlan::document(std::int64_t point) const {
       .allowing_plugins(allow_plugins_);
 }
 
-std::vector<std::filesystem::path> SweepPlan::varied_files(std::int64_t point) const {
-  std::vector<std::filesystem::path> paths;
-  for (std::size_t axis = 0; axis < grid_.axes().size(); ++axis) {
-    const Value& value = grid_.choice(point, axis).value;
-    const auto* listed = value.as<Value::Array>();
-    for (const Value& item : listed != nullptr ? *listed : Value::Array{value}) {
-      const auto* name = item.as<std::string>();
-      if (name != nullptr) paths.insert(paths.end(), {folder_ / *name, *name});
-    }
-  }
-  return paths;
+Point SweepPlan::refused(const InputError& error) const {
+  return {std::string(Point::kBadInput), portable(error.what())};
 }
 
 std::uint64_t SweepPlan::fingerprint(const scenario::Document& document,

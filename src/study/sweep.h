@@ -10,6 +10,7 @@
 #include "study/common_engine.h"
 #include "study/grid.h"
 #include "study/point.h"
+#include "study/ruled_out.h"
 
 namespace sennit::study {
 
@@ -22,6 +23,12 @@ struct Sweep {
   /// is bad.
   std::vector<std::string> keys;
   std::vector<std::optional<Point>> points;  // Absent until it has run.
+  std::vector<std::size_t> own_faults;       // By point: how many of its faults some other lacks.
+
+  /// Why a point that has run is not to be ranked.
+  [[nodiscard]] std::vector<std::string> ruled_out(std::int64_t point) const {
+    return reasons_against(points[point]->status, points[point]->figures, own_faults[point] > 0);
+  }
 };
 
 /// A scenario and the grid over it: all that a process needs to run any point.
@@ -37,9 +44,7 @@ class SweepPlan {
 
  private:
   [[nodiscard]] scenario::Document document(std::int64_t point) const;
-  /// A point's varied values, read as paths. They stand in for the inputs of a point whose
-  /// `include` cannot be read.
-  [[nodiscard]] std::vector<std::filesystem::path> varied_files(std::int64_t point) const;
+  [[nodiscard]] Point refused(const InputError& error) const;
   std::uint64_t fingerprint(const scenario::Document& document, const scenario::Scenario& scenario);
   /// Rewrites a message so that it does not depend on the folder that the sweep ran from.
   [[nodiscard]] std::string portable(std::string message) const;

@@ -52,11 +52,15 @@ void write_table(const Sweep& sweep, OutputFile& file) {
   std::map<std::string_view, std::size_t> columns;
   for (const std::string& name : names) columns.emplace(name, columns.size());
 
+  const auto words = [](const std::vector<std::string>& list) {
+    return csv_cell(fmt::to_string(fmt::join(list, " ")));
+  };
+
   file.write("point,");
   for (const Grid::Axis& axis : axes) file.write(csv_cell(axis.key) + ',');
   file.write(shows_engine ? "status,engine," : "status,");
   for (const std::string& name : names) file.write(csv_cell(name) + ',');
-  file.write("digest,message\n");
+  file.write("ruled_out,estimates,digest,message\n");
 
   for (std::int64_t index = 0; index < sweep.grid.size(); ++index) {
     const std::optional<Point>& point = sweep.points[index];
@@ -69,7 +73,7 @@ void write_table(const Sweep& sweep, OutputFile& file) {
     for (const auto& [name, value, is_estimate] : point->figures) {
       if (value) cells[first_figure + columns.at(name)] = fmt::format("{}", *value);
     }
-    file.write(fmt::format("{},{},{},{}\n", index, fmt::join(cells, ","), csv_cell(point->digest),
+    file.write(fmt::format("{},{},{},{},{},{}\n", index, fmt::join(cells, ","), words(sweep.ruled_out(index)), words(point->estimates()), csv_cell(point->digest),
                            csv_cell(point->message)));
   }
 }

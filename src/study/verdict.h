@@ -4,10 +4,7 @@
 
 namespace sennit::study {
 
-/// Whether it finished, and met every SLA.
-bool is_acceptable(const Design& design);
-
-/// Nothing unless two or more acceptable designs did the same work.
-std::optional<Verdict> judge(const Comparison& comparison);
+/// Sorts designs that have run into contests by their faults, and ranks each contest.
+void judge(Comparison& comparison);
 
 }  // namespace sennit::study

@@ -16,6 +16,8 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 HOSTILE = "</script><img src=x onerror=boom()>"
 # By case: the heading of a section that must hold a table.
 TABLES = {"steps": "Ranked, at assumed prices"}
+# By case: how its first sentence begins.
+ANSWERS = {"ruled-out": "tp=4 is fastest", "sweep-ruled-out": "The fastest is job.0.tp = 4"}
 
 # Added to a copy of each page. A chart counts as drawn if some of its pixels have a colour.
 INSPECTOR = """<script>
@@ -88,6 +90,8 @@ def cases(folder):
     dead_gpu = 'fault=[{kind="down",target="gpu0/plane*",at="20us"}]'
     sites = 'sites={count=2,distance="100km",ports=4,port_rate="400Gbps"}'
     sweep = ["sweep", *example("incast"), "--out", folder / "sweep"]
+    # The first is the fastest but does not fit, and the last is refused.
+    layouts = [*example("llama-70b", "job.0.global_batch=512"), "--vary=job.0.tp=1,4,8,3"]
     optical = ["--switches", "4", "--rate", "400Gbps", "--reconfiguration", "10us"]
     dci = "--gpus 16384 --nic-rate 400Gbps --oversubscription 8 --port-rate 800Gbps --distance 80km"
     return {
@@ -116,6 +120,8 @@ def cases(folder):
             ],
             ["One step", "Each step", "cost against time"],
         ),
+        "ruled-out": (["compare", *layouts], ["One step", "A billion tokens"]),
+        "sweep-ruled-out": (["sweep", *layouts, "--out", folder / "layouts"], ["time by job.0.tp"]),
         "sweep": (
             [
                 *sweep,
@@ -163,6 +169,7 @@ def problems_of(page, wanted):
         checks[f"lacks the table {table}"] = table in seen["tables"]
     checks["has an empty chart"] = len(seen["charts"]) == seen["figures"]
     checks["leads with no sentence"] = seen["answer"].endswith(".")
+    checks[f"leads with {seen['answer']}"] = seen["answer"].startswith(ANSWERS.get(page.stem, ""))
     checks["took text as markup"] = seen["images"] == 0
     checks[f"shows {seen['slips']}"] = not seen["slips"]
     checks["is too large"] = page.stat().st_size < 5_000_000
@@ -185,7 +192,7 @@ def main():
         run = subprocess.run(
             [options.program, *command, "--report", page], capture_output=True, text=True
         )
-        expected = 3 if name in ("stalled", "deadlock") else 0
+        expected = 3 if name in ("stalled", "deadlock", *ANSWERS) else 0
         problems = (
             problems_of(page, wanted) if run.returncode == expected else [run.stderr or "exit"]
         )

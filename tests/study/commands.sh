@@ -30,6 +30,12 @@ expect 2 "name two scenarios" "$sennit" compare mrc.toml
 expect 2 "also an input" "$sennit" compare mrc.toml roce.toml --json roce.toml
 expect 3 UNFINISHED "$sennit" compare mrc.toml --vary time_limit=1ns,1s
 grep -qF "Only 1s finishes." said
+expect 3 REFUSED "$sennit" compare mrc.toml --vary fabric.planes=9,1,2 --report refused.html
+grep -qF "Ruled out: planes=9 (refused)." said
+expect 2 absent.toml "$sennit" compare mrc.toml absent.toml
+printf 'include = ["mrc.toml"]\nfault = [{ kind = "slow", target = "gpu0", rate = "1Gbps" }]\n' >slow.toml
+expect 0 "With its fault, slow takes" "$sennit" compare mrc.toml slow.toml
+if grep -q "for the least" said; then exit 1; fi
 
 # Only the write-off differs, and it goes as one over the years.
 priced=("$sennit" compare mrc.toml --set prices.usd_per_kwh=0)
@@ -52,6 +58,7 @@ cmp alone/results.csv shards/results.csv
 expect 2 "write I/N" "${sweep[@]}" --out shards --shard 3/2
 expect 2 "choose another name" "${sweep[@]}" --out alone --json alone/results.csv
 expect 3 bad-input "${sweep[@]}" --vary fabric.planes=1,9 --out some-bad
+expect 0 "8 points (misses an SLA)" "${sweep[@]}" --vary job.0.sla.deadline=1ns,1s --out some-late
 expect 0 "job 1" "$sennit" sweep mrc.toml --vary seed=1,2 --out jobs \
   --set 'job=[{kind="permutation",size="10kB"},{kind="incast",size="10kB"}]'
 

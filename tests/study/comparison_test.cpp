@@ -72,36 +72,75 @@ TEST(Comparison, ThreadedRunsGiveTheSameResults) {
 }
 
 TEST(Comparison, RanksOnlyThoseThatFinishTheSameWork) {
-  EXPECT_FALSE(compare_over({"job.0.flows.0.size=10kB,20kB"}).verdict);
-  EXPECT_FALSE(compare_over({"job.0.sla.deadline=1ns,1s"}).verdict);
+  EXPECT_FALSE(compare_over({"job.0.flows.0.size=10kB,20kB"}).contest.verdict);
+  EXPECT_FALSE(compare_over({"job.0.sla.deadline=1ns,1s"}).contest.verdict);
   const Comparison comparison =
       compare_over({"time_limit=1ns,1s,1s", "fabric.planes=8,1,8"}, {"job.0.flows.0.size=1MB"});
-  ASSERT_TRUE(comparison.verdict);
-  EXPECT_EQ(comparison.verdict->usd[0], std::nullopt);
-  EXPECT_EQ(comparison.verdict->cheapest, 2);
-  EXPECT_THAT(comparison.verdict->ranking, testing::ElementsAre(2, 1));
+  ASSERT_TRUE(comparison.contest.verdict);
+  EXPECT_EQ(comparison.contest.verdict->usd[0], std::nullopt);
+  EXPECT_EQ(comparison.contest.verdict->cheapest, 2);
+  EXPECT_THAT(comparison.contest.verdict->ranking, testing::ElementsAre(2, 1));
+}
+
+TEST(Comparison, RanksNoLayoutThatDoesNotFit) {
+  // Alone on a GPU, the model needs 16 bytes for each of 8 billion parameters.
+  const Comparison comparison = compare_over(
+      {"job.0.tp=1,4,8"},
+      {"engine=flow", "fabric.gpus=8", "node.gpu=h100",
+       "job=[{kind='training',model='llama3.1-8b',sequence=4096,global_batch=16,sharding='none'}]"});
+  EXPECT_LT(comparison.designs[0].result.time, comparison.designs[1].result.time);
+  EXPECT_EQ(comparison.designs[0].ruled_out, Texts{"does-not-fit"});
+  EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(1, 2));
+}
+
+TEST(Comparison, RanksDesignsOnlyAgainstThoseWithTheSameFaults) {
+  const std::string slow = "[{kind='slow',target='gpu0',rate='10Gbps'}]";
+  const Comparison comparison =
+      compare_over({fmt::format("fault=[],{0},[],{0}", slow), "fabric.planes=1,1,8,8"}, {"job.0.flows.0.size=1MB"});
+  EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(2, 0));
+  ASSERT_EQ(comparison.under_faults.size(), 1);
+  EXPECT_THAT(comparison.under_faults[0].verdict.value().ranking, testing::ElementsAre(3, 1));
+  EXPECT_EQ(comparison.designs[1].ruled_out, Texts{"fault"});
+  EXPECT_EQ(comparison.designs[3].without_fault, 2);
+  // A tenth of the rate makes it about nine times its own length longer.
+  EXPECT_NEAR(slowdown_of(comparison, comparison.designs[1]).value(), 8.5, 1);
+
+  EXPECT_FALSE(compare_over({"fault=[]," + slow}).contest.verdict);
+  EXPECT_TRUE(compare_over({"fabric.planes=1,8"}, {"job.0.flows.0.size=1MB", "fault=" + slow}).contest.verdict);
+}
+
+TEST(Comparison, KeepsARefusedDesignAndRanksTheRest) {
+  const Comparison comparison = compare_over({"fabric.planes=9,1,8", "job.0.flows.0.size=2MB,1MB,1MB"});
+  EXPECT_THAT(comparison.designs[0].refusal, testing::HasSubstr("--vary fabric.planes"));
+  EXPECT_EQ(comparison.designs[0].ruled_out, Texts{"bad-input"});
+  EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(2, 1));
+  std::vector<Difference> stated = comparison.differences;
+  std::erase_if(stated, std::mem_fn(&Difference::is_implied));
+  ASSERT_EQ(stated.size(), 2);
+  EXPECT_THAT(stated[0].values, testing::ElementsAre("9", "1", "8"));
+  EXPECT_THAT(test::refusal_of([] { compare_over({"fabric.planes=9,10"}); }), testing::HasSubstr("out of range"));
 }
 
 TEST(Comparison, AReversalsPriceMakesTheTwoCostTheSame) {
   const Texts varied{"fabric.planes=4,8"};
   const Comparison before = compare_over(varied, {"job.0.flows.0.size=1MB"});
-  const auto& reversals = before.verdict->reversals;
+  const auto& reversals = before.contest.verdict->reversals;
   const auto optic = std::ranges::find(reversals, "prices.optic.usd", &Verdict::Reversal::key);
   ASSERT_NE(optic, reversals.end());
   const double price = before.designs[0].bill.prices.items[Prices::kOptic].usd * optic->factor;
   const Comparison after =
       compare_over(varied, {"job.0.flows.0.size=1MB", fmt::format("prices.optic.usd={}", price)});
-  EXPECT_NEAR(*after.verdict->usd[0] / *after.verdict->usd[1], 1, 1e-9);
+  EXPECT_NEAR(*after.contest.verdict->usd[0] / *after.contest.verdict->usd[1], 1, 1e-9);
 }
 
 TEST(Comparison, RanksTrainingByTheTokenWhateverItsSize) {
   const Comparison comparison = compare_over(
       {"fabric.gpus=2,4", "job.0.global_batch=2,8"},
-      {"engine=flow", "job=[{kind='training',model='llama3.1-8b',sequence=1024,global_batch=2}]"});
-  ASSERT_TRUE(comparison.verdict);
+      {"engine=flow", "node.gpu=mi300x", "node.gpus=2", "job=[{kind='training',model='llama3.1-8b',sequence=1024,global_batch=2}]"});
+  ASSERT_TRUE(comparison.contest.verdict);
   const Design& larger = comparison.designs[1];
   const double steps = 1e9 / (8 * 1024);
-  EXPECT_NEAR(*comparison.verdict->usd[1] /
+  EXPECT_NEAR(*comparison.contest.verdict->usd[1] /
                   (steps * to_seconds(larger.result.time) * larger.bill.usd_per_second()),
               1, 1e-6);
 }

@@ -160,6 +160,21 @@ TEST_F(SweepTest, APointThatCannotRunIsARow) {
   EXPECT_FALSE(exists(folder.path() / "none"));
 }
 
+TEST_F(SweepTest, SaysWhichPointsAreNotToBeRankedAndWhichFiguresAreEstimates) {
+  const Words varied{"engine=flow", "fault=[],[{kind='down',target='plane0'}]", "job.0.sla.deadline=1ns,1s"};
+  sweep_into("out", varied);
+  EXPECT_EQ(sweep_into("out", varied), 0);
+  EXPECT_THAT(last.ruled_out(0), ElementsAre("missed-sla"));
+  EXPECT_THAT(last.ruled_out(1), testing::IsEmpty());
+  EXPECT_THAT(last.ruled_out(3), ElementsAre("fault"));
+  EXPECT_THAT(table("out"), HasSubstr(",missed-sla fault,jobs.0.flows.min_s "));
+  EXPECT_EQ(last.points[1]->figure("network.drops"), std::nullopt);
+  EXPECT_THAT(last.points[3]->estimates(), testing::Contains("network.drops"));
+
+  sweep_into("same", {"fault=[[{kind='down',target='plane0'}]]", "seed=1,2"});
+  EXPECT_THAT(last.ruled_out(0), testing::IsEmpty());
+}
+
 TEST_F(SweepTest, UsersTextStaysText) {
   sweep_into("out", {R"x(job.0.name=["=SUM(A1)", "a,\"b"])x"});
   EXPECT_THAT(table("out"), HasSubstr("\n0,'=SUM(A1),complete"));

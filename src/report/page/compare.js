@@ -3,6 +3,7 @@
 const timeIfComplete = ({result}) => (result.status === "complete" ? result.time_s : null);
 const trainingOf = ({result}) => result.jobs.find(hasTrained)?.training;
 
+const isRanked = (design) => design.ruled_out.length === 0;
 const meetsSlas = ({result}) => result.jobs.every((job) => job.sla?.met !== false);
 
 /** Runs of different numbers of tokens are ranked by the token, and their times say little. */
@@ -14,38 +15,40 @@ function holdSameTokens(designs) {
   return tokens.length === 0 || greatest(tokens) / least(tokens) < 1.001;
 }
 
+/** Only among the designs that can be ranked. */
 function speedSentence(designs) {
-  const finished = designs.filter((design) => timeIfComplete(design) > 0);
-  const unfinished = designs
-    .filter((design) => timeIfComplete(design) === null)
-    .map(({name}) => name);
-  const trouble = unfinished.length > 0 ? ` Unfinished: ${unfinished.join(", ")}.` : "";
-  if (finished.length === 0) return trouble.trim();
-  const fastest = bestBy(finished, (design) => -timeIfComplete(design));
-  const slowest = bestBy(finished, timeIfComplete);
+  const ranked = designs.filter((design) => isRanked(design) && timeIfComplete(design) > 0);
+  if (ranked.length === 0) return "";
+  const fastest = bestBy(ranked, (design) => -timeIfComplete(design));
+  const slowest = bestBy(ranked, timeIfComplete);
   const time = show("time", timeIfComplete(fastest));
   const excess = timeIfComplete(slowest) / timeIfComplete(fastest) - 1;
   if (excess < 1e-4)
-    return `${finished.length > 1 ? "Each that finishes" : fastest.name} takes ${time}.${trouble}`;
-  const caveat = meetsSlas(fastest) ? "" : ", but misses an SLA";
+    return `${ranked.length > 1 ? "Each that is ranked" : fastest.name} takes ${time}.`;
   const longer = `${slowest.name} takes ${show("share", excess)} longer`;
-  return `${fastest.name} is fastest, at ${time}${caveat}; ${longer}.${trouble}`;
+  return `${fastest.name} is fastest, at ${time}; ${longer}.`;
 }
 
-function sideBySide({designs, differences, verdict: costs}, isImplied) {
-  const row = (name, cell) => {
+function sideBySide(comparison, isImplied, reasons) {
+  const {designs, differences, verdict: costs, verdicts_under_faults: underFaults} = comparison;
+  const rowOfAll = (name, cell) => {
     const cells = designs.map(cell);
     return (
       cells.some((text) => text && text !== "–") && [name, ...cells.map((text) => text || "–")]
     );
   };
+  // A refused design has no result.
+  const row = (name, cell) =>
+    rowOfAll(name, (design, index) => design.result && cell(design, index));
   const counter = (name, key) =>
-    designs.some(({result}) => result.network[key] > 0) &&
-    row(name, ({result}) => show("count", result.network[key]));
+    designs.some(({result}) => result?.network[key] > 0) &&
+    row(name, ({result}) => showCounter(result, key));
+  const costRow = ({work, usd}, terms) =>
+    row(`a ${work}, with GPUs${terms}`, (_, index) => show("usd", usd[index]));
   const ofTraining = (name, unit, figureOf) =>
     row(name, (design) => trainingOf(design) && show(unit, figureOf(trainingOf(design))));
   const mostJobs = 8;
-  const {jobs} = bestBy(designs, ({result}) => result.jobs.length).result;
+  const {jobs} = bestBy(designs, ({result}) => result?.jobs.length ?? 0).result;
   const ofJob = ({name}, index) =>
     row(name, ({result}) => {
       const job = result.jobs[index];
@@ -58,22 +61,32 @@ function sideBySide({designs, differences, verdict: costs}, isImplied) {
   return table(
     ["", ...designs.map(({name}) => name)],
     [
+      rowOfAll("ruled out", (_, index) => reasons[index] && verdict(false, reasons[index])),
       stated.length > 0 && "Settings that differ",
-      ...stated.map(({key, values}) => row(key, (_, index) => shorten(values[index] ?? "", 40))),
+      ...stated.map(({key, values}) =>
+        rowOfAll(key, (_, index) => shorten(values[index] ?? "", 40)),
+      ),
       "Simulated",
       row("time", ({result}) =>
         result.status === "complete" ? show("time", result.time_s) : verdict(false, result.status),
       ),
+      row("longer for its fault", (design) => show("share", design.fault_slowdown)),
       ...(jobs.length > 1 ? jobs.slice(0, mostJobs).map(ofJob) : []),
       ofTraining("exposed communication", "time", (training) => training.exposed_s),
       ofTraining("tokens a second", "count", (training) => training.tokens_per_s),
       ofTraining("MFU", "share", (training) => training.mfu),
+      row("limited by", (design) => LIMITS[trainingOf(design)?.limited_by]),
+      row("memory a GPU", ({result}) => {
+        const models = result.jobs.map((job) => job.training ?? job.inference).filter(Boolean);
+        const most = greatest(models.map((model) => model.total_memory_bytes));
+        return most > 0 && `~${show("bytes", most)}`;
+      }),
       row("bus bandwidth", ({result}) => show("bus", result.jobs[0]?.collective?.bus_bytes_per_s)),
       row("SLAs", (design) => {
         const isMet = meetsSlas(design);
         return design.result.jobs.some((job) => job.sla) && verdict(isMet, isMet ? "met" : "MISSED");
       }),
-      row("packets dropped", ({result}) => show("count", result.network.drops)),
+      row("packets dropped", ({result}) => showCounter(result, "drops")),
       counter("packets trimmed", "trims"),
       counter("packets resent", "retransmits"),
       counter("PFC pauses", "pfc_pauses"),
@@ -83,7 +96,8 @@ function sideBySide({designs, differences, verdict: costs}, isImplied) {
       "Assumed, from [prices]",
       row("network power", ({bill}) => show("watts", bill.network_watts)),
       row("network cost", ({bill}) => show("usd", bill.network_usd)),
-      costs && row(`a ${costs.work}, with GPUs`, (_, index) => show("usd", costs.usd[index])),
+      costs && costRow(costs, ""),
+      ...underFaults.map((own) => costRow(own, ", under a fault")),
     ].filter(Boolean),
   );
 }
@@ -160,9 +174,13 @@ function costAgainstTime(designs) {
   );
 }
 
-function comparePage(result, {conclusion, is_implied: isImplied, designs: samples}) {
-  const {designs, verdict: costs} = result;
-  const names = designs.map(({name}) => name);
+function comparePage(result, {reasons, is_implied: isImplied, designs: samples}) {
+  const {conclusion, verdict: costs} = result;
+  const ran = (_, index) => result.designs[index].result;
+  const designs = result.designs.filter(ran);
+  const names = result.designs
+    .map(({name}, index) => (reasons[index] ? `${name} (${reasons[index]})` : name))
+    .filter(ran);
   const bars = (caption, title, unit, values) =>
     barChart(caption, {title, unit}, names, [{name: title, values}]);
   const speed = speedSentence(designs);
@@ -170,33 +188,37 @@ function comparePage(result, {conclusion, is_implied: isImplied, designs: sample
   const detailed = names.filter((_, index) => samples[index].fabric);
   return [
     lead(
-      costs && holdSameTokens(designs)
-        ? `${speed}\n${conclusion.replace("\n", " ")}`
+      costs && holdSameTokens(designs.filter(isRanked))
+        ? `${speed}\n${conclusion.replaceAll("\n", " ")}`
         : `${conclusion}\n${speed}`,
       `Simulated on ${result.engine ? `the ${result.engine} engine` : "mixed engines"}: ${
         result.engine_reason
       }. Prices are assumptions, not quotes.`,
+      ...(designs.some(({result: own}) => own.estimates.length > 0) ? [MARKS_NOTE] : []),
     ),
     alerts(
-      designs.flatMap(({name, result: own}) =>
-        [...own.waiting.slice(0, 2), ...own.warnings].map((line) => `${name}: ${line}`),
+      result.designs.flatMap(({name, message, result: own}) =>
+        (own ? [...own.waiting.slice(0, 2), ...own.warnings] : [message]).map(
+          (line) => `${name}: ${line}`,
+        ),
       ),
     ),
     designs.some(trainingOf)
       ? breakdownChart(
           "One step, along its critical path",
-          designs.map((design) => [design.name, trainingOf(design)?.breakdown_s]),
+          designs.map((design, index) => [names[index], trainingOf(design)?.breakdown_s]),
         )
       : bars("Time to finish", "Time", "time", designs.map(timeIfComplete)),
     stepTimesChart(designs.map((design) => [design.name, trainingOf(design)])),
     throughputOfAll(designs, samples),
-    section("Side by side", sideBySide(result, isImplied)),
+    section("Side by side", sideBySide(result, isImplied, reasons)),
     section("Ranked, at assumed prices", rankedChanges(result, isImplied)),
     section(
       "At assumed prices",
       pair(
-        costAgainstTime(designs),
-        costs && bars(`A ${costs.work}, with GPUs and electricity`, "Cost", "usd", costs.usd),
+        costAgainstTime(designs.filter(isRanked)),
+        costs &&
+          bars(`A ${costs.work}, with GPUs and electricity`, "Cost", "usd", costs.usd.filter(ran)),
       ),
     ),
     section(

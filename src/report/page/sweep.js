@@ -59,12 +59,16 @@ function gather(column, keyOf) {
   return groups;
 }
 
-function sweepCharts(name, column, across, by, isShown) {
+/** Whether a point would be no use even as the only choice. A fault is no flaw of the design's. */
+const isFlawed = (standing) => standing.ruled_out.some((reason) => reason !== "fault");
+
+function sweepCharts(name, column, across, by, isShown, {standingOf, estimates}) {
   const unit = name === RELATIVE_SPEED ? "share" : unitOfFigure(name);
-  const title = titleOfFigure(name);
-  const groups = gather(column, (point) =>
-    isShown(point) ? `${across.choiceAt(point)} ${by?.choiceAt(point) ?? 0}` : null,
-  );
+  const title = titleOfFigure(name) + (estimates.includes(name) ? " (estimated)" : "");
+  const placeOf = (point) =>
+    isShown(point) ? `${across.choiceAt(point)} ${by?.choiceAt(point) ?? 0}` : null;
+  const groups = gather(column, placeOf);
+  const flawed = gather(column, (point) => (isFlawed(standingOf(point)) ? placeOf(point) : null));
   const [places, xAxis] = placesOn(across);
   const order = places.map((_, index) => index).sort((a, b) => places[a] - places[b]);
   const curveNames = by ? by.values.map((value) => `${by.key} = ${value}`) : [title];
@@ -78,7 +82,10 @@ function sweepCharts(name, column, across, by, isShown) {
   const curves = shown.map((text, curve) => ({
     name: text,
     points: line(curve, meanOf),
-    pointRadius: places.length > 60 ? 0 : 3,
+    pointRadius: order.map((index) =>
+      flawed.has(`${index} ${curve}`) ? 7 : 3 * (places.length <= 60),
+    ),
+    pointStyle: order.map((index) => (flawed.has(`${index} ${curve}`) ? "crossRot" : "circle")),
   }));
   const bands = !hasRepeats
     ? []
@@ -101,6 +108,8 @@ function sweepCharts(name, column, across, by, isShown) {
   return [
     lineChart(`${title} by ${across.key}`, xAxis, yAxis, [...curves, ...bands], {height: 340}) ??
       note("No point that finished has this figure."),
+    flawed.size > 0 &&
+      note("A cross does not fit in memory or misses an SLA, and is left out of any map."),
     hasRepeats &&
       note("A line is the mean over the seeds, and its band runs from the least to the most."),
     curveNames.length > MOST_CURVES &&
@@ -111,13 +120,13 @@ function sweepCharts(name, column, across, by, isShown) {
         {title: across.key, names: across.values},
         {title: by.key, names: by.values},
         unit,
-        (x, y) => meanOf(groups.get(`${x} ${y}`)),
+        (x, y) => (flawed.has(`${x} ${y}`) ? null : meanOf(groups.get(`${x} ${y}`))),
       ),
   ];
 }
 
 /** Menus for the figure, for the two axes to draw, and for a value of each other axis. */
-function sweepExplorer(settings, figures) {
+function sweepExplorer(settings, figures, marks) {
   const names = Object.keys(figures);
   const isNumeric = (axis) => axis.values.every((text) => /^\d/.test(text));
   const axes = [...settings].sort(
@@ -129,8 +138,13 @@ function sweepExplorer(settings, figures) {
     return chooser(
       rest.map(({key, values}) => ({name: key, options: values})),
       (...choices) =>
-        sweepCharts(name, figures[name], across, by, (point) =>
-          rest.every((axis, index) => axis.choiceAt(point) === choices[index]),
+        sweepCharts(
+          name,
+          figures[name],
+          across,
+          by,
+          (point) => rest.every((axis, index) => axis.choiceAt(point) === choices[index]),
+          marks,
         ),
     );
   };
@@ -151,32 +165,49 @@ function sweepExplorer(settings, figures) {
   );
 }
 
-function sweepAnswer(settings, times, points) {
+/** A setting is ranked only if none of its seeds is ruled out. */
+function sweepAnswer(settings, times, points, standingOf) {
   const describe = (point) =>
     settings.map((axis) => `${axis.key} = ${axis.values[axis.choiceAt(point)]}`).join(", ");
-  const means = [...gather(times, describe)].map(([text, values]) => [text, meanOf(values)]);
-  if (means.length === 0) return `None of the ${counted(points, "point")} finished.`;
+  const finished = times.filter((time) => time !== null);
+  if (finished.length === 0) return `None of the ${counted(points, "point")} finished.`;
+  const ruledOut = times.map((_, point) => point).filter((point) => standingOf(point).words);
+  const unranked = new Set(ruledOut.map(describe));
+  const others = [...gather(ruledOut, (at) => standingOf(ruledOut[at]).words)]
+    .map(([words, list]) => `\nRuled out: ${counted(list.length, "point")} (${words}).`)
+    .join("");
+  const means = [...gather(times, describe)]
+    .filter(([text]) => !unranked.has(text))
+    .map(([text, values]) => [text, meanOf(values)]);
+  if (means.length === 0) {
+    const [low, high] = [least(finished), greatest(finished)].map((time) => show("time", time));
+    return `No setting is ranked, and those that finish take from ${low} to ${high}.${others}`;
+  }
   const [fastest, slowest] = [
     bestBy(means, ([, time]) => -time),
     bestBy(means, ([, time]) => time),
   ];
-  if (fastest[1] === slowest[1])
-    return `Every point that finished takes ${show("time", fastest[1])}.`;
-  return `The fastest is ${fastest[0]}, at ${show("time", fastest[1])}.\nThe slowest is ${
-    slowest[0]
-  }, at ${show("time", slowest[1])}.`;
+  const time = show("time", fastest[1]);
+  if (means.length === 1 && others) return `Only ${fastest[0]} is ranked, at ${time}.${others}`;
+  if (fastest[1] === slowest[1]) return `Every point that is ranked takes ${time}.${others}`;
+  const last = `The slowest is ${slowest[0]}, at ${show("time", slowest[1])}.`;
+  return `The fastest is ${fastest[0]}, at ${time}.\n${last}${others}`;
 }
 
-/** Efficiency, where the fastest point is the ideal: one site, say. */
-function withRelativeSpeed({time_s: times, ...others}) {
+/** Efficiency, where the fastest point that is ranked is the ideal: one site, say. */
+function withRelativeSpeed({time_s: times, ...others}, standingOf) {
   if (!times) return others;
-  const fastest = least(times);
+  const fastest = least(times.filter((_, point) => !standingOf(point).words));
+  if (fastest === Infinity) return {time_s: times, ...others};
   const speeds = times.map((time) => (time > 0 ? fastest / time : null));
   return {time_s: times, [RELATIVE_SPEED]: speeds, ...others};
 }
 
 function sweepPage(result, drawn) {
   const {figures, points} = drawn;
+  const {kinds, by_point: kindOf, estimates} = drawn.standings;
+  const standingOf = (point) => kinds[kindOf[point] ?? 0];
+  const hasUnranked = kinds.length > 1;
   const axes = sweepAxes(drawn);
   const unseeded = axes.filter(({key, values}) => key !== "seed" && values.length > 1);
   const settings = unseeded.length > 0 ? unseeded : [bestBy(axes, ({values}) => values.length)];
@@ -195,26 +226,38 @@ function sweepPage(result, drawn) {
     ...listed.map((name, index) =>
       index === 0 && statuses.has(point)
         ? verdict(false, statuses.get(point))
-        : show(unitOfFigure(name), figures[name][point]),
+        : showFigure(
+            {estimates: figures[name][point] === null ? [] : estimates},
+            name,
+            unitOfFigure(name),
+            figures[name][point],
+          ),
     ),
+    ...(hasUnranked ? [verdict(false, standingOf(point).words)] : []),
   ];
   return [
     lead(
-      sweepAnswer(settings, figures.time_s ?? [], points),
+      sweepAnswer(settings, figures.time_s ?? [], points, standingOf),
       `${counted(points, "point")}, simulated on the ${result.engine}.`,
     ),
     alerts([
       ...(result.missing > 0 ? [`Not yet run: ${counted(result.missing, "point")}.`] : []),
       ...result.troubles.map(({point, status, message}) => `Point ${point}, ${status}: ${message}`),
     ]),
-    sweepExplorer(settings, withRelativeSpeed(figures)),
+    sweepExplorer(settings, withRelativeSpeed(figures, standingOf), {standingOf, estimates}),
     section(
       "Points",
       table(
-        ["Point", ...axes.map(({key}) => key), ...listed.map(titleOfFigure)],
+        [
+          "Point",
+          ...axes.map(({key}) => key),
+          ...listed.map(titleOfFigure),
+          ...(hasUnranked ? ["ruled out"] : []),
+        ],
         Array.from({length: Math.min(points, MOST_ROWS)}, row),
         1 + axes.length,
       ),
+      listed.some((name) => estimates.includes(name)) && note("A figure after ~ is an estimate."),
       note("results.csv holds every point and every figure."),
     ),
     scenarioSection(result, "Of the first point, with every default"),
