@@ -84,19 +84,24 @@ StepRange Plan::steps(int rank) const {
   StepRange all{step_count_, 0};
   for (const NumberedPhase& phase : phases_) {
     if (phase.pattern == nullptr) break;
-    StepRange own{0, phase.step_count};
-    if (phase.pattern->steps != nullptr) own = phase.pattern->steps(shape_, rank);
-    if (phase.backwards) own = {phase.step_count - own.end, phase.step_count - own.begin};
-    all = {std::min(all.begin, phase.first_step + own.begin), phase.first_step + own.end};
+    const StepRange own = steps_in(phase, rank);
+    all = {std::min(all.begin, own.begin), own.end};
   }
   return all;
+}
+
+StepRange Plan::steps_in(const NumberedPhase& phase, int rank) const {
+  StepRange own{0, phase.step_count};
+  if (phase.pattern->steps != nullptr) own = phase.pattern->steps(shape_, rank);
+  if (phase.backwards) own = {phase.step_count - own.end, phase.step_count - own.begin};
+  return {phase.first_step + own.begin, phase.first_step + own.end};
 }
 
 void Plan::fill_step(int rank, int step, Step& out) const {
   out.sends.clear();
   out.receives.clear();
   if (step < 0 || step >= step_count_) return;
-  const NumberedPhase& phase = phases_[step < phases_[0].step_count ? 0 : 1];
+  const NumberedPhase& phase = phase_at(step);
   const int within = step - phase.first_step;
   if (!phase.backwards) return phase.pattern->fill(shape_, rank, within, out);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "sennit/plugin/algorithm.hpp"
@@ -27,6 +28,30 @@ struct Wave {
   StepRange steps;
   int depth = 1;     // Messages in its longest chain, each of which waits for the one before.
   int segments = 0;  // If its chains are pipelined: into how many messages each flow is cut.
+  Pace pace = Pace::kApart;
+};
+
+/// One end of what a pipelined phase sends along one edge, as a series of even segments.
+struct Stream {
+  Transfer whole;
+  int segments = 1;
+  int phase = 0;
+  int step = 0;  // The step that it would have if there were one segment.
+  /// For a send: the rank's earlier receives of the same elements, as indices. Each of its segments
+  /// waits for the same segment of these, and for no other receive of the pipeline.
+  std::vector<int> inputs;
+
+  [[nodiscard]] Transfer segment(int index) const {
+    const Slices parts(whole.count, segments);
+    return {whole.peer, whole.offset + parts.offset(index), parts.count(index), whole.action,
+            whole.space};
+  }
+};
+
+/// One rank's part in a plan's pipelined steps, in the order of the steps.
+struct Streams {
+  std::vector<Stream> sends;
+  std::vector<Stream> receives;
 };
 
 /// An algorithm applied to one collective: who sends which elements to whom, and in what order.
@@ -49,10 +74,19 @@ class Plan {
   void fill_step(int rank, int step, Step& out) const;
 
   /// The same plan in a few pieces, one after the other: a ring is n long flows, not n(n - 1).
+  /// Two pipelined phases overlap, and so are one wave.
   [[nodiscard]] std::vector<Wave> waves() const;
 
   /// As fill_step(), with only the peers and the counts of the transfers meaningful.
   void fill_wave(int rank, const Wave& wave, Step& out) const;
+
+  /// The rank to which this one sends in a wave of Pace::kRing, if it sends at all.
+  [[nodiscard]] std::optional<int> successor(int rank, const Wave& wave) const;
+
+  /// The steps of the phases of Pace::kPipelined. The range is empty if there are none.
+  [[nodiscard]] StepRange pipelined_steps() const;
+
+  [[nodiscard]] Streams streams(int rank) const;
 
   /// Whether the wave is a whole all-to-all in which each slice goes straight to its owner. Its
   /// traffic is then the sum of the shifts from 0 to ranks - 2.
@@ -75,6 +109,11 @@ class Plan {
     int first_step = 0;
     int step_count = 0;
   };
+
+  [[nodiscard]] const NumberedPhase& phase_at(int step) const {
+    return phases_[step < phases_[0].step_count ? 0 : 1];
+  }
+  [[nodiscard]] StepRange steps_in(const NumberedPhase& phase, int rank) const;
 
   Spec spec_;
   Shape shape_;

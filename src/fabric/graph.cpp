@@ -1,6 +1,7 @@
 #include "fabric/graph.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <fmt/core.h>
 
@@ -100,7 +101,10 @@ void Graph::measure_distances() {
         "it has too many switches or links for routing tables; describe it as a Clos, with gpus "
         "and radix");
   }
-  for (const NodeId gpu : representatives) *distances_by_gpu_[gpu] = distances_to(gpu, {});
+  for (const NodeId gpu : representatives) {
+    *distances_by_gpu_[gpu] = distances_to(gpu, {});
+    routes_are_alike_ = routes_are_alike_ && has_one_kind_at_each(*distances_by_gpu_[gpu]);
+  }
 
   farthest_ = {0, gpus_ - 1};
   for (int longest = 1; const NodeId to : representatives) {
@@ -117,6 +121,24 @@ void Graph::measure_distances() {
       }
     }
   }
+}
+
+/// Whether the links from each distance to the next are of one kind, and each GPU's planes alike.
+bool Graph::has_one_kind_at_each(const Distances& distances) const {
+  const auto distance_of = [&](const Link& link) { return distances[link.far.node - gpus_]; };
+  std::map<int, int> kinds;
+  for (NodeId node = 0; node < links_.size(); ++node) {
+    for (const Link& link : links_[node]) {
+      if (is_gpu(node)) {
+        const Link& first = links_[node].front();
+        if (link.kind != first.kind || distance_of(link) != distance_of(first)) return false;
+      } else if (!is_gpu(link.far.node) && distance_of(link) < distances[node - gpus_] &&
+                 kinds.try_emplace(distance_of(link), link.kind).first->second != link.kind) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 Graph::Distances Graph::distances_to(NodeId gpu, const LinkPredicate& is_withdrawn) const {
@@ -169,6 +191,28 @@ Route Graph::route(NodeId from, NodeId to) const {
         static_cast<std::uint32_t>(std::min<std::uint64_t>(route.paths * ports.size(), UINT32_MAX));
     port = {node, ports.front()};
   }
+}
+
+Route Graph::quickest_route(NodeId from, NodeId to) const {
+  if (routes_are_alike_) return route(from, to);
+  // The nodes reached so far, the farthest from `to` first.
+  std::map<std::pair<int, NodeId>, Route, std::greater<>> reached;
+  const auto extend = [&](Route route, PortId port) {
+    route.add(kind_of(port));
+    const NodeId far = link(port)->far.node;
+    const int distance = far == to ? 0 : (*distances_by_gpu_[to])[far - gpus_];
+    Route& best = reached.try_emplace({distance, far}, route).first->second;
+    best.links = std::max(best.links, route.links);
+    best.delay = std::min(best.delay, route.delay);
+    best.picoseconds_per_byte = std::min(best.picoseconds_per_byte, route.picoseconds_per_byte);
+  };
+  for (int plane = 0; plane < planes(); ++plane) extend({}, {from, plane});
+  while (reached.begin()->first.second != to) {
+    const auto farthest = reached.extract(reached.begin());
+    const NodeId node = farthest.key().second;
+    for (const int port : next_hops(node, to, {})) extend(farthest.mapped(), {node, port});
+  }
+  return reached.begin()->second;
 }
 
 std::string Graph::node_name(NodeId node) const {

@@ -48,6 +48,9 @@ class Graph final : public Topology {
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;
 
+  /// No packet between the two is quicker on any of the shortest paths, of any plane.
+  [[nodiscard]] Route quickest_route(NodeId from, NodeId to) const;
+
   /// Returns the node that has this number in the file, if there is one.
   [[nodiscard]] std::optional<NodeId> node_numbered(std::int64_t number) const;
 
@@ -62,6 +65,7 @@ class Graph final : public Topology {
   void connect(const std::vector<Edge>& edges);
   void check_gpus() const;
   void measure_distances();
+  [[nodiscard]] bool has_one_kind_at_each(const Distances& distances) const;
   [[nodiscard]] Distances distances_to(NodeId gpu, const LinkPredicate& is_withdrawn) const;
   [[nodiscard]] NextHops shortest_path_ports(NodeId node, NodeId gpu, const Distances& distances,
                                              const LinkPredicate& is_withdrawn) const;
@@ -76,6 +80,7 @@ class Graph final : public Topology {
   std::map<std::vector<NodeId>, Distances> distances_by_switches_;
   std::vector<Distances*> distances_by_gpu_;
   std::pair<NodeId, NodeId> farthest_;
+  bool routes_are_alike_ = true;  // Whether all of a pair's paths surely take the same time.
 };
 
 }  // namespace sennit::fabric

@@ -39,6 +39,9 @@ class FluidModel {
   /// that it could not yet have sent its whole message at line rate.
   [[nodiscard]] virtual bool notices_repair(bool has_unsent_data) const = 0;
 
+  /// How many messages to one peer may be unacknowledged, if anything bounds that.
+  [[nodiscard]] virtual std::optional<int> max_open_messages() const { return std::nullopt; }
+
   /// From a path's repair until a connection that avoided it uses it again.
   [[nodiscard]] virtual Duration reuse_delay() const = 0;
 };

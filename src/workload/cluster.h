@@ -23,6 +23,8 @@ struct Cluster {
   MessageCost long_haul;  // Between two sites, for all their links together.
   Duration switching{};   // What a change of peers costs, on optical circuits.
   double taper = 1;       // The share of their rate that NICs keep when all cross the fabric.
+  /// How many messages to one peer may be unacknowledged, if anything bounds that.
+  std::optional<int> max_open_messages;
 };
 
 }  // namespace sennit::workload

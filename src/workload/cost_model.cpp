@@ -238,7 +238,12 @@ std::vector<LoweredCollective::FabricPlan> CostModel::composed(const Algorithm& 
 collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, int ranks,
                                     double bytes, int root, const MessageCost& link) const {
   collective::Spec spec{operation, &algorithm, ranks, static_cast<Bytes>(std::ceil(bytes)), root};
-  spec.segments = choose_segments(spec, link);
+  std::optional<MessageWindow> window;
+  if (cluster_.max_open_messages && layout_.nodes() > 1) {
+    window = {*cluster_.max_open_messages,
+              2 * (layout_.sites > 1 ? cluster_.long_haul : link).latency};
+  }
+  spec.segments = choose_segments(spec, link, window);
   spec.parameters = request_.parameters;
   guard_.admit(spec);
   return spec;

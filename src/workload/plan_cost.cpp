@@ -9,6 +9,9 @@ namespace {
 
 constexpr int kMaxSegments = 4096;
 
+/// Queues lengthen a round trip, so a window should cover this many unloaded ones.
+constexpr double kRoundTripsUnderLoad = 2;
+
 /// The root and the ranks just after it play every part that a plan has.
 constexpr int kRanksLookedAt = 5;
 
@@ -31,19 +34,32 @@ PlanCost cost_of(const collective::Spec& spec) {
       busiest = std::max({busiest, sum_of(step.sends), sum_of(step.receives)});
     }
     cost.steps += wave.depth;
-    cost.bytes += busiest + (wave.segments > 0 ? busiest * (wave.depth - 1) / wave.segments : 0);
+    cost.bytes += busiest;
+    if (wave.segments == 0) continue;
+    // A pipeline fills as the first segment of one phase makes each further hop.
+    const double of_one_phase = std::min(busiest, static_cast<double>(spec.elements));
+    cost.bytes += of_one_phase * (wave.depth - 1) / wave.segments;
   }
   return cost;
 }
 
-int choose_segments(const collective::Spec& spec, const MessageCost& cost) {
+int choose_segments(const collective::Spec& spec, const MessageCost& cost,
+                    std::optional<MessageWindow> window) {
   // (depth + G) x (latency + size / G / rate) is least at this G.
   const int depth = spec.algorithm->graph == collective::Graph::kRing
                         ? spec.ranks
                         : static_cast<int>(std::bit_width(static_cast<unsigned>(spec.ranks)));
-  const double latencies =
-      to_seconds(serialization_time(spec.elements, cost.rate)) / to_seconds(cost.latency);
-  return static_cast<int>(std::clamp<double>(std::sqrt(depth * latencies), 1, kMaxSegments));
+  const double streaming = to_seconds(serialization_time(spec.elements, cost.rate));
+  double segments = std::sqrt(depth * streaming / to_seconds(cost.latency));
+  if (window) {
+    // Each windowful after the first waits a round trip, unless sending one takes that long. Where
+    // they wait, depth x streaming / G + windows x round trip is least at the root.
+    const double round_trips = streaming / to_seconds(window->round_trip);
+    const double windows = std::max({1.0, round_trips / kRoundTripsUnderLoad,
+                                     std::sqrt(depth * round_trips / window->messages)});
+    segments = std::min(segments, std::floor(windows) * window->messages);
+  }
+  return static_cast<int>(std::clamp<double>(segments, 1, kMaxSegments));
 }
 
 }  // namespace sennit::workload

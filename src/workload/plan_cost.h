@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "workload/lowered_collective.h"
 
 namespace sennit::workload {
@@ -20,7 +22,14 @@ struct PlanCost {
 
 PlanCost cost_of(const collective::Spec& spec);
 
-/// The pipelining depth that suits a plan's chains and trees.
-int choose_segments(const collective::Spec& spec, const MessageCost& cost);
+/// A connection sends no more than so many messages in a round trip.
+struct MessageWindow {
+  int messages = 0;
+  Duration round_trip{};  // That of the longest link that the plan uses.
+};
+
+/// The pipelining depth that suits a plan's chains and trees. `cost` is that of a usual hop.
+int choose_segments(const collective::Spec& spec, const MessageCost& cost,
+                    std::optional<MessageWindow> window = std::nullopt);
 
 }  // namespace sennit::workload

@@ -146,6 +146,33 @@ TEST(IdealTime, MakesMembersWaitForTheDataThatTheyNeed) {
   }
 }
 
+TEST(IdealTime, TakesTheQuickestOfUnequalPaths) {
+  // Hosts 0 and 1 are on switches 2 and 3, which are joined through 4 and, far quicker, through 5.
+  const ScratchFolder folder;
+  const std::filesystem::path file = folder.write("topology.txt", R"(6 4 6
+2 3 4 5
+0 2 100Gbps 1us 0
+1 3 100Gbps 1us 0
+2 4 100Gbps 20us 0
+3 4 100Gbps 20us 0
+2 5 100Gbps 1us 0
+3 5 100Gbps 1us 0
+)");
+  double quickest = 1e9;
+  for (int seed = 1; seed <= 16; ++seed) {
+    const OnBothEngines results = run_on_both(
+        scenario_with({fmt::format(R"(fabric={{file="{}"}})", file.string()),
+                       fmt::format("seed={}", seed), "transport.kind=roce",
+                       R"(job=[{kind="collective",op="broadcast",size="100B"}])"})
+            .simulation);
+    expect_one_unbeaten_ideal(results);
+    // The message and its acknowledgement cross four links each.
+    EXPECT_THAT(micros(results.packets.jobs[0].ideal_time), between(8, 8.2));
+    quickest = std::min(quickest, micros(results.packets.time));
+  }
+  EXPECT_LT(quickest, 8.2);
+}
+
 TEST(IdealTime, TellsAJobThatRunsOutOfTimeHowMuchWasLeft) {
   const Result result =
       simulate({"time_limit=1us", R"(job=[{kind="collective",algorithm="ring",size="1GB"}])"});

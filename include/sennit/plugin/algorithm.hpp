@@ -128,7 +128,7 @@ enum class Pace : std::uint8_t {
   kApart,      // Each step is taken alone. This is right for any pattern.
   kRing,       // Each passes one slice to the same neighbour, and waits for the last.
   kInTurn,     // Each waits for the last, and all are alike but for their peers.
-  kPipelined,  // Segments follow each other down the same edges.
+  kPipelined,  // Segments follow each other down the same edges, and wait only for their own data.
   kAtOnce,     // None waits for another.
 };
 

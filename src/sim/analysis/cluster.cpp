@@ -1,6 +1,7 @@
 #include "sim/analysis/cluster.h"
 
 #include "fabric/sites.h"
+#include "sim/exec/unloaded.h"
 
 namespace sennit::sim {
 
@@ -27,7 +28,8 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
       .fabric = cost(site.longest_route(), topology.nic_rate(0)),
       .long_haul = cost(topology.longest_route(), topology.rate_between_sites()),
       .switching = simulation.circuits ? simulation.circuits->reconfiguration : 0s,
-      .taper = site.taper().value_or(1)};
+      .taper = site.taper().value_or(1),
+      .max_open_messages = max_open_messages(simulation)};
 }
 
 }  // namespace sennit::sim

@@ -2,26 +2,61 @@
 
 #include <algorithm>
 
-#include "sim/exec/unloaded.h"
+#include "sim/exec/follower/plan_follower.h"
 
 namespace sennit::sim {
 namespace {
 
-/// An all-to-all is n - 1 shifts, and sprayed shifts of about one length load the fabric alike. So
-/// past this many flows, one shift stands for each run of its neighbours.
-constexpr int kMaxExactFlows = 1 << 21;
-constexpr int kMinShifts = 64;
-
-Duration bounded(double seconds) {
-  return scale(1s, std::min(seconds, to_seconds(kEndOfTime.time_since_epoch())));
+PlacedWave flows_of(const Simulation& simulation, const PlanFollower& follower,
+                    const workload::Skew& skew, const collective::Wave& wave) {
+  const collective::Plan& plan = follower.plan();
+  const std::vector<SampledShift> sample = sample_of(simulation, plan, wave);
+  PlacedWave placed{.bursts = wave.pace == collective::Pace::kPipelined ? 1 : wave.depth};
+  collective::Step step;
+  for (int member = 0; member < plan.spec().ranks; ++member) {
+    const auto add_sends = [&](int copies) {
+      for (const collective::Transfer& send : step.sends) {
+        Flow flow{follower[member].gpu, follower[send.peer].gpu,
+                  skew.scale(send.count, member, send.peer)};
+        placed.volume.add(simulation, flow, copies);
+        flow.size *= copies;
+        placed.flows.push_back(flow);
+      }
+    };
+    for (const auto [shift, copies] : sample) {
+      plan.fill_shift(member, shift, step);
+      add_sends(copies);
+    }
+    if (!sample.empty()) continue;
+    plan.fill_wave(member, wave, step);
+    add_sends(1);
+  }
+  return placed;
 }
 
-int shifts_to_follow(const Simulation& simulation, const collective::Plan& plan,
-                     const collective::Wave& wave) {
-  const collective::Spec& spec = plan.spec();
-  const bool is_alike = plan.is_every_shift(wave) && simulation.sprays();
-  return std::min(spec.ranks - 1,
-                  is_alike ? std::max(kMaxExactFlows / spec.ranks, kMinShifts) : spec.ranks);
+/// Members pass from wave to wave each in its own time, but the flow engine takes one wave after
+/// another. So this divides the plan's time among the waves. Each ends with its last message, or
+/// sooner if the later ones would otherwise have too little time for their bytes.
+void divide_time(std::vector<PlanFollower::WaveTimes> times, std::vector<PlacedWave>& waves) {
+  for (std::size_t later = times.size(); later-- > 1;) {
+    ExactTime& arrived = times[later - 1].arrived;
+    arrived = std::min(arrived, times[later].arrived - times[later].draining);
+  }
+  Duration start{};
+  for (std::size_t index = 0; index < waves.size(); ++index) {
+    const auto& [arrived, acknowledged, draining, longest_flight] = times[index];
+    PlacedWave& wave = waves[index];
+    const Duration end = round_down(std::max(arrived, start + draining));
+    wave.chain = end - start;
+    wave.flight = std::max(wave.chain - round_down(draining), Duration::zero());
+    if (wave.bursts > 1) {
+      // While one burst is in flight a busy link carries others, even those of the next wave.
+      const bool is_last = index + 1 == waves.size() || waves[index + 1].bursts == 1;
+      wave.flight = is_last ? std::min(wave.flight, round_down(longest_flight)) : 0s;
+    }
+    wave.acknowledgement = std::max(round_down(acknowledged), end) - end;
+    start = end;
+  }
 }
 
 }  // namespace
@@ -51,88 +86,20 @@ const PlacedCollective& CollectiveFlowCache::place(int job,
     }
   }
   PlacedCollective& entry = entries_.emplace(key, PlacedCollective{job, collective})->second;
-  const collective::Plan plan(spec);
-  const std::vector<collective::Wave> waves = plan.waves();
-  for (int index = 0; index < std::ssize(waves); ++index) {
-    PlacedWave placed = place_wave(entry, plan, waves[index]);
+  PlanFollower follower(simulation_, simulation_.jobs[job].placement, collective,
+                        PlanFollower::Finds::kEstimate);
+  const std::vector<collective::Wave> waves = follower.plan().waves();
+  const std::vector<PlanFollower::WaveTimes> followed = follower.follow();
+  std::vector<PlanFollower::WaveTimes> times;
+  for (std::size_t index = 0; index < waves.size(); ++index) {
+    PlacedWave placed = flows_of(simulation_, follower, skew, waves[index]);
     if (placed.flows.empty()) continue;
     placed.number = wave_count_++;
-    placed.index = index;
     entry.waves.push_back(std::move(placed));
+    times.push_back(followed[index]);
   }
+  divide_time(std::move(times), entry.waves);
   return entry;
-}
-
-PlacedWave CollectiveFlowCache::place_wave(const PlacedCollective& entry,
-                                           const collective::Plan& plan,
-                                           const collective::Wave& wave) const {
-  const workload::Group& group = entry.collective.group;
-  std::vector<fabric::NodeId> gpus(group.size);
-  for (int member = 0; member < group.size; ++member) {
-    gpus[member] = simulation_.jobs[entry.job].placement.gpu_of(group.rank_of(member));
-  }
-
-  const int shifts = shifts_to_follow(simulation_, plan, wave);
-  const bool is_sampled = shifts < group.size - 1;
-  const collective::Slices runs(group.size - 1, std::max(shifts, 1));
-
-  PlacedWave placed{.is_sampled = is_sampled};
-  Duration longest_flight{};
-  Duration busiest{};  // The longest time that a rank needs to send to each peer once.
-  double all_flights = 0;
-  double all_sending = 0;
-  int senders = 0;
-  collective::Step step;
-  for (int member = 0; member < group.size; ++member) {
-    double sending = 0;
-    // Each flow stands for `copies` like it, and is cut into `messages`.
-    const auto add = [&](const collective::Transfer& send, std::int64_t copies,
-                         std::int64_t messages) {
-      Flow flow{gpus[member], gpus[send.peer],
-                entry.collective.skew.scale(send.count, member, send.peer)};
-      placed.volume.add(simulation_, flow, copies);
-      const Unloaded one = unloaded(simulation_, flow.from, flow.to, ceil_div(flow.size, messages));
-      const Duration flight = one.delivery() - one.occupancy();
-      longest_flight = std::max(longest_flight, flight);
-      all_flights += to_seconds(flight);
-      sending += to_seconds(one.occupancy()) * static_cast<double>(copies);
-      all_sending += to_seconds(one.occupancy()) * static_cast<double>(copies * messages);
-      placed.acknowledgement = std::max(placed.acknowledgement, one.acknowledgement);
-      flow.size *= copies;
-      placed.flows.push_back(flow);
-    };
-    for (int run = 0; is_sampled && run < shifts; ++run) {
-      // At random within the run, since an even stride could keep to one rail.
-      const auto count = static_cast<std::uint32_t>(runs.count(run));
-      plan.fill_shift(member, static_cast<int>(runs.offset(run) + to_range(hash_of(run), count)),
-                      step);
-      for (const collective::Transfer& send : step.sends) add(send, count, 1);
-    }
-    if (!is_sampled) {
-      plan.fill_wave(member, wave, step);
-      // Each of a rank's steps is a message, and they are spread over its peers.
-      const std::int64_t steps_each =
-          wave.depth / std::max<std::int64_t>(std::ssize(step.sends), 1);
-      for (const collective::Transfer& send : step.sends) {
-        add(send, 1, wave.segments > 0 ? wave.segments : std::max<std::int64_t>(steps_each, 1));
-      }
-    }
-    busiest = std::max(busiest, bounded(sending));
-    senders += sending > 0 ? 1 : 0;
-  }
-  if (placed.flows.empty()) return placed;
-
-  const double further_flights =
-      (wave.depth - 1) * all_flights / static_cast<double>(placed.flows.size());
-  placed.flight = longest_flight;
-  if (wave.segments > 0) {
-    // The last segment must still pass down the whole chain.
-    placed.flight += bounded(further_flights + (wave.depth - 1) * to_seconds(busiest));
-  } else if (wave.depth > 1) {
-    placed.bursts = wave.depth;
-    placed.chain = longest_flight + bounded(further_flights + all_sending / std::max(senders, 1));
-  }
-  return placed;
 }
 
 }  // namespace sennit::sim

@@ -28,15 +28,14 @@ struct Volume {
 /// A wave of one collective, between GPUs.
 struct PlacedWave {
   int number = 0;  // Over the whole cache.
-  int index = 0;   // Among its plan's waves.
   int bursts = 1;
-  bool is_sampled = false;  // Then each flow stands for several like it.
-  std::vector<Flow> flows;
+  std::vector<Flow> flows;  // In a very large all-to-all, each stands for several like it.
   Volume volume;
-  /// The wave ends `flight` after its last byte has left, and no sooner than `chain`, its longest
-  /// chain of messages, after its start.
+  /// The wave ends `flight` after its last byte has left, and no sooner than `chain` after its
+  /// start. That is its share of the time that the plan's messages take on an idle fabric.
   Duration flight{};
   Duration chain{};
+  /// From its end until it, and every wave before it, has been acknowledged.
   Duration acknowledgement{};
 };
 
@@ -58,9 +57,6 @@ class CollectiveFlowCache {
   void clear() { entries_.clear(); }
 
  private:
-  [[nodiscard]] PlacedWave place_wave(const PlacedCollective& entry, const collective::Plan& plan,
-                                      const collective::Wave& wave) const;
-
   const Simulation& simulation_;
   std::unordered_multimap<std::uint64_t, PlacedCollective> entries_;
   int wave_count_ = 0;

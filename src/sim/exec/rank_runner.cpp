@@ -75,7 +75,14 @@ void RankRunner::deliver(Instant now, Rank from, Tag tag, CriticalPath cause) {
     const Ticket ticket = match->second;
     receives_.erase(match);
     if (!ticket.of_collective) return finish_slot(static_cast<SlotId>(ticket.id), std::move(cause));
-    --collectives_.at(tag).open_receives;
+    Expansion& expansion = collectives_.at(tag);
+    --expansion.open_receives;
+    if (expansion.pipeline) {
+      const int peer = expansion.group.member_of(from);
+      expansion.pipeline->receive(peer);
+      await_segments(tag, expansion, peer);
+      send_segments(tag, expansion);
+    }
     return advance(tag);
   }
   ++early_messages_[{tag, from}];
@@ -101,10 +108,13 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
     }
     const Expansion& expansion = collectives_.at(tag);
     const collective::Spec& spec = expansion.plan.spec();
+    const std::string part =
+        expansion.pipeline
+            ? "a segment"
+            : fmt::format("step {} of {}", expansion.steps.begin, expansion.plan.step_count());
     waits.push_back({from, expansion.local
                                ? "word that it is ready"
-                               : fmt::format("step {} of {} of the {} {}", expansion.steps.begin,
-                                             expansion.plan.step_count(), spec.algorithm->name,
+                               : fmt::format("{} of the {} {}", part, spec.algorithm->name,
                                              name(spec.operation))});
   }
   return waits;
@@ -227,22 +237,18 @@ void RankRunner::advance(Tag tag) {
   const workload::Group& group = expansion.group;
   const int member = group.member_of(rank_);
   const SlotId slot = expansion.slot;
-  const Ticket ticket{tag, true};
+  const collective::StepRange pipelined = expansion.plan.pipelined_steps();
   collective::Step step;
   while (expansion.open_receives == 0 && expansion.steps.begin < expansion.steps.end) {
-    expansion.plan.fill_step(member, expansion.steps.begin++, step);
-    for (const collective::Transfer& transfer : step.sends) {
-      const Rank to = group.rank_of(transfer.peer);
-      if (expansion.local) {
-        requests_.push_back({ticket, workload::Signal{to, tag}, slots_[slot].critical_path});
-        continue;
-      }
-      const Bytes size = expansion.skew.scale(transfer.count, member, transfer.peer);
-      requests_.push_back({ticket, workload::Send{to, size, tag}, slots_[slot].critical_path});
-      ++expansion.open_sends;
+    if (expansion.steps.begin >= pipelined.begin && expansion.steps.begin < pipelined.end) {
+      expansion.steps.begin = pipelined.end;
+      begin_pipeline(tag, expansion);
+      continue;
     }
+    expansion.plan.fill_step(member, expansion.steps.begin++, step);
+    for (const collective::Transfer& transfer : step.sends) send_part(tag, expansion, transfer);
     for (const collective::Transfer& transfer : step.receives) {
-      if (!receive(group.rank_of(transfer.peer), tag, ticket)) ++expansion.open_receives;
+      if (!receive(group.rank_of(transfer.peer), tag, {tag, true})) ++expansion.open_receives;
     }
   }
   if (expansion.open_receives > 0 || expansion.open_sends > 0) return;
@@ -252,6 +258,45 @@ void RankRunner::advance(Tag tag) {
   collectives_.erase(tag);
   if (left.duration <= 0s) return finish_slot(slot);
   requests_.push_back({{slot}, left, slots_[slot].critical_path});
+}
+
+void RankRunner::send_part(Tag tag, Expansion& expansion, const collective::Transfer& transfer) {
+  const Ticket ticket{tag, true};
+  const Rank to = expansion.group.rank_of(transfer.peer);
+  const CriticalPath& critical_path = slots_[expansion.slot].critical_path;
+  if (expansion.local) {
+    return requests_.push_back({ticket, workload::Signal{to, tag}, critical_path});
+  }
+  const Bytes size =
+      expansion.skew.scale(transfer.count, expansion.group.member_of(rank_), transfer.peer);
+  requests_.push_back({ticket, workload::Send{to, size, tag}, critical_path});
+  ++expansion.open_sends;
+}
+
+void RankRunner::begin_pipeline(Tag tag, Expansion& expansion) {
+  expansion.pipeline =
+      std::make_unique<collective::Pipeline>(expansion.plan, expansion.group.member_of(rank_));
+  for (const int peer : expansion.pipeline->sources()) await_segments(tag, expansion, peer);
+  send_segments(tag, expansion);
+}
+
+/// Takes the peer's segments that came early, and opens a receive for its next.
+void RankRunner::await_segments(Tag tag, Expansion& expansion, int peer) {
+  while (expansion.pipeline->awaits(peer)) {
+    if (!receive(expansion.group.rank_of(peer), tag, {tag, true})) {
+      ++expansion.open_receives;
+      return;
+    }
+    expansion.pipeline->receive(peer);
+  }
+}
+
+/// Sends the segments that are ready. Once all have arrived, that is all that are left.
+void RankRunner::send_segments(Tag tag, Expansion& expansion) {
+  while (const std::optional<collective::Transfer> segment = expansion.pipeline->poll_send()) {
+    send_part(tag, expansion, *segment);
+  }
+  if (expansion.open_receives == 0) expansion.pipeline.reset();
 }
 
 }  // namespace sennit::sim

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "collective/pipeline.h"
 #include "core/pool.h"
 #include "core/ring.h"
 #include "sim/exec/critical_path.h"
@@ -106,6 +107,9 @@ class RankRunner {
     collective::StepRange steps;             // These steps have not begun.
     std::int64_t open_sends = 0;
     int open_receives = 0;
+    /// Set while the rank is in the plan's pipelined steps. It then has a receive open for each
+    /// peer that still owes it a segment.
+    std::unique_ptr<collective::Pipeline> pipeline;
   };
 
   void start(const workload::Operation& operation, SlotId parent);
@@ -117,6 +121,10 @@ class RankRunner {
   /// Returns true if an unexpected message matches the receive at once.
   bool receive(workload::Rank from, workload::Tag tag, Ticket ticket);
   void advance(workload::Tag tag);
+  void send_part(workload::Tag tag, Expansion& expansion, const collective::Transfer& transfer);
+  void begin_pipeline(workload::Tag tag, Expansion& expansion);
+  void await_segments(workload::Tag tag, Expansion& expansion, int peer);
+  void send_segments(workload::Tag tag, Expansion& expansion);
 
   workload::Rank rank_;
   Options options_;

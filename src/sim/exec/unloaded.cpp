@@ -1,16 +1,23 @@
 #include "sim/exec/unloaded.h"
 
+#include <typeinfo>
+
+#include "fabric/graph.h"
+
 namespace sennit::sim {
 
 Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to,
-                  Bytes size) {
+                  Bytes size, OnPath path) {
   if (const ScaleUp& scale_up = simulation.scale_up; scale_up.joins(from, to)) {
     const Duration copying = serialization_time(size, scale_up.rate);
     return {copying, copying, copying, scale_up.delay, scale_up.delay, scale_up.delay};
   }
   const fabric::Topology& topology = *simulation.topology;
   const transport::PacketSizes sizes = simulation.sizes();
-  const fabric::Route route = topology.route(from, to);
+  const fabric::Route route =
+      path == OnPath::kQuickest && typeid(topology) == typeid(fabric::Graph)
+          ? static_cast<const fabric::Graph&>(topology).quickest_route(from, to)
+          : topology.route(from, to);
   const Bandwidth sender = topology.nic_rate(from);
   const Bandwidth receiver = topology.nic_rate(to);
   const Bandwidth nic = std::min(sender, receiver);
@@ -32,6 +39,10 @@ Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::Nod
           route.transit_time(longest) - serialization_time(longest, port),
           route.transit_time(sizes.control),
           route.delay};
+}
+
+std::optional<int> max_open_messages(const Simulation& simulation) {
+  return simulation.circuits ? std::nullopt : simulation.transport->fluid().max_open_messages();
 }
 
 Duration unloaded_round_trip(const fabric::Route& route, const transport::PacketSizes& sizes) {

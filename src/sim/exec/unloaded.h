@@ -21,7 +21,14 @@ struct Unloaded {
   [[nodiscard]] Duration min_delivery_in_pieces() const { return occupancy() + propagation; }
 };
 
-Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to, Bytes size);
+/// Only an imported topology can have paths that take different times between two GPUs.
+enum class OnPath : std::uint8_t { kFirst, kQuickest };
+
+Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to, Bytes size,
+                  OnPath path = OnPath::kFirst);
+
+/// How many messages to one peer across the fabric may be unacknowledged, if anything bounds that.
+std::optional<int> max_open_messages(const Simulation& simulation);
 
 /// From the first bit of a full packet leaving until its acknowledgement is back.
 Duration unloaded_round_trip(const fabric::Route& route, const transport::PacketSizes& sizes);

@@ -33,6 +33,9 @@ class MrcFluidModel final : public FluidModel {
   [[nodiscard]] bool notices_repair(bool /*has_unsent_data*/) const override {
     return !config_.long_haul;
   }
+  [[nodiscard]] std::optional<int> max_open_messages() const override {
+    return config_.max_open_writes;
+  }
   [[nodiscard]] Duration reuse_delay() const override { return config_.probe_interval; }
 
  private:

@@ -1,0 +1,175 @@
+// Follows pipelined trees and chains in closed form. Of each stream it follows the first segment,
+// which says when the stream starts to load its ports, and then the last.
+
+#include <algorithm>
+#include <span>
+
+#include "sim/exec/follower/plan_follower.h"
+#include "sim/exec/follower/shared_port.h"
+
+namespace sennit::sim {
+namespace {
+
+/// What a stream asks of a port.
+struct PortWork {
+  ExactTime start;
+  ExactTime length;
+  ExactTime* end;
+};
+
+/// Sets each end, and returns the last, which no order of service improves.
+ExactTime share_port(std::vector<PortWork>& work) {
+  std::ranges::stable_sort(work, {}, &PortWork::start);
+  SharedPort port;
+  ExactTime last{};
+  const auto serve_until = [&](ExactTime time) {
+    while (!port.is_idle() && port.next_end() <= time) {
+      last = port.next_end();
+      *work[port.pop()].end = last;
+    }
+  };
+  for (int index = 0; index < std::ssize(work); ++index) {
+    serve_until(work[index].start);
+    port.add(work[index].start, work[index].length, index);
+  }
+  serve_until(ExactTime::max());
+  return last;
+}
+
+}  // namespace
+
+class PlanFollower::Pipelines {
+ public:
+  explicit Pipelines(PlanFollower& follower)
+      : follower_(follower), sent_by_(follower.ports_.size()), sent_to_(follower.ports_.size()) {
+    std::vector<collective::Streams> streams;
+    streams.reserve(follower.size());
+    for (int member = 0; member < follower.size(); ++member) {
+      streams.push_back(follower.plan_.streams(member));
+      for (collective::Stream& send : streams.back().sends) add_edge(member, std::move(send));
+    }
+    std::ranges::stable_sort(edges_, {}, [](const Edge& edge) { return edge.stream.step; });
+
+    // An edge is its receiver's first receive from that sender that no earlier edge has matched.
+    std::vector<std::vector<int>> matches(streams.size());
+    for (int index = 0; index < std::ssize(edges_); ++index) {
+      Edge& edge = edges_[index];
+      for (int& input : edge.stream.inputs) input = matches[edge.hop.from].at(input);
+      std::vector<collective::Stream>& receives = streams[edge.hop.to].receives;
+      const auto match = std::ranges::find(receives, edge.hop.from,
+                                           [](const auto& each) { return each.whole.peer; });
+      matches[edge.hop.to].resize(receives.size());
+      matches[edge.hop.to].at(match - receives.begin()) = index;
+      match->whole.peer = -1;
+      sent_by_[edge.hop.sender].push_back(index);
+      sent_to_[edge.hop.receiver].push_back(index);
+    }
+  }
+
+  void follow() {
+    for (Edge& edge : edges_) follow_first_segment(edge);
+    std::vector<ExactTime> received;
+    received.reserve(sent_to_.size());
+    for (std::size_t port = 0; port < sent_to_.size(); ++port) {
+      share_sender(sent_by_[port]);
+      received.push_back(share_receiver(sent_to_[port]));
+    }
+    for (Edge& edge : edges_) follow_last_segment(edge);
+    for (std::size_t port = 0; port < received.size(); ++port) {
+      raise_to(follower_.members_[port / 2].received, received[port]);
+    }
+  }
+
+ private:
+  struct Edge {
+    collective::Stream stream;  // Its inputs become edges.
+    Hop hop;                    // That of its shortest segment.
+    ExactTime forwarding{};     // From a segment being ready until it has arrived.
+    ExactTime start{};          // When its first segment is ready.
+    ExactTime left{};           // When it could have passed its sender's port, and its receiver's.
+    ExactTime entered{};
+    ExactTime arrived{};
+
+    [[nodiscard]] double segments() const { return stream.segments; }
+  };
+
+  void add_edge(int from, collective::Stream send) {
+    const Hop hop = follower_.hop_of(from, send.whole.peer, send.segment(send.segments - 1).count);
+    edges_.push_back({std::move(send), hop});
+  }
+
+  void follow_first_segment(Edge& edge) {
+    const Hop& hop = edge.hop;
+    edge.start = follower_.members_[hop.from].received;
+    for (const int input : edge.stream.inputs) {
+      raise_to(edge.start, edges_[input].start + edges_[input].forwarding);
+    }
+    edge.forwarding = hop.delivery;
+    if (!follower_.estimates()) return;
+    raise_to(edge.start, follower_.ports_[hop.sender].sends_until);
+    // The streams of one phase run at the same time, so their segments share the ports.
+    const auto load_on = [&](const std::vector<int>& port, ExactTime Hop::* length) {
+      ExactTime load{};
+      for (const int other : port) {
+        if (edges_[other].stream.phase == edge.stream.phase) load += edges_[other].hop.*length;
+      }
+      return load;
+    };
+    raise_to(edge.forwarding, std::max(load_on(sent_by_[hop.sender], &Hop::sending),
+                                       load_on(sent_to_[hop.receiver], &Hop::receiving)) +
+                                  hop.flight);
+  }
+
+  void share_sender(std::vector<int>& port) {
+    std::ranges::stable_sort(port, {}, [&](int index) { return edges_[index].start; });
+    std::vector<PortWork> work;
+    work.reserve(port.size());
+    for (const int index : port) {
+      Edge& edge = edges_[index];
+      work.push_back({edge.start, edge.segments() * edge.hop.sending, &edge.left});
+      follower_.occupy(edge.hop, edge.segments(), edge.start);
+    }
+    share_port(work);
+  }
+
+  ExactTime share_receiver(std::span<const int> port) {
+    std::vector<PortWork> work;
+    work.reserve(port.size());
+    for (const int index : port) {
+      Edge& edge = edges_[index];
+      work.push_back(
+          {edge.start + edge.hop.flight, edge.segments() * edge.hop.receiving, &edge.entered});
+    }
+    return share_port(work);
+  }
+
+  void follow_last_segment(Edge& edge) {
+    const Hop& hop = edge.hop;
+    ExactTime ready = edge.start;
+    std::vector<int> through_nic;
+    for (const int input : edge.stream.inputs) {
+      if (edges_[input].stream.segments > edge.stream.segments) continue;
+      raise_to(ready, edges_[input].arrived);
+      if (edges_[input].hop.receiver % 2 == 0) through_nic.push_back(input);
+    }
+    edge.arrived =
+        edge.start + hop.wait_behind(edge.stream.segments - 1) + hop.last_of_many();
+    if (follower_.estimates()) {
+      raise_to(edge.arrived, std::max(edge.left + hop.flight, edge.entered));
+    } else if (through_nic.size() > 1) {
+      raise_to(ready, share_receiver(through_nic));
+    }
+    raise_to(edge.arrived, ready + edge.forwarding);
+    follower_.arrive(hop, edge.arrived);
+  }
+
+  PlanFollower& follower_;
+  std::vector<Edge> edges_;  // Each comes after its inputs.
+  // The edges, by port.
+  std::vector<std::vector<int>> sent_by_;
+  std::vector<std::vector<int>> sent_to_;
+};
+
+void PlanFollower::follow_pipelines() { Pipelines(*this).follow(); }
+
+}  // namespace sennit::sim
