@@ -159,6 +159,12 @@ class Workload {
   /// Null for a rank with nothing to do. The workload outlives the program.
   [[nodiscard]] virtual std::unique_ptr<Program> program(Rank rank) const = 0;
 
+  /// The program that the ideal time follows. Where work is served as it comes, a later message can
+  /// give a luckier order. Such a workload gives a program here that no order beats.
+  [[nodiscard]] virtual std::unique_ptr<Program> ideal_program(Rank rank) const {
+    return program(rank);
+  }
+
   /// How many flows there are in all, if that is known without running them.
   [[nodiscard]] virtual std::optional<std::int64_t> flow_count() const { return std::nullopt; }
 

@@ -37,6 +37,33 @@ TEST(Goal, RequiresAnEndAndIrequiresAStart) {
   EXPECT_DOUBLE_EQ(goal_micros(two_ranks("c requires j\nj: calc 0\nj requires b\n" + calcs)), 8);
 }
 
+TEST(Goal, ALateMessageCanGiveALuckierOrderButNotBeatTheIdeal) {
+  // If `long` is ready before the 20 us timer ends, it holds up `short` and the 1 ms that follow.
+  const std::string schedule =
+      two_ranks("r: recv 60000b from 1\nlong: calc 1000000\nlong requires r\n"
+                "timer: calc 20000 cpu 1\nshort: calc 1000\nshort requires timer\n"
+                "rest: calc 1000000 cpu 1\nrest requires short",
+                "send 60000b to 0");
+  const JobResult prompt = run(goal_scenario(schedule).simulation).jobs[0];
+  const JobResult late =
+      run(goal_scenario(schedule, R"(fault=[{kind="slow",target="gpu1",rate="1Gbps"}])").simulation)
+          .jobs[0];
+  EXPECT_GT(micros(prompt.time), 2000);
+  EXPECT_LT(micros(late.time), 1200);
+  EXPECT_THAT(micros(late.ideal_time), between(1021, micros(late.time)));
+}
+
+TEST(Goal, TheIdealCountsTheTurnsOnACpuThatHoldInEveryOrder) {
+  const auto ideal_micros = [](const std::string& first) {
+    return micros(run(goal_scenario(two_ranks(first)).simulation).jobs[0].ideal_time);
+  };
+  const std::string calcs = "a: calc 3000\nb: calc 4000\nc: calc 5000 cpu 1\n";
+  const std::string b_is_later = "t: calc 1000 cpu 2\nb requires t\n";
+  EXPECT_DOUBLE_EQ(ideal_micros(calcs + "c requires b"), 12);
+  EXPECT_DOUBLE_EQ(ideal_micros(calcs + b_is_later + "c requires a\nc requires b"), 12);
+  EXPECT_DOUBLE_EQ(ideal_micros(calcs + b_is_later + "d: calc 0 cpu 3\nd requires a"), 7);
+}
+
 TEST(Goal, TakesCommentsCrlfAndTightBraces) {
   EXPECT_DOUBLE_EQ(goal_micros("/* a\r\nb */ num_ranks 1 // one\r\nrank 0{\r\nl1:calc 9000}"), 9);
 }

@@ -63,12 +63,17 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     return std::move(ideals_);
   }
 
+  static std::unique_ptr<workload::Program> program_of(const workload::Workload& workload,
+                                                       workload::Rank rank) {
+    return workload.ideal_program(rank);
+  }
+
   void send(Instant now, RankId id, const workload::Send& send, Request& request) {
     ++requests_;
     const RankId receiver = peer_of(id, send.to);
     const fabric::NodeId from = executor()[id].gpu;
     const fabric::NodeId to = executor()[receiver].gpu;
-    const Unloaded cost = unloaded(simulation(), from, to, send.size);
+    const Unloaded cost = unloaded(simulation(), from, to, send.size, OnPath::kQuickest);
     if (!simulation().scale_up.joins(from, to)) {
       const Duration start = now.time_since_epoch();
       const Duration tail = cost.propagation + cost.acknowledgement;

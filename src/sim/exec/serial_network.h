@@ -45,8 +45,8 @@ class SerialNetwork {
     static_assert(Derived::kExpands != Expands::kAll);
     options.expands = Derived::kExpands;
     const Job& described = simulation_.jobs[job];
-    const RankId id =
-        executor_.add(simulation_, job, {rank, described.workload->program(rank), options});
+    const RankId id = executor_.add(
+        simulation_, job, {rank, Derived::program_of(*described.workload, rank), options});
     if (executor_[id].is_done) return false;
     events_.push(Instant(described.start), {Event::Kind::kStart, id});
     return true;
@@ -82,6 +82,10 @@ class SerialNetwork {
 
   // Derived may replace the functions below.
 
+  static std::unique_ptr<workload::Program> program_of(const workload::Workload& workload,
+                                                       workload::Rank rank) {
+    return workload.program(rank);
+  }
   /// Another rank of the same job, given that each job's ranks were all added, in order.
   [[nodiscard]] RankId peer_of(RankId id, workload::Rank peer) const {
     return id - executor_[id].runner.rank() + peer;

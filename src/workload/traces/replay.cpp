@@ -1,24 +1,50 @@
 #include "workload/traces/replay.h"
 
 #include <queue>
+#include <unordered_map>
 
 #include <fmt/core.h>
 
 #include "collective/names.h"
 #include "core/quantity.h"
+#include "core/random.h"
 #include "core/ring.h"
 
 namespace sennit::workload::traces {
+namespace {
+
+/// Computes of one slot that wait for the same tasks become ready together, and so always run in
+/// the trace's order. Saying so changes no run, but lets the ideal time count on it.
+void order_computes_that_are_ready_together(RankTrace& rank) {
+  std::vector<std::uint64_t> waits_for(rank.tasks.size());
+  for (const auto [before, after, on_start] : rank.dependencies) {
+    waits_for[after] += hash_of(before, on_start);
+  }
+  std::unordered_map<std::uint64_t, TaskIndex> latest;
+  for (TaskIndex index = 0; index < rank.tasks.size(); ++index) {
+    const Task& task = rank.tasks[index];
+    if (task.kind != Task::Kind::kCompute || task.slot == kNoSlot) continue;
+    const auto [alike, is_first] = latest.try_emplace(hash_of(task.slot, waits_for[index]), index);
+    if (!is_first) rank.dependencies.push_back({std::exchange(alike->second, index), index});
+  }
+}
+
+}  // namespace
 
 /// A message or signal that a task waits for carries that task's index as its tag.
+///
+/// The ideal program must end no later than any order on the slots would. So a compute there queues
+/// only behind those that release the same tasks, whose order cannot matter. Beside that, each slot
+/// works off all its computes' time as they become ready, and nothing waits for it but the end.
 class Replay::RankProgram final : public Program {
  public:
-  RankProgram(const Replay& replay, Rank rank)
+  RankProgram(const Replay& replay, Rank rank, bool is_ideal)
       : replay_(replay),
         rank_(rank),
         tasks_(replay.trace_.ranks[rank].tasks),
         unmet_(replay.successors_[rank].in_degrees()),
         slots_(replay.trace_.ranks[rank].slots) {
+    if (is_ideal) divide_slots();
     for (TaskIndex task = 0; task < unmet_.size(); ++task) {
       if (unmet_[task] == 0) enqueue(task);
     }
@@ -40,9 +66,13 @@ class Replay::RankProgram final : public Program {
     const auto step = static_cast<Step>(id >> 32);
     if (step == Step::kAwaitClearToSend) return send(task);
     if (step == Step::kClearToSend) return;
-    if (tasks_[task].kind == Task::Kind::kCompute) {
-      slots_[tasks_[task].slot].is_busy = false;
-      candidate_slots_.push_back(tasks_[task].slot);
+    if (step == Step::kBacklog) {
+      backlogs_[tasks_[task].slot].is_busy = false;
+      return work_off(task, 0s);
+    }
+    if (tasks_[task].kind == Task::Kind::kCompute && slot_of(task) != kNoSlot) {
+      slots_[slot_of(task)].is_busy = false;
+      candidate_slots_.push_back(slot_of(task));
     }
     release(task, false);
   }
@@ -52,7 +82,7 @@ class Replay::RankProgram final : public Program {
   }
 
  private:
-  enum class Step : std::uint8_t { kTask, kAwaitClearToSend, kClearToSend };
+  enum class Step : std::uint8_t { kTask, kAwaitClearToSend, kClearToSend, kBacklog };
 
   /// A send needs its slot only for an instant, and goes before any compute.
   using Priority = std::pair<bool, TaskIndex>;
@@ -62,12 +92,51 @@ class Replay::RankProgram final : public Program {
     std::priority_queue<Priority, std::vector<Priority>, std::greater<>> waiting;
   };
 
+  /// The time of a slot's ready computes that the ideal program has not begun to work off.
+  struct Backlog {
+    bool is_busy = false;
+    Duration waiting{};
+  };
+
+  [[nodiscard]] int slot_of(TaskIndex task) const {
+    return ideal_slots_.empty() ? tasks_[task].slot : ideal_slots_[task];
+  }
+
+  /// Gives the computes of a slot that release the same tasks a slot of their own.
+  void divide_slots() {
+    backlogs_.resize(slots_.size());
+    ideal_slots_.assign(tasks_.size(), kNoSlot);
+    std::unordered_map<std::uint64_t, int> numbers;
+    for (TaskIndex index = 0; index < tasks_.size(); ++index) {
+      const std::span<const Successors::Edge> edges = replay_.successors_[rank_].of(index);
+      if (tasks_[index].kind != Task::Kind::kCompute ||
+          std::ranges::any_of(edges, [](Successors::Edge edge) { return edge.on_start; })) {
+        continue;
+      }
+      std::uint64_t key = hash_of(tasks_[index].slot, kNoSlot);
+      for (const Successors::Edge edge : edges) key += hash_of(TaskIndex{edge.after});
+      ideal_slots_[index] = numbers.try_emplace(key, numbers.size()).first->second;
+    }
+    slots_.resize(numbers.size());
+  }
+
+  /// Adds to the backlog of a task's slot, and starts on all of it if the slot is free.
+  void work_off(TaskIndex task, Duration more) {
+    Backlog& backlog = backlogs_[tasks_[task].slot];
+    backlog.waiting += more;
+    if (backlog.is_busy || backlog.waiting == 0s) return;
+    backlog.is_busy = true;
+    add(Step::kBacklog, task, Compute{std::exchange(backlog.waiting, 0s)});
+  }
+
   void enqueue(TaskIndex index) {
     const Task& task = tasks_[index];
+    if (!ideal_slots_.empty() && task.kind == Task::Kind::kCompute) work_off(index, task.duration);
+    const int slot = slot_of(index);
     // Collectives do not queue for a slot, since the dry run's dependencies already order them.
-    if (task.slot == kNoSlot || task.kind == Task::Kind::kCollective) return free_.push_back(index);
-    slots_[task.slot].waiting.emplace(task.kind == Task::Kind::kCompute, index);
-    candidate_slots_.push_back(task.slot);
+    if (slot == kNoSlot || task.kind == Task::Kind::kCollective) return free_.push_back(index);
+    slots_[slot].waiting.emplace(task.kind == Task::Kind::kCompute, index);
+    candidate_slots_.push_back(slot);
   }
 
   /// Tasks that need no slot go first, since they may release one that should take it.
@@ -137,6 +206,9 @@ class Replay::RankProgram final : public Program {
   const std::vector<Task>& tasks_;
   std::vector<std::uint32_t> unmet_;
   std::vector<Slot> slots_;
+  // Only the ideal program has these two.
+  std::vector<int> ideal_slots_;  // By task.
+  std::vector<Backlog> backlogs_;
   Ring<int> candidate_slots_;  // The slots that may be able to start a task.
   Ring<TaskIndex> free_;
   Ring<Operation> operations_;
@@ -153,6 +225,7 @@ Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
   for (RankTrace& rank : trace_.ranks) {
     ResolvedOrder& order = orders[successors_.size()];
     std::ranges::copy(order.slot_order, std::back_inserter(rank.dependencies));
+    order_computes_that_are_ready_together(rank);
     successors_.emplace_back(rank);
     partners_.push_back(std::move(order.partners));
     rank.dependencies = std::vector<Dependency>();
@@ -162,9 +235,13 @@ Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
   }
 }
 
-std::unique_ptr<Program> Replay::program(Rank rank) const {
+std::unique_ptr<Program> Replay::program(Rank rank) const { return make_program(rank, false); }
+
+std::unique_ptr<Program> Replay::ideal_program(Rank rank) const { return make_program(rank, true); }
+
+std::unique_ptr<Program> Replay::make_program(Rank rank, bool is_ideal) const {
   if (rank >= std::ssize(trace_.ranks) || trace_.ranks[rank].tasks.empty()) return nullptr;
-  return std::make_unique<RankProgram>(*this, rank);
+  return std::make_unique<RankProgram>(*this, rank, is_ideal);
 }
 
 /// Returns about how long each collective takes.

@@ -23,6 +23,7 @@ class Replay final : public Workload {
   Replay(Trace trace, Cluster cluster, EagerLimit eager_limit, std::vector<std::string>& warnings);
 
   [[nodiscard]] std::unique_ptr<Program> program(Rank rank) const override;
+  [[nodiscard]] std::unique_ptr<Program> ideal_program(Rank rank) const override;
   [[nodiscard]] std::optional<double> rough_bytes() const override { return bytes_; }
 
   /// The limit that is in force.
@@ -30,6 +31,8 @@ class Replay final : public Workload {
 
  private:
   class RankProgram;
+
+  [[nodiscard]] std::unique_ptr<Program> make_program(Rank rank, bool is_ideal) const;
 
   std::vector<Duration> lower_collectives();
   std::vector<ResolvedOrder> resolve_order(const DryRunCosts& costs, bool may_lift,
