@@ -65,7 +65,7 @@ def simulate(cluster: Cluster, gpus: int, hosts: int, operation: str, size: int)
     settings = [
         "engine=flow",
         f'fabric={{gpus={fabric_gpus},radix=64,link_rate="{cluster.nic_rate}"}}',
-        f'node={{gpu="{cluster.gpu}",gpus={cluster.node_gpus}}}',
+        f'node={{gpu="{cluster.gpu}",gpus={cluster.node_gpus},tuner="nccl"}}',
         f'job=[{{kind="collective",op="{operation}",size="{size}B",placement="{placement}"}}]',
     ]
     flags = [word for setting in settings for word in ("--set", setting)]

@@ -30,7 +30,8 @@ std::optional<std::string> find_flaw(const Plan& plan, Proof proof = Proof::kFor
 std::optional<std::string> find_unmatched(const Plan& plan, std::int64_t budget);
 
 /// These prove a composition for the library, with every plan that it runs, in and out of place.
-/// For FP8 they also prove that no value is rounded more than twice.
+/// For FP8 they also prove that no value is rounded more than twice. A padded composition
+/// is proved for the simulator, which alone runs it.
 std::optional<std::string> find_flaw(const Composition& composition, const Hierarchy& hierarchy);
 std::optional<std::string> find_flaw(const Fp8Composition& composition, const Algorithm& exchange);
 

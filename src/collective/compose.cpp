@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collective/padded_composer.h"
 #include "core/check.h"
 #include "sennit/units.hpp"
 
@@ -218,7 +219,9 @@ std::string_view obstacle_to_composing(Operation operation, const Hierarchy& hie
 
 void compose(const Composition& composition, const Hierarchy& hierarchy, int rank,
              CompositionListener& listener) {
-  CHECK(obstacle_to_composing(composition.operation, hierarchy, false).empty());
+  if (composition.pads) return PaddedComposer(composition, hierarchy).compose(rank, listener);
+  CHECK(obstacle_to_composing(composition.operation, hierarchy, false).empty() &&
+        hierarchy.sites() == hierarchy.layout().sites);
   if (composition.count > 0) HierarchyComposer(composition, hierarchy, rank, listener).compose();
 }
 

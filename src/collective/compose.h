@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "collective/buffers.h"
@@ -25,6 +26,8 @@ struct Composition {
   bool uses_every_rail = true;
   /// Whether the last level travels as FP8.
   bool fp8 = false;
+  /// Whether shares may be padded to one length, which suits any hierarchy. See PaddedComposer.
+  bool pads = false;
 };
 
 struct Subcollective {
@@ -38,6 +41,8 @@ struct Subcollective {
   bool fp8 = false;
   /// It runs on so many arrays, which lie end to end in the input and in the output.
   int repeats = 1;
+  /// The team's ranks, if the reach alone does not say which they are.
+  std::span<const int> members{};
 
   /// The one that runs on array number `index`, in a team of `ranks`.
   [[nodiscard]] Subcollective repetition(int index, int ranks) const;
@@ -51,9 +56,11 @@ class CompositionListener {
   virtual void need_scratch(std::int64_t count) = 0;
   virtual void run(const Subcollective& subcollective) = 0;
   virtual void copy(Location from, Location to, std::int64_t count) = 0;
+  /// A rank may copy once for each other rank, which a listener that only prices can do without.
+  [[nodiscard]] virtual bool needs_copies() const { return true; }
 };
 
-/// Why the operation cannot be composed over the hierarchy, or nothing if it can.
+/// Why the operation cannot be composed over the hierarchy without padding, or nothing if it can.
 std::string_view obstacle_to_composing(Operation operation, const Hierarchy& hierarchy,
                                        bool averages);
 

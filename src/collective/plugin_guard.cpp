@@ -37,14 +37,16 @@ void refuse_if_flawed(const Spec& spec, const std::optional<std::string>& flaw) 
 
 PluginGuard::PluginGuard() : built_in_(built_in_algorithms().all<Algorithm>()) {}
 
+bool PluginGuard::is_built_in(const Algorithm& algorithm) const {
+  return std::ranges::count(built_in_, &algorithm) > 0;
+}
+
 void PluginGuard::admit(const Spec& spec) {
   const Algorithm& algorithm = *spec.algorithm;
   if (!fits(algorithm, spec.ranks)) {
     throw InputError(fmt::format("cannot run on {} ranks", spec.ranks));
   }
-  if (std::ranges::count(built_in_, &algorithm) > 0 || std::ranges::count(admitted_, spec) > 0) {
-    return;
-  }
+  if (is_built_in(algorithm) || std::ranges::count(admitted_, spec) > 0) return;
   int proofs_left = spec.ranks <= kMaxCheckedRanks ? 1 : kStandInRankCounts;
   for (int ranks = std::min(spec.ranks, kMaxCheckedRanks); ranks > 1 && proofs_left > 0; --ranks) {
     if (!fits(algorithm, ranks)) continue;

@@ -17,6 +17,8 @@ class PluginGuard {
   /// with the algorithm's name.
   void admit(const Spec& spec);
 
+  [[nodiscard]] bool is_built_in(const Algorithm& algorithm) const;
+
  private:
   void prove(const Spec& spec, int ranks);
 

@@ -1,6 +1,7 @@
 #include "collective/tuner.h"
 
 #include <algorithm>
+#include <limits>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -41,7 +42,7 @@ std::vector<std::string_view> Tuner::names(Operation operation) const {
   for (const Algorithm* algorithm : algorithms_) {
     if (supports(operation, *algorithm)) names.push_back(algorithm->name);
   }
-  if (has_hierarchy(operation)) names.push_back(kHierarchical);
+  if (!is_personalized(operation)) names.push_back(kHierarchical);
   if (operation == Operation::kAllReduce) names.push_back(kInSwitch);
   return names;
 }
@@ -64,7 +65,7 @@ Choice Tuner::choose(Operation operation, std::string_view name, Costs& costs) c
   if (standing != Standing::kByNameOnly) {
     if (const auto best = best_hierarchy(operation, costs)) candidates.push_back({*best, standing});
   }
-  const std::optional<Choice> best = best_of(candidates, costs);
+  const std::optional<Choice> best = best_of(std::move(candidates), costs);
   CHECK(best);
   return *best;
 }
@@ -81,22 +82,27 @@ void Tuner::add_candidates(Choice::Form form, Operation operation, const Costs& 
 std::optional<Choice> Tuner::best_hierarchy(Operation operation, Costs& costs) const {
   std::vector<Candidate> candidates;
   add_candidates(Choice::Form::kHierarchy, operation, costs, candidates);
-  return best_of(candidates, costs);
+  return best_of(std::move(candidates), costs);
 }
 
-std::optional<Choice> Tuner::best_of(const std::vector<Candidate>& candidates, Costs& costs) {
-  const auto cheapest = [&](Standing wanted) {
-    std::optional<Choice> best;
+std::optional<Choice> Tuner::best_of(std::vector<Candidate> candidates, Costs& costs) {
+  std::erase_if(candidates,
+                [](const Candidate& each) { return each.standing == Standing::kByNameOnly; });
+  if (candidates.size() == 1) return candidates.front().choice;
+  std::optional<Choice> best;
+  double to_beat = std::numeric_limits<double>::infinity();
+  for (const Standing wanted : {Standing::kUsual, Standing::kRival}) {
     for (const auto& [choice, standing] : candidates) {
-      if (standing == wanted && (!best || costs.cost(choice) < costs.cost(*best))) best = choice;
+      if (standing != wanted) continue;
+      const double margin = standing == Standing::kRival ? costs.margin(choice) : 1;
+      if (static_cast<double>(costs.least_cost(choice)) / margin >= to_beat) continue;
+      const double cost = static_cast<double>(costs.cost(choice)) / margin;
+      if (cost >= to_beat) continue;
+      best = choice;
+      to_beat = cost;
     }
-    return best;
-  };
-  const std::optional<Choice> usual = cheapest(Standing::kUsual);
-  const std::optional<Choice> rival = cheapest(Standing::kRival);
-  if (!usual || !rival) return usual ? usual : rival;
-  const Duration to_beat = scale(Duration(costs.cost(*usual)), costs.margin());
-  return costs.cost(*rival) < to_beat.count() ? rival : usual;
+  }
+  return best;
 }
 
 Registry built_in_algorithms() {

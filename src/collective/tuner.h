@@ -42,8 +42,11 @@ class Costs {
   [[nodiscard]] virtual Standing standing(const Choice& choice) const = 0;
   /// In any unit.
   virtual std::int64_t cost(const Choice& choice) = 0;
+  /// A lower bound, for a table whose costs are slow to find. The tuner asks for no cost that this
+  /// rules out, nor for that of a lone candidate.
+  virtual std::int64_t least_cost(const Choice& choice) { return cost(choice); }
   /// A rival displaces the usual choice only if it costs less than this share of it.
-  [[nodiscard]] virtual double margin() const { return 1; }
+  [[nodiscard]] virtual double margin(const Choice& /*rival*/) const { return 1; }
 };
 
 /// Chooses how a collective runs, among the algorithms of a registry.
@@ -73,7 +76,7 @@ class Tuner {
   void add_candidates(Choice::Form form, Operation operation, const Costs& costs,
                       std::vector<Candidate>& candidates) const;
   [[nodiscard]] std::optional<Choice> best_hierarchy(Operation operation, Costs& costs) const;
-  static std::optional<Choice> best_of(const std::vector<Candidate>& candidates, Costs& costs);
+  static std::optional<Choice> best_of(std::vector<Candidate> candidates, Costs& costs);
 
   std::vector<const Algorithm*> algorithms_;
 };

@@ -50,6 +50,15 @@ std::string layout_line(const sim::TrainingResult& training) {
                      memory_of(training.model));
 }
 
+std::string choice_line(const sim::TrainingResult& training) {
+  std::vector<std::string> choices;
+  if (!training.algorithms.empty()) {
+    choices.push_back(fmt::format("algorithm {}", fmt::join(training.algorithms, " and ")));
+  }
+  if (!training.across_sites.empty()) choices.push_back(training.across_sites + " across sites");
+  return choices.empty() ? "" : fmt::format("  {}\n", fmt::join(choices, "; "));
+}
+
 std::string limit_lines(const sim::TrainingResult& training) {
   const auto [loss, time] = training.losses.largest();
   std::string lines =
@@ -66,7 +75,7 @@ std::string limit_lines(const sim::TrainingResult& training) {
 }
 
 std::string describe(const sim::JobResult& job, const sim::TrainingResult& training) {
-  std::string head = model_line(job.name, training.model) + layout_line(training);
+  std::string head = model_line(job.name, training.model) + layout_line(training) + choice_line(training);
   if (training.step_times.empty()) return head;
   TextTable table(1);
   table.add_row({"  Step", format_duration(training.step)});

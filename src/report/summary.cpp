@@ -29,7 +29,7 @@ std::string headline(const sim::Result& result) {
 std::string job_table(const std::vector<sim::JobResult>& jobs) {
   TextTable table(1);
   const bool has_bus = std::ranges::any_of(jobs, &sim::JobResult::is_collective);
-  table.add_row({"Job", "time", "ideal", "ratio", has_bus ? "bus bandwidth" : ""});
+  table.add_row({"Job", "time", "ideal", "ratio", has_bus ? "bus bandwidth" : "", has_bus ? "algorithm" : ""});
   for (const sim::JobResult& job : jobs) {
     const bool has_ratio = job.time && job.ideal_time && *job.ideal_time > 0s;
     table.add_row(
@@ -38,7 +38,7 @@ std::string job_table(const std::vector<sim::JobResult>& jobs) {
          has_ratio ? fmt::format("{:.2f}", to_seconds(*job.time) / to_seconds(*job.ideal_time))
                    : "-",
          job.bus_bytes_per_second ? fmt::format("{:.4g} GB/s", *job.bus_bytes_per_second / 1e9)
-                                  : ""});
+                                  : "", job.algorithm});
   }
   return table.render();
 }

@@ -7,7 +7,7 @@
 #include "scenario/keys.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
-#include "workload/lowered_collective.h"
+#include "workload/cluster.h"
 
 // What the readers of each kind of job share.
 namespace sennit::scenario {
@@ -20,12 +20,16 @@ struct JobContext {
   int index;
   int ranks;
   sim::Placement& placement;  // A reader may reorder it.
+  int traffic_class;
 
   [[nodiscard]] std::uint64_t seed() const {
     return hash_of(sim::seed_for(sim::Stream::kWorkload, simulation.seed), index);
   }
 
   [[nodiscard]] bool is_in_one_site() const;
+
+  /// What the job's collective library knows of the placement as it is now.
+  [[nodiscard]] workload::Cluster cluster(const Registry& registry) const;
 };
 
 /// A kind of job, as a component.

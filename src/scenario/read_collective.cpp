@@ -3,7 +3,6 @@
 #include "collective/names.h"
 #include "scenario/job_readers.h"
 #include "scenario/readers.h"
-#include "sim/analysis/cluster.h"
 #include "workload/collective_job.h"
 
 namespace sennit::scenario {
@@ -21,7 +20,7 @@ void read_wire_precision(Section& job, const JobContext& context, workload::Requ
   request.element_size = kValueSizes[job.choice("type")];
   if (request.precision != workload::Precision::kFp8BetweenSites) return;
   if (!context.is_in_one_site() && !has_hierarchy(request.operation)) {
-    job.refuse("precision", R"(needs a hierarchical algorithm, and this op has none; write "fp8")");
+    job.refuse("precision", R"(is for all-reduce, reduce-scatter and all-gather; write "fp8")");
   }
 }
 
@@ -46,6 +45,7 @@ constexpr auto kCollectiveKeys = concat(
 
 WorkloadPointer read_collective(Section& job, const JobContext& context) {
   workload::Request request{collective::kOperations[job.choice("op")], job.size("size")};
+  request.search = workload::Search::kAlone;
   read_wire_precision(job, context, request);
   std::tie(request.algorithm, request.parameters) = read_algorithm(job, request.operation);
 
@@ -59,7 +59,7 @@ WorkloadPointer read_collective(Section& job, const JobContext& context) {
 
   try {
     const auto made = std::make_shared<workload::CollectiveJob>(
-        sim::cluster_of(context.simulation, context.placement, job.registry()), request,
+        context.cluster(job.registry()), request,
         context.ranks, std::move(loads));
     job.resolve("algorithm", {std::string(made->lowered().algorithm)});
     return made;

@@ -5,30 +5,38 @@
 
 #include <fmt/core.h>
 
+#include "core/strings.h"
 #include "scenario/readers.h"
+#include "sim/analysis/bare_step.h"
+#include "sim/analysis/trial.h"
 
 namespace sennit::scenario {
 namespace {
 
 /// The job's GPUs in each of its sites, in the order of their ranks.
-std::vector<std::vector<fabric::NodeId>> gpus_by_site(const JobContext& context) {
+using GpusBySite = std::vector<std::vector<fabric::NodeId>>;
+
+/// Pipelines cross only if a step then takes this share of the time or less.
+constexpr double kPipelineMargin = 0.95;
+
+GpusBySite gpus_by_site(const JobContext& context) {
   std::map<int, std::vector<fabric::NodeId>> sites;
   for (workload::Rank rank = 0; rank < context.ranks; ++rank) {
     const fabric::NodeId gpu = context.placement.gpu_of(rank);
     sites[context.simulation.topology->site_of(gpu)].push_back(gpu);
   }
-  std::vector<std::vector<fabric::NodeId>> lists;
+  GpusBySite lists;
   lists.reserve(sites.size());
   for (auto& [site, gpus] : sites) lists.push_back(std::move(gpus));
   return lists;
 }
 
-/// Places the ranks in `rounds` rounds, each of which takes an equal block of GPUs from every site.
-sim::Placement interleave_sites(const std::vector<std::vector<fabric::NodeId>>& sites, int rounds) {
+/// Places the ranks in `rounds` rounds, each of which takes the same share of every site's GPUs.
+sim::Placement interleave_sites(const GpusBySite& sites, int rounds) {
   std::vector<sim::Placement::Range> ranges;
-  const std::size_t run = sites.front().size() / rounds;
   for (int round = 0; round < rounds; ++round) {
     for (const std::vector<fabric::NodeId>& site : sites) {
+      const std::size_t run = site.size() / rounds;
       for (const fabric::NodeId gpu : std::span(site).subspan(round * run, run)) {
         if (ranges.empty() || ranges.back().first + ranges.back().count != gpu) {
           ranges.push_back({gpu, 0});
@@ -40,29 +48,72 @@ sim::Placement interleave_sites(const std::vector<std::vector<fabric::NodeId>>& 
   return sim::Placement(ranges);
 }
 
+bool each_holds_whole(const GpusBySite& sites, int ranks) {
+  return std::ranges::all_of(sites, [&](const auto& site) { return site.size() % ranks == 0; });
+}
+
+/// Tries one step each way, or only the first if no fabric could make that much faster.
+bool pipeline_is_faster(const JobContext& context, const GpusBySite& sites,
+                        training::TrainingSetup setup, const TrainingJobMaker& make) {
+  setup.steps = 1;
+  std::shared_ptr<const training::TrainingJob> workload;
+  const auto trial_in = [&](int rounds) {
+    context.placement = interleave_sites(sites, rounds);
+    workload = make(setup);
+    return sim::trial_of(context.simulation, {.placement = context.placement,
+                                              .workload = workload,
+                                              .traffic_class = context.traffic_class});
+  };
+  const sim::Simulation data = trial_in(setup.grid.pp);
+  const Duration to_beat =
+      scale(std::min(time_of_trial(data), sim::kEndOfTime.time_since_epoch()), kPipelineMargin);
+  if (bare_critical_path(data, 0, *workload).back().end >= to_beat) return false;
+  sim::Simulation pipeline = trial_in(1);
+  pipeline.time_limit = to_beat;
+  return time_of_trial(pipeline) < to_beat;
+}
+
+bool experts_cross(const JobContext& context, const training::ParallelGrid& grid) {
+  const auto site_of = [&](workload::Rank rank) {
+    return context.simulation.topology->site_of(context.placement.gpu_of(rank));
+  };
+  const int block = grid.ep * grid.expert_tp;
+  for (workload::Rank rank = 0; grid.ep > 1 && rank < context.ranks; rank += block) {
+    if (site_of(rank) != site_of(rank + block - 1)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-void read_crossing(Section& job, const JobContext& context, const training::ParallelGrid& grid) {
-  const auto sites = gpus_by_site(context);
-  const auto count = static_cast<int>(sites.size());
-  const bool is_even = std::ranges::all_of(
-      sites, [&](const auto& site) { return site.size() == sites.front().size(); });
+void read_crossing(Section& job, const JobContext& context, training::TrainingSetup& setup,
+                   const TrainingJobMaker& make) {
+  const training::ParallelGrid& grid = setup.grid;
+  const GpusBySite sites = gpus_by_site(context);
   const bool is_chosen = !job.is_auto("across_sites");
-  if (is_chosen && count == 1) job.warn("across_sites", "is not applied: the job is in one site");
-  const bool data_crosses =
-      is_chosen ? kCrossings[job.choice("across_sites")] == "data" : grid.dp % count == 0;
-  if (!is_even || (data_crosses ? grid.dp : grid.pp) % count != 0) {
-    const std::string problem =
-        is_even ? fmt::format("cannot split dp = {} or pp = {} evenly over {} sites as asked",
-                              grid.dp, grid.pp, count)
-                : "needs as many of the job's GPUs in each site";
+  bool data_crosses = is_chosen && kCrossings[job.choice("across_sites")] == "data";
+  if (sites.size() == 1) {
+    if (is_chosen) job.warn("across_sites", "is not applied: the job is in one site");
+    return;
+  }
+  const int replica = grid.ranks() / grid.dp;
+  const bool data_fits = each_holds_whole(sites, replica);
+  const bool pipeline_fits = each_holds_whole(sites, grid.stage_size());
+  if (!is_chosen) {
+    data_crosses = data_fits && !(pipeline_fits && pipeline_is_faster(context, sites, setup, make));
+  }
+  if (!(data_crosses ? data_fits : pipeline_fits)) {
+    const std::string problem = fmt::format(
+        "cannot split dp = {} or pp = {} over {} sites as asked: each site needs whole replicas of "
+        "{} for \"data\", or whole stages of {} for \"pipeline\"",
+        grid.dp, grid.pp, sites.size(), format_count(replica, "GPU"),
+        format_count(grid.stage_size(), "GPU"));
     if (is_chosen) job.refuse("across_sites", problem + "; change that, or remove the key");
     return job.warn("across_sites", problem + ", so ranks fill the GPUs in order");
   }
   context.placement = interleave_sites(sites, data_crosses ? grid.pp : 1);
-  if (data_crosses && grid.stage_size() / count % (grid.ep * grid.expert_tp) != 0) {
-    job.warn("ep", "makes experts' all-to-alls cross between sites");
-  }
+  setup.across_sites = data_crosses ? "data" : "pipeline";
+  if (experts_cross(context, grid)) job.warn("ep", "makes experts' all-to-alls cross between sites");
 }
 
 }  // namespace sennit::scenario

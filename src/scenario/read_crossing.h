@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
+
 #include "scenario/job_readers.h"
-#include "training/grid.h"
+#include "training/training_job.h"
 
 namespace sennit::scenario {
 
@@ -9,9 +11,15 @@ inline constexpr auto kCrossings = words({"data", "pipeline"});
 inline constexpr Key kAcrossSitesKey = Key{"across_sites", Key::Choice{kCrossings},
                                            "The kind of parallelism that crosses between sites."}
                                            .or_word("auto")
-                                           .by_default("`data` if `dp` divides among them");
+                                           .by_default("`data`, unless `pipeline` is faster or alone fits");
 
-/// Reorders the job's GPUs, so that one kind of parallelism crosses between sites.
-void read_crossing(Section& job, const JobContext& context, const training::ParallelGrid& grid);
+/// Makes the job on the placement as it is now.
+using TrainingJobMaker =
+    std::function<std::shared_ptr<const training::TrainingJob>(training::TrainingSetup)>;
+
+/// Reorders the job's GPUs, so that one kind of parallelism crosses between sites, and notes which
+/// in the setup.
+void read_crossing(Section& job, const JobContext& context, training::TrainingSetup& setup,
+                   const TrainingJobMaker& make);
 
 }  // namespace sennit::scenario

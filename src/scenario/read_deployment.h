@@ -1,7 +1,6 @@
 #pragma once
 
 #include "scenario/job_readers.h"
-#include "sim/analysis/cluster.h"
 #include "training/memory.h"
 
 // What the readers of training and of inference share.
@@ -39,7 +38,7 @@ std::shared_ptr<const Job> make_job(const Section& job, const JobContext& contex
                                     const Setup& setup) {
   try {
     return std::make_shared<Job>(
-        setup, sim::cluster_of(context.simulation, context.placement, job.registry()));
+        setup, context.cluster(job.registry()));
   } catch (const InputError& error) {
     job.refuse("algorithm", error.what());
   }

@@ -5,6 +5,7 @@
 #include "core/strings.h"
 #include "scenario/job_readers.h"
 #include "scenario/readers.h"
+#include "sim/analysis/cluster.h"
 
 namespace sennit::scenario {
 namespace {
@@ -94,6 +95,12 @@ bool JobContext::is_in_one_site() const {
   return true;
 }
 
+workload::Cluster JobContext::cluster(const Registry& registry) const {
+  workload::Cluster cluster = sim::cluster_of(simulation, placement, registry);
+  sim::allow_trials(simulation, placement, index, traffic_class, cluster);
+  return cluster;
+}
+
 Keys job_keys() { return kJobKeys; }
 
 void read_jobs(Section& root, sim::Simulation& simulation) {
@@ -105,8 +112,9 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
     root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMaxJobs));
   }
   std::set<std::string> names;
+  std::vector<sim::Job> all;  // Kept apart until the end, since a trial copies the simulation.
   for (Section& job : jobs) {
-    const auto index = static_cast<int>(simulation.jobs.size());
+    const auto index = static_cast<int>(all.size());
     const auto& kind = job.component<JobType>("kind");
     const std::string default_name =
         jobs.size() == 1 ? std::string(kind.name) : fmt::format("{}-{}", kind.name, index);
@@ -115,10 +123,11 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
                   .placement = read_placement(job, simulation.topology->gpu_count()),
                   .traffic_class = read_class(job, simulation.switches.classes),
                   .sla = read_sla(job)};
-    read.workload = kind.read(job, {simulation, index, read.placement.size(), read.placement});
+    read.workload = kind.read(job, {simulation, index, read.placement.size(), read.placement, read.traffic_class});
     job.refuse_unread(fmt::format("to a job of kind \"{}\"", kind.name));
-    simulation.jobs.push_back(std::move(read));
+    all.push_back(std::move(read));
   }
+  simulation.jobs = std::move(all);
 }
 
 }  // namespace sennit::scenario

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kMaxGpusInNode = 1024;
 constexpr double kTera = 1e12;
+constexpr auto kTuners = words({"best", "nccl"});
 
 }  // namespace
 
@@ -38,8 +39,11 @@ Keys node_keys() {
       Key{"switch_efficiency", Key::Number{0, 1},
           "The same while the node's switches reduce (NVLS), or 0 if they cannot."}
           .by_default(kPreset),
-      Key{"dda", Key::Flag{}, "Whether `algorithm = \"auto\"` may use Direct Data Access."}
+      Key{"dda", Key::Flag{}, "Whether `algorithm = \"auto\"` may use Direct Data Access inside a node."}
           .by_default(kPreset),
+      Key{"tuner", Key::Choice{kTuners, "best"},
+          "How `algorithm = \"auto\"` chooses between nodes: the best on this fabric, or by "
+          "estimate among what NCCL offers, which suits a comparison with NCCL's measured times."},
       Key{"collective_limit", Key::Rate{},
           "The most that one ring or tree collective moves between a node and the fabric."}
           .or_word("none")
@@ -71,6 +75,7 @@ void read_node(Section& root, sim::Simulation& simulation) {
   node.switch_efficiency =
       section.number("switch_efficiency", {.fallback = node.switch_efficiency});
   node.dda = section.flag("dda", node.dda);
+  node.tunes_as_nccl = kTuners[section.choice("tuner")] == "nccl";
   if (section.says_word("collective_limit", !node.collective_limit)) {
     node.collective_limit.reset();
   } else {

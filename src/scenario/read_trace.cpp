@@ -6,7 +6,6 @@
 #include "io/word_file.h"
 #include "scenario/job_readers.h"
 #include "scenario/json.h"
-#include "sim/analysis/cluster.h"
 #include "workload/flow_list.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"
@@ -68,7 +67,7 @@ WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, S
     job.refuse("file", "has nothing for any rank to do");
   }
   const auto replay = std::make_shared<traces::Replay>(
-      std::move(trace), sim::cluster_of(context.simulation, context.placement, job.registry()),
+      std::move(trace), context.cluster(job.registry()),
       eager_limit, job.findings().warnings);
   if (replay->eager_limit() != eager_limit.size) {
     job.resolve("eager_limit", {exact_bytes(replay->eager_limit())});

@@ -109,6 +109,8 @@ struct TrainingResult {
   int micro_batches = 0;
   std::vector<int> chunk_layers;
   bool merges_layers = false;
+  std::vector<std::string> algorithms;  // Of its gradients and parameters.
+  std::string across_sites;             // Empty unless one kind of parallelism crosses.
   workload::Rank busiest_rank = 0;
   std::string busiest_gpu;
 
@@ -147,6 +149,8 @@ struct TrainingResult {
     visitor.list("stage_layers", chunk_layers, 0);
     visitor.field("recompute", recompute);
     visitor.field("merge_layers", merges_layers);
+    visitor.list("algorithms", algorithms);
+    visitor.field("across_sites", only_if(!across_sites.empty(), across_sites));
   }
 };
 

@@ -63,6 +63,7 @@ struct JobResult {
   std::optional<Percentiles> flow_times;
   bool is_collective = false;
   std::optional<double> bus_bytes_per_second;
+  std::string algorithm;  // Of a collective, whether it was named or chosen.
   std::vector<SlaCheck> sla;
   std::optional<TrainingResult> training;
   std::optional<InferenceResult> inference;
@@ -88,7 +89,8 @@ struct JobResult {
       visitor.field("inference", [&] { inference->describe(visitor, time.has_value()); });
     }
     if (is_collective) {
-      visitor.field("collective", [&] { visitor.field("bus_bytes_per_s", bus_bytes_per_second); });
+      visitor.field("collective", [&] { visitor.field("bus_bytes_per_s", bus_bytes_per_second);
+        visitor.field("algorithm", algorithm); });
     }
     if (!sla.empty()) {
       visitor.field("sla", [&] {

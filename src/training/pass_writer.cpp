@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace sennit::training {
 namespace {
@@ -43,23 +44,35 @@ const PlannedCollective* PassContext::plan_collective(int stage, const Traffic& 
     request.algorithm = deployment_.algorithm;
     request.parameters = deployment_.algorithm_parameters;
     request.precision = deployment_.precision;
+    request.search = workload::Search::kInJob;
   }
   if (is_all_to_all && !loads_.empty()) request.skew = {&loads_, traffic.is_combine};
 
   planned.label = Label::of(std::string(traffic.name), traffic.purpose);
   planned.axis = traffic.axis;
-  for_each_group(grid(), stage, traffic.axis, [&](const Group& group) {
-    const LoweredCollective& lowered = lowering_cache_.lower(request, group);
-    planned.lowerings.push_back(&lowered);
+  std::vector<Group> groups;
+  for_each_group(grid(), stage, traffic.axis, [&](const Group& group) { groups.push_back(group); });
+  planned.lowerings = lowering_cache_.lower(request, groups);
+  for (const LoweredCollective* each : planned.lowerings) {
+    const LoweredCollective& lowered = *each;
     planned.seconds = std::max(planned.seconds, to_seconds(lowered.estimate));
     planned.link_seconds = std::max(planned.link_seconds, to_seconds(lowered.floor));
-    if (lowered.plans.empty()) return;
+    if (lowered.plans.empty()) continue;
     planned.is_inside_nodes = false;
-    planned.messages = is_all_to_all ? members - lowered.layout.per_node : 1;
+    planned.messages = is_all_to_all ? members - lowered.hierarchy().rails() : 1;
     planned.fabric_bytes = traffic.bytes * bus_factor(traffic.operation, members) /
-                           (is_all_to_all ? 1 : lowered.layout.per_node);
-  });
+                           (is_all_to_all ? 1 : lowered.hierarchy().rails());
+  }
   return &planned;
+}
+
+std::vector<std::string> PassContext::algorithms() const {
+  std::set<std::string_view> names;
+  for (const auto& [key, planned] : collectives_) {
+    if (!key.second.uses_job_algorithm) continue;
+    for (const LoweredCollective* lowered : planned.lowerings) names.insert(lowered->algorithm);
+  }
+  return {names.begin(), names.end()};
 }
 
 bool PassContext::is_inside_nodes(int stage, ParallelAxis axis) const {

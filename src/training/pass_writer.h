@@ -28,6 +28,8 @@ class PassContext {
   [[nodiscard]] const Cluster& cluster() const { return lowering_cache_.cluster(); }
   [[nodiscard]] double load_of(Rank rank) const;
   [[nodiscard]] double peak_load() const;
+  /// The algorithms of the collectives that the job's own `algorithm` governs, by name.
+  [[nodiscard]] std::vector<std::string> algorithms() const;
 
  private:
   const Deployment& deployment_;

@@ -45,6 +45,7 @@ struct TrainingSetup : Deployment {
   std::uint64_t seed = 0;
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
   bool merge_layers = false;
+  std::string_view across_sites;  // The kind of parallelism that alone crosses, if one does.
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
   [[nodiscard]] int chunks() const { return grid.pp * interleave; }

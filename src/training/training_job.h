@@ -19,6 +19,8 @@ class TrainingJob final : public Workload, PassSequence {
   [[nodiscard]] double rough_pairs() const override;
 
   [[nodiscard]] const TrainingSetup& setup() const { return setup_; }
+  /// Those of its gradients and parameters.
+  [[nodiscard]] std::vector<std::string> algorithms() const { return context_.algorithms(); }
   /// About how many transfers its collectives put on the fabric.
   [[nodiscard]] double rough_messages() const { return sum(&Pass::messages); }
 

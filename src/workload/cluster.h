@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "collective/tuner.h"
 #include "workload/lowered_collective.h"
@@ -14,6 +15,7 @@ struct Cluster {
   struct Place {
     int node = 0;
     int site = 0;
+    int slot = 0;  // Which GPU of its node it is.
   };
 
   collective::Tuner tuner;
@@ -25,6 +27,12 @@ struct Cluster {
   double taper = 1;       // The share of their rate that NICs keep when all cross the fabric.
   /// How many messages to one peer may be unacknowledged, if anything bounds that.
   std::optional<int> max_open_messages;
+  int ranks = 0;          // Of the whole job.
+  /// Whether flows can meet between switches, because they are hashed or the fabric is tapered.
+  bool is_contended = false;
+  /// Returns the time that these groups take to run a collective side by side, with the fabric
+  /// healthy and to themselves. It is empty where that would cost too much to find.
+  std::function<Duration(const LoweredCollective&, std::span<const Group>)> trial{};
 };
 
 }  // namespace sennit::workload

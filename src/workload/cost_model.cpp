@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "collective/compose.h"
 #include "core/error.h"
 
 namespace sennit::workload {
@@ -15,7 +14,6 @@ using collective::Algorithm;
 using collective::Choice;
 using collective::Graph;
 using collective::Reach;
-using collective::Standing;
 using Kind = collective::Operation;
 
 /// NCCL's LL protocol for small collectives puts a flag beside each word in place of a handshake.
@@ -27,16 +25,7 @@ constexpr Bytes kMaxLlSlice = 128_KiB;
 /// NCCL's tuner takes 25 us for a reduction by NVLS, which is this many steps.
 constexpr double kNvlsSteps = 7.4;
 
-/// A ring or a pairwise exchange loads a fabric least, so between nodes a rival must promise this
-/// share of its time or less.
-constexpr double kMarginBetweenNodes = 0.9;
-
 constexpr int kMaxChunks = 32;
-
-Bandwidth scaled(Bandwidth rate, double factor) {
-  return Bandwidth::from_bits_per_second(std::max<std::int64_t>(
-      1, std::llround(static_cast<double>(rate.bits_per_second()) * factor)));
-}
 
 double in_fp8(double bytes, const Request& request) {
   return bytes / request.element_size * collective::kFp8BytesPerValue;
@@ -55,46 +44,25 @@ Duration pipeline_loss(Duration steps, Duration streaming) {
   return scale(1s, 2 * std::sqrt(to_seconds(steps) * to_seconds(streaming)));
 }
 
-/// Keeps the parts of a composition that leave the node.
-struct FabricParts final : collective::CompositionListener {
-  std::vector<collective::Subcollective> parts;
-
-  void need_scratch(std::int64_t /*count*/) override {}
-  void copy(collective::Location /*from*/, collective::Location /*to*/,
-            std::int64_t /*count*/) override {}
-  void run(const collective::Subcollective& part) override {
-    if (part.reach != Reach::kNode) parts.push_back(part);
-  }
-};
-
 }  // namespace
 
-CostModel::CostModel(const Cluster& cluster, const Request& request, collective::Layout layout,
+CostModel::CostModel(const Cluster& cluster, const Request& request, const Teams& teams,
                      collective::PluginGuard& guard)
     : cluster_(cluster),
       request_(request),
-      layout_(layout),
+      teams_(teams),
+      hierarchy_(teams.hierarchy()),
+      most_in_node_(hierarchy_.layout().per_node),
+      fewest_in_node_(most_in_node_),
       guard_(guard),
       node_(cluster.node.value_or(Node{})),
       size_(static_cast<double>(request.size)) {
   if (request.precision == Precision::kFp8) size_ = in_fp8(size_, request);
+  for (int node = 0; node < hierarchy_.nodes(); ++node) {
+    const int members = hierarchy_.ranks_in(node);
+    if (members > 1) fewest_in_node_ = std::min(fewest_in_node_, members);
+  }
 }
-
-Standing CostModel::standing(const Choice& choice) const {
-  const auto rival_if = [](bool holds) { return holds ? Standing::kRival : Standing::kByNameOnly; };
-  const bool spans_nodes = layout_.nodes() > 1;
-  const bool needs_hierarchy = layout_.sites > 1 && has_hierarchy(request_.operation);
-  if (choice.form == Choice::Form::kNvls) return rival_if(has_nvls() && !spans_nodes);
-  if (choice.algorithm == nullptr) return needs_hierarchy ? Standing::kUsual : rival_if(has_nvls());
-
-  const bool in_hierarchy = choice.form == Choice::Form::kHierarchy;
-  const bool is_open = in_hierarchy ? spans_nodes : !needs_hierarchy;
-  if (!is_open || choice.algorithm->standing == nullptr) return Standing::kByNameOnly;
-  return choice.algorithm->standing(
-      {request_.operation, layout_.members(), layout_.per_node, node_.dda, in_hierarchy});
-}
-
-double CostModel::margin() const { return layout_.nodes() > 1 ? kMarginBetweenNodes : 1; }
 
 const LoweredCollective& CostModel::lower(const Choice& choice) {
   const auto known = std::ranges::find(made_, choice, &std::pair<Choice, LoweredCollective>::first);
@@ -108,7 +76,7 @@ const LoweredCollective& CostModel::lower(const Choice& choice) {
 }
 
 bool CostModel::has_nvls() const {
-  return request_.operation == Kind::kAllReduce && layout_.per_node > 1 &&
+  return request_.operation == Kind::kAllReduce && most_in_node_ > 1 &&
          node_.switch_efficiency > 0;
 }
 
@@ -116,8 +84,8 @@ LoweredCollective CostModel::by_plan(const Algorithm& algorithm) const {
   if (request_.skew.loads != nullptr && relays(request_.operation, algorithm)) {
     throw InputError(R"(forwards blocks of one size, so it has no skew; write "direct")");
   }
-  if (layout_.nodes() == 1) return inside_node(algorithm);
-  if (layout_.per_node > 1 && !is_personalized(request_.operation)) {
+  if (hierarchy_.nodes() == 1) return inside_node(algorithm);
+  if ((most_in_node_ > 1 || !hierarchy_.is_in_order()) && !is_personalized(request_.operation)) {
     if (algorithm.graph == Graph::kRing) return ring_for_each_nic(algorithm);
     if (algorithm.graph == Graph::kTree) return on_each_rail(algorithm);
   }
@@ -125,7 +93,7 @@ LoweredCollective CostModel::by_plan(const Algorithm& algorithm) const {
 }
 
 LoweredCollective CostModel::by_nvls() const {
-  if (layout_.nodes() > 1) {
+  if (hierarchy_.nodes() > 1) {
     throw InputError(
         R"(works inside one node, and these GPUs span several; write "hierarchical", which uses it)");
   }
@@ -138,20 +106,18 @@ LoweredCollective CostModel::by_nvls() const {
 }
 
 LoweredCollective CostModel::hierarchical(const Algorithm& algorithm) const {
-  return cheapest_protocol([&](Protocol protocol) {
-    const auto best_with = [&](NodeWork work) {
-      LoweredCollective best{.estimate = Duration::max()};
-      for (int chunks = 1; chunks <= (layout_.sites > 1 ? kMaxChunks : 1); chunks *= 2) {
-        LoweredCollective lowered = complete(
-            {.plans = composed(algorithm, layout_, chunks), .chunks = chunks}, work, protocol);
-        if (lowered.estimate < best.estimate) best = std::move(lowered);
-      }
-      return best;
-    };
-    LoweredCollective by_links = best_with(around_node(protocol));
-    if (!has_nvls()) return by_links;
-    return std::ranges::min(by_links, best_with(nvls()), {}, &LoweredCollective::estimate);
-  });
+  LoweredCollective best{.estimate = Duration::max()};
+  for (int chunks = 1; chunks <= (hierarchy_.sites() > 1 ? kMaxChunks : 1); chunks *= 2) {
+    const FabricWork fabric = composed(algorithm, hierarchy_, chunks);
+    LoweredCollective lowered = cheapest_protocol([&](Protocol protocol) {
+      LoweredCollective by_links = complete(fabric, around_node(protocol), protocol);
+      if (!has_nvls()) return by_links;
+      return std::ranges::min(by_links, complete(fabric, nvls(), protocol), {},
+                              &LoweredCollective::estimate);
+    });
+    if (lowered.estimate < best.estimate) best = std::move(lowered);
+  }
+  return best;
 }
 
 LoweredCollective CostModel::inside_node(const Algorithm& algorithm) const {
@@ -159,7 +125,7 @@ LoweredCollective CostModel::inside_node(const Algorithm& algorithm) const {
     // With direct access the barriers are flags, and the data need none.
     if (algorithm.direct_access) protocol = {kLlLatencyFactor, 1};
     const MessageCost link{scale(node_.scale_up_step, protocol.step), scale_up_rate(protocol)};
-    const PlanCost cost = cost_of(spec_of(request_.operation, algorithm, layout_.per_node, size_,
+    const PlanCost cost = cost_of(spec_of(request_.operation, algorithm, most_in_node_, size_,
                                           request_.root, {link.latency + 1ns, link.rate}));
     const double peak = request_.skew.loads == nullptr ? 1 : std::ranges::max(*request_.skew.loads);
     return complete({},
@@ -170,78 +136,96 @@ LoweredCollective CostModel::inside_node(const Algorithm& algorithm) const {
 }
 
 LoweredCollective CostModel::flat(const Algorithm& algorithm) const {
-  const collective::Spec spec = spec_of(request_.operation, algorithm, layout_.members(), size_,
+  const collective::Spec spec = spec_of(request_.operation, algorithm, hierarchy_.ranks(), size_,
                                         request_.root, cluster_.fabric);
-  return cheapest_protocol([&](Protocol protocol) {
-    return complete({.plans = {{Reach::kAll, spec}}}, {}, protocol);
-  });
+  const FabricWork fabric = fabric_work(cluster_, hierarchy_, {{Reach::kAll, spec}});
+  return cheapest_protocol([&](Protocol protocol) { return complete(fabric, {}, protocol); });
 }
 
 LoweredCollective CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
+  const Kind operation = request_.operation;
+  const int members = hierarchy_.ranks();
+  const int rails = hierarchy_.rails();
   // A ring of n ranks moves (n - 1) / n of its share over each link, however few the nodes.
-  const double lengthened = bus_factor(request_.operation, layout_.members()) /
-                            bus_factor(request_.operation, layout_.nodes());
+  const double lengthened =
+      bus_factor(operation, members) / bus_factor(operation, hierarchy_.nodes());
   const collective::Spec spec =
-      spec_of(request_.operation, algorithm, layout_.nodes(), size_ / layout_.per_node * lengthened,
-              request_.root / layout_.per_node, cluster_.fabric);
-  const int passes = request_.operation == Kind::kAllReduce ? 2 : 1;
-  const double inside = size_ * bus_factor(request_.operation, layout_.members()) *
-                        (layout_.per_node - 1) / layout_.per_node;
+      spec_of(operation, algorithm, hierarchy_.nodes(), size_ / rails * lengthened,
+              hierarchy_.node_of(request_.root), cluster_.fabric);
+  const FabricWork fabric = fabric_work(cluster_, hierarchy_, {{Reach::kRail, spec}});
+  const int passes = operation == Kind::kAllReduce ? 2 : 1;
+  // A member on no rail passes every ring on inside its node.
+  const double inside =
+      size_ * bus_factor(operation, members) * (most_in_node_ > rails ? rails : rails - 1) / rails;
   return cheapest_protocol([&](Protocol protocol) {
-    return complete({.plans = {{Reach::kRail, spec}}},
-                    {repeated(std::int64_t{passes} * (layout_.members() - layout_.nodes()),
+    return complete(fabric,
+                    {repeated(std::int64_t{passes} * (members - hierarchy_.nodes()),
                               scale(node_.scale_up_step, protocol.step)),
-                     PlanCost::time_for(inside, scale_up_rate(protocol))},
+                     inside > 0 ? PlanCost::time_for(inside, scale_up_rate(protocol)) : 0s},
                     protocol);
   });
 }
 
 LoweredCollective CostModel::on_each_rail(const Algorithm& algorithm) const {
-  const auto plans = composed(algorithm, {layout_.per_node, layout_.nodes(), 1}, 1);
-  return cheapest_protocol([&](Protocol protocol) {
-    return complete({.plans = plans}, around_node(protocol), protocol);
-  });
+  const FabricWork fabric = composed(algorithm, hierarchy_.as_one_site(), 1);
+  return cheapest_protocol(
+      [&](Protocol protocol) { return complete(fabric, around_node(protocol), protocol); });
 }
 
-std::vector<LoweredCollective::FabricPlan> CostModel::composed(const Algorithm& algorithm,
-                                                               collective::Layout layout,
-                                                               int chunks) const {
+FabricWork CostModel::composed(const Algorithm& algorithm, const collective::Hierarchy& hierarchy,
+                               int chunks) const {
   const Kind operation = request_.operation;
+  const bool has_sites = hierarchy.sites() > 1;
   // Two sites swap their sums, which takes one crossing and no more bytes than two would.
-  const bool swaps = layout.sites == 2 && operation == Kind::kAllReduce;
+  const bool swaps = hierarchy.sites() == 2 && operation == Kind::kAllReduce;
   const Algorithm& between_sites = cluster_.tuner.at(swaps ? "dda-flat" : "direct");
   // An array of one element for each member shows what share of the real one each part carries.
-  const collective::Hierarchy hierarchy(layout);
-  FabricParts fabric;
-  compose({.operation = operation,
-           .count = counts_a_slice(operation) ? 1 : layout.members(),
-           .root = request_.root,
-           .in_site = &algorithm,
-           .outermost = layout.sites > 1 ? &between_sites : &algorithm,
-           .fp8 = layout.sites > 1 && request_.precision == Precision::kFp8BetweenSites},
-          hierarchy, 0, fabric);
+  collective::Composition composition{
+      .operation = operation,
+      .count = counts_a_slice(operation) ? 1 : hierarchy.ranks(),
+      .root = request_.root,
+      .in_site = &algorithm,
+      .outermost = has_sites ? &between_sites : &algorithm,
+      .fp8 = has_sites && request_.precision == Precision::kFp8BetweenSites,
+      .pads = !hierarchy.is_in_order() || (has_sites && has_root(operation))};
+  const double chunk = size_ / chunks;
+  const auto on_wire = [&](const collective::Subcollective& part, int ranks, double bytes) {
+    return spec_of(part.operation, *part.algorithm, ranks,
+                   part.fp8 ? in_fp8(bytes, request_) : bytes, part.root, cluster_.fabric, part.reach == Reach::kRailInSite);
+  };
 
-  const double on_rail = size_ / layout.per_node / chunks;
-  std::vector<LoweredCollective::FabricPlan> plans;
-  for (const collective::Subcollective& part : fabric.parts) {
-    const int ranks = hierarchy.team_rank(part.reach, 0).size;
-    const std::int64_t shares =
-        layout.nodes() / (elements_of(part.operation, part.count, ranks) * part.repeats);
-    const double bytes = on_rail / static_cast<double>(shares);
-    plans.push_back({part.reach, spec_of(part.operation, *part.algorithm, ranks,
-                                         part.fp8 ? in_fp8(bytes, request_) : bytes, part.root,
-                                         cluster_.fabric)});
+  FabricWork fabric;
+  if (composition.pads) {
+    // Its pieces are of any length, so it is composed byte for byte.
+    composition.count = static_cast<Bytes>(
+        std::ceil(counts_a_slice(operation) ? chunk / hierarchy.ranks() : chunk));
+    fabric = fabric_work(cluster_, hierarchy, composition, [&](const auto& part, int ranks) {
+      return on_wire(part, ranks,
+                     static_cast<double>(elements_of(part.operation, part.count, ranks)));
+    });
+  } else {
+    LoweredCollective::Plans plans;
+    FabricParts parts([&](const collective::Subcollective& part) {
+      const int ranks = hierarchy.team_rank(part.reach, 0).size;
+      const std::int64_t shares =
+          hierarchy.ranks() / (elements_of(part.operation, part.count, ranks) * part.repeats);
+      plans.push_back({part.reach, on_wire(part, ranks, chunk / static_cast<double>(shares))});
+    });
+    compose(composition, hierarchy, 0, parts);
+    fabric = fabric_work(cluster_, hierarchy, std::move(plans));
   }
-  return plans;
+  fabric.chunks = chunks;
+  return fabric;
 }
 
 collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, int ranks,
-                                    double bytes, int root, const MessageCost& link) const {
+                                    double bytes, int root, const MessageCost& link, bool stays_in_site) const {
   collective::Spec spec{operation, &algorithm, ranks, static_cast<Bytes>(std::ceil(bytes)), root};
   std::optional<MessageWindow> window;
-  if (cluster_.max_open_messages && layout_.nodes() > 1) {
+  if (cluster_.max_open_messages && hierarchy_.nodes() > 1) {
+    const bool crosses = hierarchy_.sites() > 1 && !stays_in_site;
     window = {*cluster_.max_open_messages,
-              2 * (layout_.sites > 1 ? cluster_.long_haul : link).latency};
+              2 * (crosses ? cluster_.long_haul : link).latency};
   }
   spec.segments = choose_segments(spec, link, window);
   spec.parameters = request_.parameters;
@@ -252,24 +236,27 @@ collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, 
 LoweredCollective CostModel::cheapest_protocol(
     const std::function<LoweredCollective(Protocol)>& make) const {
   LoweredCollective plain = make({});
-  if (!cluster_.node || size_ / layout_.members() > kMaxLlSlice) return plain;
+  if (!cluster_.node || size_ / hierarchy_.ranks() > kMaxLlSlice) return plain;
   return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {},
                           &LoweredCollective::estimate);
 }
 
 Bandwidth CostModel::scale_up_rate(Protocol protocol) const {
-  const double links_used = node_.mesh && layout_.per_node > 1
-                                ? static_cast<double>(layout_.per_node - 1) / (node_.gpus - 1)
+  const double links_used = node_.mesh && fewest_in_node_ > 1
+                                ? static_cast<double>(fewest_in_node_ - 1) / (node_.gpus - 1)
                                 : 1;
   return scaled(node_.scale_up_rate, node_.scale_up_efficiency * links_used * protocol.rate);
 }
 
 CostModel::NodeWork CostModel::around_node(Protocol protocol) const {
-  if (layout_.per_node == 1) return {};
+  if (most_in_node_ == 1) return {};
   const int passes = request_.operation == Kind::kAllReduce ? 2 : 1;
-  return {.latency = repeated(std::int64_t{passes} * (layout_.per_node - 1),
+  // With fewer rails than members, the links of those on a rail carry the whole array in each pass.
+  const double arrays =
+      most_in_node_ > hierarchy_.rails() ? passes : bus_factor(request_.operation, most_in_node_);
+  return {.latency = repeated(std::int64_t{passes} * (most_in_node_ - 1),
                               scale(node_.scale_up_step, protocol.step)),
-          .busy = PlanCost::time_for(size_ * bus_factor(request_.operation, layout_.per_node),
+          .busy = PlanCost::time_for(size_ * arrays,
                                      scale_up_rate(protocol)),
           .feeds_fabric = true};
 }
@@ -278,28 +265,18 @@ CostModel::NodeWork CostModel::around_node(Protocol protocol) const {
 /// half of what a ring's does.
 CostModel::NodeWork CostModel::nvls() const {
   return {.latency = scale(node_.scale_up_step, kNvlsSteps),
-          .busy = PlanCost::time_for(size_ + size_ / layout_.per_node,
+          .busy = PlanCost::time_for(size_ + size_ / hierarchy_.rails(),
                                      scaled(node_.scale_up_rate, node_.switch_efficiency)),
           .feeds_fabric = true};
 }
 
-MessageCost CostModel::cost_for(const LoweredCollective::FabricPlan& plan) const {
-  const auto [latency, rate] = cluster_.fabric;
-  if (plan.reach == Reach::kAcrossSites) {
-    const int sharers = layout_.members() / layout_.sites;
-    return {cluster_.long_haul.latency,
-            std::min(rate, scaled(cluster_.long_haul.rate, (layout_.sites - 1.0) / sharers))};
-  }
-  // A ring never changes its peers, and most messages of rings and trees stay below the spines.
-  const Graph graph = plan.spec.algorithm->graph;
-  return {latency + (graph == Graph::kRing ? 0s : cluster_.switching),
-          scaled(rate, graph == Graph::kRing || graph == Graph::kTree ? 1 : cluster_.taper)};
-}
-
-LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work,
+LoweredCollective CostModel::complete(const FabricWork& fabric, NodeWork work,
                                       Protocol protocol) const {
-  lowered.layout = layout_;
-  lowered.skew = request_.skew;
+  LoweredCollective lowered{.teams = &teams_,
+                            .skew = request_.skew,
+                            .plans = fabric.plans,
+                            .plans_by_node = fabric.plans_by_node,
+                            .chunks = fabric.chunks};
   lowered.lead = node_.launch;
   if (cluster_.node && request_.precision == Precision::kFp8) {
     // Encoding reads the array and writes its FP8, and decoding does the reverse.
@@ -310,21 +287,19 @@ LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work,
   Duration handshakes = work.latency;
   Duration first_chunk{};
   Duration slowest_plan{};
-  double nic_bytes = 0;
-  for (const LoweredCollective::FabricPlan& plan : lowered.plans) {
-    const PlanCost cost = cost_of(plan.spec);
-    handshakes += repeated(cost.steps, scale(node_.fabric_step, protocol.step));
+  for (const auto& [steps, time] : fabric.stages) {
+    handshakes += repeated(steps, scale(node_.fabric_step, protocol.step));
     handshakes = std::min(handshakes, kEndless);
-    first_chunk += cost.at(cost_for(plan));
-    slowest_plan = std::max(slowest_plan, cost.at(cost_for(plan)));
-    nic_bytes += cost.bytes * lowered.chunks;
+    first_chunk += time;
+    slowest_plan = std::max(slowest_plan, time);
   }
+  const double nic_bytes = fabric.nic_bytes * fabric.chunks;
   lowered.lead += handshakes;
   lowered.floor = work.busy;
   const Bandwidth nic = cluster_.fabric.rate;
   if (lowered.is_on_rails() && node_.collective_limit) {
     lowered.floor = std::max(
-        lowered.floor, PlanCost::time_for(nic_bytes * layout_.per_node, *node_.collective_limit));
+        lowered.floor, PlanCost::time_for(nic_bytes * hierarchy_.rails(), *node_.collective_limit));
   }
   if (protocol.rate < 1) {
     lowered.floor = std::max(lowered.floor, PlanCost::time_for(nic_bytes / protocol.rate, nic));
@@ -332,10 +307,13 @@ LoweredCollective CostModel::complete(LoweredCollective lowered, NodeWork work,
   const Duration streaming =
       std::max({lowered.floor, first_chunk + (lowered.chunks - 1) * slowest_plan,
                 PlanCost::time_for(nic_bytes, nic)});
-  if (work.feeds_fabric && lowered.is_on_rails() && layout_.sites == 1) {
+  if (work.feeds_fabric && lowered.is_on_rails() && hierarchy_.sites() == 1) {
     lowered.lead += pipeline_loss(handshakes, streaming);
   }
   lowered.estimate = lowered.lead + streaming;
+  // A plan over all members may send much of its traffic to others in the same node.
+  const double on_nic = lowered.is_on_rails() ? nic_bytes : nic_bytes / most_in_node_;
+  lowered.least_time = lowered.lead + std::max(lowered.floor, PlanCost::time_for(on_nic, nic));
   return lowered;
 }
 

@@ -25,6 +25,8 @@ struct Node {
   double scale_up_efficiency = 1;  // The share of the rate that payload gets.
   double switch_efficiency = 0;    // The same while its switches reduce; 0 if they cannot.
   bool dda = false;                // Its library has Direct Data Access.
+  /// Between nodes, `auto` chooses as NCCL would, and not the best of all algorithms.
+  bool tunes_as_nccl = false;
   /// The most that one ring or tree collective moves between a node and the fabric, each way.
   std::optional<Bandwidth> collective_limit;
   Duration launch{};         // Launching a collective takes this long.

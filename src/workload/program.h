@@ -64,6 +64,17 @@ struct Receive {
   Tag tag = 0;
 };
 
+/// Members that are not evenly spaced, in any order.
+struct Selection {
+  std::vector<int> strides;    // How far each lies from the first, which may be negative.
+  std::vector<int> ascending;  // The members, sorted by that.
+
+  [[nodiscard]] int member_at(int stride) const {
+    return *std::ranges::lower_bound(ascending, stride, {},
+                                     [&](int member) { return strides[member]; });
+  }
+};
+
 /// Some of a job's ranks: first, first + stride, and so on, or else a list.
 struct Group {
   Rank first = 0;
@@ -71,17 +82,19 @@ struct Group {
   int size = 0;
   /// If set, `first` and `stride` pick from it. It ascends, and the workload owns it.
   const std::vector<Rank>* list = nullptr;
+  const Selection* selection = nullptr;  // The workload owns it.
 
   [[nodiscard]] Rank rank_of(int member) const {
-    const Rank place = first + member * stride;
+    const Rank place = first + (selection == nullptr ? member : selection->strides[member]) * stride;
     return list == nullptr ? place : (*list)[place];
   }
   [[nodiscard]] int member_of(Rank rank) const {
     const auto place =
         list == nullptr ? rank : std::ranges::lower_bound(*list, rank) - list->begin();
-    return static_cast<int>((place - first) / stride);
+    const auto strides = static_cast<int>((place - first) / stride);
+    return selection == nullptr ? strides : selection->member_at(strides);
   }
-  /// `count` members, from `member` on and `step` apart.
+  /// `count` members, from `member` on and `step` apart, of a group with no selection.
   [[nodiscard]] Group part(int member, int step, int count) const {
     return {first + member * stride, stride * step, count, list};
   }

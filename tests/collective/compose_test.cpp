@@ -47,6 +47,41 @@ TEST(Compose, EveryHierarchyIsProvedWithEveryAlgorithmOnItsRails) {
   });
 }
 
+/// Nodes and sites of every awkward size, with their ranks in no order.
+std::vector<Hierarchy> ragged_hierarchies() {
+  return {Hierarchy(Layout{2, 2, 3}),
+          Hierarchy(Nodes{{4, 0, 1}, {2, 6}, {7, 5, 3}}),
+          Hierarchy(Nodes{{3, 0, 5}, {1, 8}, {9, 2}, {4, 7}, {10, 6, 11}}, {3, 2}),
+          Hierarchy(Nodes{{5}, {1, 8}, {2}, {4, 7, 0}, {6}, {3}}, {1, 3, 2})};
+}
+
+TEST(Compose, PaddingProvesEveryOperationOnRaggedNodesAndSites) {
+  test::for_each_algorithm([](Operation operation, const Algorithm* each) {
+    if (is_personalized(operation) || !supports(Operation::kAllGather, *each)) return;
+    for (const Hierarchy& hierarchy : ragged_hierarchies()) {
+      for (const int count : {1, 7, 29}) {
+        Composition composition = composition_of(operation, count, each);
+        composition.in_site = each;
+        if (hierarchy.sites() > 1) composition.outermost = test::algorithm("direct");
+        composition.root = count % hierarchy.ranks();
+        composition.pads = true;
+        ASSERT_EQ(find_flaw(composition, hierarchy), std::nullopt)
+            << count << " elements on " << hierarchy.ranks() << " ranks";
+      }
+    }
+  });
+}
+
+TEST(Compose, UnequalSitesMaySwapTheirSumsOrSendThemAsFp8) {
+  const Hierarchy hierarchy = ragged_hierarchies()[2];
+  Composition composition = composition_of(Operation::kAllReduce, 301, test::algorithm("dda-flat"));
+  composition.pads = true;
+  EXPECT_EQ(find_flaw(composition, hierarchy), std::nullopt);
+  composition.outermost = test::algorithm("direct");
+  composition.fp8 = true;
+  EXPECT_EQ(find_flaw(composition, hierarchy), std::nullopt);
+}
+
 constexpr std::array kFp8Operations = {Operation::kAllReduce, Operation::kReduceScatter,
                                        Operation::kAllGather, Operation::kAllToAll};
 

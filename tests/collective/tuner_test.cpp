@@ -20,7 +20,7 @@ class ListedCosts final : public Costs {
     return choice.name() == "ring" ? Standing::kUsual : Standing::kRival;
   }
   std::int64_t cost(const Choice& choice) override { return costs_.at(choice.name()); }
-  [[nodiscard]] double margin() const override { return 0.5; }
+  [[nodiscard]] double margin(const Choice& /*rival*/) const override { return 0.5; }
 
  private:
   std::map<std::string_view, std::int64_t> costs_;

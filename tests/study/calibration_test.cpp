@@ -129,6 +129,7 @@ gpu = "a100"
 gpus = 2
 scale_up_efficiency = 0.5
 collective_limit = "250Gbps"
+tuner = "nccl"
 launch = "20us"
 )";
 

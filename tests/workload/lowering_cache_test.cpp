@@ -83,12 +83,15 @@ TEST(LoweringCache, ChoosesByCostAmongWhatTheNodeOffers) {
 TEST(LoweringCache, FindsHowAGroupLies) {
   LoweringCache cache(round_cluster(32));
   const auto layout = [&](const Group& group) {
-    return cache.lower({Kind::kAllReduce, 1_MB}, group).layout;
+    return cache.lower({Kind::kAllReduce, 1_MB}, group).hierarchy().layout();
   };
   EXPECT_EQ(layout({0, 1, 64}), (Layout{8, 4, 2}));
   EXPECT_EQ(layout({1, 4, 8}), (Layout{2, 4, 1}));
   EXPECT_EQ(layout({3, 8, 12}), (Layout{1, 4, 3}));
-  EXPECT_EQ(layout({6, 1, 7}), (Layout{1, 7, 1}));
+  const collective::Hierarchy& uneven = cache.lower({Kind::kAllReduce, 1_MB}, {6, 1, 29}).hierarchy();
+  EXPECT_EQ(uneven.rails(), 2);
+  EXPECT_EQ(uneven.nodes_in(0), 4);
+  EXPECT_EQ(uneven.ranks_in(uneven.first_node(1)), 3);
   EXPECT_EQ(&cache.lower({Kind::kAllReduce, 1_MB}, {1, 4, 8}),
             &cache.lower({Kind::kAllReduce, 1_MB}, {2, 4, 8}));
 }

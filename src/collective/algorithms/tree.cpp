@@ -75,7 +75,7 @@ constexpr Pattern kTreeBroadcast{.step_count = tree_broadcast_step_count,
 
 Standing tree_standing(const Situation& situation) {
   const bool is_offered =
-      !counts_a_slice(situation.operation) && situation.spans_nodes() && !situation.in_hierarchy;
+      !counts_a_slice(situation.operation) && situation.spans_nodes() && (!situation.in_hierarchy || has_root(situation.operation));
   return is_offered ? Standing::kRival : Standing::kByNameOnly;
 }
 

@@ -19,6 +19,7 @@ struct Task {
   bool fp8 = false;
   /// Called only when it runs, since scratch may move until the script is complete.
   std::function<Operands()> operands{};
+  Proof proof = Proof::kForLibrary;
 };
 
 using Script = std::deque<Task>;
@@ -65,7 +66,7 @@ bool try_collective(std::vector<Script>& scripts, int rank) {
   } else {
     const Plan plan(spec);
     if (const auto flaw = find_unmatched(plan, INT64_MAX)) throw CheckFailure(*flaw);
-    run_on_symbols(plan, operands, Proof::kForLibrary);
+    run_on_symbols(plan, operands, task.proof);
   }
   for (const int member : task.members) scripts[member].pop_front();
   return true;
@@ -185,9 +186,9 @@ void record_fp8(const Fp8Composition& composition, const Algorithm& exchange, in
 
 class HierarchyRecorder final : public CompositionListener {
  public:
-  HierarchyRecorder(const Hierarchy& hierarchy, int rank, int root, Operands operands,
+  HierarchyRecorder(const Hierarchy& hierarchy, int rank, const Composition& whole, Operands operands,
                     Script& script)
-      : hierarchy_(hierarchy), rank_(rank), root_(root), memory_{operands}, script_(script) {}
+      : hierarchy_(hierarchy), rank_(rank), root_(whole.root), proof_(whole.pads ? Proof::kForSimulator : Proof::kForLibrary), memory_{operands}, script_(script) {}
 
   void need_scratch(std::int64_t count) override { memory_.scratch.resize(count); }
 
@@ -201,7 +202,9 @@ class HierarchyRecorder final : public CompositionListener {
         return Operands{memory_.to_read(one.input, extents.input.count),
                         memory_.to_write(one.output, extents.output.count)};
       };
-      script_.push_back({{}, spec, hierarchy_.members(one.reach, rank_, root_), one.fp8, operands});
+      std::vector<int> members(one.members.begin(), one.members.end());
+      if (members.empty()) members = hierarchy_.members(one.reach, rank_, root_);
+      script_.push_back({{}, spec, std::move(members), one.fp8, operands, proof_});
     }
   }
 
@@ -214,6 +217,7 @@ class HierarchyRecorder final : public CompositionListener {
   const Hierarchy& hierarchy_;
   int rank_;
   int root_;
+  Proof proof_;
   RankMemory memory_;
   Script& script_;
 };
@@ -237,11 +241,11 @@ std::optional<std::string> find_flaw(const Composition& composition, const Hiera
       std::vector<Script> scripts(ranks);
       std::deque<HierarchyRecorder> recorders;
       for (int rank = 0; rank < ranks; ++rank) {
-        composer(rank, recorders.emplace_back(hierarchy, rank, composition.root,
+        composer(rank, recorders.emplace_back(hierarchy, rank, composition,
                                               problem.operands()[rank], scripts[rank]));
       }
       run_scripts(scripts);
-      problem.check_outputs(obstacle_to_composing(operation, hierarchy, true).empty(),
+      problem.check_outputs(!composition.pads && obstacle_to_composing(operation, hierarchy, true).empty(),
                             composition.fp8 ? kMaxFp8Roundings : 0);
     }
   });

@@ -146,6 +146,8 @@ TrainingResult explain(const Simulation& simulation, int index,
                         .micro_batches = setup.micro_batches(),
                         .chunk_layers = setup.chunk_layers,
                         .merges_layers = setup.merge_layers,
+                        .algorithms = workload.algorithms(),
+                        .across_sites = std::string(setup.across_sites),
                         .busiest_rank = rank,
                         .busiest_gpu = simulation.topology->node_name(job.placement.gpu_of(rank))};
   if (path.empty()) return result;

@@ -12,6 +12,7 @@
 #include "sim/analysis/explain.h"
 #include "sim/analysis/shared_memory.h"
 #include "sim/sampling/quantiles.h"
+#include "workload/collective_job.h"
 
 namespace sennit::sim {
 namespace {
@@ -32,6 +33,9 @@ JobResult summarize_job(const Simulation& simulation, int index, const Ideal& id
                    .flows = job.workload->flow_count().value_or(flows),
                    .completed_flows = std::ssize(stats.flow_times) + stats.unlisted_flows,
                    .is_collective = job.workload->bus_bytes().has_value()};
+  if (const auto* one = dynamic_cast<const workload::CollectiveJob*>(job.workload.get())) {
+    result.algorithm = one->lowered().algorithm;
+  }
   if (!stats.flow_times.empty()) result.flow_times = percentiles_of(stats.flow_times);
   if (is_done) {
     result.time = std::max(stats.last_rank_done.time_since_epoch() - job.start, Duration::zero());

@@ -103,7 +103,9 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
   for (const auto& [envelope, ticket] : receives_) {
     const auto [tag, from] = envelope;
     if (!ticket.of_collective) {
-      waits.push_back({from, program_->explain_wait(slots_[static_cast<SlotId>(ticket.id)].id)});
+      const Slot& slot = slots_[static_cast<SlotId>(ticket.id)];
+      const workload::Program& owner = slot.parent == kNone ? *program_ : *slots_[slot.parent].parts;
+      waits.push_back({from, owner.explain_wait(slot.id)});
       continue;
     }
     const Expansion& expansion = collectives_.at(tag);

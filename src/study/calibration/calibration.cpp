@@ -82,6 +82,7 @@ std::string file_of(const std::vector<Calibration::Setting>& settings) {
       "# Name this file in a scenario's `include`.\n";
   for (const std::string_view table : {"node.", "fabric."}) {
     text += fmt::format("\n[{}]\n", table.substr(0, table.size() - 1));
+    if (table == "node.") text += "tuner = \"nccl\"  # the logs are of NCCL's choices\n";
     for (const auto& [key, value, basis, note] : settings) {
       if (!key.starts_with(table)) continue;
       const std::string_view own = std::string_view(key).substr(table.size());

@@ -1,0 +1,114 @@
+#include "workload/offers.h"
+
+#include <algorithm>
+
+namespace sennit::workload {
+
+using collective::Choice;
+using collective::Standing;
+
+namespace {
+
+/// A ring or a pairwise exchange loads a fabric least, and so suffers least from what neither an
+/// estimate nor a trial sees. Between nodes, a rival must promise this share of its time or less.
+constexpr double kMarginInJob = 0.9;
+constexpr double kMarginAlone = 0.95;
+
+/// Each pair of ranks that talk needs a connection, and costs an engine time and memory. Beyond so
+/// many in the job, a mesh runs only by name or for want of anything else, and has no trial.
+constexpr std::int64_t kMaxPairsInJob = 1 << 16;
+constexpr std::int64_t kMaxPairsAlone = 1 << 18;
+
+}  // namespace
+
+Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
+               std::span<const Group> groups, const collective::PluginGuard& guard)
+    : cluster_(cluster),
+      request_(request),
+      model_(model),
+      hierarchy_(model.hierarchy()),
+      groups_(groups),
+      guard_(guard),
+      search_(request.search) {
+  // Inside a node the costs are those of the vendor's library, and so are the offers.
+  if (hierarchy_.nodes() == 1 || (cluster.node && cluster.node->tunes_as_nccl)) {
+    search_ = Search::kAsLibrary;
+    return;
+  }
+  const bool is_too_dense =
+      request.operation == collective::Operation::kAllToAll && !has_few_pairs(hierarchy_.ranks());
+  const bool needs_trials = search_ == Search::kAlone || cluster.is_contended;
+  runs_trials_ = needs_trials && cluster.trial && !is_too_dense;
+  // An estimate cannot see collisions, so it would flatter the algorithms that cause them.
+  if (!runs_trials_ && (cluster.is_contended || is_too_dense)) search_ = Search::kAsLibrary;
+}
+
+Standing Offers::standing(const Choice& choice) const {
+  const auto rival_if = [](bool holds) { return holds ? Standing::kRival : Standing::kByNameOnly; };
+  const collective::Operation operation = request_.operation;
+  const bool spans_nodes = hierarchy_.nodes() > 1;
+  const bool spans_sites = hierarchy_.sites() > 1 && !is_personalized(operation);
+  const bool searches = search_ != Search::kAsLibrary;
+  const int per_node = hierarchy_.layout().per_node;
+  if (choice.form == Choice::Form::kNvls) return rival_if(model_.has_nvls() && !spans_nodes);
+  if (choice.algorithm == nullptr) {
+    if (spans_sites) return Standing::kUsual;
+    return rival_if(model_.has_nvls() || (searches && per_node > 1 && !is_personalized(operation)));
+  }
+
+  const bool in_hierarchy = choice.form == Choice::Form::kHierarchy;
+  if (choice.algorithm->standing == nullptr || (in_hierarchy && !spans_nodes)) {
+    return Standing::kByNameOnly;
+  }
+  const Standing standing = choice.algorithm->standing(
+      {operation, hierarchy_.ranks(), per_node, cluster_.node && cluster_.node->dda, in_hierarchy});
+  const bool is_offered = standing != Standing::kByNameOnly ||
+                          (searches && is_worth_a_look(*choice.algorithm, in_hierarchy));
+  if (spans_sites && !in_hierarchy) {
+    // Only a trial of all that shares the long links shows that a flat plan can afford them.
+    return rival_if(is_offered && search_ == Search::kAlone && runs_trials_ &&
+                    request_.precision != Precision::kFp8BetweenSites);
+  }
+  return standing == Standing::kUsual ? standing : rival_if(is_offered);
+}
+
+bool Offers::is_worth_a_look(const collective::Algorithm& algorithm, bool in_hierarchy) const {
+  const collective::Operation operation = request_.operation;
+  if (!guard_.is_built_in(algorithm)) return false;
+  // Between nodes, Direct Data Access in two steps is the direct plan under another name.
+  if (algorithm.direct_access && algorithm.all_reduce[1].pattern != nullptr) return false;
+  if (request_.skew.loads != nullptr && relays(operation, algorithm)) return false;
+  const bool has_levels = in_hierarchy && hierarchy_.sites() > 1;
+  if (has_levels && !supports(collective::Operation::kAllGather, algorithm)) return false;
+  if (algorithm.graph != collective::Graph::kMesh || has_root(operation)) return true;
+  return has_few_pairs(in_hierarchy ? hierarchy_.nodes() / hierarchy_.sites() : hierarchy_.ranks());
+}
+
+bool Offers::has_few_pairs(int peers) const {
+  return std::int64_t{std::max(cluster_.ranks, hierarchy_.ranks())} * peers <=
+         (search_ == Search::kAlone ? kMaxPairsAlone : kMaxPairsInJob);
+}
+
+std::int64_t Offers::cost(const Choice& choice) {
+  const LoweredCollective& lowered = model_.lower(choice);
+  if (!runs_trials_) return lowered.estimate.count();
+  const auto known = std::ranges::find(tried_, choice, &std::pair<Choice, Duration>::first);
+  if (known != tried_.end()) return known->second.count();
+  return tried_.emplace_back(choice, cluster_.trial(lowered, groups_)).second.count();
+}
+
+std::int64_t Offers::least_cost(const Choice& choice) {
+  return runs_trials_ ? model_.lower(choice).least_time.count() : cost(choice);
+}
+
+double Offers::margin(const Choice& rival) const {
+  if (hierarchy_.nodes() == 1) return 1;
+  if (search_ != Search::kAlone) return kMarginInJob;
+  // Most rivals save steps, and give way as the size grows. These can take over instead, and with a
+  // margin the time would drop where they do.
+  const bool wins_when_large =
+      rival.algorithm->graph == collective::Graph::kRing || is_personalized(request_.operation);
+  return wins_when_large ? 1 : kMarginAlone;
+}
+
+}  // namespace sennit::workload
