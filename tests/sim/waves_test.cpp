@@ -14,13 +14,14 @@ struct Trial {
   Bytes size;
   int km = 0;  // Between two sites with half the ranks each. There is one site if it is 0.
   int radix = 256;
+  int planes = 1;
 };
 
 Result run_trial(const Trial& trial, std::string_view engine) {
   std::vector<std::string> settings{
       fmt::format("engine={}", engine),
-      fmt::format(R"(fabric={{gpus={},planes=1,radix={},link_rate="100Gbps"}})",
-                  trial.ranks + trial.ranks % 2, trial.radix),
+      fmt::format(R"(fabric={{gpus={},planes={},radix={},link_rate="100Gbps"}})",
+                  trial.ranks + trial.ranks % 2, trial.planes, trial.radix),
       fmt::format(R"(job=[{{kind="collective",algorithm="{}",op="{}",size={},placement="0-{}"}}])",
                   trial.algorithm, trial.operation, fmt::format(R"("{}B")", trial.size),
                   trial.ranks - 1)};
@@ -78,6 +79,12 @@ TEST(Waves, WaitAsPacketsDoWhenALongLinkHoldsMoreMessagesThanMayBeOpen) {
 TEST(Waves, SlowEachOtherWhereStepsShareANic) {
   expect_agreement({"tree", "scatter", 13, 1_MB}, 0.02);
   expect_agreement({"halving-doubling", "broadcast", 7, 1_MB}, 0.1);
+}
+
+TEST(Waves, WaitForTheFullestPlaneOfAReceiver) {
+  for (const Bytes size : {40_kB, 300_kB}) {
+    expect_agreement({"direct", "all-to-all", 13, size, 0, 256, 8}, 0.1);
+  }
 }
 
 TEST(Pipelines, ATreeOfTwoSendsItsArrayBothWaysAtOnce) {

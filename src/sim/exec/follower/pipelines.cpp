@@ -107,11 +107,13 @@ class PlanFollower::Pipelines {
     edge.forwarding = hop.delivery;
     if (!follower_.estimates()) return;
     raise_to(edge.start, follower_.ports_[hop.sender].sends_until);
-    // The streams of one phase run at the same time, so their segments share the ports.
+    // The streams of one phase run at the same time, so their connections share the ports.
     const auto load_on = [&](const std::vector<int>& port, ExactTime Hop::* length) {
-      ExactTime load{};
-      for (const int other : port) {
-        if (edges_[other].stream.phase == edge.stream.phase) load += edges_[other].hop.*length;
+      ExactTime load = hop.*length;
+      for (const int index : port) {
+        const Edge& other = edges_[index];
+        const bool is_rival = other.hop.from != hop.from || other.hop.to != hop.to;
+        if (is_rival && other.stream.phase == edge.stream.phase) load += other.hop.*length;
       }
       return load;
     };

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numbers>
 #include <optional>
 #include <span>
 #include <utility>
@@ -10,10 +12,21 @@
 #include "sim/exec/follower/plan_follower.h"
 
 namespace sennit::sim {
+namespace {
+
+/// About how many standard deviations the largest of so many normal variables lies above their
+/// mean, by the Gumbel limit.
+double expected_maximum(double count) {
+  const double root = std::sqrt(2 * std::log(count));
+  return root - (std::log(4 * std::numbers::pi * std::log(count)) / 2 - std::numbers::egamma) / root;
+}
+
+}  // namespace
 
 class PlanFollower::Steps {
  public:
   explicit Steps(PlanFollower& follower) : follower_(follower), queues_(follower.ports_.size()) {
+    if (follower.estimates() && follower.sprays_ && planes() > 1) scatters_.resize(queues_.size());
     follower.connections_.resize(follower.size());
     ready_.reserve(follower.size());
     for (const Member& member : follower.members_) ready_.push_back(member.received);
@@ -91,6 +104,36 @@ class PlanFollower::Steps {
     ExactTime acknowledgement;
   };
 
+  /// A message's packets seldom divide evenly among a NIC's planes, and each sender picks for itself
+  /// which get one more. So a receiver's planes have uneven loads, as balls in bins do.
+  struct Scatter {
+    double senders = 0;
+    double variance = 0;  // Of one plane's load, in square picoseconds.
+    ExactTime worst{};    // How far above the mean a plane is that all the senders picked.
+  };
+
+  [[nodiscard]] int planes() const { return follower_.simulation_.topology->planes(); }
+
+  void add_scatter(const Send& send) {
+    const Hop& hop = send.hop;
+    if (scatters_.empty() || hop.receiver % 2 == 1 || hop.receiving == 0s) return;
+    const ExactTime packet = std::min(hop.turn, hop.receiving * planes());
+    const double rounds = hop.receiving / packet;
+    const double chance = rounds - std::floor(rounds);
+    Scatter& scatter = scatters_[hop.receiver];
+    scatter.senders += send.copies;
+    scatter.variance += send.copies * chance * (1 - chance) * packet.count() * packet.count();
+    scatter.worst += send.copies * (std::ceil(rounds) - rounds) * packet;
+  }
+
+  /// How much later than the mean a port's last plane is done, if it is the step's unluckiest.
+  ExactTime take_scatter(int port, double deviations) {
+    if (scatters_.empty()) return {};
+    const auto [senders, variance, worst] = std::exchange(scatters_[port], {});
+    if (senders < 2) return {};
+    return std::min(ExactTime(deviations * std::sqrt(variance)), worst);
+  }
+
   void add_sends(int member, int copies) {
     for (const collective::Transfer& each : step_.sends) {
       sends_.push_back(
@@ -122,6 +165,7 @@ class PlanFollower::Steps {
       const ExactTime arrival = std::max(start + hop.delivery, left + hop.flight);
       follower_.arrive(hop, arrival);
       note_acknowledgement(connection, hop, arrival + hop.acknowledgement);
+      if (is_new_peer) add_scatter(each);
       enqueue(hop.receiver, {(follower_.estimates() ? *begin : start) + hop.flight,
                              each.copies * hop.receiving, hop.acknowledgement});
     }
@@ -163,10 +207,13 @@ class PlanFollower::Steps {
 
   /// Each port takes in its messages one after another.
   void end_step() {
+    const double deviations =
+        expected_maximum(std::max(2.0, static_cast<double>(reached_.size()) * planes()));
     for (const int port : reached_) {
       std::vector<Batch>& queue = queues_[port];
       std::ranges::sort(queue, {}, &Batch::start);
       Port& state = follower_.ports_[port];
+      const ExactTime scatter = take_scatter(port, deviations);
       ExactTime busy_until{};
       for (const auto& [start, receiving, acknowledgement] : queue) {
         // A message that comes within a packet of an earlier step's end only waits for it.
@@ -174,12 +221,12 @@ class PlanFollower::Steps {
         follower_.steps_overlap_ |= overlaps;
         if (follower_.estimates() && !overlaps) raise_to(busy_until, state.receives_until);
         busy_until = std::max(busy_until, start) + receiving;
-        raise_to(follower_.times_.acknowledged, busy_until + acknowledgement);
+        raise_to(follower_.times_.acknowledged, busy_until + scatter + acknowledgement);
       }
       queue.clear();
       raise_to(state.receives_until, busy_until);
       ExactTime& received = follower_.members_[port / 2].received;
-      raise_to(received, busy_until);
+      raise_to(received, busy_until + scatter);
       ready_[port / 2] = received;
     }
     reached_.clear();
@@ -189,6 +236,7 @@ class PlanFollower::Steps {
   std::vector<ExactTime> ready_;            // When each member may start the step at hand.
   std::vector<std::vector<Batch>> queues_;  // By port.
   std::vector<int> reached_;                // The ports whose queues hold anything.
+  std::vector<Scatter> scatters_;  // By port. It is empty unless planes are sprayed.
   std::vector<Send> sends_;
   collective::Step step_;
 };
