@@ -50,7 +50,10 @@ int choose_segments(const collective::Spec& spec, const MessageCost& cost,
                         ? spec.ranks
                         : static_cast<int>(std::bit_width(static_cast<unsigned>(spec.ranks)));
   const double streaming = to_seconds(serialization_time(spec.elements, cost.rate));
-  double segments = std::sqrt(depth * streaming / to_seconds(cost.latency));
+  const double latencies = streaming / to_seconds(cost.latency);
+  // Until a tree has filled, both children of a rank send to it at full rate, and the excess queues
+  // in a switch. So a segment is also no longer than a round trip.
+  double segments = std::max(std::sqrt(depth * latencies), latencies / 2);
   if (window) {
     // Each windowful after the first waits a round trip, unless sending one takes that long. Where
     // they wait, depth x streaming / G + windows x round trip is least at the root.
