@@ -89,9 +89,18 @@ bool Offers::has_few_pairs(int peers) const {
          (search_ == Search::kAlone ? kMaxPairsAlone : kMaxPairsInJob);
 }
 
+/// NCCL's tuner takes a tree to send the array twice, though one of two nodes sends it once.
+Duration Offers::nccl_surcharge(const Choice& choice) const {
+  const bool is_tree_of_two = request_.operation == collective::Operation::kAllReduce &&
+                              hierarchy_.nodes() == 2 && choice.algorithm != nullptr &&
+                              choice.algorithm->graph == collective::Graph::kTree;
+  if (!is_tree_of_two || !cluster_.node || !cluster_.node->tunes_as_nccl) return 0s;
+  return serialization_time(request_.size / hierarchy_.rails(), cluster_.fabric.rate);
+}
+
 std::int64_t Offers::cost(const Choice& choice) {
   const LoweredCollective& lowered = model_.lower(choice);
-  if (!runs_trials_) return lowered.estimate.count();
+  if (!runs_trials_) return (lowered.estimate + nccl_surcharge(choice)).count();
   const auto known = std::ranges::find(tried_, choice, &std::pair<Choice, Duration>::first);
   if (known != tried_.end()) return known->second.count();
   return tried_.emplace_back(choice, cluster_.trial(lowered, groups_)).second.count();

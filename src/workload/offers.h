@@ -22,6 +22,7 @@ class Offers final : public collective::Costs {
   [[nodiscard]] bool is_worth_a_look(const collective::Algorithm& algorithm,
                                      bool in_hierarchy) const;
   [[nodiscard]] bool has_few_pairs(int peers) const;
+  [[nodiscard]] Duration nccl_surcharge(const collective::Choice& choice) const;
 
   const Cluster& cluster_;
   const Request& request_;

@@ -92,6 +92,18 @@ TEST(Pipelines, ATreeOfTwoSendsItsArrayBothWaysAtOnce) {
               between(1, 1.06));
 }
 
+TEST(Pipelines, NcclsTunerPassesOverTheQuickerTreeOfTwoNodes) {
+  const auto micros_by = [](std::string_view algorithm) {
+    return micros(
+        simulate({"engine=flow", R"(fabric={gpus=16,radix=64,link_rate="200Gbps"})",
+                  R"(node={gpu="a100",tuner="nccl"})",
+                  fmt::format(R"(job=[{{kind="collective",size="1GB",algorithm="{}"}}])", algorithm)})
+            .time);
+  };
+  EXPECT_LT(micros_by("tree"), 0.9 * micros_by("ring"));
+  EXPECT_EQ(micros_by("auto"), micros_by("ring"));
+}
+
 TEST(Pipelines, AChainCrossesALongLinkOnce) {
   // Its data take 5 ms to cross and their acknowledgement 5 ms to return, and little else waits.
   const double beyond = expect_agreement({"ring", "broadcast", 8, 16_MB, 1000}, 0.01) - 10'000;
