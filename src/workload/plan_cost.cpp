@@ -55,6 +55,10 @@ int choose_segments(const collective::Spec& spec, const MessageCost& cost,
   // in a switch. So a segment is also no longer than a round trip.
   double segments = std::max(std::sqrt(depth * latencies), latencies / 2);
   if (window) {
+    // Both trees of two ranks use the one connection.
+    if (spec.ranks == 2 && spec.algorithm->graph == collective::Graph::kTree) {
+      window->messages = std::max(window->messages / 2, 1);
+    }
     // Each windowful after the first waits a round trip, unless sending one takes that long. Where
     // they wait, depth x streaming / G + windows x round trip is least at the root.
     const double round_trips = streaming / to_seconds(window->round_trip);

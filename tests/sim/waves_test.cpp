@@ -108,6 +108,8 @@ TEST(Pipelines, AChainCrossesALongLinkOnce) {
   // Its data take 5 ms to cross and their acknowledgement 5 ms to return, and little else waits.
   const double beyond = expect_agreement({"ring", "broadcast", 8, 16_MB, 1000}, 0.01) - 10'000;
   EXPECT_THAT(beyond / wire_micros(16_MB, 1), between(1, 1.2));
+  // Here the segments of both trees share one connection.
+  EXPECT_LT(expect_agreement({"tree", "broadcast", 2, 16_MB, 1000}, 0.01), 10'000 + beyond);
 }
 
 TEST(Pipelines, ATreeOfAnySizeIsOneWaveNearItsIdeal) {

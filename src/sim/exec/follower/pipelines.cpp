@@ -145,6 +145,19 @@ class PlanFollower::Pipelines {
     return share_port(work);
   }
 
+  /// An edge's segments, and in an estimate those that take turns with them on its connection.
+  [[nodiscard]] std::int64_t messages_with(const Edge& edge) const {
+    if (!follower_.estimates()) return edge.stream.segments;
+    std::int64_t messages = 0;
+    for (const int index : sent_by_[edge.hop.sender]) {
+      const Edge& other = edges_[index];
+      if (other.hop.to == edge.hop.to && other.stream.step == edge.stream.step) {
+        messages += other.stream.segments;
+      }
+    }
+    return messages;
+  }
+
   void follow_last_segment(Edge& edge) {
     const Hop& hop = edge.hop;
     ExactTime ready = edge.start;
@@ -155,7 +168,7 @@ class PlanFollower::Pipelines {
       if (edges_[input].hop.receiver % 2 == 0) through_nic.push_back(input);
     }
     edge.arrived =
-        edge.start + hop.wait_behind(edge.stream.segments - 1) + hop.last_of_many();
+        edge.start + hop.wait_behind(messages_with(edge) - 1) + hop.last_of_many();
     if (follower_.estimates()) {
       raise_to(edge.arrived, std::max(edge.left + hop.flight, edge.entered));
     } else if (through_nic.size() > 1) {
