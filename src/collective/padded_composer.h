@@ -8,13 +8,14 @@ namespace sennit::collective {
 
 /// Composes over nodes and sites of any sizes, with the ranks in any order.
 ///
-/// The array is dealt to as many rails as the smallest node has ranks, and the other ranks of a node
-/// work only inside it. A rail's portion is shared among its nodes in each site. Sites of different
-/// sizes cut it at different points, so each piece between two cuts crosses in a team of its own.
-/// Shares are padded to one length inside a site, and no padding of shares crosses between sites.
+/// The array is dealt to as many rails as the smallest node has ranks, and the other ranks of a
+/// node work only inside it. A rail's portion is shared among its nodes in each site. Sites of
+/// different sizes cut it at different points, so each piece between two cuts crosses in a team of
+/// its own. Shares are padded to one length inside a site, and no padding of shares crosses between
+/// sites.
 ///
-/// The composition's `outermost` must be able to broadcast and reduce, and FP8 is for an all-reduce.
-/// It forms sums, and no averages.
+/// The composition's `outermost` must be able to broadcast and reduce, and FP8 is for an
+/// all-reduce. It forms sums, and no averages.
 class PaddedComposer {
  public:
   /// Takes time in proportion to the nodes. Both arguments outlive it.

@@ -59,11 +59,13 @@ Choice Tuner::choose(Operation operation, std::string_view name, Costs& costs) c
     if (const std::optional<Choice> hierarchy = best_hierarchy(operation, costs)) return *hierarchy;
   }
 
-  std::vector<Candidate> candidates{{kNvls, costs.standing(kNvls)}};
+  std::vector<Candidate> candidates{{kNvls, costs.standing(kNvls), costs.margin(kNvls)}};
   add_candidates(Choice::Form::kPlan, operation, costs, candidates);
   const Standing standing = costs.standing({Choice::Form::kHierarchy});
   if (standing != Standing::kByNameOnly) {
-    if (const auto best = best_hierarchy(operation, costs)) candidates.push_back({*best, standing});
+    if (const auto best = best_hierarchy(operation, costs)) {
+      candidates.push_back({*best, standing, costs.margin({Choice::Form::kHierarchy})});
+    }
   }
   const std::optional<Choice> best = best_of(std::move(candidates), costs);
   CHECK(best);
@@ -75,7 +77,8 @@ void Tuner::add_candidates(Choice::Form form, Operation operation, const Costs& 
   for (const Algorithm* algorithm : algorithms_) {
     // Nobody has set the keys of an algorithm that nobody has named.
     if (!supports(operation, *algorithm) || !algorithm->keys.empty()) continue;
-    candidates.push_back({{form, algorithm}, costs.standing({form, algorithm})});
+    const Choice choice{form, algorithm};
+    candidates.push_back({choice, costs.standing(choice), costs.margin(choice)});
   }
 }
 
@@ -92,9 +95,9 @@ std::optional<Choice> Tuner::best_of(std::vector<Candidate> candidates, Costs& c
   std::optional<Choice> best;
   double to_beat = std::numeric_limits<double>::infinity();
   for (const Standing wanted : {Standing::kUsual, Standing::kRival}) {
-    for (const auto& [choice, standing] : candidates) {
+    for (const auto& [choice, standing, as_rival] : candidates) {
       if (standing != wanted) continue;
-      const double margin = standing == Standing::kRival ? costs.margin(choice) : 1;
+      const double margin = standing == Standing::kRival ? as_rival : 1;
       if (static_cast<double>(costs.least_cost(choice)) / margin >= to_beat) continue;
       const double cost = static_cast<double>(costs.cost(choice)) / margin;
       if (cost >= to_beat) continue;

@@ -45,7 +45,8 @@ class Costs {
   /// A lower bound, for a table whose costs are slow to find. The tuner asks for no cost that this
   /// rules out, nor for that of a lone candidate.
   virtual std::int64_t least_cost(const Choice& choice) { return cost(choice); }
-  /// A rival displaces the usual choice only if it costs less than this share of it.
+  /// A rival displaces the usual choice only if it costs less than this share of it. A hierarchy
+  /// with no algorithm is as in standing().
   [[nodiscard]] virtual double margin(const Choice& /*rival*/) const { return 1; }
 };
 
@@ -71,6 +72,7 @@ class Tuner {
   struct Candidate {
     Choice choice;
     Standing standing;
+    double margin;
   };
 
   void add_candidates(Choice::Form form, Operation operation, const Costs& costs,

@@ -59,8 +59,7 @@ WorkloadPointer read_collective(Section& job, const JobContext& context) {
 
   try {
     const auto made = std::make_shared<workload::CollectiveJob>(
-        context.cluster(job.registry()), request,
-        context.ranks, std::move(loads));
+        context.cluster(job.registry()), request, context.ranks, std::move(loads));
     job.resolve("algorithm", {std::string(made->lowered().algorithm)});
     return made;
   } catch (const InputError& error) {

@@ -113,7 +113,8 @@ void read_crossing(Section& job, const JobContext& context, training::TrainingSe
   }
   context.placement = interleave_sites(sites, data_crosses ? grid.pp : 1);
   setup.across_sites = data_crosses ? "data" : "pipeline";
-  if (experts_cross(context, grid)) job.warn("ep", "makes experts' all-to-alls cross between sites");
+  if (experts_cross(context, grid))
+    job.warn("ep", "makes experts' all-to-alls cross between sites");
 }
 
 }  // namespace sennit::scenario

@@ -8,10 +8,11 @@
 namespace sennit::scenario {
 
 inline constexpr auto kCrossings = words({"data", "pipeline"});
-inline constexpr Key kAcrossSitesKey = Key{"across_sites", Key::Choice{kCrossings},
-                                           "The kind of parallelism that crosses between sites."}
-                                           .or_word("auto")
-                                           .by_default("`data`, unless `pipeline` is faster or alone fits");
+inline constexpr Key kAcrossSitesKey =
+    Key{"across_sites", Key::Choice{kCrossings},
+        "The kind of parallelism that crosses between sites."}
+        .or_word("auto")
+        .by_default("`data`, unless `pipeline` is faster or alone fits");
 
 /// Makes the job on the placement as it is now.
 using TrainingJobMaker =

@@ -37,8 +37,7 @@ template <class Job, class Setup>
 std::shared_ptr<const Job> make_job(const Section& job, const JobContext& context,
                                     const Setup& setup) {
   try {
-    return std::make_shared<Job>(
-        setup, context.cluster(job.registry()));
+    return std::make_shared<Job>(setup, context.cluster(job.registry()));
   } catch (const InputError& error) {
     job.refuse("algorithm", error.what());
   }

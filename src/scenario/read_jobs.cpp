@@ -123,7 +123,8 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
                   .placement = read_placement(job, simulation.topology->gpu_count()),
                   .traffic_class = read_class(job, simulation.switches.classes),
                   .sla = read_sla(job)};
-    read.workload = kind.read(job, {simulation, index, read.placement.size(), read.placement, read.traffic_class});
+    read.workload = kind.read(
+        job, {simulation, index, read.placement.size(), read.placement, read.traffic_class});
     job.refuse_unread(fmt::format("to a job of kind \"{}\"", kind.name));
     all.push_back(std::move(read));
   }

@@ -39,7 +39,8 @@ Keys node_keys() {
       Key{"switch_efficiency", Key::Number{0, 1},
           "The same while the node's switches reduce (NVLS), or 0 if they cannot."}
           .by_default(kPreset),
-      Key{"dda", Key::Flag{}, "Whether `algorithm = \"auto\"` may use Direct Data Access inside a node."}
+      Key{"dda", Key::Flag{},
+          "Whether `algorithm = \"auto\"` may use Direct Data Access inside a node."}
           .by_default(kPreset),
       Key{"tuner", Key::Choice{kTuners, "best"},
           "How `algorithm = \"auto\"` chooses between nodes: the best on this fabric, or by "

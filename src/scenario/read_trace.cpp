@@ -67,8 +67,7 @@ WorkloadPointer replay_of(traces::Trace trace, traces::EagerLimit eager_limit, S
     job.refuse("file", "has nothing for any rank to do");
   }
   const auto replay = std::make_shared<traces::Replay>(
-      std::move(trace), context.cluster(job.registry()),
-      eager_limit, job.findings().warnings);
+      std::move(trace), context.cluster(job.registry()), eager_limit, job.findings().warnings);
   if (replay->eager_limit() != eager_limit.size) {
     job.resolve("eager_limit", {exact_bytes(replay->eager_limit())});
   }

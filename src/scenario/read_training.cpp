@@ -234,7 +234,9 @@ void read_recompute(Section& job, TrainingSetup& setup) {
              : "no recomputation is enough, so raise tp, pp or cp, or shard more");
 }
 
-std::shared_ptr<const training::TrainingJob> make_training_job(Section& job, const JobContext& context, TrainingSetup setup) {
+std::shared_ptr<const training::TrainingJob> make_training_job(Section& job,
+                                                               const JobContext& context,
+                                                               TrainingSetup setup) {
   const bool decides = job.is_auto("merge_layers");
   setup.merge_layers = !decides && job.flag("merge_layers");
   auto workload = make_job<training::TrainingJob>(job, context, setup);
@@ -256,7 +258,9 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
                            setup.global_batch * setup.steps / context.ranks,
                        setup.node);
   read_recompute(job, setup);
-  const auto make = [&](TrainingSetup tried) { return make_training_job(job, context, std::move(tried)); };
+  const auto make = [&](TrainingSetup tried) {
+    return make_training_job(job, context, std::move(tried));
+  };
   read_crossing(job, context, setup, make);
   return make(setup);
 }

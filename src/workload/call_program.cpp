@@ -65,7 +65,8 @@ std::optional<Operation> CallProgram::next_plan() {
       return next_message();
     }
     // A node with nothing to send across has fewer plans than the others of its site.
-    const Tag tag = tag_of(lowered.plans_by_node ? std::size_t{reduces(plan.spec.operation)} : index);
+    const Tag tag =
+        tag_of(lowered.plans_by_node ? std::size_t{reduces(plan.spec.operation)} : index);
     return Operation{index, Collective{plan.spec, group_for(plan.reach), tag, lowered.skew}};
   }
   return std::nullopt;
@@ -103,7 +104,8 @@ std::optional<Operation> CallProgram::next_message() {
 bool CallProgram::joins_node() const {
   const LoweredCollective& lowered = *call_.lowered;
   const collective::Hierarchy& hierarchy = lowered.hierarchy();
-  return hierarchy.layout().per_node > 1 && hierarchy.ranks_in(hierarchy.node_of(member_)) > 1 && (lowered.plans.empty() || lowered.is_on_rails());
+  return hierarchy.layout().per_node > 1 && hierarchy.ranks_in(hierarchy.node_of(member_)) > 1 &&
+         (lowered.plans.empty() || lowered.is_on_rails());
 }
 
 Tag CallProgram::tag_of(std::uint64_t id) const {

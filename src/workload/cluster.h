@@ -27,7 +27,7 @@ struct Cluster {
   double taper = 1;       // The share of their rate that NICs keep when all cross the fabric.
   /// How many messages to one peer may be unacknowledged, if anything bounds that.
   std::optional<int> max_open_messages;
-  int ranks = 0;          // Of the whole job.
+  int ranks = 0;  // Of the whole job.
   /// Whether flows can meet between switches, because they are hashed or the fabric is tapered.
   bool is_contended = false;
   /// Returns the time that these groups take to run a collective side by side, with the fabric

@@ -76,8 +76,7 @@ const LoweredCollective& CostModel::lower(const Choice& choice) {
 }
 
 bool CostModel::has_nvls() const {
-  return request_.operation == Kind::kAllReduce && most_in_node_ > 1 &&
-         node_.switch_efficiency > 0;
+  return request_.operation == Kind::kAllReduce && most_in_node_ > 1 && node_.switch_efficiency > 0;
 }
 
 LoweredCollective CostModel::by_plan(const Algorithm& algorithm) const {
@@ -191,7 +190,8 @@ FabricWork CostModel::composed(const Algorithm& algorithm, const collective::Hie
   const double chunk = size_ / chunks;
   const auto on_wire = [&](const collective::Subcollective& part, int ranks, double bytes) {
     return spec_of(part.operation, *part.algorithm, ranks,
-                   part.fp8 ? in_fp8(bytes, request_) : bytes, part.root, cluster_.fabric, part.reach == Reach::kRailInSite);
+                   part.fp8 ? in_fp8(bytes, request_) : bytes, part.root, cluster_.fabric,
+                   part.reach == Reach::kRailInSite);
   };
 
   FabricWork fabric;
@@ -219,13 +219,13 @@ FabricWork CostModel::composed(const Algorithm& algorithm, const collective::Hie
 }
 
 collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, int ranks,
-                                    double bytes, int root, const MessageCost& link, bool stays_in_site) const {
+                                    double bytes, int root, const MessageCost& link,
+                                    bool stays_in_site) const {
   collective::Spec spec{operation, &algorithm, ranks, static_cast<Bytes>(std::ceil(bytes)), root};
   std::optional<MessageWindow> window;
   if (cluster_.max_open_messages && hierarchy_.nodes() > 1) {
     const bool crosses = hierarchy_.sites() > 1 && !stays_in_site;
-    window = {*cluster_.max_open_messages,
-              2 * (crosses ? cluster_.long_haul : link).latency};
+    window = {*cluster_.max_open_messages, 2 * (crosses ? cluster_.long_haul : link).latency};
   }
   spec.segments = choose_segments(spec, link, window);
   spec.parameters = request_.parameters;
@@ -237,8 +237,13 @@ LoweredCollective CostModel::cheapest_protocol(
     const std::function<LoweredCollective(Protocol)>& make) const {
   LoweredCollective plain = make({});
   if (!cluster_.node || size_ / hierarchy_.ranks() > kMaxLlSlice) return plain;
-  return std::ranges::min(plain, make({kLlLatencyFactor, kLlRateFactor}), {},
-                          &LoweredCollective::estimate);
+  // The estimate of a plan over all members charges steps inside a node as if they left it. Judged
+  // by that, LL would be kept too long, and the time would drop where it ends.
+  const bool is_overestimated = most_in_node_ > 1 && !plain.plans.empty() && !plain.is_on_rails() &&
+                                request_.operation != Kind::kAllToAll;
+  return std::ranges::min(
+      plain, make({kLlLatencyFactor, kLlRateFactor}), {},
+      is_overestimated ? &LoweredCollective::least_time : &LoweredCollective::estimate);
 }
 
 Bandwidth CostModel::scale_up_rate(Protocol protocol) const {
@@ -256,8 +261,7 @@ CostModel::NodeWork CostModel::around_node(Protocol protocol) const {
       most_in_node_ > hierarchy_.rails() ? passes : bus_factor(request_.operation, most_in_node_);
   return {.latency = repeated(std::int64_t{passes} * (most_in_node_ - 1),
                               scale(node_.scale_up_step, protocol.step)),
-          .busy = PlanCost::time_for(size_ * arrays,
-                                     scale_up_rate(protocol)),
+          .busy = PlanCost::time_for(size_ * arrays, scale_up_rate(protocol)),
           .feeds_fabric = true};
 }
 

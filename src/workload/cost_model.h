@@ -51,10 +51,11 @@ class CostModel {
 
   /// The parts of the composed collective that cross the fabric, for one of `chunks`.
   [[nodiscard]] FabricWork composed(const collective::Algorithm& algorithm,
-      const collective::Hierarchy& hierarchy, int chunks) const;
+                                    const collective::Hierarchy& hierarchy, int chunks) const;
   [[nodiscard]] collective::Spec spec_of(collective::Operation operation,
                                          const collective::Algorithm& algorithm, int ranks,
-                                         double bytes, int root, const MessageCost& link, bool stays_in_site = false) const;
+                                         double bytes, int root, const MessageCost& link,
+                                         bool stays_in_site = false) const;
 
   [[nodiscard]] LoweredCollective cheapest_protocol(
       const std::function<LoweredCollective(Protocol)>& make) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "collective/padded_composer.h"
 
@@ -28,6 +29,35 @@ FabricWork::Stage crossing(const Cluster& cluster, int steps, double nic_bytes,
                               PlanCost::time_for(route_bytes, cluster.long_haul.rate))};
 }
 
+/// The share of the root's traffic that takes its NIC, in a plan over all members.
+double share_off_node(const collective::Spec& spec, const collective::Hierarchy& hierarchy) {
+  const collective::Plan plan(spec);
+  collective::Step step;
+  double all = 0;
+  double off_node = 0;
+  for (const collective::Wave& wave : plan.waves()) {
+    plan.fill_wave(spec.root, wave, step);
+    for (const collective::Transfer& transfer : step.sends.empty() ? step.receives : step.sends) {
+      const bool stays = hierarchy.node_of(transfer.peer) == hierarchy.node_of(spec.root);
+      all += static_cast<double>(transfer.count);
+      off_node += stays ? 0 : static_cast<double>(transfer.count);
+    }
+  }
+  // A chain that starts inside the node leaves it through another member.
+  return off_node > 0 ? off_node / all : 1;
+}
+
+/// Neighbouring pieces often go to the same node, and then travel as one message.
+void merge_messages(LoweredCollective::Exchange& exchange) {
+  std::map<int, Bytes> sizes;
+  for (const auto [node, size] : exchange.sends) sizes[node] += size;
+  exchange.sends.clear();
+  for (const auto& [node, size] : sizes) exchange.sends.push_back({node, size});
+  std::vector<int>& sources = exchange.sources;
+  std::ranges::sort(sources);
+  sources.erase(std::ranges::unique(sources).begin(), sources.end());
+}
+
 /// Gathers each node's plans, and the most that any node pays before, at and after the crossing.
 class NodePlanner {
  public:
@@ -46,6 +76,7 @@ class NodePlanner {
       part.reach == Reach::kAcrossSites ? add_messages(node, part) : add_plan(node, part);
     });
     composer.compose(hierarchy_.rank_at(node, 0), parts);
+    for (FabricPlan& plan : by_node_.back()) std::ranges::for_each(plan.exchanges, merge_messages);
     most_across_ = std::max({most_across_, sent_, received_});
     most_in_all_ = std::max(most_in_all_, in_site_ + std::max(sent_, received_));
   }
@@ -127,7 +158,10 @@ FabricWork fabric_work(const Cluster& cluster, const collective::Hierarchy& hier
                        LoweredCollective::Plans plans) {
   FabricWork work{.plans = std::move(plans)};
   for (const FabricPlan& plan : work.plans) {
-    const PlanCost cost = cost_of(plan.spec);
+    PlanCost cost = cost_of(plan.spec);
+    if (plan.reach == Reach::kAll && has_root(plan.spec.operation)) {
+      cost.bytes *= share_off_node(plan.spec, hierarchy);
+    }
     work.nic_bytes += cost.bytes;
     if (plan.reach != Reach::kAcrossSites) {
       work.stages.push_back(

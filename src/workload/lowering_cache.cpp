@@ -57,7 +57,8 @@ std::pair<collective::Nodes, std::vector<int>> list_nodes(const Places& places, 
   for (collective::Nodes& nodes : sites) {
     listed.second.push_back(static_cast<int>(nodes.size()));
     for (std::vector<int>& node : nodes) {
-      std::ranges::sort(node, {}, [&](int member) { return std::pair(places[member].slot, member); });
+      std::ranges::sort(node, {},
+                        [&](int member) { return std::pair(places[member].slot, member); });
       listed.first.push_back(std::move(node));
     }
   }

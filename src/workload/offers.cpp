@@ -19,6 +19,11 @@ constexpr double kMarginAlone = 0.95;
 constexpr std::int64_t kMaxPairsInJob = 1 << 16;
 constexpr std::int64_t kMaxPairsAlone = 1 << 18;
 
+/// Where flows do not collide, an estimate errs mainly in a few latencies. Those count for little
+/// in a job with more ranks than this, whose trials would be slow.
+constexpr int kMaxRanksTriedInJob = 256;
+constexpr int kMaxRanksTriedAlone = 2048;
+
 }  // namespace
 
 Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
@@ -37,7 +42,10 @@ Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
   }
   const bool is_too_dense =
       request.operation == collective::Operation::kAllToAll && !has_few_pairs(hierarchy_.ranks());
-  const bool needs_trials = search_ == Search::kAlone || cluster.is_contended;
+  const bool needs_trials =
+      cluster.is_contended ||
+      (search_ != Search::kAsLibrary &&
+       cluster.ranks <= (search_ == Search::kAlone ? kMaxRanksTriedAlone : kMaxRanksTriedInJob));
   runs_trials_ = needs_trials && cluster.trial && !is_too_dense;
   // An estimate cannot see collisions, so it would flatter the algorithms that cause them.
   if (!runs_trials_ && (cluster.is_contended || is_too_dense)) search_ = Search::kAsLibrary;
@@ -66,7 +74,9 @@ Standing Offers::standing(const Choice& choice) const {
                           (searches && is_worth_a_look(*choice.algorithm, in_hierarchy));
   if (spans_sites && !in_hierarchy) {
     // Only a trial of all that shares the long links shows that a flat plan can afford them.
-    return rival_if(is_offered && search_ == Search::kAlone && runs_trials_ &&
+    const bool tries_whole_job =
+        runs_trials_ && std::ssize(groups_) * hierarchy_.ranks() == cluster_.ranks;
+    return rival_if(is_offered && searches && tries_whole_job &&
                     request_.precision != Precision::kFp8BetweenSites);
   }
   return standing == Standing::kUsual ? standing : rival_if(is_offered);
@@ -115,8 +125,9 @@ double Offers::margin(const Choice& rival) const {
   if (search_ != Search::kAlone) return kMarginInJob;
   // Most rivals save steps, and give way as the size grows. These can take over instead, and with a
   // margin the time would drop where they do.
-  const bool wins_when_large =
-      rival.algorithm->graph == collective::Graph::kRing || is_personalized(request_.operation);
+  const bool wins_when_large = rival.algorithm == nullptr ||
+                               rival.algorithm->graph == collective::Graph::kRing ||
+                               is_personalized(request_.operation);
   return wins_when_large ? 1 : kMarginAlone;
 }
 

@@ -85,7 +85,8 @@ struct Group {
   const Selection* selection = nullptr;  // The workload owns it.
 
   [[nodiscard]] Rank rank_of(int member) const {
-    const Rank place = first + (selection == nullptr ? member : selection->strides[member]) * stride;
+    const Rank place =
+        first + (selection == nullptr ? member : selection->strides[member]) * stride;
     return list == nullptr ? place : (*list)[place];
   }
   [[nodiscard]] int member_of(Rank rank) const {

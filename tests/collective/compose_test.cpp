@@ -49,8 +49,7 @@ TEST(Compose, EveryHierarchyIsProvedWithEveryAlgorithmOnItsRails) {
 
 /// Nodes and sites of every awkward size, with their ranks in no order.
 std::vector<Hierarchy> ragged_hierarchies() {
-  return {Hierarchy(Layout{2, 2, 3}),
-          Hierarchy(Nodes{{4, 0, 1}, {2, 6}, {7, 5, 3}}),
+  return {Hierarchy(Layout{2, 2, 3}), Hierarchy(Nodes{{4, 0, 1}, {2, 6}, {7, 5, 3}}),
           Hierarchy(Nodes{{3, 0, 5}, {1, 8}, {9, 2}, {4, 7}, {10, 6, 11}}, {3, 2}),
           Hierarchy(Nodes{{5}, {1, 8}, {2}, {4, 7, 0}, {6}, {3}}, {1, 3, 2})};
 }

@@ -62,7 +62,7 @@ TEST(AutoChoice, IsWithinATenthOfEveryNamedAlgorithm) {
 TEST(AutoChoice, MoreBytesTakeNoLessTimeWhereTheAlgorithmChanges) {
   Random random(2);
   int edges = 0;
-  for (int index = 0; index < 5; ++index) {
+  for (int index = 0; index < 12; ++index) {
     const std::vector<std::string> settings = random_cluster(random);
     const auto at = [&](Bytes size) {
       return run_with(settings, {fmt::format("job.0.size={}B", size)});
@@ -114,7 +114,8 @@ TEST(AutoChoice, GradientsAvoidCollisionsToo) {
 TEST(AutoChoice, CrossesSitesWithTheFasterKindOfParallelism) {
   const auto expect_choice = [](const std::string& job, const std::string& faster,
                                 const std::string& slower) {
-    const std::vector<std::string> settings = {"node.gpu=h100", R"(sites={distance="500km",ports=1})",
+    const std::vector<std::string> settings = {"node.gpu=h100",
+                                               R"(sites={distance="500km",ports=1})",
                                                fmt::format(R"(job=[{{kind="training",{}}}])", job)};
     const Result chosen = run_with(settings);
     EXPECT_EQ(chosen.jobs[0].training->across_sites, faster);

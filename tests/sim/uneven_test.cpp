@@ -17,7 +17,8 @@ Result on_h100s(const std::vector<std::string>& settings) {
 }
 
 TEST(Uneven, APartlyFilledNodeCostsOnlyTheNicsThatItLacks) {
-  for (const std::string op : {"all-reduce", "all-gather", "reduce-scatter", "broadcast", "reduce"}) {
+  for (const std::string op :
+       {"all-reduce", "all-gather", "reduce-scatter", "broadcast", "reduce"}) {
     for (const std::string algorithm : {"auto", "ring", "hierarchical"}) {
       SCOPED_TRACE(fmt::format("{} {}", algorithm, op));
       const auto time_on = [&](const std::string& gpus) {
@@ -68,7 +69,8 @@ TEST(Uneven, EachByteCrossesOnceToEachOtherSiteOnBothEngines) {
 }
 
 TEST(Uneven, AnArrayTooShortToGoRoundStillCompletes) {
-  for (const std::string op : {"all-reduce", "all-gather", "reduce-scatter", "broadcast", "reduce"}) {
+  for (const std::string op :
+       {"all-reduce", "all-gather", "reduce-scatter", "broadcast", "reduce"}) {
     for (const std::string engine : {"flow", "packet"}) {
       const Result result =
           on_h100s({"sites.distance=1km", "job.0.placement=0-55", "job.0.algorithm=hierarchical",
@@ -80,8 +82,8 @@ TEST(Uneven, AnArrayTooShortToGoRoundStillCompletes) {
 
 TEST(Uneven, ANodeLessInOneSiteChangesNeitherTheCrossingNorTheTime) {
   const auto on = [](const std::string& gpus) {
-    return on_h100s({"fabric.gpus=128", "sites.distance=100km", "job.0.size=64MB",
-                     "job.0.placement=" + gpus});
+    return on_h100s(
+        {"fabric.gpus=128", "sites.distance=100km", "job.0.size=64MB", "job.0.placement=" + gpus});
   };
   const Result uneven = on("0-119");
   EXPECT_EQ(uneven.network.inter_site_bytes, 128_MB);
@@ -90,8 +92,8 @@ TEST(Uneven, ANodeLessInOneSiteChangesNeitherTheCrossingNorTheTime) {
 
 TEST(Uneven, ABroadcastOrAReduceTakesOneRoundTripBetweenSites) {
   for (const std::string op : {"broadcast", "reduce"}) {
-    const Result result = on_h100s(
-        {R"(sites={distance="1000km",ports=4})", "job.0.size=256MB", "job.0.op=" + op});
+    const Result result =
+        on_h100s({R"(sites={distance="1000km",ports=4})", "job.0.size=256MB", "job.0.op=" + op});
     EXPECT_EQ(result.network.inter_site_bytes, 256_MB) << op;
     EXPECT_THAT(micros(result.time), between(10'000, 12'500)) << op;
   }

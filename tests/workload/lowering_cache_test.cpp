@@ -88,7 +88,8 @@ TEST(LoweringCache, FindsHowAGroupLies) {
   EXPECT_EQ(layout({0, 1, 64}), (Layout{8, 4, 2}));
   EXPECT_EQ(layout({1, 4, 8}), (Layout{2, 4, 1}));
   EXPECT_EQ(layout({3, 8, 12}), (Layout{1, 4, 3}));
-  const collective::Hierarchy& uneven = cache.lower({Kind::kAllReduce, 1_MB}, {6, 1, 29}).hierarchy();
+  const collective::Hierarchy& uneven =
+      cache.lower({Kind::kAllReduce, 1_MB}, {6, 1, 29}).hierarchy();
   EXPECT_EQ(uneven.rails(), 2);
   EXPECT_EQ(uneven.nodes_in(0), 4);
   EXPECT_EQ(uneven.ranks_in(uneven.first_node(1)), 3);

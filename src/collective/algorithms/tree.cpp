@@ -74,8 +74,8 @@ constexpr Pattern kTreeBroadcast{.step_count = tree_broadcast_step_count,
                                  .keeps_chunks = true};
 
 Standing tree_standing(const Situation& situation) {
-  const bool is_offered =
-      !counts_a_slice(situation.operation) && situation.spans_nodes() && (!situation.in_hierarchy || has_root(situation.operation));
+  const bool is_offered = !counts_a_slice(situation.operation) && situation.spans_nodes() &&
+                          (!situation.in_hierarchy || has_root(situation.operation));
   return is_offered ? Standing::kRival : Standing::kByNameOnly;
 }
 

@@ -186,9 +186,14 @@ void record_fp8(const Fp8Composition& composition, const Algorithm& exchange, in
 
 class HierarchyRecorder final : public CompositionListener {
  public:
-  HierarchyRecorder(const Hierarchy& hierarchy, int rank, const Composition& whole, Operands operands,
-                    Script& script)
-      : hierarchy_(hierarchy), rank_(rank), root_(whole.root), proof_(whole.pads ? Proof::kForSimulator : Proof::kForLibrary), memory_{operands}, script_(script) {}
+  HierarchyRecorder(const Hierarchy& hierarchy, int rank, const Composition& whole,
+                    Operands operands, Script& script)
+      : hierarchy_(hierarchy),
+        rank_(rank),
+        root_(whole.root),
+        proof_(whole.pads ? Proof::kForSimulator : Proof::kForLibrary),
+        memory_{operands},
+        script_(script) {}
 
   void need_scratch(std::int64_t count) override { memory_.scratch.resize(count); }
 
@@ -245,8 +250,9 @@ std::optional<std::string> find_flaw(const Composition& composition, const Hiera
                                               problem.operands()[rank], scripts[rank]));
       }
       run_scripts(scripts);
-      problem.check_outputs(!composition.pads && obstacle_to_composing(operation, hierarchy, true).empty(),
-                            composition.fp8 ? kMaxFp8Roundings : 0);
+      problem.check_outputs(
+          !composition.pads && obstacle_to_composing(operation, hierarchy, true).empty(),
+          composition.fp8 ? kMaxFp8Roundings : 0);
     }
   });
 }

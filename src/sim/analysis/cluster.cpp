@@ -1,8 +1,8 @@
 #include "sim/analysis/cluster.h"
 
 #include "fabric/sites.h"
-#include "sim/exec/unloaded.h"
 #include "sim/analysis/trial.h"
+#include "sim/exec/unloaded.h"
 #include "workload/call_program.h"
 
 namespace sennit::sim {
@@ -57,22 +57,23 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
   };
   const auto* sites = dynamic_cast<const fabric::Sites*>(&topology);
   const fabric::Topology& site = sites != nullptr ? sites->site() : topology;
-  return {
-      .tuner = collective::Tuner(registry),
-      .node = simulation.node,
-      .place_of =
-          [placement, fabric = simulation.topology,
-           per_node = simulation.scale_up.gpus](workload::Rank rank) {
-            const fabric::NodeId gpu = placement.gpu_of(rank);
-            return workload::Cluster::Place{static_cast<int>(gpu) / per_node, fabric->site_of(gpu), static_cast<int>(gpu) % per_node};
-          },
-      .fabric = cost(site.longest_route(), topology.nic_rate(0)),
-      .long_haul = cost(topology.longest_route(), topology.rate_between_sites()),
-      .switching = simulation.circuits ? simulation.circuits->reconfiguration : 0s,
-      .taper = site.taper().value_or(1),
-      .max_open_messages = max_open_messages(simulation),
-      .ranks = placement.size(),
-      .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
+  return {.tuner = collective::Tuner(registry),
+          .node = simulation.node,
+          .place_of =
+              [placement, fabric = simulation.topology,
+               per_node = simulation.scale_up.gpus](workload::Rank rank) {
+                const fabric::NodeId gpu = placement.gpu_of(rank);
+                return workload::Cluster::Place{static_cast<int>(gpu) / per_node,
+                                                fabric->site_of(gpu),
+                                                static_cast<int>(gpu) % per_node};
+              },
+          .fabric = cost(site.longest_route(), topology.nic_rate(0)),
+          .long_haul = cost(topology.longest_route(), topology.rate_between_sites()),
+          .switching = simulation.circuits ? simulation.circuits->reconfiguration : 0s,
+          .taper = site.taper().value_or(1),
+          .max_open_messages = max_open_messages(simulation),
+          .ranks = placement.size(),
+          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
 }
 
 void allow_trials(const Simulation& simulation, const Placement& placement, int job,
