@@ -24,6 +24,10 @@ constexpr std::int64_t kMaxPairsAlone = 1 << 18;
 constexpr int kMaxRanksTriedInJob = 256;
 constexpr int kMaxRanksTriedAlone = 2048;
 
+/// Two neighbours in a tree send to one NIC at once. Under RoCE that sets off DCQCN, and packets
+/// have taken from 1.35 to 1.95 times as long as a trial. So its bytes' time counts this much more.
+constexpr double kHashedTreePenalty = 0.5;
+
 }  // namespace
 
 Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
@@ -113,7 +117,12 @@ std::int64_t Offers::cost(const Choice& choice) {
   if (!runs_trials_) return (lowered.estimate + nccl_surcharge(choice)).count();
   const auto known = std::ranges::find(tried_, choice, &std::pair<Choice, Duration>::first);
   if (known != tried_.end()) return known->second.count();
-  return tried_.emplace_back(choice, cluster_.trial(lowered, groups_)).second.count();
+  Duration time = cluster_.trial(lowered, groups_);
+  if (cluster_.is_hashed && time < Duration::max() && hierarchy_.nodes() > 2 &&
+      choice.algorithm->graph == collective::Graph::kTree && !is_personalized(request_.operation)) {
+    time += scale(lowered.least_time - lowered.lead, kHashedTreePenalty);
+  }
+  return tried_.emplace_back(choice, time).second.count();
 }
 
 std::int64_t Offers::least_cost(const Choice& choice) {

@@ -49,6 +49,8 @@ TEST(AutoChoice, IsWithinATenthOfEveryNamedAlgorithm) {
     const Result chosen = run_with(settings);
     for (const std::string_view algorithm : tuner.names(operation)) {
       if (algorithm == collective::kAuto || algorithm == collective::kInSwitch) continue;
+      // Flows flatter a tree under RoCE, so the next test holds that choice to packets.
+      if (algorithm == "tree" && settings[1] == "transport.kind=roce") continue;
       const Result named = run_with(settings, {fmt::format("job.0.algorithm={}", algorithm)});
       EXPECT_LE(micros(chosen.time), 1.1 * micros(named.time))
           << fmt::format("{} with {}", algorithm, fmt::join(settings, " "));
@@ -56,6 +58,16 @@ TEST(AutoChoice, IsWithinATenthOfEveryNamedAlgorithm) {
         EXPECT_EQ(chosen.digest, named.digest);
       }
     }
+  }
+}
+
+TEST(AutoChoice, IsNotTakenInByATreeUnderRoce) {
+  const std::vector<std::string> settings = {"transport.kind=roce", "fabric.gpus=64",
+                                             "fabric.radix=64", "job.0.size=24MB", "engine=packet"};
+  const double chosen = micros(run_with(settings).time);
+  for (const std::string algorithm : {"ring", "tree"}) {
+    EXPECT_LE(chosen, 1.1 * micros(run_with(settings, {"job.0.algorithm=" + algorithm}).time))
+        << algorithm;
   }
 }
 

@@ -73,7 +73,8 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
           .taper = site.taper().value_or(1),
           .max_open_messages = max_open_messages(simulation),
           .ranks = placement.size(),
-          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
+          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection,
+          .is_hashed = !simulation.sprays() && !simulation.circuits};
 }
 
 void allow_trials(const Simulation& simulation, const Placement& placement, int job,
