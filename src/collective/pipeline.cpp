@@ -16,7 +16,9 @@ Pipeline::Side::Side(std::vector<Stream> all) : streams(std::move(all)), done(st
 }
 
 std::optional<int> Pipeline::Side::next_on(std::size_t connection) const {
-  const auto place_in_line = [&](int index) { return std::pair(streams[index].phase, done[index]); };
+  const auto place_in_line = [&](int index) {
+    return std::pair(streams[index].phase, done[index]);
+  };
   std::optional<int> next;
   for (const int index : streams_on_[connection]) {
     if (done[index] == streams[index].segments) continue;

@@ -8,8 +8,8 @@
 namespace sennit::collective {
 
 /// One rank's progress through a plan's pipelined steps, run as dataflow: a segment goes on as soon
-/// as its own elements have arrived. So two trees do not wait for each other, and a broadcast starts
-/// while the reduction before it is still under way.
+/// as its own elements have arrived. So two trees do not wait for each other, and a broadcast
+/// starts while the reduction before it is still under way.
 ///
 /// Messages say nothing of what they hold. Both ends of a connection agree on their order instead:
 /// by phase, then by segment, then by step.

@@ -177,6 +177,10 @@ NodeId Clos::representative(NodeId node) const {
   return node_at({0, place.tier, place.index - place.index % levels_[place.tier].width});
 }
 
+std::optional<int> Clos::plane_of(NodeId node) const {
+  return is_gpu(node) ? std::nullopt : std::optional(place_of(node).plane);
+}
+
 NodeId Clos::node_at(Place place) const {
   return shape_.gpus + place.plane * switches_per_plane_ + levels_[place.tier].first_switch +
          place.index;

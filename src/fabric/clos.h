@@ -48,6 +48,7 @@ class Clos final : public Topology {
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;
   [[nodiscard]] NodeId representative(NodeId node) const override;
+  [[nodiscard]] std::optional<int> plane_of(NodeId node) const override;
 
   [[nodiscard]] const std::vector<Tier>& tiers() const { return shape_.tiers; }
   [[nodiscard]] bool switches_circuits() const { return shape_.circuits; }

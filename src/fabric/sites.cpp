@@ -307,6 +307,10 @@ std::string Sites::port_name(PortId port) const {
   return fmt::format("site{}/site{}/port{}", site, peer, index);
 }
 
+std::optional<int> Sites::plane_of(NodeId node) const {
+  return is_border(node) ? std::nullopt : site_.plane_of(local(node).node);
+}
+
 NodeId Sites::representative(NodeId node) const {
   const auto [site, local_node] = local(node);
   return is_border(node) ? router_at(site, 0) : global(site, site_.representative(local_node));

@@ -54,6 +54,7 @@ class Sites final : public Topology, private Gateway {
   [[nodiscard]] std::string port_name(PortId port) const override;
   [[nodiscard]] std::vector<PortId> resolve(std::string_view target) const override;
   [[nodiscard]] NodeId representative(NodeId node) const override;
+  [[nodiscard]] std::optional<int> plane_of(NodeId node) const override;
   [[nodiscard]] int site_count() const override { return count_; }
   [[nodiscard]] Bandwidth rate_between_sites() const override { return port_rate_ * ports_; }
   [[nodiscard]] bool is_border(NodeId node) const override { return node >= first_router(); }

@@ -1,10 +1,35 @@
 #include "fabric/switch_config.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "fabric/headroom.h"
 
 namespace sennit::fabric {
+namespace {
+
+constexpr Bytes kNeverMarked = std::numeric_limits<Bytes>::max();
+
+Bytes scaled_to(const LinkKind& link, const Topology& topology, Bytes size) {
+  return static_cast<Bytes>(static_cast<double>(size) *
+                            (link.rate / topology.kind_of({0, 0}).rate));
+}
+
+}  // namespace
+
+Bytes SwitchConfig::queue_limit_at(const Topology& topology, int kind) const {
+  if (const auto port = long_haul.find(kind); port != long_haul.end()) return port->second.buffer;
+  const LinkKind& link = topology.link_kinds()[kind];
+  return scaled_to(link, topology, link.to_gpu ? last_hop_queue_limit : queue_limit);
+}
+
+Marking SwitchConfig::marking_at(const Topology& topology, int kind, int traffic_class) const {
+  if (const auto port = long_haul.find(kind); port != long_haul.end()) return port->second.marking;
+  const LinkKind& link = topology.link_kinds()[kind];
+  if (link.to_gpu && !mark_last_hop) return {kNeverMarked, kNeverMarked};
+  const auto [min, max, probability] = classes[traffic_class].marking;
+  return {scaled_to(link, topology, min), scaled_to(link, topology, max), probability};
+}
 
 int SwitchConfig::lossless_classes() const {
   return static_cast<int>(std::ranges::count_if(classes, &TrafficClass::lossless));

@@ -43,6 +43,9 @@ struct LongHaulPort {
   Marking marking;
 };
 
+/// One trunk may take eight ninths of a border router's buffer.
+inline constexpr double kBorderAlpha = 8;
+
 /// What every switch is set to. Limits and marking thresholds are for a port as fast as GPU 0's,
 /// and other ports scale them by their rate.
 struct SwitchConfig {
@@ -68,6 +71,10 @@ struct SwitchConfig {
   std::optional<Duration> notification_interval;  // Absent without near-source notification.
 
   [[nodiscard]] int lossless_classes() const;
+
+  /// These give a lossy queue's limit and a class's marking at a port whose link is of some kind.
+  [[nodiscard]] Bytes queue_limit_at(const Topology& topology, int kind) const;
+  [[nodiscard]] Marking marking_at(const Topology& topology, int kind, int traffic_class) const;
 
   [[nodiscard]] Bytes needed_headroom(const Topology& topology, PortId port) const;
 

@@ -118,6 +118,9 @@ class Topology {
   /// spines in every plane. The links between two such sets act as one.
   [[nodiscard]] virtual NodeId representative(NodeId node) const { return node; }
 
+  /// The plane of a switch, if it has one and a representative from another plane may stand for it.
+  [[nodiscard]] virtual std::optional<int> plane_of(NodeId /*node*/) const { return std::nullopt; }
+
   /// Each site holds an equal range of consecutive GPUs.
   [[nodiscard]] virtual int site_count() const { return 1; }
   [[nodiscard]] int site_of(NodeId gpu) const {

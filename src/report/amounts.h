@@ -23,7 +23,8 @@ std::string format_share(double share);
 /// Puts "~" before an estimate, and gives "n/a" for what is not modelled.
 std::string marked(sim::Basis basis, const std::string& figure);
 
-inline constexpr std::string_view kMarksNote = "A figure after ~ is an estimate, and n/a is not modelled.\n";
+inline constexpr std::string_view kMarksNote =
+    "A figure after ~ is an estimate, and n/a is not modelled.\n";
 
 /// At most `width` bytes, ending in "..." if some were cut.
 std::string shortened(std::string_view text, std::size_t width);

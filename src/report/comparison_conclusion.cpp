@@ -87,8 +87,10 @@ std::vector<std::string> fault_lines(const Comparison& comparison) {
     const Design& healthy = comparison.designs[*design.without_fault];
     if (const std::optional<double> cost = slowdown_of(comparison, design)) {
       costs.emplace_back(*cost, *cost < 1e-4
-          ? fmt::format("Despite its fault, {} takes no longer than {}.", design.name, healthy.name)
-          : fmt::format("With its fault, {} takes {} longer than {}.", design.name, format_share(*cost), healthy.name));
+                                    ? fmt::format("Despite its fault, {} takes no longer than {}.",
+                                                  design.name, healthy.name)
+                                    : fmt::format("With its fault, {} takes {} longer than {}.",
+                                                  design.name, format_share(*cost), healthy.name));
     } else if (healthy.is_complete() && !design.is_complete()) {
       costs.emplace_back(HUGE_VAL, fmt::format("With its fault, {} does not finish.", design.name));
     }
@@ -122,11 +124,13 @@ std::string conclusion(const Comparison& comparison) {
     std::vector<std::string> names;
     names.reserve(contest.designs.size());
     for (const int index : contest.designs) names.push_back(comparison.designs[index].name);
-    lines.push_back(fmt::format("{} {}. {}", listed(names), likeness, own.substr(0, own.find('\n'))));
+    lines.push_back(
+        fmt::format("{} {}. {}", listed(names), likeness, own.substr(0, own.find('\n'))));
   };
   const bool is_clear = comparison.under_faults.empty() || comparison.contest.verdict;
   add(comparison.contest, is_clear ? "" : "have no fault of their own");
-  for (const study::Contest& contest : comparison.under_faults) add(contest, "have the same faults");
+  for (const study::Contest& contest : comparison.under_faults)
+    add(contest, "have the same faults");
   std::ranges::copy(fault_lines(comparison), std::back_inserter(lines));
   if (lines.empty()) lines.emplace_back("They are not ranked, since their faults differ.");
 

@@ -31,7 +31,8 @@ class SideBySide {
 
   /// A refused design's cell is empty.
   void add(std::string label, const Cell& cell) {
-    add_for_all(std::move(label), [&](const Design& design) { return design.is_refused() ? "" : cell(design); });
+    add_for_all(std::move(label),
+                [&](const Design& design) { return design.is_refused() ? "" : cell(design); });
   }
   /// Leaves out a row that no design has anything in.
   void add_for_all(std::string label, const Cell& cell) {
@@ -70,7 +71,8 @@ std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
 }
 
 void add_job_rows(SideBySide& table, std::size_t index, const std::string& indent) {
-  const auto add = [&](const std::string& label, const auto& cell, sim::Basis sim::Coverage::*kind = nullptr) {
+  const auto add = [&](const std::string& label, const auto& cell,
+                       sim::Basis sim::Coverage::*kind = nullptr) {
     table.add(indent + label, [&](const Design& design) -> std::string {
       if (index >= design.result.jobs.size()) return "";
       const std::string text = cell(design.result.jobs[index]);
@@ -95,10 +97,13 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
     return format_count(std::llround(training.tokens_per_second));
   });
   add_training("MFU", [](const Training& training) { return format_share(training.mfu); });
-  add_training("limited by", [](const Training& training) { return std::string(words_for(training.limited_by())); });
+  add_training("limited by", [](const Training& training) {
+    return std::string(words_for(training.limited_by()));
+  });
   add("memory a GPU", [](const Job& job) {
     const sim::ModelSummary* model = job.model();
-    return model != nullptr ? marked(sim::Basis::kEstimated, format_bytes(model->total_memory)) : "";
+    return model != nullptr ? marked(sim::Basis::kEstimated, format_bytes(model->total_memory))
+                            : "";
   });
   add("time a token", [](const Job& job) {
     return job.inference && job.time ? format_duration(job.inference->token.time) : "";
@@ -107,9 +112,12 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
     const auto& rate = job.bus_bytes_per_second;
     return rate ? fmt::format("{:.4g} GB/s", *rate / 1e9) : "";
   });
-  add("p99 flow time", [](const Job& job) {
-    return job.flow_times && !job.training ? format_duration(job.flow_times->p99) : "";
-  }, &sim::Coverage::flow_times);
+  add(
+      "p99 flow time",
+      [](const Job& job) {
+        return job.flow_times && !job.training ? format_duration(job.flow_times->p99) : "";
+      },
+      &sim::Coverage::flow_times);
   add("SLA", [](const Job& job) {
     if (job.sla.empty()) return "";
     return job.meets_sla() ? "met" : "MISSED";
@@ -128,7 +136,8 @@ void add_times(SideBySide& table, const Comparison& comparison) {
     return design.result.status == sim::Status::kStalled ? "STALLED" : "UNFINISHED";
   });
   const auto could_run = [](const Design& design) {
-    return design.is_complete() && std::ranges::all_of(design.result.jobs, &sim::JobResult::fits_in_memory);
+    return design.is_complete() &&
+           std::ranges::all_of(design.result.jobs, &sim::JobResult::fits_in_memory);
   };
   const Design& first = designs.front();
   table.add("  against the first", [&](const Design& design) -> std::string {
@@ -158,9 +167,9 @@ void add_times(SideBySide& table, const Comparison& comparison) {
 void add_losses(SideBySide& table, const std::vector<Design>& designs) {
   using sim::Counters;
   for (const auto& [label, member] : {std::pair("  packets dropped", &Counters::drops),
-                          std::pair("  packets trimmed", &Counters::trims),
-                          std::pair("  packets resent", &Counters::retransmits),
-                          std::pair("  PFC pauses", &Counters::pfc_pauses)}) {
+                                      std::pair("  packets trimmed", &Counters::trims),
+                                      std::pair("  packets resent", &Counters::retransmits),
+                                      std::pair("  PFC pauses", &Counters::pfc_pauses)}) {
     const auto& field = *std::ranges::find(sim::kCounterFields, member, &sim::CounterField::member);
     const auto count = [&](const Design& design) { return design.result.network.*field.member; };
     if (member != &Counters::drops && std::ranges::none_of(designs, count)) continue;
@@ -181,18 +190,22 @@ void add_bills(SideBySide& table, const Comparison& comparison) {
             [](const Design& design) { return format_usd(design.bill.network_usd()); });
   const auto add_costs = [&](const study::Contest& contest, std::string_view terms) {
     if (!contest.verdict) return;
-    table.add(fmt::format("  a {}, with GPUs{}", contest.verdict->work, terms), [&](const Design& design) {
-      const std::optional<double>& usd = contest.verdict->usd[table.index_of(design)];
-      return usd ? format_usd(*usd) : "";
-    });
+    table.add(fmt::format("  a {}, with GPUs{}", contest.verdict->work, terms),
+              [&](const Design& design) {
+                const std::optional<double>& usd = contest.verdict->usd[table.index_of(design)];
+                return usd ? format_usd(*usd) : "";
+              });
   };
   add_costs(comparison.contest, "");
-  for (const study::Contest& contest : comparison.under_faults) add_costs(contest, ", under a fault");
+  for (const study::Contest& contest : comparison.under_faults)
+    add_costs(contest, ", under a fault");
 }
 
-/// The prices of the first design that ran. Prices that differ between designs are listed with the settings.
+/// The prices of the first design that ran. Prices that differ between designs are listed with the
+/// settings.
 std::string price_list(const Comparison& comparison) {
-  const scenario::Prices& prices = std::ranges::find(comparison.designs, false, &Design::is_refused)->bill.prices;
+  const scenario::Prices& prices =
+      std::ranges::find(comparison.designs, false, &Design::is_refused)->bill.prices;
   std::vector<std::string> parts;
   for (std::size_t item = 0; item < prices.items.size(); ++item) {
     const auto is_bought = [&](const Design& design) { return design.bill.quantities[item] > 0; };
@@ -253,7 +266,8 @@ std::string summarize(const Comparison& comparison) {
   std::string text =
       fmt::format("{}\n\n{}\n{}Simulated on the {}.\n", conclusion(comparison), table.render(),
                   ranked_changes(comparison), describe(comparison.engine));
-  if (std::ranges::any_of(comparison.designs, [](const Design& design) { return !design.result.estimates.empty(); })) {
+  if (std::ranges::any_of(comparison.designs,
+                          [](const Design& design) { return !design.result.estimates.empty(); })) {
     text += kMarksNote;
   }
   if (unshown > 0) {

@@ -27,8 +27,8 @@ std::string model_line(std::string_view job, const sim::ModelSummary& model) {
 
 std::string memory_of(const sim::ModelSummary& model) {
   const std::string shared = fmt::format(", ~{} with other jobs", format_bytes(model.total_memory));
-  return fmt::format("~{} of {} a GPU{}{}", format_bytes(model.memory), format_bytes(model.capacity),
-                     model.total_memory > model.memory ? shared : "",
+  return fmt::format("~{} of {} a GPU{}{}", format_bytes(model.memory),
+                     format_bytes(model.capacity), model.total_memory > model.memory ? shared : "",
                      model.fits() ? "" : ": DOES NOT FIT");
 }
 
@@ -66,23 +66,26 @@ std::string limit_lines(const sim::TrainingResult& training) {
           ? "  Limited by compute: no loss reaches 1% of the step\n"
           : fmt::format("  Limited by {}, the largest avoidable loss: {}, {} of the step\n",
                         words_for(loss), format_duration(time), percent_of(time, training.step));
-  lines += fmt::format("  Busiest: rank {} ({}, stage {}) computes for {} of the step\n", training.busiest_rank,
-                  training.busiest_gpu, training.model.grid.stage_of(training.busiest_rank),
-                  percent_of(training.breakdown.parts.front(), training.step));
+  lines += fmt::format("  Busiest: rank {} ({}, stage {}) computes for {} of the step\n",
+                       training.busiest_rank, training.busiest_gpu,
+                       training.model.grid.stage_of(training.busiest_rank),
+                       percent_of(training.breakdown.parts.front(), training.step));
   if (training.slowest_link.empty()) return lines;
   return lines + fmt::format("  Slowest link: {} holds the critical path for {}\n",
                              training.slowest_link, format_duration(training.link_time));
 }
 
 std::string describe(const sim::JobResult& job, const sim::TrainingResult& training) {
-  std::string head = model_line(job.name, training.model) + layout_line(training) + choice_line(training);
+  std::string head =
+      model_line(job.name, training.model) + layout_line(training) + choice_line(training);
   if (training.step_times.empty()) return head;
   TextTable table(1);
   table.add_row({"  Step", format_duration(training.step)});
   for (const auto& [name, time] : training.breakdown.named()) {
     const bool is_traffic = name != "compute" && name != "bubble" && name != "other_jobs";
     if (time == 0s) continue;
-    table.add_row({fmt::format("    {}{}", is_traffic ? "exposed " : "", name == "other_jobs" ? words_for(name) : name),
+    table.add_row({fmt::format("    {}{}", is_traffic ? "exposed " : "",
+                               name == "other_jobs" ? words_for(name) : name),
                    format_duration(time), percent_of(time, training.step)});
   }
   const auto [shortest, longest] = std::ranges::minmax(training.step_times);
@@ -101,13 +104,15 @@ std::string describe(const sim::JobResult& job, const sim::InferenceResult& infe
                                  memory_of(inference.model));
   if (!job.time) return head;
   TextTable table(1);
-  const bool is_shared = inference.prefill.breakdown.other_jobs + inference.token.breakdown.other_jobs > 0s;
+  const bool is_shared =
+      inference.prefill.breakdown.other_jobs + inference.token.breakdown.other_jobs > 0s;
   table.add_row({"", "time", "compute", "all-reduce", "algorithm", is_shared ? "other jobs" : ""});
   for (const auto& [name, phase] :
        {std::pair{"  Prefill", &inference.prefill}, {"  Decoded token", &inference.token}}) {
     const Duration compute = phase->breakdown.named().front().second;
     table.add_row({name, format_duration(phase->time), format_duration(compute),
-                   format_duration(phase->breakdown.exposed()), phase->algorithm, is_shared ? format_duration(phase->breakdown.other_jobs) : ""});
+                   format_duration(phase->breakdown.exposed()), phase->algorithm,
+                   is_shared ? format_duration(phase->breakdown.other_jobs) : ""});
   }
   return fmt::format("{}{}  {} tokens/s decoded\n{}", head, table.render(),
                      format_count(std::llround(inference.tokens_per_second)),

@@ -47,9 +47,16 @@ Json point_tree(const study::Sweep& sweep, std::int64_t index) {
   }
   Json figures = Json::object();
   for (const auto& figure : point.figures) figures[figure.name] = or_null(figure.value);
-  return {{"point", index},         {"settings", settings},      {"status", point.status},
-          {"engine", point.engine}, {"digest", point.digest},    {"message", point.message},
-          {"figures", figures},     {"warnings", point.warnings}, {"ruled_out", sweep.ruled_out(index)}, {"estimates", point.estimates()}};
+  return {{"point", index},
+          {"settings", settings},
+          {"status", point.status},
+          {"engine", point.engine},
+          {"digest", point.digest},
+          {"message", point.message},
+          {"figures", figures},
+          {"warnings", point.warnings},
+          {"ruled_out", sweep.ruled_out(index)},
+          {"estimates", point.estimates()}};
 }
 
 Json engine_name(const study::CommonEngine& engine) {
@@ -158,7 +165,8 @@ Json dci_tree(const study::DciPlan& plan) {
 
 std::string to_json(const study::Comparison& comparison) {
   Json designs = Json::array();
-  for (const study::Design& design : comparison.designs) designs.push_back(design_tree(comparison, design));
+  for (const study::Design& design : comparison.designs)
+    designs.push_back(design_tree(comparison, design));
   Json under_faults = Json::array();
   for (const study::Contest& contest : comparison.under_faults) {
     if (contest.verdict) under_faults.push_back(verdict_tree(*contest.verdict));
@@ -171,8 +179,8 @@ std::string to_json(const study::Comparison& comparison) {
   return stamped({{"engine", engine_name(comparison.engine)},
                   {"engine_reason", comparison.engine.reason},
                   {"conclusion", conclusion(comparison)},
- {"verdict", verdict ? verdict_tree(*verdict) : Json()},
- {"verdicts_under_faults", under_faults},
+                  {"verdict", verdict ? verdict_tree(*verdict) : Json()},
+                  {"verdicts_under_faults", under_faults},
                   {"differences", differences},
                   {"designs", designs}});
 }

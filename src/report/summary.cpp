@@ -29,7 +29,8 @@ std::string headline(const sim::Result& result) {
 std::string job_table(const std::vector<sim::JobResult>& jobs) {
   TextTable table(1);
   const bool has_bus = std::ranges::any_of(jobs, &sim::JobResult::is_collective);
-  table.add_row({"Job", "time", "ideal", "ratio", has_bus ? "bus bandwidth" : "", has_bus ? "algorithm" : ""});
+  table.add_row({"Job", "time", "ideal", "ratio", has_bus ? "bus bandwidth" : "",
+                 has_bus ? "algorithm" : ""});
   for (const sim::JobResult& job : jobs) {
     const bool has_ratio = job.time && job.ideal_time && *job.ideal_time > 0s;
     table.add_row(
@@ -38,7 +39,8 @@ std::string job_table(const std::vector<sim::JobResult>& jobs) {
          has_ratio ? fmt::format("{:.2f}", to_seconds(*job.time) / to_seconds(*job.ideal_time))
                    : "-",
          job.bus_bytes_per_second ? fmt::format("{:.4g} GB/s", *job.bus_bytes_per_second / 1e9)
-                                  : "", job.algorithm});
+                                  : "",
+         job.algorithm});
   }
   return table.render();
 }
@@ -72,7 +74,9 @@ std::string sla_table(const std::vector<sim::JobResult>& jobs, sim::Basis of_flo
       const bool is_latency = check.kind == sim::SlaCheck::Kind::kLatency;
       const std::string share = is_latency ? fmt::format(" of {:.8g}%", check.share * 100) : "";
       table.add_row({job.name, std::string(name(check.kind)) + share, check.met ? "met" : "MISSED",
-                     show(check.target), marked(is_latency ? of_flow_times : sim::Basis::kSimulated, check.achieved ? show(*check.achieved) : "-")});
+                     show(check.target),
+                     marked(is_latency ? of_flow_times : sim::Basis::kSimulated,
+                            check.achieved ? show(*check.achieved) : "-")});
     }
   }
   return table.render();
@@ -85,7 +89,8 @@ std::string packet_line(const sim::Counters& network, const sim::Coverage& cover
     const std::int64_t count = network.*field.member;
     const sim::Basis basis = field.basis(coverage);
     if (basis == sim::Basis::kNotModelled) continue;
-    if (!field.fate.empty()) fates.push_back(fmt::format("{} {}", marked(basis, format_count(count)), field.fate));
+    if (!field.fate.empty())
+      fates.push_back(fmt::format("{} {}", marked(basis, format_count(count)), field.fate));
     if (!field.event.empty() && count > 0) events.push_back(format_count(count, field.event));
   }
   return fmt::format("Packets: {}{}{}\n", fmt::join(fates, ", "), events.empty() ? "" : "; ",
@@ -101,9 +106,11 @@ std::string link_table(const std::vector<sim::LinkLoad>& links, const sim::Cover
   TextTable table(2);
   table.add_row({"Hottest links", "to", "busy", "carried", "peak queue"});
   for (const sim::LinkLoad& link : links) {
-    table.add_row({link.port, link.to, marked(coverage.link_loads, fmt::format("{:.1f}%", link.utilization * 100)),
-                   marked(coverage.link_loads, format_bytes(link.bytes)),
-                   marked(coverage.queues, link.peak_queue > 0 ? format_bytes(link.peak_queue) : "-")});
+    table.add_row(
+        {link.port, link.to,
+         marked(coverage.link_loads, fmt::format("{:.1f}%", link.utilization * 100)),
+         marked(coverage.link_loads, format_bytes(link.bytes)),
+         marked(coverage.queues, link.peak_queue > 0 ? format_bytes(link.peak_queue) : "-")});
   }
   return table.render();
 }
@@ -112,10 +119,11 @@ std::string fault_table(const std::vector<sim::FaultResult>& faults, sim::Basis 
   TextTable table(2);
   table.add_row({"Fault", "kind", "at", "packets lost", "avoided after", "reused after"});
   for (const sim::FaultResult& fault : faults) {
-    table.add_row({fault.target, fault.kind, format_duration(fault.at),
-                   marked(basis, format_count(fault.packets_lost)),
-                   fault.hurt_until_repair ? "never" : marked(basis, time_or_dash(fault.avoided_after)),
-                   marked(basis, time_or_dash(fault.reused_after))});
+    table.add_row(
+        {fault.target, fault.kind, format_duration(fault.at),
+         marked(basis, format_count(fault.packets_lost)),
+         fault.hurt_until_repair ? "never" : marked(basis, time_or_dash(fault.avoided_after)),
+         marked(basis, time_or_dash(fault.reused_after))});
   }
   return table.render();
 }
@@ -167,13 +175,15 @@ std::string summarize(const sim::Result& result) {
     parts.push_back(sla_table(result.jobs, result.coverage.flow_times));
   }
   parts.push_back(flow_table(result.jobs, result.coverage.flow_times));
-  parts.push_back(result.circuits ? circuit_line(*result.circuits) : packet_line(result.network, result.coverage));
+  parts.push_back(result.circuits ? circuit_line(*result.circuits)
+                                  : packet_line(result.network, result.coverage));
   if (result.network.inter_site_bytes > 0) {
     parts.back() += fmt::format("Between sites: {} of payload, both ways together\n",
                                 format_bytes(result.network.inter_site_bytes));
   }
   if (!result.faults.empty()) parts.push_back(fault_table(result.faults, result.coverage.losses));
-  if (!result.hottest_links.empty()) parts.push_back(link_table(result.hottest_links, result.coverage));
+  if (!result.hottest_links.empty())
+    parts.push_back(link_table(result.hottest_links, result.coverage));
   if (const std::string notes = engine_notes(result); !notes.empty()) parts.push_back(notes);
   return fmt::format("{}", fmt::join(parts, "\n"));
 }

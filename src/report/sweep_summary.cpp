@@ -66,7 +66,8 @@ std::vector<SweepColumn> columns_of(const study::Sweep& sweep) {
 std::string cell_of(const study::Point& point, const SweepColumn& column) {
   const auto figure = std::ranges::find(point.figures, column.figure, &study::Figure::name);
   if (figure == point.figures.end() || !figure->value) return "-";
-  return marked(figure->is_estimate ? sim::Basis::kEstimated : sim::Basis::kSimulated, column.format(*figure->value));
+  return marked(figure->is_estimate ? sim::Basis::kEstimated : sim::Basis::kSimulated,
+                column.format(*figure->value));
 }
 
 /// Counts all the points that are ruled out, since the table may not reach them.
@@ -78,7 +79,8 @@ std::string ruled_out_line(const study::Sweep& sweep) {
   counts.erase("");
   std::string line;
   for (const auto& [words, count] : counts) {
-    line += fmt::format("{} {} ({})", line.empty() ? "Ruled out:" : ",", format_count(count, "point"), words);
+    line += fmt::format("{} {} ({})", line.empty() ? "Ruled out:" : ",",
+                        format_count(count, "point"), words);
   }
   return line.empty() ? line : line + ".\n";
 }

@@ -19,8 +19,8 @@ and not the page. `sennit schema` prints the same as JSON Schema, for editors.
 [Scenarios and results](scenarios.md) explains the format.
 
 A key with no default is required wherever it applies. Other settings may narrow a key's bounds. Stating a
-key of the packet engine makes `engine = "auto"` choose packets, and the flow engine refuses it or warns that
-it is left out. Unless a row says otherwise, a rate is from {} to {}, a time up to {}, and a size up
+key of the packet engine makes `engine = "auto"` choose packets, and the flow engine refuses it.
+Unless a row says otherwise, a rate is from {} to {}, a time up to {}, and a size up
 to {}.
 )";
 

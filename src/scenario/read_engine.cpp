@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -16,7 +17,14 @@ namespace {
 /// The packet engine takes about ten seconds of one core over this many.
 constexpr double kMaxPacketsUnasked = 25e6;
 
-constexpr double kHeavyLoss = 0.05;
+/// A connection costs as much as this many packets, to set up and to keep in the cache.
+constexpr double kPacketsPerPair = 8;
+
+/// It is fixed, and not this machine's, so that a scenario gets the same engine everywhere.
+constexpr Bytes kMaxMemoryUnasked = 2_GiB;
+
+/// Beyond this, resends are lost so often that timeouts double and retries run out.
+constexpr double kHeavyLoss = 0.02;
 
 /// Calls `visit` with the path, the row and the value of each key that is present, table by table.
 template <class Visit>
@@ -44,7 +52,6 @@ void visit_settings(const Value& value, const std::string& path, Keys keys,
 struct PacketSetting {
   std::string path;
   const Value* value;
-  bool is_transient;
 };
 
 std::vector<PacketSetting> packet_settings(const Value& root, const Registry& registry,
@@ -56,69 +63,61 @@ std::vector<PacketSetting> packet_settings(const Value& root, const Registry& re
                    // With one site, no key of [sites] applies on either engine.
                    if (simulation.topology->site_count() == 1 && path.starts_with("sites.")) return;
                    const bool is_on = value.as<bool>() != nullptr && *value.as<bool>();
-                   if (key.engines == kPacket || key.engines == kPacketTransient ||
-                       (key.engines == kPacketIfOn && is_on)) {
-                     found.push_back({path, &value, key.engines == kPacketTransient});
+                   if (key.engines == kPacket || (key.engines == kPacketIfOn && is_on)) {
+                     found.push_back({path, &value});
                    }
                  });
   return found;
 }
 
-/// The first thing that asks something of queues.
+bool is_heavy_loss(const fabric::Fault& fault) {
+  return fault.probability > kHeavyLoss && fault.probability < 1;
+}
+
+/// Whether senders have no way round a lossy fault's links: the transport keeps to its paths, or
+/// all the links from some node to the next tier are as lossy, or go down.
+bool is_unavoidable(const fabric::Fault& fault, const sim::Simulation& simulation) {
+  if (!simulation.sprays()) return true;
+  const fabric::Topology& topology = *simulation.topology;
+  const auto bundle_of = [&](fabric::PortId port) {
+    return std::pair(topology.representative(port.node),
+                     topology.representative(topology.link(port)->far.node));
+  };
+  const auto add_ends = [&](const fabric::Fault& of, std::set<fabric::PortId>& ports) {
+    for (const fabric::PortId port : of.ports) ports.insert({port, topology.link(port)->far});
+  };
+  std::set<fabric::PortId> own;
+  add_ends(fault, own);
+  std::set<fabric::PortId> bad;
+  for (const fabric::Fault& other : simulation.faults) {
+    if (is_heavy_loss(other) || other.loses_everything()) add_ends(other, bad);
+  }
+  std::set<std::pair<fabric::NodeId, fabric::NodeId>> without_detour;
+  for (const fabric::PortId port : own) without_detour.insert(bundle_of(port));
+  for (fabric::NodeId node = 0; node < static_cast<fabric::NodeId>(topology.node_count()); ++node) {
+    const fabric::NodeId like = topology.representative(node);
+    const auto first = without_detour.lower_bound({like, 0});
+    for (int port =
+             first != without_detour.end() && first->first == like ? topology.port_count(node) : 0;
+         port-- > 0;) {
+      if (topology.link({node, port}) && !bad.contains({node, port}))
+        without_detour.erase(bundle_of({node, port}));
+    }
+  }
+  return !without_detour.empty();
+}
+
+/// The first thing that only packets can answer.
 std::optional<std::string> packet_question(std::span<const PacketSetting> settings,
                                            const sim::Simulation& simulation) {
   for (const fabric::Fault& fault : simulation.faults) {
     if (fault.kind == fabric::Fault::Kind::kPauseStorm) return "a pause storm";
+    if (is_heavy_loss(fault) && !simulation.circuits && is_unavoidable(fault, simulation)) {
+      return fmt::format("a loss of over {:g}% on {} that senders cannot avoid", 100 * kHeavyLoss,
+                         fault.target);
+    }
   }
-  const auto first = std::ranges::find(settings, false, &PacketSetting::is_transient);
-  return first == settings.end() ? std::nullopt : std::optional(first->path);
-}
-
-/// With less than a round trip of buffer, senders cannot keep a long link full.
-void warn_of_shallow_border(const Value& root, Scenario& scenario) {
-  const sim::Simulation& simulation = scenario.simulation;
-  for (const auto& [kind, port] : simulation.switches.long_haul) {
-    const fabric::LinkKind& link = simulation.topology->link_kinds()[kind];
-    const Bytes in_flight = bytes_in(2 * link.delay, link.rate);
-    if (port.buffer >= in_flight) continue;
-    const Value& buffer = *root.find("sites")->find("buffer");
-    scenario.findings.warnings.push_back(fmt::format(
-        "{}: sites.buffer = {} is less than the {} that a port has in flight, and the flow engine "
-        "has no queues to overflow; write engine = \"packet\" to see what that costs",
-        to_string(buffer.location()), buffer.brief(), format_bytes(in_flight)));
-    return;
-  }
-}
-
-void warn_of_flow_limits(const Value& root, std::vector<PacketSetting> transients,
-                         const FluidGaps& gaps, Scenario& scenario) {
-  warn_of_shallow_border(root, scenario);
-  const Value* transport = root.find("transport");
-  for (const std::string_view key : gaps.left_out) {
-    const Value* value = transport != nullptr ? transport->find(key) : nullptr;
-    if (value == nullptr) continue;
-    transients.insert(transients.begin(), {fmt::format("transport.{}", key), value, true});
-  }
-  for (const PacketSetting& setting : transients) {
-    scenario.findings.warnings.push_back(
-        fmt::format("{}: {} = {} is not applied: the flow engine models the usual "
-                    "behaviour alone; write engine = \"packet\" to see its effect",
-                    to_string(setting.value->location()), setting.path, setting.value->brief()));
-  }
-  for (const fabric::Fault& fault : scenario.simulation.faults) {
-    if (fault.probability < kHeavyLoss || fault.probability == 1) continue;
-    scenario.findings.warnings.push_back(
-        fmt::format("{} loses so much that timeouts may double or retries run out, which the flow "
-                    "engine leaves out; write engine = \"packet\"",
-                    fault.target));
-  }
-  for (const sim::Job& job : scenario.simulation.jobs) {
-    if (!job.sla.latency) continue;
-    scenario.findings.warnings.push_back(
-        fmt::format("{} promises a latency, and the flow engine has no queues, so it will look "
-                    "better than it is",
-                    job.name));
-  }
+  return settings.empty() ? std::nullopt : std::optional(settings.front().path);
 }
 
 void erase_values(Value& value, const std::set<const Value*>& unwanted) {
@@ -174,28 +173,41 @@ void choose_engine(const std::optional<std::string>& question, sim::Simulation& 
     return;
   }
   double packets = 0;
+  double pairs = 0;
   for (const sim::Job& job : simulation.jobs) {
     packets +=
         job.workload->rough_bytes().value_or(0) / static_cast<double>(simulation.sizes().payload);
+    pairs += job.workload->rough_pairs() * simulation.transport->queue_pairs();
   }
-  const bool is_small = packets <= kMaxPacketsUnasked;
-  simulation.engine = is_small ? sim::Engine::kPacket : sim::Engine::kFlow;
+  simulation.engine = sim::Engine::kPacket;
   if (packets == 0) {
     simulation.engine_reason = "nothing crosses the fabric";
     return;
   }
-  simulation.engine_reason =
-      fmt::format("about {} packets are {} to follow one by one in seconds", rounded_count(packets),
-                  is_small ? "few enough" : "too many");
+  const double memory = estimate_memory(simulation);
+  const bool is_quick = packets + pairs * kPacketsPerPair <= kMaxPacketsUnasked;
+  if (is_quick && memory > static_cast<double>(kMaxMemoryUnasked)) {
+    simulation.engine = sim::Engine::kFlow;
+    simulation.engine_reason = fmt::format("packets would take about {} of memory",
+                                           format_bytes(static_cast<Bytes>(memory)));
+    return;
+  }
+  if (!is_quick) simulation.engine = sim::Engine::kFlow;
+  const std::string connections = pairs * kPacketsPerPair > packets
+                                      ? fmt::format(" on {} connections", rounded_count(pairs))
+                                      : "";
+  simulation.engine_reason = fmt::format(
+      "about {} packets{} are {} to follow one by one in seconds",
+      rounded_count(std::max(packets, pairs)), connections, is_quick ? "few enough" : "too many");
 }
 
 }  // namespace
 
-void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Scenario& scenario) {
+void read_engine(Section& root, const Value& written, std::optional<std::string> question,
+                 Scenario& scenario) {
   sim::Simulation& simulation = scenario.simulation;
   const std::vector<PacketSetting> settings = packet_settings(written, root.registry(), simulation);
-  const std::optional<std::string> question =
-      gaps.question ? gaps.question : packet_question(settings, simulation);
+  if (!question) question = packet_question(settings, simulation);
   scenario.engines.flow = !question;
 
   const std::size_t choice = root.choice("engine");
@@ -214,11 +226,10 @@ void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Sce
   }
   if (simulation.engine == sim::Engine::kFlow) {
     if (question) {
-      root.refuse("engine", fmt::format("has no queues, so only packets can answer {}; remove "
+      root.refuse("engine", fmt::format("cannot run this, since only packets can answer {}; remove "
                                         "that, or write engine = \"packet\"",
                                         *question));
     }
-    warn_of_flow_limits(written, settings, gaps, scenario);
     forget_packet_defaults(root.registry(), scenario);
   }
   require_room(root, simulation);

@@ -85,10 +85,10 @@ class TransportReader {
         topology_(*simulation.topology),
         type_(section_.component<TransportType>("kind")) {}
 
-  FluidGaps read() && {
+  std::optional<std::string> read() && {
     const TransportType::Defaults defaults = type_.defaults(section_);
-    if (!defaults.packet_question.empty()) gaps_.question = std::string(defaults.packet_question);
-    const ControllerType& stated_controller = read_controller(defaults.controller);
+    if (!defaults.packet_question.empty()) question_ = std::string(defaults.packet_question);
+    read_controller(defaults.controller);
     sizes_ = {.payload = section_.size("payload", {.fallback = defaults.sizes.payload}),
               .overhead = section_.size("overhead", {.fallback = defaults.sizes.overhead}),
               .control = section_.size("control_size", {.fallback = defaults.sizes.control})};
@@ -101,11 +101,10 @@ class TransportReader {
 
     read_switches(root_, switch_habits(), simulation_);
     configure_paths();
-    if (!is_modelled(stated_controller)) gaps_.left_out.insert("cc");
     for (const std::string_view key : section_.unread()) {
       section_.warn(key, "is not applied: " + why_unread(key));
     }
-    return std::move(gaps_);
+    return std::move(question_);
   }
 
  private:
@@ -129,15 +128,12 @@ class TransportReader {
 
   template <class Component>
   void note_engines(std::string_view key, const Component& component) {
-    if (component.engines == Key::Engines::kPacketTransient) {
-      gaps_.left_out.insert(key);
-    } else if (component.engines != Key::Engines::kBoth && !gaps_.question) {
-      gaps_.question = fmt::format("transport.{} = \"{}\"", key, component.name);
+    if (component.engines != Key::Engines::kBoth && !question_) {
+      question_ = fmt::format("transport.{} = \"{}\"", key, component.name);
     }
   }
 
-  /// Returns the one that the scenario states, even if the default had to stand in for it.
-  const ControllerType& read_controller(std::string_view fallback) {
+  void read_controller(std::string_view fallback) {
     const std::vector<std::string_view> names = component_names(ControllerType::kKind, registry());
     const auto& stated =
         *registry().find<ControllerType>(names[section_.choice_among("cc", names, fallback)]);
@@ -154,12 +150,6 @@ class TransportReader {
     }
     section_.add_keys(controller().keys);
     note_engines("cc", controller());
-    return stated;
-  }
-
-  [[nodiscard]] bool is_modelled(const ControllerType& stated) const {
-    return stated.engines != Key::Engines::kPacketTransient &&
-           (stated.needs.any() || !simulation_.transport->fluid().assumes_controller());
   }
 
   void read_forwarding(std::span<const std::string_view> preferred) {
@@ -274,14 +264,14 @@ class TransportReader {
   const TransportType& type_;
   TransportType::Parts parts_;
   transport::PacketSizes sizes_;
-  FluidGaps gaps_;
+  std::optional<std::string> question_;
 };
 
 }  // namespace
 
 Keys transport_keys() { return kTransportKeys; }
 
-FluidGaps read_transport(Section& root, sim::Simulation& simulation) {
+std::optional<std::string> read_transport(Section& root, sim::Simulation& simulation) {
   return TransportReader(root, simulation).read();
 }
 

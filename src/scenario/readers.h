@@ -9,14 +9,9 @@ namespace sennit::scenario {
 /// Reads [fabric], [node] and the layout of [sites].
 void read_fabric(Section& root, sim::Simulation& simulation);
 
-/// What the fluid models of the chosen components lack.
-struct FluidGaps {
-  std::optional<std::string> question;  // The first choice that only packets can answer.
-  std::set<std::string_view> left_out;  // Keys of [transport] whose choice flows would ignore.
-};
-
-/// Reads [transport], [switch] and [[class]].
-FluidGaps read_transport(Section& root, sim::Simulation& simulation);
+/// Reads [transport], [switch] and [[class]]. Returns a choice that only packets can answer, if
+/// any.
+std::optional<std::string> read_transport(Section& root, sim::Simulation& simulation);
 
 /// Reads [[job]].
 void read_jobs(Section& root, sim::Simulation& simulation);
@@ -24,8 +19,10 @@ void read_jobs(Section& root, sim::Simulation& simulation);
 /// Reads [[fault]].
 void read_faults(Section& root, sim::Simulation& simulation);
 
-/// Chooses the engine, from all that has been read and from the keys that were `written`.
-void read_engine(Section& root, const Value& written, const FluidGaps& gaps, Scenario& scenario);
+/// Chooses the engine, from all that has been read, the keys that were `written`, and what
+/// read_transport() returned.
+void read_engine(Section& root, const Value& written, std::optional<std::string> question,
+                 Scenario& scenario);
 
 // The keys of the top level's tables, each of which stands beside its reader.
 Keys fabric_keys();

@@ -60,12 +60,12 @@ Scenario read(const Document& document, Registry& registry, bool with_work) {
   add_plugins(root, document.may_load_plugins, registry);
   simulation.seed = root.wide_integer("seed");
   read_fabric(root, simulation);
-  const FluidGaps gaps = read_transport(root, simulation);
+  std::optional<std::string> question = read_transport(root, simulation);
   if (root.has("prices")) scenario.prices = read_prices(root);
   if (root.has("failures")) scenario.failures = read_failures(root);
   if (with_work) {
     read_work(root, simulation);
-    read_engine(root, document.root, gaps, scenario);
+    read_engine(root, document.root, std::move(question), scenario);
   }
   return scenario;
 }

@@ -27,7 +27,8 @@ struct Coverage {
 };
 
 /// Walks the fields of a result. Each struct of the result names its fields once, in describe(),
-/// and the JSON, a sweep's columns, the list of estimates and the digest are visitors of that description.
+/// and the JSON, a sweep's columns, the list of estimates and the digest are visitors of that
+/// description.
 class FieldVisitor {
  public:
   FieldVisitor(const FieldVisitor&) = delete;

@@ -22,7 +22,7 @@ namespace sennit::sim {
 struct Breakdown {
   /// The first part is the busiest rank's compute. The others are exposed communication.
   workload::ByPurpose<Duration> parts{};
-  Duration bubble{};  // Waiting for other ranks' compute, which no fabric would avoid.
+  Duration bubble{};      // Waiting for other ranks' compute, which no fabric would avoid.
   Duration other_jobs{};  // Waiting for a GPU, or for its links in the node, while they used it.
 
   [[nodiscard]] Duration exposed() const {
@@ -121,8 +121,8 @@ struct TrainingResult {
   double mfu = 0;
   Breakdown breakdown;
   Losses losses;
-  std::string slowest_link;       // The link that delayed the critical path most, if any did.
-  Duration link_time{};           // How long that link delayed it.
+  std::string slowest_link;  // The link that delayed the critical path most, if any did.
+  Duration link_time{};      // How long that link delayed it.
 
   /// The largest loss, or "compute" if none would save a hundredth of the step.
   [[nodiscard]] std::string_view limited_by() const {

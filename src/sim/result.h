@@ -39,7 +39,15 @@ struct Percentiles {
 /// One operation of one rank. Times count from the start of the run.
 struct Span {
   /// Only a critical path has a kOtherJobs: the time by which they delayed the span before it.
-  enum class Kind : std::uint8_t { kCompute, kTimer, kSend, kSignal, kReceive, kCollective, kOtherJobs };
+  enum class Kind : std::uint8_t {
+    kCompute,
+    kTimer,
+    kSend,
+    kSignal,
+    kReceive,
+    kCollective,
+    kOtherJobs
+  };
 
   Kind kind = Kind::kCompute;
   workload::Rank rank = 0;
@@ -89,8 +97,10 @@ struct JobResult {
       visitor.field("inference", [&] { inference->describe(visitor, time.has_value()); });
     }
     if (is_collective) {
-      visitor.field("collective", [&] { visitor.field("bus_bytes_per_s", bus_bytes_per_second);
-        visitor.field("algorithm", algorithm); });
+      visitor.field("collective", [&] {
+        visitor.field("bus_bytes_per_s", bus_bytes_per_second);
+        visitor.field("algorithm", algorithm);
+      });
     }
     if (!sla.empty()) {
       visitor.field("sla", [&] {
@@ -103,10 +113,10 @@ struct JobResult {
       visitor.field("count", flows);
       visitor.field("completed", completed_flows);
       visitor.with(&Coverage::flow_times, [&] {
-      visitor.field("min_s", only_if(flow_times.has_value(), times.min));
-      visitor.field("median_s", only_if(flow_times.has_value(), times.median));
-      visitor.field("p99_s", only_if(flow_times.has_value(), times.p99));
-      visitor.field("max_s", only_if(flow_times.has_value(), times.max));
+        visitor.field("min_s", only_if(flow_times.has_value(), times.min));
+        visitor.field("median_s", only_if(flow_times.has_value(), times.median));
+        visitor.field("p99_s", only_if(flow_times.has_value(), times.p99));
+        visitor.field("max_s", only_if(flow_times.has_value(), times.max));
       });
     });
   }
@@ -152,7 +162,12 @@ inline constexpr auto kCounterFields = std::to_array<CounterField>({
     {"ecn_marks", &Counters::ecn_marks, true, &Coverage::queues, "marked"},
     {"pfc_pauses", &Counters::pfc_pauses, true, &Coverage::queues, {}, "PFC pause"},
     {"watchdog_trips", &Counters::watchdog_trips, false, &Coverage::queues, {}, "watchdog trip"},
-    {"headroom_overflows", &Counters::headroom_overflows, false, &Coverage::queues, {}, "headroom overflow"},
+    {"headroom_overflows",
+     &Counters::headroom_overflows,
+     false,
+     &Coverage::queues,
+     {},
+     "headroom overflow"},
     {"inter_site_bytes", &Counters::inter_site_bytes, false},
 });
 static_assert(sizeof(Counters) == kCounterFields.size() * sizeof(std::int64_t),
@@ -186,8 +201,8 @@ struct LinkLoad {
     visitor.field("port", port);
     visitor.field("to", to);
     visitor.with(&Coverage::link_loads, [&] {
-    visitor.hashed_field("bytes", bytes);
-    visitor.field("utilization", utilization);
+      visitor.hashed_field("bytes", bytes);
+      visitor.field("utilization", utilization);
     });
     visitor.with(&Coverage::queues, [&] { visitor.hashed_field("peak_queue_bytes", peak_queue); });
   }
@@ -210,10 +225,10 @@ struct FaultResult {
     visitor.field("target", target);
     visitor.field("at_s", at);
     visitor.with(&Coverage::losses, [&] {
-    visitor.field("packets_lost", packets_lost);
-    visitor.field("avoided_after_s", avoided_after);
-    visitor.field("hurt_until_repair", hurt_until_repair);
-    visitor.field("reused_after_s", reused_after);
+      visitor.field("packets_lost", packets_lost);
+      visitor.field("avoided_after_s", avoided_after);
+      visitor.field("hurt_until_repair", hurt_until_repair);
+      visitor.field("reused_after_s", reused_after);
     });
   }
 };

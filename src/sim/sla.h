@@ -37,9 +37,8 @@ struct SlaCheck {
     visitor.field("kind", kind);
     visitor.field("met", met);
     visitor.field(is_rate ? "target_bytes_per_s" : "target_s", target);
-    visitor.with(kind == Kind::kLatency ? &Coverage::flow_times : nullptr, [&] {
-      visitor.field(is_rate ? "achieved_bytes_per_s" : "achieved_s", achieved);
-    });
+    visitor.with(kind == Kind::kLatency ? &Coverage::flow_times : nullptr,
+                 [&] { visitor.field(is_rate ? "achieved_bytes_per_s" : "achieved_s", achieved); });
     if (kind == Kind::kLatency) visitor.field("share", share);
   }
 };

@@ -32,11 +32,11 @@ std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
   ThreadTeam(at_once).run([&](int /*member*/) {
     for (int run = next++; run < count; run = next++) {
       try {
-      results[run] =
-          sim::run(simulations[run],
-                   {.threads = options.threads / at_once,
-                    .keep_samples = options.keep_samples,
-                    .on_progress = [&](const sim::Progress& now) { advance(run, now.fraction); }});
+        results[run] = sim::run(simulations[run], {.threads = options.threads / at_once,
+                                                   .keep_samples = options.keep_samples,
+                                                   .on_progress = [&](const sim::Progress& now) {
+                                                     advance(run, now.fraction);
+                                                   }});
       } catch (const InputError& error) {
         if (!on_refusal) throw;
         on_refusal(run, error);

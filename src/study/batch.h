@@ -22,6 +22,7 @@ using RefusalHandler = std::function<void(int run, const InputError& error)>;
 /// The results, in order. With `on_refusal`, which any thread may call, a run that throws an
 /// InputError leaves an empty result, and the others go on.
 std::vector<sim::Result> run_all(std::span<const sim::Simulation> simulations,
-                                 const BatchOptions& options, const RefusalHandler& on_refusal = {});
+                                 const BatchOptions& options,
+                                 const RefusalHandler& on_refusal = {});
 
 }  // namespace sennit::study

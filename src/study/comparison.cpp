@@ -95,7 +95,8 @@ std::vector<Difference> settings_of(std::span<const Design> designs,
 
 std::vector<Difference> differences_of(std::span<const Design> designs,
                                        std::span<const scenario::Document> documents) {
-  const std::size_t first = std::ranges::find(designs, false, &Design::is_refused) - designs.begin();
+  const std::size_t first =
+      std::ranges::find(designs, false, &Design::is_refused) - designs.begin();
   std::set<std::string> stated;
   std::map<std::string, std::optional<std::string>> as_first_states;
   for (std::size_t design = 0; design < designs.size(); ++design) {
@@ -174,7 +175,8 @@ void find_own_faults(std::span<Design> designs) {
     design.faults = faults_of(design.scenario.resolved);
     common = common_to(design.faults, common.value_or(design.faults));
   }
-  for (Design& design : designs) design.has_own_fault = !design.is_refused() && design.faults != common;
+  for (Design& design : designs)
+    design.has_own_fault = !design.is_refused() && design.faults != common;
 }
 
 }  // namespace
@@ -243,9 +245,9 @@ void run_comparison(Comparison& comparison, const BatchOptions& options) {
     accepted.push_back(&design);
     simulations.push_back(design.scenario.simulation);
   }
-  std::vector<sim::Result> results = run_all(simulations, options, [&](int run, const InputError& error) {
-    accepted[run]->refusal = error.what();
-  });
+  std::vector<sim::Result> results =
+      run_all(simulations, options,
+              [&](int run, const InputError& error) { accepted[run]->refusal = error.what(); });
   require_one_accepted(comparison.designs);
   for (std::size_t index = 0; index < results.size(); ++index) {
     Design& design = *accepted[index];
@@ -255,10 +257,10 @@ void run_comparison(Comparison& comparison, const BatchOptions& options) {
   }
   find_own_faults(comparison.designs);
   for (Design& design : comparison.designs) {
-    design.ruled_out = design.is_refused()
-                           ? reasons_against(Point::kBadInput, {}, false)
-                           : reasons_against(name(design.result.status),
-                                             figures_of(design.result, design.bill), design.has_own_fault);
+    design.ruled_out = design.is_refused() ? reasons_against(Point::kBadInput, {}, false)
+                                           : reasons_against(name(design.result.status),
+                                                             figures_of(design.result, design.bill),
+                                                             design.has_own_fault);
   }
   judge(comparison);
 }

@@ -138,7 +138,8 @@ std::vector<std::string> Grid::settings(std::int64_t point) const {
   return settings;
 }
 
-std::vector<std::filesystem::path> Grid::as_paths(std::int64_t point, const std::filesystem::path& folder) const {
+std::vector<std::filesystem::path> Grid::as_paths(std::int64_t point,
+                                                  const std::filesystem::path& folder) const {
   std::vector<std::filesystem::path> paths;
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
     const Value& value = choice(point, axis).value;

@@ -40,9 +40,10 @@ class Grid {
   /// All of a point's KEY=VALUE, the fixed ones first.
   [[nodiscard]] std::vector<std::string> settings(std::int64_t point) const;
 
-  /// A point's varied values, read as paths from `folder` and from the working folder. They stand in
-  /// for the inputs of a point whose `include` cannot be read.
-  [[nodiscard]] std::vector<std::filesystem::path> as_paths(std::int64_t point, const std::filesystem::path& folder) const;
+  /// A point's varied values, read as paths from `folder` and from the working folder. They stand
+  /// in for the inputs of a point whose `include` cannot be read.
+  [[nodiscard]] std::vector<std::filesystem::path> as_paths(
+      std::int64_t point, const std::filesystem::path& folder) const;
 
   /// Refuses axes that name one setting in two ways, which only the scenario can tell.
   void check_against(const scenario::Document& document) const;

@@ -39,8 +39,8 @@ std::vector<std::string> Point::estimates() const {
 std::string encode(const Point& point) {
   Value::Array warnings;
   for (const std::string& warning : point.warnings) warnings.push_back({warning});
-  // A list, since their order is that of the columns. Each has its name, its value if it has one, and
-  // `true` if that is an estimate.
+  // A list, since their order is that of the columns. Each has its name, its value if it has one,
+  // and `true` if that is an estimate.
   Value::Array figures;
   for (const auto& [name, value, is_estimate] : point.figures) {
     Value::Array entry{{name}};

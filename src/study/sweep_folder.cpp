@@ -73,8 +73,9 @@ void write_table(const Sweep& sweep, OutputFile& file) {
     for (const auto& [name, value, is_estimate] : point->figures) {
       if (value) cells[first_figure + columns.at(name)] = fmt::format("{}", *value);
     }
-    file.write(fmt::format("{},{},{},{},{},{}\n", index, fmt::join(cells, ","), words(sweep.ruled_out(index)), words(point->estimates()), csv_cell(point->digest),
-                           csv_cell(point->message)));
+    file.write(fmt::format("{},{},{},{},{},{}\n", index, fmt::join(cells, ","),
+                           words(sweep.ruled_out(index)), words(point->estimates()),
+                           csv_cell(point->digest), csv_cell(point->message)));
   }
 }
 

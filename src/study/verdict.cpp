@@ -69,9 +69,10 @@ std::optional<Verdict> verdict_among(std::vector<int> among, const Comparison& c
   const std::vector<Design>& designs = comparison.designs;
   std::erase_if(among, [&](int index) { return !designs[index].is_acceptable(); });
   if (among.size() < 2 || any_job_differs_in(kWorkKeys, comparison, among)) return std::nullopt;
-  const bool by_token = std::ranges::all_of(among, [&](int index) { return only_trains(designs[index]); });
-  if (!by_token &&
-      (any_job_differs_in(kAmountKeys, comparison, among) || !have_as_many_workers(designs, among))) {
+  const bool by_token =
+      std::ranges::all_of(among, [&](int index) { return only_trains(designs[index]); });
+  if (!by_token && (any_job_differs_in(kAmountKeys, comparison, among) ||
+                    !have_as_many_workers(designs, among))) {
     return std::nullopt;
   }
   Verdict verdict{.work = by_token ? "billion tokens" : "run",
@@ -109,7 +110,8 @@ std::optional<Verdict> verdict_among(std::vector<int> among, const Comparison& c
 std::optional<int> find_without_fault(int design, const Comparison& comparison) {
   for (const int other : comparison.contest.designs) {
     const auto is_alike = [&](const Difference& difference) {
-      return difference.key.starts_with("fault.") || difference.values[design] == difference.values[other];
+      return difference.key.starts_with("fault.") ||
+             difference.values[design] == difference.values[other];
     };
     if (std::ranges::all_of(comparison.differences, is_alike)) return other;
   }
@@ -133,7 +135,8 @@ void judge(Comparison& comparison) {
   }
   if (!under_faults.empty()) {
     // A refused design's faults are unknown.
-    std::erase_if(comparison.contest.designs, [&](int index) { return designs[index].is_refused(); });
+    std::erase_if(comparison.contest.designs,
+                  [&](int index) { return designs[index].is_refused(); });
   }
   comparison.contest.verdict = verdict_among(comparison.contest.designs, comparison);
   for (Contest& contest : under_faults) {

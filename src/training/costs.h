@@ -34,7 +34,8 @@ class MicroBatchCosts {
 
   [[nodiscard]] std::vector<PassSegment> forward(const LayerRange& range) const;
   [[nodiscard]] std::vector<PassSegment> backward(const LayerRange& range) const;
-  /// Returns the seconds of a backward pass's compute that repeat the forward pass, at the mean load.
+  /// Returns the seconds of a backward pass's compute that repeat the forward pass, at the mean
+  /// load.
   [[nodiscard]] double recomputation(const LayerRange& range) const;
   /// Returns the seconds that the optimizer takes to update these parameters, once a step.
   [[nodiscard]] double optimizer(const Parameters& held) const;

@@ -16,8 +16,10 @@ std::unique_ptr<Program> InferenceJob::program(Rank rank) const {
 }
 
 std::optional<double> InferenceJob::rough_bytes() const {
-  return setup_.grid.ranks() *
-         (prefill_.pass.fabric_bytes + setup_.output * decode_.pass.fabric_bytes);
+  const auto bytes_of = [](const Pass& pass) {
+    return std::max(pass.fabric_bytes, pass.messages * kLeastMessage);
+  };
+  return setup_.grid.ranks() * (bytes_of(prefill_.pass) + setup_.output * bytes_of(decode_.pass));
 }
 
 InferenceJob::Phase InferenceJob::write_phase(bool is_decoding) {

@@ -19,9 +19,9 @@ class PassProgram final : public Program {
 
   std::optional<Operation> poll() override {
     while (true) {
-    if (overlapped_ != nullptr && !yields_to_send()) {
-      return call(kMain, *std::exchange(overlapped_, nullptr), current_.number);
-    }
+      if (overlapped_ != nullptr && !yields_to_send()) {
+        return call(kMain, *std::exchange(overlapped_, nullptr), current_.number);
+      }
       if (backlog_ > 0) {
         if (auto operation = poll_background()) return operation;
       }
@@ -99,8 +99,8 @@ class PassProgram final : public Program {
     overlapped_ = work.overlapped;
     if (work.label == nullptr) return std::nullopt;
     ++in_flight_[kMain];
-    Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_), work.use}, work.label,
-                        current_.number};
+    Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_), work.use},
+                        work.label, current_.number};
     if (work.syncs_tp_group) {
       operation.action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
                                          next_tag(kMain), work.fixed, work.use};
@@ -193,8 +193,8 @@ class PassProgram final : public Program {
 
   std::array<int, kStreams> in_flight_{};
   std::array<bool, 2> goes_first_{};  // Of the pipeline's two streams.
-  int awaited_ = 0;  // It is negative while the background stream is ahead.
-  int backlog_ = 0;  // The entries of deferred_sends_ and queued_ together.
+  int awaited_ = 0;                   // It is negative while the background stream is ahead.
+  int backlog_ = 0;                   // The entries of deferred_sends_ and queued_ together.
   bool running_is_awaited_ = false;
   bool is_draining_ = false;
   Tag main_calls_ = 0;

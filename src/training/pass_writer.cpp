@@ -145,7 +145,7 @@ void PassWriter::add(const PassSegment& segment, int repeats) {
   // The merged collective pays its start-up latency once, where the layers' own collectives would
   // each pay it. The difference is added back.
   on_fabric_ = std::max(0.0, repeats * std::max(once->seconds, overlapped) -
-                               std::max(all->seconds, repeats * overlapped));
+                                 std::max(all->seconds, repeats * overlapped));
   exposed += on_fabric_;
   flush();
   add_compute(segment, repeats);

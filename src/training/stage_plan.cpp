@@ -51,8 +51,8 @@ class StageWriter {
     const bool sends = has_neighbour(whole, is_forward);
     if (is_sharded || (is_edge && overlaps_)) buckets = chunks_[chunk];
     if (!is_forward) std::ranges::reverse(buckets);
-    // Every earlier stage waits for this pass. Gradients that competed with its layers' traffic would
-    // delay the step once for each stage, so they leave afterwards, in the pipeline's bubble.
+    // Every earlier stage waits for this pass. Gradients that competed with its layers' traffic
+    // would delay the step once for each stage, so they leave afterwards, in the pipeline's bubble.
     if (!is_forward && !is_sharded && sends && layers_use_fabric(whole)) {
       buckets = {{.range = whole, .reductions = reductions_of(buckets)}};
     }

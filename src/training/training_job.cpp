@@ -19,7 +19,9 @@ std::unique_ptr<Program> TrainingJob::program(Rank rank) const {
   return run_passes(*this, setup_.grid, rank, context_.load_of(rank));
 }
 
-std::optional<double> TrainingJob::rough_bytes() const { return sum(&Pass::fabric_bytes); }
+std::optional<double> TrainingJob::rough_bytes() const {
+  return std::max(sum(&Pass::fabric_bytes), rough_messages() * kLeastMessage);
+}
 
 double TrainingJob::rough_pairs() const {
   const collective::Algorithm* named = context_.cluster().tuner.find(setup_.algorithm);

@@ -1,33 +1,34 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "sennit/units.hpp"
 
 namespace sennit::transport {
 
+class Sprayer;
+struct ConnectionPlace;
+struct FluidRules;
+
 /// How a transport's connections behave as fluids. It is all that the flow engine knows of one.
 class FluidModel {
  public:
   virtual ~FluidModel() = default;
 
-  /// Whether a connection spreads over all its live paths, or keeps to the one that it hashes to.
+  /// Whether a connection has so many paths that it loads all of a tier's links evenly.
   [[nodiscard]] virtual bool sprays() const = 0;
+
+  /// A connection's own choice of paths, or null if it keeps to the one that it hashes to.
+  [[nodiscard]] virtual std::unique_ptr<Sprayer> sprayer(const ConnectionPlace& place) const = 0;
+
+  [[nodiscard]] virtual const FluidRules& sender_rules() const = 0;
 
   /// Whether a loss costs all that was sent after it, or only the lost packet.
   [[nodiscard]] virtual bool goes_back_n() const = 0;
 
-  /// Whether the model takes for granted that a controller keeps the queues from overflowing.
-  [[nodiscard]] virtual bool assumes_controller() const = 0;
-
   /// How many max-min shares a large message gets, which is one for each window or rate.
   [[nodiscard]] virtual int shares() const = 0;
-
-  /// The most that one share can have in flight, if anything bounds it.
-  [[nodiscard]] virtual std::optional<Bytes> max_in_flight() const = 0;
-
-  /// The mean part of its max-min rate that a flow keeps if its queue would pass Kmax.
-  [[nodiscard]] virtual double congested_share() const = 0;
 
   /// From a packet's loss until its resend has arrived.
   [[nodiscard]] virtual Duration recovery_time(Duration rtt) const = 0;

@@ -30,10 +30,12 @@ struct Cluster {
   int ranks = 0;  // Of the whole job.
   /// Whether flows can meet between switches, because they are hashed or the fabric is tapered.
   bool is_contended = false;
-  bool is_hashed = false;  // Each connection keeps to one path through packet switches.
   /// Returns the time that these groups take to run a collective side by side, with the fabric
-  /// healthy and to themselves. It is empty where that would cost too much to find.
-  std::function<Duration(const LoweredCollective&, std::span<const Group>)> trial{};
+  /// healthy and to themselves, or Duration::max() if that is past the limit. It is empty where
+  /// that would cost too much to find.
+  std::function<Duration(const LoweredCollective&, std::span<const Group>,
+                         std::optional<Duration> limit)>
+      trial{};
 };
 
 }  // namespace sennit::workload

@@ -37,15 +37,13 @@ std::unique_ptr<Program> CollectiveJob::program(Rank /*rank*/) const {
 }
 
 std::optional<double> CollectiveJob::rough_bytes() const {
-  // However little a message holds, it costs an engine about what a full packet does.
-  constexpr double kMinMessage = 4096;
   double bytes = 0;
   for (const LoweredCollective::FabricPlan& plan : lowered_->plans) {
     const collective::Spec& spec = plan.spec;
     const PlanCost cost = cost_of(spec);
     const bool has_one_end = spec.operation == collective::Operation::kGather ||
                              spec.operation == collective::Operation::kScatter;
-    bytes += std::max(cost.bytes, cost.steps * kMinMessage) * lowered_->chunks *
+    bytes += std::max(cost.bytes, cost.steps * kLeastMessage) * lowered_->chunks *
              (has_one_end ? 1 : group_.size);
   }
   return bytes;

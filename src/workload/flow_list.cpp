@@ -153,7 +153,7 @@ FlowList::FlowList(std::vector<Flow> flows, const std::vector<Trigger>& triggers
 
 std::optional<double> FlowList::rough_bytes() const {
   double bytes = 0;
-  for (const Flow& flow : flows_) bytes += static_cast<double>(flow.size);
+  for (const Flow& flow : flows_) bytes += std::max(static_cast<double>(flow.size), kLeastMessage);
   return bytes;
 }
 

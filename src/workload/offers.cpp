@@ -24,10 +24,6 @@ constexpr std::int64_t kMaxPairsAlone = 1 << 18;
 constexpr int kMaxRanksTriedInJob = 256;
 constexpr int kMaxRanksTriedAlone = 2048;
 
-/// Two neighbours in a tree send to one NIC at once. Under RoCE that sets off DCQCN, and packets
-/// have taken from 1.35 to 1.95 times as long as a trial. So its bytes' time counts this much more.
-constexpr double kHashedTreePenalty = 0.5;
-
 }  // namespace
 
 Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
@@ -50,6 +46,7 @@ Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
       cluster.is_contended ||
       (search_ != Search::kAsLibrary &&
        cluster.ranks <= (search_ == Search::kAlone ? kMaxRanksTriedAlone : kMaxRanksTriedInJob));
+  is_untried_exchange_ = is_too_dense && cluster.is_contended;
   runs_trials_ = needs_trials && cluster.trial && !is_too_dense;
   // An estimate cannot see collisions, so it would flatter the algorithms that cause them.
   if (!runs_trials_ && (cluster.is_contended || is_too_dense)) search_ = Search::kAsLibrary;
@@ -69,6 +66,10 @@ Standing Offers::standing(const Choice& choice) const {
   }
 
   const bool in_hierarchy = choice.form == Choice::Form::kHierarchy;
+  if (is_untried_exchange_) {
+    // Only a trial could show that taking turns pays. Each turn waits for its slowest flow.
+    return choice.algorithm->name == "direct" ? Standing::kUsual : Standing::kByNameOnly;
+  }
   if (choice.algorithm->standing == nullptr || (in_hierarchy && !spans_nodes)) {
     return Standing::kByNameOnly;
   }
@@ -117,12 +118,12 @@ std::int64_t Offers::cost(const Choice& choice) {
   if (!runs_trials_) return (lowered.estimate + nccl_surcharge(choice)).count();
   const auto known = std::ranges::find(tried_, choice, &std::pair<Choice, Duration>::first);
   if (known != tried_.end()) return known->second.count();
-  Duration time = cluster_.trial(lowered, groups_);
-  if (cluster_.is_hashed && time < Duration::max() && hierarchy_.nodes() > 2 &&
-      choice.algorithm->graph == collective::Graph::kTree && !is_personalized(request_.operation)) {
-    time += scale(lowered.least_time - lowered.lead, kHashedTreePenalty);
+  std::optional<Duration> limit;  // Beyond it, no margin could make this the best.
+  for (const auto& [other, time] : tried_) {
+    if (time != Duration::max())
+      limit = std::min(limit.value_or(Duration::max()), scale(time, 1 / kMarginInJob));
   }
-  return tried_.emplace_back(choice, time).second.count();
+  return tried_.emplace_back(choice, cluster_.trial(lowered, groups_, limit)).second.count();
 }
 
 std::int64_t Offers::least_cost(const Choice& choice) {

@@ -32,6 +32,7 @@ class Offers final : public collective::Costs {
   const collective::PluginGuard& guard_;
   Search search_;
   bool runs_trials_ = false;
+  bool is_untried_exchange_ = false;  // An all-to-all too large for trials, where flows can meet.
   std::vector<std::pair<collective::Choice, Duration>> tried_;
 };
 

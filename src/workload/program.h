@@ -188,7 +188,11 @@ class Workload {
   /// Whether its result rests on the critical path, so that every run must follow it.
   [[nodiscard]] virtual bool needs_critical_path() const { return false; }
 
-  /// About how many bytes it sends in all, for a choice of engine.
+  /// However little a message holds, it costs an engine about what a full packet does.
+  static constexpr double kLeastMessage = 4096;
+
+  /// About how many bytes it sends in all, for a choice of engine, with no message counted as less
+  /// than kLeastMessage.
   [[nodiscard]] virtual std::optional<double> rough_bytes() const { return std::nullopt; }
 
   /// About how many pairs of its ranks talk, where that is far more than its description holds.

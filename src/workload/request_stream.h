@@ -22,7 +22,8 @@ class RequestStream final : public Workload {
 
   [[nodiscard]] std::unique_ptr<Program> program(Rank rank) const override;
   [[nodiscard]] std::optional<double> rough_bytes() const override {
-    return spec_.per_second * to_seconds(spec_.duration) * static_cast<double>(spec_.size);
+    return spec_.per_second * to_seconds(spec_.duration) *
+           std::max(static_cast<double>(spec_.size), kLeastMessage);
   }
 
  private:

@@ -21,13 +21,14 @@ using Numbers = std::map<std::string, std::optional<double>>;
 
 /// It has every optional part, and no two counters are equal.
 sim::Result full_result() {
-  sim::TrainingResult training{.model = {.parameters = 7e9, .memory = 2, .total_memory = 2, .capacity = 3},
-                               .chunk_layers = {2, 1},
-                               .step_times = std::vector<Duration>(20, 4ms),
-                               .step = 4ms,
-                               .breakdown = {{1ms, 2ms}, 1ms},
-                               .slowest_link = "leaf0/spine1",
-                               .link_time = 1ms};
+  sim::TrainingResult training{
+      .model = {.parameters = 7e9, .memory = 2, .total_memory = 2, .capacity = 3},
+      .chunk_layers = {2, 1},
+      .step_times = std::vector<Duration>(20, 4ms),
+      .step = 4ms,
+      .breakdown = {{1ms, 2ms}, 1ms},
+      .slowest_link = "leaf0/spine1",
+      .link_time = 1ms};
   return {.status = sim::Status::kStalled,
           .time = 80ms,
           .jobs = {{.name = "train", .time = 80ms, .training = training},
@@ -61,7 +62,8 @@ Numbers in_json(const sim::Result& result) {
 Numbers in_table(const sim::Result& result) {
   const scenario::Scenario scenario = test::scenario_with({});
   Numbers numbers;
-  for (const auto& [path, value, is_estimate] : figures_of(result, study::make_bill(scenario.simulation, {}))) {
+  for (const auto& [path, value, is_estimate] :
+       figures_of(result, study::make_bill(scenario.simulation, {}))) {
     if (!path.starts_with("bill.")) {
       EXPECT_TRUE(numbers.emplace(path, value).second) << path << " is there twice";
     }
@@ -139,8 +141,10 @@ TEST(ResultFields, WhatFlowsDoNotModelIsNullAndWhatTheyEstimateIsListed) {
   const sim::Result lossy =
       run_with({"engine=flow", "fault=[{kind='loss',target='gpu0',probability=0.01}]"});
   EXPECT_GT(in_json(lossy).at("network.drops"), 0);
-  EXPECT_THAT(lossy.estimates, testing::IsSupersetOf({"network.drops", "faults.0.packets_lost", "jobs.0.flows.p99_s"}));
-  EXPECT_THAT(lossy.estimates, testing::Each(testing::Not(testing::AnyOf("time_s", "network.trims"))));
+  EXPECT_THAT(lossy.estimates, testing::IsSupersetOf({"network.drops", "faults.0.packets_lost",
+                                                      "jobs.0.flows.p99_s"}));
+  EXPECT_THAT(lossy.estimates,
+              testing::Each(testing::Not(testing::AnyOf("time_s", "network.trims"))));
   EXPECT_THAT(report::summarize(lossy), testing::ContainsRegex("~[0-9,]+ dropped"));
 }
 

@@ -78,8 +78,8 @@ TEST(Pipeline, ARootBroadcastsASegmentAsSoonAsItIsSummed) {
   const Transfer summed = root.receive(root.sources().back());
   const std::optional<Transfer> back = root.poll_send();
   ASSERT_TRUE(back);
-  EXPECT_THAT(*back, testing::FieldsAre(summed.peer, summed.offset, 100, Action::kCopy,
-                                        Space::kArray, 0));
+  EXPECT_THAT(*back,
+              testing::FieldsAre(summed.peer, summed.offset, 100, Action::kCopy, Space::kArray, 0));
   EXPECT_FALSE(root.poll_send());
 }
 

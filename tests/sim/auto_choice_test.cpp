@@ -49,8 +49,6 @@ TEST(AutoChoice, IsWithinATenthOfEveryNamedAlgorithm) {
     const Result chosen = run_with(settings);
     for (const std::string_view algorithm : tuner.names(operation)) {
       if (algorithm == collective::kAuto || algorithm == collective::kInSwitch) continue;
-      // Flows flatter a tree under RoCE, so the next test holds that choice to packets.
-      if (algorithm == "tree" && settings[1] == "transport.kind=roce") continue;
       const Result named = run_with(settings, {fmt::format("job.0.algorithm={}", algorithm)});
       EXPECT_LE(micros(chosen.time), 1.1 * micros(named.time))
           << fmt::format("{} with {}", algorithm, fmt::join(settings, " "));

@@ -39,11 +39,11 @@ TEST(Goal, RequiresAnEndAndIrequiresAStart) {
 
 TEST(Goal, ALateMessageCanGiveALuckierOrderButNotBeatTheIdeal) {
   // If `long` is ready before the 20 us timer ends, it holds up `short` and the 1 ms that follow.
-  const std::string schedule =
-      two_ranks("r: recv 60000b from 1\nlong: calc 1000000\nlong requires r\n"
-                "timer: calc 20000 cpu 1\nshort: calc 1000\nshort requires timer\n"
-                "rest: calc 1000000 cpu 1\nrest requires short",
-                "send 60000b to 0");
+  const std::string schedule = two_ranks(
+      "r: recv 60000b from 1\nlong: calc 1000000\nlong requires r\n"
+      "timer: calc 20000 cpu 1\nshort: calc 1000\nshort requires timer\n"
+      "rest: calc 1000000 cpu 1\nrest requires short",
+      "send 60000b to 0");
   const JobResult prompt = run(goal_scenario(schedule).simulation).jobs[0];
   const JobResult late =
       run(goal_scenario(schedule, R"(fault=[{kind="slow",target="gpu1",rate="1Gbps"}])").simulation)

@@ -160,11 +160,11 @@ TEST(IdealTime, TakesTheQuickestOfUnequalPaths) {
 )");
   double quickest = 1e9;
   for (int seed = 1; seed <= 16; ++seed) {
-    const OnBothEngines results = run_on_both(
-        scenario_with({fmt::format(R"(fabric={{file="{}"}})", file.string()),
-                       fmt::format("seed={}", seed), "transport.kind=roce",
-                       R"(job=[{kind="collective",op="broadcast",size="100B"}])"})
-            .simulation);
+    const OnBothEngines results =
+        run_on_both(scenario_with({fmt::format(R"(fabric={{file="{}"}})", file.string()),
+                                   fmt::format("seed={}", seed), "transport.kind=roce",
+                                   R"(job=[{kind="collective",op="broadcast",size="100B"}])"})
+                        .simulation);
     expect_one_unbeaten_ideal(results);
     // The message and its acknowledgement cross four links each.
     EXPECT_THAT(micros(results.packets.jobs[0].ideal_time), between(8, 8.2));

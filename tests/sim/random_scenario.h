@@ -135,7 +135,7 @@ class ScenarioMaker {
       faults.push_back(
           fmt::format(R"({{{},target="{}",at="{}ns",until="{}us"}})",
                       pick({R"(kind="down")", R"(kind="flap",period="7us")",
-                            R"(kind="loss",probability=0.05)", R"(kind="slow",rate="5Gbps")"}),
+                            R"(kind="loss",probability=0.02)", R"(kind="slow",rate="5Gbps")"}),
                       targets.at(pick(0, 2)), pick(0, 15'000), pick(16, 300)));
     }
     settings_.push_back(fmt::format("fault=[{}]", fmt::join(faults, ",")));

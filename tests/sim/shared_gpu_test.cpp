@@ -55,7 +55,8 @@ TEST_P(SharedGpus, GiveEachJobWithWorkAnEqualShare) {
 
 TEST_P(SharedGpus, SlowNoJobThatNeedsAnotherGpuOrAnotherPartOfIt) {
   EXPECT_THAT(times_of({{{Compute{100us}}}, {{}, {Compute{100us}}}}), are_near({100, 100}));
-  EXPECT_THAT(times_of({{{Compute{100us}}}, {{Compute{100us, {.links = 1}}}}}), are_near({100, 100}));
+  EXPECT_THAT(times_of({{{Compute{100us}}}, {{Compute{100us, {.links = 1}}}}}),
+              are_near({100, 100}));
 }
 
 TEST_P(SharedGpus, HoldUpAGroupForItsMostCrowdedMember) {
@@ -80,8 +81,8 @@ TEST_P(SharedGpus, ComputeForOneTrainingJobAtATimeAndSayWhy) {
   const std::string trains(kTrains);
   const JobResult alone = run_jobs({trains}).jobs[0];
   const Result result = run_jobs({trains, trains, trains, trains});
-  EXPECT_THAT(micros(result.time), between(4 * micros(alone.training->breakdown.parts[0]),
-                                           4 * micros(alone.time)));
+  EXPECT_THAT(micros(result.time),
+              between(4 * micros(alone.training->breakdown.parts[0]), 4 * micros(alone.time)));
   for (const JobResult& job : result.jobs) {
     EXPECT_EQ(job.ideal_time, alone.ideal_time);
     EXPECT_EQ(job.training->limited_by(), "other_jobs");
@@ -109,10 +110,11 @@ TEST_P(SharedGpus, CostNothingToJobsThatTakeTurns) {
 
 TEST_P(SharedGpus, HoldEveryModelThatRunsAtOnce) {
   // The weights take 16 GB of each GPU.
-  const std::string serves = R"(kind="inference",model="llama3.1-8b",tp=1,prompt=8,batch=1,output=2,)";
+  const std::string serves =
+      R"(kind="inference",model="llama3.1-8b",tp=1,prompt=8,batch=1,output=2,)";
   const Result result =
-      run_jobs({serves + R"(placement="0-1")", serves + R"(placement="1-2")", serves + R"(placement="3")",
-                serves + R"(placement="0-1",start="1s")"},
+      run_jobs({serves + R"(placement="0-1")", serves + R"(placement="1-2")",
+                serves + R"(placement="3")", serves + R"(placement="0-1",start="1s")"},
                {"node.memory=24GB"});
   for (const int job : {0, 1}) {
     EXPECT_FALSE(result.jobs[job].fits_in_memory());

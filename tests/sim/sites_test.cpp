@@ -182,8 +182,6 @@ TEST(Sites, SettingsAreHonouredOrRefused) {
   EXPECT_THAT(refusal({"transport.kind=roce", "sites.headroom=1GB"}), HasSubstr("below XOFF"));
   EXPECT_THAT(refusal({"transport.cc=none", "sites.near_source=true"}), HasSubstr("heeds it"));
   EXPECT_THAT(refusal({"engine=flow", "sites.near_source=true"}), HasSubstr("sites.near_source"));
-  EXPECT_THAT(scenario_with({"engine=flow", "sites.buffer=1MB"}, kTwoSites).findings.warnings,
-              testing::ElementsAre(HasSubstr("less than the 2.5 MB")));
   EXPECT_THAT(scenario_with({"sites.ecn_min_rtts=3"}, kTwoSites).findings.warnings,
               testing::ElementsAre(HasSubstr("marks nothing")));
 }

@@ -84,10 +84,10 @@ TEST(Comparison, RanksOnlyThoseThatFinishTheSameWork) {
 
 TEST(Comparison, RanksNoLayoutThatDoesNotFit) {
   // Alone on a GPU, the model needs 16 bytes for each of 8 billion parameters.
-  const Comparison comparison = compare_over(
-      {"job.0.tp=1,4,8"},
-      {"engine=flow", "fabric.gpus=8", "node.gpu=h100",
-       "job=[{kind='training',model='llama3.1-8b',sequence=4096,global_batch=16,sharding='none'}]"});
+  const Comparison comparison =
+      compare_over({"job.0.tp=1,4,8"}, {"engine=flow", "fabric.gpus=8", "node.gpu=h100",
+                                        "job=[{kind='training',model='llama3.1-8b',sequence=4096,"
+                                        "global_batch=16,sharding='none'}]"});
   EXPECT_LT(comparison.designs[0].result.time, comparison.designs[1].result.time);
   EXPECT_EQ(comparison.designs[0].ruled_out, Texts{"does-not-fit"});
   EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(1, 2));
@@ -96,7 +96,8 @@ TEST(Comparison, RanksNoLayoutThatDoesNotFit) {
 TEST(Comparison, RanksDesignsOnlyAgainstThoseWithTheSameFaults) {
   const std::string slow = "[{kind='slow',target='gpu0',rate='10Gbps'}]";
   const Comparison comparison =
-      compare_over({fmt::format("fault=[],{0},[],{0}", slow), "fabric.planes=1,1,8,8"}, {"job.0.flows.0.size=1MB"});
+      compare_over({fmt::format("fault=[],{0},[],{0}", slow), "fabric.planes=1,1,8,8"},
+                   {"job.0.flows.0.size=1MB"});
   EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(2, 0));
   ASSERT_EQ(comparison.under_faults.size(), 1);
   EXPECT_THAT(comparison.under_faults[0].verdict.value().ranking, testing::ElementsAre(3, 1));
@@ -106,11 +107,13 @@ TEST(Comparison, RanksDesignsOnlyAgainstThoseWithTheSameFaults) {
   EXPECT_NEAR(slowdown_of(comparison, comparison.designs[1]).value(), 8.5, 1);
 
   EXPECT_FALSE(compare_over({"fault=[]," + slow}).contest.verdict);
-  EXPECT_TRUE(compare_over({"fabric.planes=1,8"}, {"job.0.flows.0.size=1MB", "fault=" + slow}).contest.verdict);
+  EXPECT_TRUE(compare_over({"fabric.planes=1,8"}, {"job.0.flows.0.size=1MB", "fault=" + slow})
+                  .contest.verdict);
 }
 
 TEST(Comparison, KeepsARefusedDesignAndRanksTheRest) {
-  const Comparison comparison = compare_over({"fabric.planes=9,1,8", "job.0.flows.0.size=2MB,1MB,1MB"});
+  const Comparison comparison =
+      compare_over({"fabric.planes=9,1,8", "job.0.flows.0.size=2MB,1MB,1MB"});
   EXPECT_THAT(comparison.designs[0].refusal, testing::HasSubstr("--vary fabric.planes"));
   EXPECT_EQ(comparison.designs[0].ruled_out, Texts{"bad-input"});
   EXPECT_THAT(comparison.contest.verdict.value().ranking, testing::ElementsAre(2, 1));
@@ -118,7 +121,8 @@ TEST(Comparison, KeepsARefusedDesignAndRanksTheRest) {
   std::erase_if(stated, std::mem_fn(&Difference::is_implied));
   ASSERT_EQ(stated.size(), 2);
   EXPECT_THAT(stated[0].values, testing::ElementsAre("9", "1", "8"));
-  EXPECT_THAT(test::refusal_of([] { compare_over({"fabric.planes=9,10"}); }), testing::HasSubstr("out of range"));
+  EXPECT_THAT(test::refusal_of([] { compare_over({"fabric.planes=9,10"}); }),
+              testing::HasSubstr("out of range"));
 }
 
 TEST(Comparison, AReversalsPriceMakesTheTwoCostTheSame) {
@@ -134,9 +138,10 @@ TEST(Comparison, AReversalsPriceMakesTheTwoCostTheSame) {
 }
 
 TEST(Comparison, RanksTrainingByTheTokenWhateverItsSize) {
-  const Comparison comparison = compare_over(
-      {"fabric.gpus=2,4", "job.0.global_batch=2,8"},
-      {"engine=flow", "node.gpu=mi300x", "node.gpus=2", "job=[{kind='training',model='llama3.1-8b',sequence=1024,global_batch=2}]"});
+  const Comparison comparison =
+      compare_over({"fabric.gpus=2,4", "job.0.global_batch=2,8"},
+                   {"engine=flow", "node.gpu=mi300x", "node.gpus=2",
+                    "job=[{kind='training',model='llama3.1-8b',sequence=1024,global_batch=2}]"});
   ASSERT_TRUE(comparison.contest.verdict);
   const Design& larger = comparison.designs[1];
   const double steps = 1e9 / (8 * 1024);

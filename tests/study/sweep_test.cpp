@@ -161,7 +161,8 @@ TEST_F(SweepTest, APointThatCannotRunIsARow) {
 }
 
 TEST_F(SweepTest, SaysWhichPointsAreNotToBeRankedAndWhichFiguresAreEstimates) {
-  const Words varied{"engine=flow", "fault=[],[{kind='down',target='plane0'}]", "job.0.sla.deadline=1ns,1s"};
+  const Words varied{"engine=flow", "fault=[],[{kind='down',target='plane0'}]",
+                     "job.0.sla.deadline=1ns,1s"};
   sweep_into("out", varied);
   EXPECT_EQ(sweep_into("out", varied), 0);
   EXPECT_THAT(last.ruled_out(0), ElementsAre("missed-sla"));

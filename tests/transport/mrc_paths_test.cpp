@@ -64,6 +64,33 @@ TEST(MrcPathSet, ASpareOfTheSamePlaneStandsInUntilProbesSucceed) {
       before, after, [](const auto& one, const auto& other) { return one.first == other.first; }));
 }
 
+TEST(MrcPathSet, TwoLossesInARowRetireEveryValueOfTheirRoute) {
+  const Config config = test::test_config(1, 16);
+  for (const bool arrives_between : {false, true}) {
+    PathSet paths(config, 4, 1);
+    std::vector<Path> of_route;
+    while (of_route.size() < 3) {
+      if (const Path path = paths.next(1); path.entropy.path() % 4 == 0) of_route.push_back(path);
+    }
+    paths.retire(of_route[0]);
+    if (arrives_between) paths.vouch_for(of_route[2]);
+    paths.retire(of_route[1]);
+    EXPECT_EQ(paths.retired_count(), arrives_between ? 2 : 16 / 4);
+  }
+}
+
+TEST(MrcPathSet, AMarkedPathThatIsAlsoVeryLateMissesEightTurns) {
+  const Config config = test::test_config(1, 4);
+  for (const auto& [rtt, turns] : {std::pair(19us, 1), std::pair(21us, 8)}) {
+    PathSet paths(config, 4, 1);
+    const Path late = paths.next(1);
+    paths.balancer().on_ack({}, paths.next(1).indexed(), false, 10us);
+    draw(paths, 2);
+    paths.balancer().on_ack({}, late.indexed(), true, rtt);
+    EXPECT_EQ(draw(paths, 4 * 20 - turns)[late.entropy.bits()], 20 - turns);
+  }
+}
+
 TEST(MrcPathSet, NeverRetiresItsLastPath) {
   const Config config = test::test_config(2, 8);
   PathSet paths(config, 64, 1);

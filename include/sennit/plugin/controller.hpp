@@ -96,8 +96,6 @@ struct ControllerType {
     /// Makes one connection's controller, on any thread. Its path lasts only for the call.
     std::function<std::unique_ptr<Controller>(const Controller::Path&)> make;
     Duration cnp_interval{};  // A receiver sends at most one CNP in this long.
-    /// The fluid model: the mean share of its max-min rate that a flow keeps at a marking queue.
-    double congested_share = 1;
   };
 
   std::string_view name;
@@ -112,7 +110,7 @@ struct ControllerType {
   bool heeds_notices = false;
   /// The switches' default marking, if it was tuned for one.
   Marking (*marking)(Bandwidth port_rate) = nullptr;
-  /// kBoth only if the flow engine's max-min rates, with `congested_share`, describe it.
+  /// kBoth lets the flow engine run it too, on queues that move a microsecond or so at a time.
   Key::Engines engines = Key::Engines::kPacket;
 };
 

@@ -78,8 +78,6 @@ struct Key {
     kPacket,
     /// As kPacket, for a flag that asks nothing while it is off.
     kPacketIfOn,
-    /// It shapes only how a flow reaches its fair share. The flow engine warns that it is left out.
-    kPacketTransient,
     /// It describes what only the flow engine runs.
     kFlow,
   };

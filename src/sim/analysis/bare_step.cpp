@@ -8,8 +8,8 @@
 namespace sennit::sim {
 namespace {
 
-/// A Network on which messages and library calls take no time, unless they stay in a node. It runs only the busiest rank of
-/// each pipeline stage, since the others could only wait for that one.
+/// A Network on which messages and library calls take no time, unless they stay in a node. It runs
+/// only the busiest rank of each pipeline stage, since the others could only wait for that one.
 class FreeNetwork : public SerialNetwork<FreeNetwork> {
  public:
   static constexpr Expands kExpands = Expands::kNothing;
@@ -32,7 +32,8 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
     const fabric::NodeId from = executor()[id].gpu;
     const fabric::NodeId to = simulation().jobs[executor()[id].job].placement.gpu_of(send.to);
     Instant end = now;
-    if (simulation().scale_up.joins(from, to)) end += unloaded(simulation(), from, to, send.size).delivery();
+    if (simulation().scale_up.joins(from, to))
+      end += unloaded(simulation(), from, to, send.size).delivery();
     deliver_at(end, id, send.to, send.tag, std::move(request.critical_path));
     finish_at(end, id, request.ticket);
   }

@@ -73,8 +73,7 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
           .taper = site.taper().value_or(1),
           .max_open_messages = max_open_messages(simulation),
           .ranks = placement.size(),
-          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection,
-          .is_hashed = !simulation.sprays() && !simulation.circuits};
+          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
 }
 
 void allow_trials(const Simulation& simulation, const Placement& placement, int job,
@@ -83,11 +82,14 @@ void allow_trials(const Simulation& simulation, const Placement& placement, int 
   if (gpus / kMaxGpusForEachRank > placement.size() && gpus * (job + 1) > kFewGpusLaidOut) return;
   if (simulation.circuits && placement.size() > kMaxRanksTriedOnCircuits) return;
   cluster.trial = [simulation, placement, traffic_class](const workload::LoweredCollective& lowered,
-                                                         std::span<const workload::Group> groups) {
-    return time_of_trial(
+                                                         std::span<const workload::Group> groups,
+                                                         std::optional<Duration> limit) {
+    Simulation trial =
         trial_of(simulation, {.placement = placement_of(groups, placement),
                               .workload = std::make_shared<SideBySide>(lowered, groups[0].size),
-                              .traffic_class = traffic_class}));
+                              .traffic_class = traffic_class});
+    trial.time_limit = limit;
+    return time_of_trial(trial);
   };
 }
 

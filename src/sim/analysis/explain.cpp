@@ -73,7 +73,8 @@ Breakdown breakdown_of(Path path, int repeats) {
 /// Where the critical path follows a message, it hides the work that was done meanwhile. So the
 /// bubble and the traffic inside nodes come from `bare_path`, on which the fabric takes no time,
 /// and `path` divides only what the fabric adds to that.
-void divide_step(Path path, Path bare_path, const training::TrainingJob& job, TrainingResult& result) {
+void divide_step(Path path, Path bare_path, const training::TrainingJob& job,
+                 TrainingResult& result) {
   const int steps = job.setup().steps;
   Seconds bare = seconds_on(bare_path, steps);
   Seconds added = seconds_on(path, steps);
@@ -84,7 +85,8 @@ void divide_step(Path path, Path bare_path, const training::TrainingJob& job, Tr
   const Duration computing = std::min(whole, scale(1s, std::exchange(bare[kComputePart], 0)));
   const Duration own = std::min(whole, job.busiest().compute);
   const Duration busy = std::max(own, computing);
-  const Duration in_nodes = std::clamp<Duration>(length_of(bare_path) / steps - busy, 0s, whole - busy);
+  const Duration in_nodes =
+      std::clamp<Duration>(length_of(bare_path) / steps - busy, 0s, whole - busy);
   const Duration other_jobs = std::min(other_jobs_on(path, steps), whole - busy - in_nodes);
   const Duration on_fabric = whole - busy - in_nodes - other_jobs;
 
@@ -96,14 +98,17 @@ void divide_step(Path path, Path bare_path, const training::TrainingJob& job, Tr
 
   // The passes of the bare path still hold the latency of merged collectives.
   Duration merged{};
-  for (const Span& span : bare_path) merged += scale(span.end - span.start, span.label->fabric_share);
-  const Duration network = job.rough_bytes() > 0 ? on_fabric + std::min(merged / steps, in_nodes) : 0s;
-  result.losses = {.network = network,
-                   .scale_up = in_nodes + on_fabric - network,
-                   .bubble = breakdown.bubble,
-                   .imbalance = std::max<Duration>(own - job.mean(&training::Pass::mean_compute), 0s),
-                   .recompute = job.mean(&training::Pass::recompute),
-                   .other_jobs = other_jobs};
+  for (const Span& span : bare_path)
+    merged += scale(span.end - span.start, span.label->fabric_share);
+  const Duration network =
+      job.rough_bytes() > 0 ? on_fabric + std::min(merged / steps, in_nodes) : 0s;
+  result.losses = {
+      .network = network,
+      .scale_up = in_nodes + on_fabric - network,
+      .bubble = breakdown.bubble,
+      .imbalance = std::max<Duration>(own - job.mean(&training::Pass::mean_compute), 0s),
+      .recompute = job.mean(&training::Pass::recompute),
+      .other_jobs = other_jobs};
 }
 
 template <class Setup>

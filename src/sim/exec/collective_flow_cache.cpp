@@ -1,17 +1,46 @@
 #include "sim/exec/collective_flow_cache.h"
 
 #include <algorithm>
+#include <map>
 
 #include "sim/exec/follower/plan_follower.h"
 
 namespace sennit::sim {
 namespace {
 
+std::vector<Edge> edges_of(const PlanFollower& follower) {
+  const collective::Plan& plan = follower.plan();
+  // An edge's number is given by whichever of its ends comes first.
+  std::map<std::tuple<int, int, int, std::int64_t>, std::uint32_t> numbers;
+  std::vector<Edge> edges;
+  const auto number_of = [&](int from, int to, const collective::Stream& stream) {
+    const auto [entry, is_new] = numbers.try_emplace({from, to, stream.step, stream.whole.offset},
+                                                     static_cast<std::uint32_t>(edges.size()));
+    if (is_new) edges.push_back({{follower[from].gpu, follower[to].gpu, stream.whole.count}});
+    return entry->second;
+  };
+  for (int member = 0; member < plan.spec().ranks; ++member) {
+    const auto [sends, receives] = plan.streams(member);
+    for (const collective::Stream& send : sends) {
+      const std::uint32_t number = number_of(member, send.whole.peer, send);
+      for (const int input : send.inputs) {
+        const std::uint32_t before = number_of(receives[input].whole.peer, member, receives[input]);
+        edges[number].inputs.push_back(before);
+      }
+    }
+  }
+  return edges;
+}
+
 PlacedWave flows_of(const Simulation& simulation, const PlanFollower& follower,
                     const workload::Skew& skew, const collective::Wave& wave) {
   const collective::Plan& plan = follower.plan();
   const std::vector<SampledShift> sample = sample_of(simulation, plan, wave);
   PlacedWave placed{.bursts = wave.pace == collective::Pace::kPipelined ? 1 : wave.depth};
+  if (wave.pace == collective::Pace::kPipelined) {
+    placed.edges = edges_of(follower);
+    placed.segments = wave.segments;
+  }
   collective::Step step;
   for (int member = 0; member < plan.spec().ranks; ++member) {
     const auto add_sends = [&](int copies) {

@@ -25,11 +25,19 @@ struct Volume {
   void add(const Simulation& simulation, const Flow& flow, std::int64_t copies = 1);
 };
 
+/// What a pipeline sends from one GPU to the next, in segments.
+struct Edge {
+  Flow flow;
+  std::vector<std::uint32_t> inputs;  // Each segment waits for the same segment of these edges.
+};
+
 /// A wave of one collective, between GPUs.
 struct PlacedWave {
   int number = 0;  // Over the whole cache.
   int bursts = 1;
   std::vector<Flow> flows;  // In a very large all-to-all, each stands for several like it.
+  std::vector<Edge> edges;  // For a pipeline: the same bytes, with their order.
+  int segments = 0;
   Volume volume;
   /// The wave ends `flight` after its last byte has left, and no sooner than `chain` after its
   /// start. That is its share of the time that the plan's messages take on an idle fabric.

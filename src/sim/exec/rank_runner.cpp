@@ -104,7 +104,8 @@ std::vector<RankRunner::Wait> RankRunner::waits() const {
     const auto [tag, from] = envelope;
     if (!ticket.of_collective) {
       const Slot& slot = slots_[static_cast<SlotId>(ticket.id)];
-      const workload::Program& owner = slot.parent == kNone ? *program_ : *slots_[slot.parent].parts;
+      const workload::Program& owner =
+          slot.parent == kNone ? *program_ : *slots_[slot.parent].parts;
       waits.push_back({from, owner.explain_wait(slot.id)});
       continue;
     }
@@ -217,8 +218,7 @@ void RankRunner::expand(SlotId slot, const workload::Collective& collective,
   const auto& [spec, group, tag, skew] = collective;
   const collective::Plan plan(spec);
   const collective::StepRange steps = plan.steps(group.member_of(rank_));
-  CHECK(
-      collectives_.emplace(tag, Expansion{slot, plan, group, skew, local, steps}).second);
+  CHECK(collectives_.emplace(tag, Expansion{slot, plan, group, skew, local, steps}).second);
   advance(tag);
 }
 

@@ -48,9 +48,9 @@ std::optional<SharedGpu::Operation> SharedGpu::pop(Instant now) {
 }
 
 std::optional<Instant> SharedGpu::new_alarm(Instant now) {
-  const Instant next = std::min({ended_.empty() ? kNever : now,
-                                 timers_.empty() ? kNever : timers_.top().first,
-                                 compute_.next_end(), links_.next_end()});
+  const Instant next =
+      std::min({ended_.empty() ? kNever : now, timers_.empty() ? kNever : timers_.top().first,
+                compute_.next_end(), links_.next_end()});
   if (alarm_ <= next) return std::nullopt;
   return alarm_ = next;
 }

@@ -11,8 +11,8 @@
 namespace sennit::sim {
 
 /// Times the operations of the jobs on one GPU. An operation ends once its own duration has passed,
-/// and the GPU's compute and its links within the node have each served its share. So a job that has
-/// the GPU to itself takes just its stated times.
+/// and the GPU's compute and its links within the node have each served its share. So a job that
+/// has the GPU to itself takes just its stated times.
 class SharedGpu {
  public:
   enum class Direction : std::uint8_t { kOut, kIn };

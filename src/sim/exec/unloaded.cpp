@@ -6,8 +6,8 @@
 
 namespace sennit::sim {
 
-Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to,
-                  Bytes size, OnPath path) {
+Unloaded unloaded(const Simulation& simulation, fabric::NodeId from, fabric::NodeId to, Bytes size,
+                  OnPath path) {
   if (const ScaleUp& scale_up = simulation.scale_up; scale_up.joins(from, to)) {
     const Duration copying = serialization_time(size, scale_up.rate);
     return {copying, copying, copying, scale_up.delay, scale_up.delay, scale_up.delay};

@@ -8,27 +8,26 @@
 namespace sennit::sim::flow {
 namespace {
 
-std::unique_ptr<NetworkModel> model_for(const Simulation& simulation, Throughput* throughput) {
+std::unique_ptr<NetworkModel> model_for(const Simulation& simulation, Throughput* throughput,
+                                        double effort) {
   if (simulation.circuits) return std::make_unique<CircuitModel>(simulation, throughput);
-  return std::make_unique<MaxMinModel>(simulation, throughput);
+  return std::make_unique<MaxMinModel>(simulation, throughput, effort);
 }
 
 std::vector<std::string> left_out_of(const Simulation& simulation) {
   if (simulation.circuits) {
     return {"the time that scheduling takes", "circuits for acknowledgements"};
   }
-  std::vector<std::string> left_out{"queueing delay", "congestion control's transients"};
-  if (simulation.switches.lossless_classes() > 0) left_out.emplace_back("PFC's victim flows");
-  return left_out;
+  return {"single packets, so the cost of queues is an estimate"};
 }
 
 }  // namespace
 
 Outcome run(const Simulation& simulation, const RunOptions& options,
-            CollectiveFlowCache& flow_cache, const ProgressSink& progress) {
+            CollectiveFlowCache& flow_cache, const ProgressSink& progress, double effort) {
   Throughput throughput(simulation.switches.classes.size(), 1ns);
   const std::unique_ptr<NetworkModel> model =
-      model_for(simulation, options.keep_samples ? &throughput : nullptr);
+      model_for(simulation, options.keep_samples ? &throughput : nullptr, effort);
   Outcome outcome{.result = {.engine = "flow", .engine_leaves_out = left_out_of(simulation)},
                   .stats = RunStats(simulation, options.keep_flows)};
   FlowNetwork network(simulation, flow_cache, *model, outcome.stats);

@@ -6,8 +6,9 @@
 
 namespace sennit::sim::flow {
 
-/// Runs until the jobs are done, cannot go on, or are out of time.
+/// Runs until the jobs are done, cannot go on, or are out of time. `effort` scales the work that
+/// rehearsals may take. With none, every load has its max-min rate.
 Outcome run(const Simulation& simulation, const RunOptions& options,
-            CollectiveFlowCache& flow_cache, const ProgressSink& progress);
+            CollectiveFlowCache& flow_cache, const ProgressSink& progress, double effort = 1);
 
 }  // namespace sennit::sim::flow

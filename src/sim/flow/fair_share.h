@@ -47,6 +47,7 @@ class FairShare {
   [[nodiscard]] double rate(FlowId id) const { return flows_[id].rate; }
   [[nodiscard]] LinkId bottleneck(FlowId id) const { return flows_[id].bottleneck; }
   [[nodiscard]] std::span<const Use> uses(FlowId id) const { return flows_[id].uses; }
+  [[nodiscard]] double capacity(LinkId link) const { return links_[link].capacity; }
   [[nodiscard]] double used(LinkId link) const { return links_[link].used; }
   [[nodiscard]] bool is_full(LinkId link) const { return links_[link].is_full(); }
   [[nodiscard]] bool is_bottleneck(LinkId link) const { return links_[link].held > 0; }

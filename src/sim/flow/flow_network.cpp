@@ -108,6 +108,7 @@ std::optional<std::uint32_t> FlowNetwork::add_member(RankId id, const Collective
   PendingCollective& pending = collectives_[number];
   if (is_first) {
     const auto* collective = std::get_if<workload::Collective>(&request.action);
+    pending.lag = {};
     pending.spec = collective != nullptr ? std::optional(collective->spec) : std::nullopt;
   }
   pending.members.push_back({id, static_cast<std::uint32_t>(request.ticket.id)});
@@ -120,8 +121,9 @@ std::optional<std::uint32_t> FlowNetwork::add_member(RankId id, const Collective
 void FlowNetwork::start_next_wave(Instant now, std::uint32_t collective) {
   PendingCollective& pending = collectives_[collective];
   const PlacedWave& wave = pending.waves.front();
-  pending.waves = pending.waves.subspan(1);
   const int job = executor()[pending.members.front().rank].job;
+  const Load load = Load::of(job, pending.waves, pending.lag);
+  pending.waves = pending.waves.subspan(1);
   const LoadId number = loads_.take();
   loads_[number] = {.job = job,
                     .start = now,
@@ -130,7 +132,7 @@ void FlowNetwork::start_next_wave(Instant now, std::uint32_t collective) {
                     .collective = collective,
                     .critical_path = pending.critical_path};
   stats().jobs[job].started_flows += wave.volume.flows;
-  model_.start(now, number, {wave.flows, job, wave.number, wave.bursts});
+  model_.start(now, number, load);
 }
 
 void FlowNetwork::finish_collective(Instant now, std::uint32_t collective) {
@@ -157,16 +159,23 @@ void FlowNetwork::add_latency(Instant now, const Drained& drained) {
   }
   const Instant left = std::max(now, drained.not_before);
   if (const PlacedWave* wave = load.wave) {
-    const Instant arrival = std::max(left + wave->flight, load.start + wave->chain);
+    PendingCollective& pending = collectives_[load.collective];
+    const bool is_last = pending.waves.empty();
+    const Instant without_loss = std::max(now + wave->flight, load.start + wave->chain);
+    Instant arrival = std::max(left + wave->flight, without_loss);
+    pending.lag = drained.lag;
+    pending.lag.since += arrival - without_loss;  // No queue lengthens a timeout.
+    if (is_last) arrival = std::min(arrival, kEndOfTime) + pending.lag.at(arrival);
     const Instant acknowledged = arrival + wave->acknowledgement;
     // An earlier wave that crossed a long link may be acknowledged after the last one.
-    PendingCollective& pending = collectives_[load.collective];
     pending.acknowledged = std::max(pending.acknowledged, acknowledged);
     schedule_own(acknowledged, drained.load, kAcknowledgeLoad);
-    return schedule_own(pending.waves.empty() ? pending.acknowledged : arrival, load.collective, kAdvanceCollective);
+    return schedule_own(is_last ? pending.acknowledged : arrival, load.collective,
+                        kAdvanceCollective);
   }
   const Unloaded alone = unloaded(simulation(), load.flow.from, load.flow.to, load.flow.size);
-  const Instant arrival = std::max(left, load.start + alone.streaming) + alone.flight;
+  const Instant arrival = std::max(left, load.start + alone.streaming) + alone.flight +
+                          drained.lag.at(now + alone.flight);
   deliver_at(arrival, load.sender.rank, load.send.to, load.send.tag, std::move(load.critical_path));
   schedule_own(arrival + alone.acknowledgement, drained.load, kAcknowledgeLoad);
 }

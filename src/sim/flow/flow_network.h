@@ -52,6 +52,7 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     std::span<const PlacedWave> waves;     // These waves have not started.
     CriticalPath critical_path;            // It comes from the last member to join.
     Instant acknowledged{};                // When all its waves so far will have been.
+    Lag lag;
   };
 
   /// A message or a wave, from its start until it is acknowledged.

@@ -1,12 +1,29 @@
 #include "sim/flow/link_faults.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "sim/exec/unloaded.h"
 
 namespace sennit::sim::flow {
 
 using fabric::Fault;
+
+/// A path is retired at each loss and takes several round trips of probes to come back. So one that
+/// loses more than this carries next to nothing.
+constexpr double kShunnedLoss = 0.1;
+
+double evenly_loaded(std::span<const double> planes, double healthy) {
+  constexpr double kRoundingError = 1e-12;
+  double slowest = healthy;
+  int live = 0;
+  for (const double rate : planes) {
+    if (rate <= healthy * kRoundingError) continue;
+    slowest = std::min(slowest, rate);
+    ++live;
+  }
+  return slowest * live;
+}
 
 LinkFaults::LinkFaults(const Simulation& simulation, Links& links)
     : simulation_(simulation),
@@ -28,17 +45,25 @@ LinkFaults::LinkFaults(const Simulation& simulation, Links& links)
 }
 
 void LinkFaults::add_port(fabric::PortId port) {
+  const fabric::Topology& topology = *simulation_.topology;
+  // A NIC gives each packet to a port that is free, so its own slow port holds up no other.
+  std::optional<int> plane;
+  if (links_.sprays() && !topology.is_gpu(port.node)) {
+    plane = topology.plane_of(port.node);
+    if (!plane) plane = topology.plane_of(topology.link(port)->far.node);
+  }
   const BundleId id = links_.bundle_at(port);
   Bundle& bundle = links_[id];
   if (bundle.faulty < 0) {
     bundle.faulty = static_cast<int>(faulty_.size());
-    faulty_.push_back({id});
+    faulty_.push_back({id, plane ? topology.planes() : 1});
   }
   FaultyBundle& faulty = faulty_[bundle.faulty];
-  const Part own{timetable_.set_at(port),
-                 simulation_.topology->kind_of(port).rate.bytes_per_second(), 0};
+  const Part own{timetable_.set_at(port), topology.kind_of(port).rate.bytes_per_second(),
+                 plane.value_or(0), 0};
   auto part = std::ranges::find_if(faulty.parts, [&](const Part& other) {
-    return other.faults == own.faults && other.link_rate == own.link_rate;
+    return other.faults == own.faults && other.link_rate == own.link_rate &&
+           other.plane == own.plane;
   });
   if (part == faulty.parts.end()) part = faulty.parts.insert(part, own);
   ++part->links;
@@ -63,14 +88,23 @@ std::vector<BundleId> LinkFaults::update(Instant now) {
     }
     next_change_ = std::min(next_change_, changes_[fault]);
   }
-  for (const BundleId id : changed) {
-    double rate = links_[id].healthy_rate;
-    for (const auto& [faults, link_rate, links] : faulty_[links_[id].faulty].parts) {
-      rate -= (link_rate - rate_of(faults, link_rate, now)) * links;
-    }
-    links_.set_rate(id, std::max(rate, 0.0));
-  }
+  for (const BundleId id : changed) set_rate(faulty_[links_[id].faulty], now);
   return changed;
+}
+
+void LinkFaults::set_rate(const FaultyBundle& faulty, Instant now) {
+  const double healthy = links_[faulty.bundle].healthy_rate / faulty.planes;
+  std::vector<double> planes(faulty.planes, healthy);
+  for (const auto& [faults, link_rate, plane, links] : faulty.parts) {
+    planes[plane] -= (link_rate - rate_of(faults, link_rate, now)) * links;
+  }
+  links_[faulty.bundle].unpaced_rate = std::accumulate(planes.begin(), planes.end(), 0.0);
+  links_.set_rate(faulty.bundle, evenly_loaded(planes, healthy));
+}
+
+double LinkFaults::rate_at(fabric::PortId port, Instant now) const {
+  return rate_of(timetable_.set_at(port),
+                 simulation_.topology->kind_of(port).rate.bytes_per_second(), now);
 }
 
 bool LinkFaults::is_dead(fabric::PortId port, Instant now) const {
@@ -97,7 +131,10 @@ double LinkFaults::rate_of(fabric::FaultTimetable::SetId faults, double healthy,
     if (fault.kind == Fault::Kind::kSlow) rate = std::min(rate, fault.rate.bytes_per_second());
     if (fault.kind != Fault::Kind::kLoss) continue;
     useful *= 1 - fault.probability;
-    if (!simulation_.transport->fluid().goes_back_n()) continue;
+    if (!simulation_.transport->fluid().goes_back_n()) {
+      if (fault.probability > kShunnedLoss) return 0;
+      continue;
+    }
     // Go-back-N throws away the round trip of packets that follows each loss. A connection
     // between sites has a limit of its own for that.
     const transport::PacketSizes sizes = simulation_.sizes();

@@ -6,6 +6,10 @@
 
 namespace sennit::sim::flow {
 
+/// What planes of these rates carry together. Senders give each live plane the same number of
+/// packets, so the slowest sets the pace. A plane without faults would have the `healthy` rate.
+double evenly_loaded(std::span<const double> planes, double healthy);
+
 /// Keeps the bundles' rates true to the faults in force.
 class LinkFaults {
  public:
@@ -35,26 +39,33 @@ class LinkFaults {
   /// Whether nothing gets through a link.
   [[nodiscard]] bool is_dead(fabric::PortId port, Instant now) const;
 
+  /// The rate at which a link delivers, in bytes a second.
+  [[nodiscard]] double rate_at(fabric::PortId port, Instant now) const;
+
   /// The share of its packets that a link loses at random.
   [[nodiscard]] double loss_at(fabric::PortId port, Instant now) const;
 
  private:
-  /// Links of one bundle that have the same faults and the same rate.
+  /// Links of one bundle that have the same faults, the same rate and the same plane.
   struct Part {
     fabric::FaultTimetable::SetId faults;
     double link_rate;
+    int plane;
     int links;
   };
 
   struct FaultyBundle {
     BundleId bundle;
+    int planes = 1;  // Those that it spans, if senders load them equally.
     std::vector<Part> parts;
     std::vector<Hit> hits;
   };
 
   void add_port(fabric::PortId port);
+  void set_rate(const FaultyBundle& faulty, Instant now);
   [[nodiscard]] double rate_of(fabric::FaultTimetable::SetId faults, double healthy,
                                Instant now) const;
+
   [[nodiscard]] Instant next_change_of(const fabric::Fault& fault, Instant now) const;
 
   const Simulation& simulation_;

@@ -97,7 +97,7 @@ BundleId Links::scale_up_bundle(fabric::NodeId gpu, bool outwards) {
 
 BundleId Links::add_bundle(const Bundle& bundle) {
   bundles_.push_back(bundle);
-  bundles_.back().rate = bundle.healthy_rate;
+  bundles_.back().rate = bundles_.back().unpaced_rate = bundle.healthy_rate;
   for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
     share_.add_link(capacity_of(bundles_.back()));
   }

@@ -16,6 +16,7 @@ struct Bundle {
   int links = 0;
   double healthy_rate = 0;  // Bytes a second.
   double rate = 0;          // Under the faults now in force.
+  double unpaced_rate = 0;  // If its slowest plane did not hold up the others.
   double carried = 0;
   int faulty = -1;  // Its place among the bundles that faults touch.
 };
@@ -30,6 +31,8 @@ class Links {
 
   BundleId bundle_at(fabric::PortId port);
   BundleId scale_up_bundle(fabric::NodeId gpu, bool outwards);
+  /// A limit that some flows share, though it is no links of their own.
+  BundleId add_limit(double rate) { return add_bundle({std::nullopt, 0, rate}); }
 
   Bundle& operator[](BundleId id) { return bundles_[id]; }
   [[nodiscard]] std::span<const Bundle> bundles() const { return bundles_; }
@@ -50,6 +53,7 @@ class Links {
   void remove(FlowId id);
   void solve(std::vector<FlowId>& solved);
   FairShare& share() { return share_; }
+  [[nodiscard]] const FairShare& share() const { return share_; }
 
   /// The busiest over the first `time` of the run. A bundle is given as the mean of its links.
   [[nodiscard]] std::vector<LinkLoad> hottest(Duration time) const;

@@ -11,13 +11,14 @@ constexpr double kReleaseLag = 1e-3;
 
 }  // namespace
 
-MaxMinModel::MaxMinModel(const Simulation& simulation, Throughput* throughput)
+MaxMinModel::MaxMinModel(const Simulation& simulation, Throughput* throughput, double effort)
     : simulation_(simulation),
       throughput_(throughput),
       links_(simulation),
       link_faults_(simulation, links_),
       paths_(simulation, links_, link_faults_),
-      recovery_(simulation, links_, link_faults_) {}
+      recovery_(simulation, links_, link_faults_),
+      contention_({simulation, links_, link_faults_, paths_}, loads_, load_of_flow_, effort) {}
 
 void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
   if (link_faults_.next_change() <= now) follow_faults(now);
@@ -27,12 +28,13 @@ void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
             .message = load.flows.front(),
             .version = active.version,
             .slowest_rate = kUnlimited,
+
             .started = now};
-  if (load.wave < 0) {
+  if (!load.is_wave()) {
     active.size = paths_.busiest_connection(load.flows);
   } else {
-    wave_sizes_.resize(std::max<std::size_t>(wave_sizes_.size(), load.wave + 1));
-    double& size = wave_sizes_[load.wave];
+    wave_sizes_.resize(std::max<std::size_t>(wave_sizes_.size(), load.wave() + 1));
+    double& size = wave_sizes_[load.wave()];
     if (size == 0) size = paths_.busiest_connection(load.flows);
     active.size = size;
   }
@@ -45,21 +47,10 @@ Instant MaxMinModel::next_event(Instant now) {
   now_ = now;
   solved_.clear();
   links_.solve(solved_);
-  for (const FlowId flow : solved_) {
-    const LoadId id = load_of_flow_[flow];
-    ActiveLoad& active = loads_[id];
-    const double rate = achieved_rate(active);
-    if (rate < active.slowest_rate) {
-      active.slowest_rate = rate;
-      active.bottleneck = links_.share().bottleneck(flow);
-    }
-    if (std::abs(rate - active.rate) <= rate * 1e-9) continue;
-    if (throughput_ != nullptr) sample(now, active);
-    active.left -= active.rate * to_seconds(now - std::exchange(active.updated, now));
-    active.rate = rate;
-    const double picoseconds = std::ceil(std::max(active.left, 0.0) / rate * 1e12);
-    const bool ends = picoseconds < static_cast<double>(kEndOfTime.time_since_epoch().count());
-    set_alarm(ends ? now + Duration(static_cast<std::int64_t>(picoseconds)) : kEndOfTime + 1s, id);
+  for (const FlowId flow : solved_) follow_rate(now, load_of_flow_[flow]);
+  if (!launched_.empty()) {
+    for (const LoadId id : contention_.find_lags(now, launched_)) follow_rate(now, id);
+    launched_.clear();
   }
   while (!alarms_.empty() && !is_current(alarms_.front())) {
     std::ranges::pop_heap(alarms_, std::greater<>());
@@ -95,7 +86,7 @@ void MaxMinModel::advance(Instant now, std::vector<Drained>& drained) {
 
 std::optional<Flow> MaxMinModel::stuck_flow(LoadId id) {
   const ActiveLoad& active = loads_[id];
-  if (active.load.wave < 0 || !active.path || !active.path->is_cut) return std::nullopt;
+  if (!active.load.is_wave() || !active.path || !active.path->is_cut) return std::nullopt;
   for (const Flow& flow : active.load.flows) {
     if (paths_.find(now_, {{&flow, 1}, active.load.job})->is_cut) return flow;
   }
@@ -116,31 +107,28 @@ void MaxMinModel::report(RunStats& stats, Result& result) {
 
 std::shared_ptr<Path> MaxMinModel::path_of(Instant now, const ActiveLoad& active) {
   Load load = active.load;
-  if (load.wave < 0) load.flows = {&active.message, 1};
+  load.flows = active.flows();
   return paths_.find(now, load);
 }
 
-/// The max-min rate, times the mean of the controller's saw-tooth if the queue would pass Kmax.
-double MaxMinModel::achieved_rate(const ActiveLoad& active) {
-  const FairShare& share = links_.share();
-  const double rate = share.rate(active.flow_id);
-  const LinkId bottleneck = share.bottleneck(active.flow_id);
-  const double congested_share = active.path->transport->fluid().congested_share();
-  if (congested_share == 1 || bottleneck == kNoLink || rate == 0) return rate;
-  const BundleId bundle = links_.bundle_of(bottleneck);
-  const bool is_paced_by_sender = active.load.wave < 0 && share.is_full(active.path->uses[0].link);
-  if (links_.is_senders(bundle) || is_paced_by_sender) return rate;
-
-  const double burst_seconds = active.size / active.load.bursts / rate;
-  const double queue = links_[bundle].rate * burst_seconds * (1 - rate / active.path->line_rate);
-  const int traffic_class = simulation_.jobs[active.load.job].traffic_class;
-  const fabric::SwitchConfig& switches = simulation_.switches;
-  Bytes marked_from = switches.classes[traffic_class].marking.max;
-  if (const auto port = links_[bundle].port; port && simulation_.topology->is_border(port->node)) {
-    const auto long_haul = switches.long_haul.find(simulation_.topology->link(*port)->kind);
-    if (long_haul != switches.long_haul.end()) marked_from = long_haul->second.marking.max;
+void MaxMinModel::follow_rate(Instant now, LoadId id) {
+  ActiveLoad& active = loads_[id];
+  active.fair_rate = links_.share().rate(active.flow_id);
+  if (active.fair_rate < active.slowest_rate) {
+    active.slowest_rate = active.fair_rate;
+    active.bottleneck = links_.share().bottleneck(active.flow_id);
   }
-  return queue > static_cast<double>(marked_from) ? rate * congested_share : rate;
+  const double rate =
+      active.load.lag.stretch < 1
+          ? std::min(active.fair_rate / active.load.lag.stretch, active.path->line_rate)
+          : active.fair_rate;
+  if (std::abs(rate - active.rate) <= rate * 1e-9) return;
+  if (throughput_ != nullptr) sample(now, active);
+  active.left -= active.rate * to_seconds(now - std::exchange(active.updated, now));
+  active.rate = rate;
+  const double picoseconds = std::ceil(std::max(active.left, 0.0) / rate * 1e12);
+  const bool ends = picoseconds < static_cast<double>(kEndOfTime.time_since_epoch().count());
+  set_alarm(ends ? now + Duration(static_cast<std::int64_t>(picoseconds)) : kEndOfTime + 1s, id);
 }
 
 void MaxMinModel::launch(Instant now, LoadId id) {
@@ -152,16 +140,24 @@ void MaxMinModel::launch(Instant now, LoadId id) {
   if (path.is_cut) return wait_for_retry(now, id);
   if (!path.exposed.empty()) {
     recovery_.note_reuse(now, path);
-    if (links_.sprays()) {
+    if (!path.transport->fluid().goes_back_n()) {
       active.not_before =
           std::max(active.not_before, recovery_.meet_outages(now, path, active.left));
     }
   }
+  join(id, path.limit);
+  if (path.crosses_fabric && active.load.lag.epoch != link_faults_.epoch()) launched_.push_back(id);
+}
+
+void MaxMinModel::join(LoadId id, double limit) {
+  ActiveLoad& active = loads_[id];
   active.state = State::kFlowing;
   ++flowing_;
   active.retries = 0;
   active.left_when_joined = active.left;
-  active.flow_id = links_.add(path.uses, path.limit);
+  active.joined = active.updated;
+  active.lag_when_joined = active.load.lag.at(active.joined);
+  active.flow_id = links_.add(active.path->uses, limit);
   ++active.version;
   load_of_flow_.resize(std::max<std::size_t>(load_of_flow_.size(), active.flow_id + 1));
   load_of_flow_[active.flow_id] = id;
@@ -170,6 +166,7 @@ void MaxMinModel::launch(Instant now, LoadId id) {
 void MaxMinModel::wait_for_retry(Instant now, LoadId id) {
   ActiveLoad& active = loads_[id];
   active.state = State::kCut;
+  active.load.lag.change(now, 1, std::nullopt);
   const Duration timeout = *active.path->transport->rto(active.retries);
   const fabric::Topology& topology = *simulation_.topology;
   const bool is_long = active.path->transport != simulation_.transport.get();
@@ -194,22 +191,24 @@ void MaxMinModel::sample(Instant now, const ActiveLoad& active) {
     }
     return bytes;
   };
+  if (active.is_counted) return;
   const Load& load = active.load;
-  if (load.wave >= 0) {
+  if (load.is_wave()) {
     wave_payloads_.resize(wave_sizes_.size());
-    if (!wave_payloads_[load.wave]) wave_payloads_[load.wave] = payload_of(load.flows);
+    if (!wave_payloads_[load.wave()]) wave_payloads_[load.wave()] = payload_of(load.flows);
   }
   const double payload =
-      load.wave >= 0 ? *wave_payloads_[load.wave] : payload_of({&active.message, 1});
+      load.is_wave() ? *wave_payloads_[load.wave()] : payload_of({&active.message, 1});
   const double moved = std::min(active.rate * to_seconds(now - active.updated), active.left);
-  throughput_->add(simulation_.jobs[load.job].traffic_class, active.updated, now,
+  throughput_->add(simulation_.jobs[load.job].traffic_class,
+                   active.updated + load.lag.at(active.updated), now + load.lag.at(now),
                    payload * moved / active.size);
 }
 
 void MaxMinModel::withdraw(Instant now, ActiveLoad& active) {
   if (throughput_ != nullptr) sample(now, active);
-  active.left = std::max(active.left - active.rate * to_seconds(now - active.updated), 0.0);
-  const double moved = active.left_when_joined - active.left;
+  active.left = active.left_at(now);
+  const double moved = active.is_counted ? 0 : active.left_when_joined - active.left;
   for (const auto [link, weight] : active.path->uses) {
     links_[links_.bundle_of(link)].carried += weight * moved;
   }
@@ -220,17 +219,39 @@ void MaxMinModel::withdraw(Instant now, ActiveLoad& active) {
   }
 }
 
+/// A load that lags is in truth still under way, and a fault may yet strike it. If one is due, it
+/// stays on its links until its real end, at its mean rate.
+bool MaxMinModel::stays_for_fault(Instant now, LoadId id) {
+  ActiveLoad& active = loads_[id];
+  const Duration lag = active.load.lag.at(now);
+  if (active.load.waves.size() > 1 || active.path->exposed.empty() || lag == 0s ||
+      link_faults_.next_change() >= now + lag) {
+    return false;
+  }
+  const double rate = active.size / to_seconds(now - active.started + lag);
+  active.load.lag = {.epoch = link_faults_.epoch()};
+  active.is_counted = true;
+  active.left = rate * to_seconds(lag);
+  active.updated = now;
+  active.rate = 0;
+  join(id, std::min(rate, active.path->limit));
+  return true;
+}
+
 void MaxMinModel::finish(Instant now, LoadId id, std::vector<Drained>& drained) {
   ActiveLoad& active = loads_[id];
   withdraw(now, active);
+  if (stays_for_fault(now, id)) return;
   Instant not_before = active.not_before;
   if (!active.path->exposed.empty()) {
     not_before = std::max(
         not_before, now + recovery_.settle_losses(active.started, now, *active.path, active.size));
   }
+  Lag& lag = active.load.lag;
+  if (!lag.epoch && active.path->crosses_fabric) lag.before += contention_.queueing_delay(active);
   const bool was_held = active.bottleneck != kNoLink;
-  drained.push_back(
-      {id, was_held ? links_[links_.bundle_of(active.bottleneck)].port : std::nullopt, not_before});
+  drained.push_back({id, was_held ? links_[links_.bundle_of(active.bottleneck)].port : std::nullopt,
+                     not_before, lag});
   active.state = State::kAbsent;
   active.path.reset();
   ++active.version;
@@ -253,8 +274,8 @@ void MaxMinModel::follow_faults(Instant now) {
       continue;
     }
     // A sender that still has packets going out, or probes, finds the repair before its timeout.
-    const double port_rate = simulation_.topology->kind_of({0, 0}).rate.bytes_per_second();
-    const bool has_unsent_data = to_seconds(now - active.updated) < active.left / port_rate;
+    const double unsent = std::min(active.left, active.size / active.path->bursts);
+    const bool has_unsent_data = to_seconds(now - active.updated) < unsent / active.path->line_rate;
     if (active.path->transport->fluid().notices_repair(has_unsent_data) &&
         !path_of(now, active)->is_cut) {
       launch(now, id);

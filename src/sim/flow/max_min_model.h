@@ -1,15 +1,17 @@
 #pragma once
 
 #include "sim/flow/recovery.h"
+#include "sim/flow/rehearsal/contention.h"
 #include "sim/sampling/throughput.h"
 
 namespace sennit::sim::flow {
 
-/// A packet fabric in which each load is a flow at its max-min fair rate.
+/// A packet fabric in which each load is a flow at its max-min fair rate, and then lags by what
+/// queues and congestion control cost it.
 class MaxMinModel final : public NetworkModel {
  public:
-  /// `throughput` may be null.
-  MaxMinModel(const Simulation& simulation, Throughput* throughput);
+  /// `throughput` may be null. `effort` is as for Contention.
+  MaxMinModel(const Simulation& simulation, Throughput* throughput, double effort);
 
   void start(Instant now, LoadId id, const Load& load) override;
   Instant next_event(Instant now) override;
@@ -23,27 +25,7 @@ class MaxMinModel final : public NetworkModel {
   [[nodiscard]] double sent_by(fabric::PortId port) const override { return links_.sent_by(port); }
 
  private:
-  enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kFailed };
-
-  struct ActiveLoad {
-    Load load;
-    Flow message{};  // The one flow of a load that is no wave.
-    std::shared_ptr<Path> path;
-    State state = State::kAbsent;
-    int retries = 0;
-    FlowId flow_id = 0;
-    std::uint32_t version = 0;  // An alarm with another version is stale.
-    // In the bytes of its busiest connection.
-    double size = 0;
-    double left = 0;
-    double left_when_joined = 0;
-    double rate = 0;
-    double slowest_rate = 0;
-    LinkId bottleneck = kNoLink;  // At its slowest.
-    Instant started;
-    Instant updated;  // When `left` was true, or when it last tried a path that was cut.
-    Instant not_before;
-  };
+  using State = ActiveLoad::State;
 
   /// A flowing load's end, or a cut one's next retry.
   struct Alarm {
@@ -56,8 +38,10 @@ class MaxMinModel final : public NetworkModel {
   };
 
   std::shared_ptr<Path> path_of(Instant now, const ActiveLoad& active);
-  double achieved_rate(const ActiveLoad& active);
+  void follow_rate(Instant now, LoadId id);
   void launch(Instant now, LoadId id);
+  void join(LoadId id, double limit);
+  bool stays_for_fault(Instant now, LoadId id);
   void wait_for_retry(Instant now, LoadId id);
   /// Samples the bytes that the load has moved since its last update.
   void sample(Instant now, const ActiveLoad& active);
@@ -77,6 +61,8 @@ class MaxMinModel final : public NetworkModel {
   Recovery recovery_;
   std::vector<ActiveLoad> loads_;  // By load.
   std::vector<LoadId> load_of_flow_;
+  Contention contention_;
+  std::vector<LoadId> launched_;  // Since the rates were last solved for.
   std::vector<double> wave_sizes_;
   std::vector<std::optional<double>> wave_payloads_;  // Across the fabric. Only for samples.
   std::vector<Alarm> alarms_;                         // A heap, in which most may be out of date.

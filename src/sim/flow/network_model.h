@@ -11,12 +11,49 @@ namespace sennit::sim::flow {
 
 using fabric::NodeId;
 
+/// A time of any length, cut off at the end of time.
+inline Duration bounded(double seconds) {
+  return scale(1s, std::min(seconds, to_seconds(kEndOfTime.time_since_epoch())));
+}
+
+/// How far a message or a collective has fallen behind its max-min rates, through queues and
+/// congestion control. It is paid at the end, so that the rates of the others stay as they were.
+struct Lag {
+  /// Each second from `since` on takes this many. Under 1, it raises the load's rate instead.
+  double stretch = 1;
+  Instant since{};
+  Duration before{};
+  std::optional<std::uint64_t> epoch;  // Of the faults under which `stretch` was found, if it was.
+
+  [[nodiscard]] Duration at(Instant now) const {
+    if (stretch <= 1) return before;
+    return bounded(to_seconds(before) + to_seconds(now - since) * (stretch - 1));
+  }
+  void change(Instant now, double to, std::optional<std::uint64_t> found_in) {
+    *this = {to, now, at(now), found_in};
+  }
+};
+
 /// Flows that move in step: one message, or a wave of a collective.
 struct Load {
   std::span<const Flow> flows;  // For a wave, they stay valid all through the run.
   int job = 0;
-  int wave = -1;   // Waves count from 0, and one number always means the same flows.
-  int bursts = 1;  // Into how many its senders cut it, each of which waits for the one before.
+  std::span<const PlacedWave> waves;  // For a wave: itself, and the rest of its collective.
+  Lag lag;                            // That of the waves before it.
+
+  static Load of(int job, std::span<const PlacedWave> waves, const Lag& lag = {}) {
+    return {waves.front().flows, job, waves, lag};
+  }
+
+  [[nodiscard]] bool is_wave() const { return !waves.empty(); }
+  /// Waves count from 0, and one number always means the same flows.
+  [[nodiscard]] int wave() const { return waves.front().number; }
+  /// Into how many its senders cut it, each of which waits for the one before.
+  [[nodiscard]] int bursts() const { return is_wave() ? waves.front().bursts : 1; }
+  /// Whether each burst goes to another peer, as in a pairwise exchange.
+  [[nodiscard]] bool takes_turns() const {
+    return bursts() > 2 && flows.size() > 2 && flows[0].from == flows[2].from;
+  }
 };
 
 using LoadId = std::uint32_t;
@@ -26,6 +63,7 @@ struct Drained {
   LoadId load;
   std::optional<fabric::PortId> bottleneck;
   Instant not_before{};  // Because something lost must first be sent again.
+  Lag lag;
 };
 
 /// A model of a fabric's bandwidth, which says when each load's last byte has left its sender.

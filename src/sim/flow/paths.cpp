@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/exec/connection_place.h"
 #include "sim/exec/unloaded.h"
 
 namespace sennit::sim::flow {
@@ -17,22 +18,29 @@ Paths::Paths(const Simulation& simulation, Links& links, const LinkFaults& link_
       topology_(*simulation.topology),
       links_(links),
       link_faults_(link_faults),
-      site_round_trip_(unloaded_round_trip(topology_.longest_route_in_site(), simulation.sizes())) {
-}
+      common_routes_(simulation, links, link_faults),
+      site_round_trip_(unloaded_round_trip(topology_.longest_route_in_site(), simulation.sizes())),
+      recent_(2 * static_cast<std::size_t>(topology_.gpu_count())) {}
 
 std::shared_ptr<Path> Paths::find(Instant now, const Load& load) {
   std::shared_ptr<Path>* known = nullptr;
-  if (load.wave >= 0) {
-    of_waves_.resize(std::max<std::size_t>(of_waves_.size(), load.wave + 1));
-    known = &of_waves_[load.wave];
+  if (load.is_wave()) {
+    of_waves_.resize(std::max<std::size_t>(of_waves_.size(), load.wave() + 1));
+    known = &of_waves_[load.wave()];
   } else {
-    if (of_messages_.size() == kMaxRemembered) of_messages_.clear();
+    if (of_messages_.size() == kMaxRemembered) {
+      of_messages_.clear();
+      std::ranges::fill(recent_, Recent{});
+    }
     const Flow& flow = load.flows.front();
     const auto traffic_class = static_cast<std::uint64_t>(simulation_.jobs[load.job].traffic_class);
     const auto connections = static_cast<std::uint64_t>(connections_of(flow).count);
     static_assert(fabric::kMaxGpus <= 1 << 24);
-    known = &of_messages_[traffic_class << 56 | connections << 48 | std::uint64_t{flow.from} << 24 |
-                          flow.to];
+    const std::uint64_t key =
+        traffic_class << 56 | connections << 48 | std::uint64_t{flow.from} << 24 | flow.to;
+    Recent& recent = recent_[2 * flow.from + (flow.to > flow.from ? 1 : 0)];
+    if (recent.key != key) recent = {key, &of_messages_[key]};
+    known = recent.path;
   }
   if (!*known || (!(*known)->exposed.empty() && (*known)->epoch != link_faults_.epoch())) {
     *known = build(now, load);
@@ -62,47 +70,50 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
                                           .round_trip = site_round_trip_,
                                           .epoch = link_faults_.epoch(),
                                           .ends = hash_of(load.flows[0].from, load.flows[0].to)});
-  path->bursts = load.bursts;
+  path->bursts = load.bursts();
   const double busiest = busiest_connection(load.flows);
   for (const Flow& flow : load.flows) {
     const auto [from, to, size] = flow;
     const auto [count, bytes_each] = connections_of(flow);
     const double weight = bytes_each / busiest;
-    std::optional<Duration> long_trip;
-    bool goes_back_over_long_haul = false;
-    if (crosses_sites(flow)) {
-      goes_back_over_long_haul = simulation_.transport->fluid().goes_back_n();
-      long_trip = unloaded_round_trip(topology_.route(from, to), simulation_.sizes());
-      if (*long_trip > path->round_trip) {
-        path->round_trip = *long_trip;
-        path->transport = &simulation_.transport_between(from, to);
-      }
-    }
     if (simulation_.scale_up.joins(from, to)) {
       add_weight(links_.scale_up_bundle(from, true), weight, *path);
       add_weight(links_.scale_up_bundle(to, false), weight, *path);
-    } else if (links_.sprays()) {
-      spray(flow, weight * count, *path);
-      path->limit = std::min(path->limit, sprayed_limit(now, flow, count) / weight);
-    } else {
-      for (int piece = 0; piece < count; ++piece) {
-        const int queue_pair = queue_pair_for(from, to, piece, simulation_);
-        hash(now, label_of(from, to, load.job, queue_pair), weight, *path);
-        if (simulation_.faults.empty()) continue;
-        if (goes_back_over_long_haul) {
-          path->limit = std::min(path->limit, go_back_limit(now, *long_trip) / weight);
-        }
-        hash(now, label_of(to, from, load.job, queue_pair), 0, *path);
+      continue;
+    }
+    path->crosses_fabric = true;
+    if (crosses_sites(flow)) {
+      const Duration trip = unloaded_round_trip(topology_.route(from, to), simulation_.sizes());
+      if (trip > path->round_trip) {
+        path->round_trip = trip;
+        path->transport = &simulation_.transport_between(from, to);
       }
     }
+    path->limit = std::min(path->limit, window_limit(flow) / weight);
+    if (links_.sprays()) {
+      spray(now, flow, weight * count, *path);
+      continue;
+    }
+    for (int piece = 0; piece < count; ++piece) {
+      follow_connection(now, flow, load.job, queue_pair_for(from, to, piece, simulation_), weight,
+                        *path);
+    }
   }
+
+  add_acknowledgements(load.flows, busiest, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
   double unhindered = kUnlimited;
   path->uses.reserve(weighted_.size());
   for (const BundleId bundle : weighted_) {
     const double weight = std::exchange(weights_[bundle], 0);
-    path->uses.push_back({links_.link_of(bundle, traffic_class), static_cast<float>(weight)});
+    double paced = 1;
+    if (is_overrun(links_[bundle], weight, traffic_class)) {
+      paced = links_[bundle].rate / links_[bundle].unpaced_rate;
+      path->overruns_planes = true;
+    }
+    path->uses.push_back(
+        {links_.link_of(bundle, traffic_class), static_cast<float>(weight * paced)});
     unhindered = std::min(unhindered, links_[bundle].healthy_rate / weight);
     if (links_.is_senders(bundle)) {
       path->line_rate = std::min(path->line_rate, links_[bundle].healthy_rate / weight);
@@ -116,11 +127,55 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
   return path;
 }
 
-void Paths::spray(const Flow& flow, double weight, Path& path) {
+/// A GPU that sends to many peers at once sends so slowly to each that every packet is acknowledged
+/// on its own. That takes a few percent of the receivers' NICs, where it is otherwise about one.
+void Paths::add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path) {
+  const transport::PacketSizes sizes = simulation_.sizes();
+  const transport::FluidRules& rules = simulation_.transport->fluid().sender_rules();
+  const auto packet = static_cast<double>(sizes.full_packet());
+  const double packets_in_delay =
+      static_cast<double>(bytes_in(rules.ack_delay, topology_.nic_rate(0))) / packet;
+  const int ports = links_.sprays() ? 1 : topology_.planes();
+  while (flows.size() > 1) {
+    const auto end =
+        std::ranges::find_if(flows, [&](const Flow& flow) { return flow.from != flows[0].from; });
+    const std::span<const Flow> own(flows.begin(), end);
+    flows = flows.subspan(own.size());
+    const double connections = static_cast<double>(own.size()) * connections_of(own[0]).count;
+    const double packets_per_ack = 1 + std::floor(packets_in_delay / connections);
+    if (packets_per_ack * static_cast<double>(sizes.payload) >=
+        static_cast<double>(rules.ack_bytes))
+      continue;
+    for (const Flow& flow : own) {
+      if (simulation_.scale_up.joins(flow.from, flow.to)) continue;
+      const auto [count, bytes_each] = connections_of(flow);
+      const double weight = count * bytes_each / busiest * static_cast<double>(sizes.control) /
+                            (packet * packets_per_ack);
+      for (int plane = 0; plane < ports; ++plane) {
+        const BundleId bundle = links_.bundle_at({flow.to, plane});
+        if (links_[bundle].rate > 0) add_weight(bundle, weight / ports, path);
+      }
+    }
+  }
+}
+
+/// No window is less than a packet. So a crowd of connections fills a slow plane's queue whatever
+/// their controllers do, and what is trimmed there is resent on the other planes.
+bool Paths::is_overrun(const Bundle& bundle, double connections, int traffic_class) const {
+  if (bundle.rate == 0 || bundle.rate >= bundle.unpaced_rate || !bundle.port) return false;
+  const fabric::Marking marking =
+      simulation_.switches.marking_at(topology_, topology_.link(*bundle.port)->kind, traffic_class);
+  return connections * static_cast<double>(simulation_.sizes().full_packet() * topology_.planes()) >
+         static_cast<double>(marking.min) * bundle.links;
+}
+
+void Paths::spray(Instant now, const Flow& flow, double weight, Path& path) {
+  std::vector<BundleId> faulty;
   const auto take = [&](fabric::PortId port, double share) {
     const BundleId bundle = links_.bundle_at(port);
     add_weight(bundle, share, path);
     path.is_cut |= links_[bundle].rate == 0;
+    if (links_[bundle].faulty >= 0) faulty.push_back(bundle);
     const NodeId next = topology_.link(port)->far.node;
     if (topology_.is_gpu(next)) return;
     const auto same = std::ranges::find(reached_, next, &std::pair<NodeId, double>::first);
@@ -136,7 +191,18 @@ void Paths::spray(const Flow& flow, double weight, Path& path) {
     return links_[bundle].rate == 0;
   };
 
-  take({flow.from, 0}, weight);
+  // Only a computed fabric has bundles that span its planes.
+  const bool is_computed = topology_.plane_of(topology_.link({flow.from, 0})->far.node).has_value();
+  const PlaneMask planes = is_computed ? 1 : live_planes(now, flow.from, flow.to);
+  for (int plane = 0; plane < topology_.planes(); ++plane) {
+    if (has_plane(planes, plane)) {
+      take({flow.from, plane}, weight / std::popcount(planes));
+    } else if (!is_computed) {
+      is_unusable({flow.from, plane});
+      is_unusable({flow.to, plane});
+    }
+  }
+  path.is_cut |= planes == 0;
   while (!reached_.empty()) {
     const auto [node, share] = reached_.front();
     reached_.erase(reached_.begin());
@@ -150,30 +216,33 @@ void Paths::spray(const Flow& flow, double weight, Path& path) {
     if (ports.empty()) ports = topology_.next_hops(node, flow.to, {});
     for (const int port : ports) take({node, port}, share / static_cast<double>(ports.size()));
   }
-}
-
-/// For one connection: what its window of sequence numbers allows, and the planes alive at both
-/// its ends.
-double Paths::sprayed_limit(Instant now, const Flow& flow, int connections) const {
-  const std::optional<Bytes> in_flight =
-      simulation_.transport_between(flow.from, flow.to).fluid().max_in_flight();
-  const Duration round_trip =
-      unloaded_round_trip(topology_.route(flow.from, flow.to), simulation_.sizes());
-  const double of_window =
-      in_flight ? static_cast<double>(*in_flight) / to_seconds(round_trip) : kUnlimited;
-  if (simulation_.faults.empty()) return of_window;
-  double of_planes = 0;
-  for (int plane = 0; plane < topology_.planes(); ++plane) {
-    if (link_faults_.is_dead({flow.from, plane}, now) ||
-        link_faults_.is_dead({flow.to, plane}, now)) {
-      continue;
-    }
-    of_planes += topology_.kind_of({flow.from, plane}).rate.bytes_per_second();
+  if (!is_computed || faulty.size() < 2) return;
+  if (const auto limit = common_routes_.limit_for(now, flow.from, flow.to, std::move(faulty))) {
+    add_weight(*limit, weight, path);
+    path.is_cut |= links_[*limit].rate == 0;
   }
-  return std::min(of_window, of_planes / connections);
 }
 
-/// For the connection between sites that was last hashed. Each loss costs it a round trip of its
+PlaneMask Paths::live_planes(Instant now, NodeId from, NodeId to) const {
+  PlaneMask live = 0;
+  for (int plane = 0; plane < topology_.planes(); ++plane) {
+    if (link_faults_.is_dead({from, plane}, now) || link_faults_.is_dead({to, plane}, now))
+      continue;
+    live |= plane_bit(plane);
+  }
+  return live;
+}
+
+/// What one connection's window of sequence numbers allows.
+double Paths::window_limit(const Flow& flow) const {
+  const std::optional<Bytes> in_flight =
+      simulation_.transport_between(flow.from, flow.to).fluid().sender_rules().max_in_flight;
+  if (!in_flight) return kUnlimited;
+  return static_cast<double>(*in_flight) /
+         to_seconds(unloaded_round_trip(topology_.route(flow.from, flow.to), simulation_.sizes()));
+}
+
+/// For the connection between sites that was last traced. Each loss costs it a round trip of its
 /// own, so however many share the link, the loss and the distance cap its rate.
 double Paths::go_back_limit(Instant now, Duration round_trip) const {
   double delivered = 1;
@@ -194,22 +263,78 @@ fabric::FlowLabel Paths::label_of(NodeId from, NodeId to, int job, int queue_pai
   return {from, to, {queue_pair % topology_.planes(), static_cast<std::uint16_t>(seed)}};
 }
 
-/// A weight of 0 is for acknowledgements, which need a live path and no room on it.
-void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Path& path) {
+std::unique_ptr<transport::Sprayer> Paths::sprayer_of(Instant now, NodeId from, NodeId to, int job,
+                                                      int queue_pair) const {
+  const transport::FluidModel& fluid = simulation_.transport_between(from, to).fluid();
+  if (fluid.sender_rules().keeps_to_one_port) return nullptr;
+  const transport::ConnectionKey key{to,
+                                     static_cast<std::uint8_t>(simulation_.jobs[job].traffic_class),
+                                     static_cast<std::uint8_t>(queue_pair)};
+  std::unique_ptr<transport::Sprayer> sprayer = fluid.sprayer(place_of(simulation_, from, key));
+  if (const PlaneMask live = live_planes(now, from, to)) sprayer->set_live_planes(live);
+  return sprayer;
+}
+
+fabric::Router& Paths::router_of(NodeId node) {
+  return routers_.try_emplace(node, topology_, link_faults_.timetable(), node, simulation_.routing)
+      .first->second;
+}
+
+void Paths::follow_connection(Instant now, const Flow& flow, int job, int queue_pair, double weight,
+                              Path& path) {
+  if (const auto sprayer = sprayer_of(now, flow.from, flow.to, job, queue_pair)) {
+    return follow_paths(now, flow, *sprayer, weight, path);
+  }
+  path.is_cut |= !trace(now, label_of(flow.from, flow.to, job, queue_pair), path);
+  for (const fabric::PortId port : ports_) add_weight(links_.bundle_at(port), weight, path);
+  if (simulation_.faults.empty()) return;
+  if (crosses_sites(flow) && simulation_.transport->fluid().goes_back_n()) {
+    const Duration trip =
+        unloaded_round_trip(topology_.route(flow.from, flow.to), simulation_.sizes());
+    path.limit = std::min(path.limit, go_back_limit(now, trip) / weight);
+  }
+  // Acknowledgements need a live path, and no room on it.
+  path.is_cut |= !trace(now, label_of(flow.to, flow.from, job, queue_pair), path);
+}
+
+/// Spreads a connection evenly over the paths that it settles on once it has retired the dead ones.
+void Paths::follow_paths(Instant now, const Flow& flow, transport::Sprayer& sprayer, double weight,
+                         Path& path) {
+  constexpr int kMaxLosses = 1024;
+  for (int plane = 0; !simulation_.faults.empty() && plane < topology_.planes(); ++plane) {
+    for (const fabric::PortId port : {fabric::PortId{flow.from, plane}, {flow.to, plane}}) {
+      const BundleId bundle = links_.bundle_at(port);
+      if (links_[bundle].faulty >= 0) path.exposed.push_back(bundle);
+    }
+  }
+  std::vector<fabric::PortId> taken;
+  int paths = 0;
+  for (int losses = 0; paths < sprayer.lap() && losses < kMaxLosses;) {
+    const transport::Sprayer::Path next = sprayer.next(sprayer.usable_planes());
+    if (trace(now, {flow.from, flow.to, next.entropy}, path)) {
+      taken.insert(taken.end(), ports_.begin(), ports_.end());
+      ++paths;
+    } else {
+      sprayer.on_loss(next);
+      ++losses;
+    }
+  }
+  path.is_cut |= paths == 0;
+  for (const fabric::PortId port : taken) add_weight(links_.bundle_at(port), weight / paths, path);
+}
+
+/// Puts a packet's ports in `ports_`, and returns whether they are all alive.
+bool Paths::trace(Instant now, const fabric::FlowLabel& label, Path& path) {
   const fabric::Routing& routing = simulation_.routing;
-  const auto trace = [&](bool with_faults) {
+  const auto walk = [&](bool with_faults) {
     ports_.assign(1, {label.source, label.entropy.plane()});
     for (NodeId node = 0; !topology_.is_gpu(node = topology_.link(ports_.back())->far.node);) {
       const auto forwarder =
           with_faults ? std::nullopt : topology_.forwarder(node, *routing.forwarding, routing.seed);
       const std::uint32_t port =
-          forwarder ? forwarder->egress(label)
-                    : routers_.try_emplace(node, topology_, link_faults_.timetable(), node, routing)
-                          .first->second.egress(label, now);
+          forwarder ? forwarder->egress(label) : router_of(node).egress(label, now);
       ports_.push_back({node, static_cast<int>(port)});
     }
-  };
-  const auto note_exposure = [&] {
     const std::size_t before = path.exposed.size();
     for (const fabric::PortId port : ports_) {
       if (link_faults_.timetable().set_at(port) == fabric::FaultTimetable::kHealthy) continue;
@@ -219,15 +344,10 @@ void Paths::hash(Instant now, const fabric::FlowLabel& label, double weight, Pat
   };
 
   // Hashing is resilient, so only a flow whose usual path has a fault is ever moved.
-  trace(false);
-  if (note_exposure()) {
-    trace(true);
-    note_exposure();
-    path.is_cut |= std::ranges::any_of(
-        ports_, [&](fabric::PortId port) { return link_faults_.is_dead(port, now); });
-  }
-  if (weight == 0) return;
-  for (const fabric::PortId port : ports_) add_weight(links_.bundle_at(port), weight, path);
+  if (!walk(false)) return true;
+  walk(true);
+  return std::ranges::none_of(ports_,
+                              [&](fabric::PortId port) { return link_faults_.is_dead(port, now); });
 }
 
 void Paths::add_weight(BundleId bundle, double weight, Path& path) {

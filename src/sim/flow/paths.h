@@ -3,8 +3,9 @@
 #include <memory>
 #include <unordered_map>
 
-#include "sim/flow/link_faults.h"
+#include "sim/flow/common_routes.h"
 #include "sim/flow/network_model.h"
+#include "transport/fluid_sender.h"
 
 namespace sennit::sim::flow {
 
@@ -17,15 +18,27 @@ struct Path {
   std::vector<BundleId> exposed;
   int bursts = 1;  // This is copied from the load.
   bool is_cut = false;
+  bool crosses_fabric = false;
+  bool overruns_planes = false;  // Then a slow plane does not set its pace.
   // These two describe the longest connection, or within a site the site's longest route.
   const transport::Transport* transport = nullptr;
   Duration round_trip{};
   std::uint64_t epoch = 0;  // The path was found in this epoch of the faults.
   std::uint64_t ends = 0;   // The first flow's endpoints. Waves that share them share connections.
+
+  /// The largest share of its rate that a bundle on its way has lost to faults.
+  [[nodiscard]] double worst_loss(const Links& links) const {
+    double worst = 0;
+    for (const BundleId id : exposed) {
+      const Bundle& bundle = links.bundles()[id];
+      worst = std::max(worst, 1 - bundle.rate / bundle.healthy_rate);
+    }
+    return worst;
+  }
 };
 
 /// Finds and remembers the paths of loads: spread over bundles if the transport sprays, and
-/// otherwise hashed link by link, just as the packet engine would hash them.
+/// otherwise link by link, along the very paths that the packet engine would take.
 class Paths {
  public:
   Paths(const Simulation& simulation, Links& links, const LinkFaults& link_faults);
@@ -36,18 +49,40 @@ class Paths {
   /// The bytes on the wire of the load's busiest connection.
   [[nodiscard]] double busiest_connection(std::span<const Flow> flows) const;
 
- private:
   struct Connections {
     int count = 1;
     double bytes_each = 0;
   };
-
   [[nodiscard]] Connections connections_of(const Flow& flow) const;
-  std::shared_ptr<Path> build(Instant now, const Load& load);
-  void spray(const Flow& flow, double weight, Path& path);
-  void hash(Instant now, const fabric::FlowLabel& label, double weight, Path& path);
+
+  /// That of a connection which keeps to one path.
   [[nodiscard]] fabric::FlowLabel label_of(NodeId from, NodeId to, int job, int queue_pair) const;
-  [[nodiscard]] double sprayed_limit(Instant now, const Flow& flow, int connections) const;
+
+  /// A connection's choice of paths on the planes that are alive at both its ends, if it has one.
+  [[nodiscard]] std::unique_ptr<transport::Sprayer> sprayer_of(Instant now, NodeId from, NodeId to,
+                                                               int job, int queue_pair) const;
+
+  fabric::Router& router_of(NodeId node);
+
+ private:
+  /// A sender's latest entry of `of_messages_` for a peer above it, or below it. A pipeline's
+  /// stages have no other peers, and the map does not fit the cache.
+  struct Recent {
+    std::uint64_t key = 0;
+    std::shared_ptr<Path>* path = nullptr;
+  };
+
+  std::shared_ptr<Path> build(Instant now, const Load& load);
+  void spray(Instant now, const Flow& flow, double weight, Path& path);
+  void add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path);
+  void follow_connection(Instant now, const Flow& flow, int job, int queue_pair, double weight,
+                         Path& path);
+  void follow_paths(Instant now, const Flow& flow, transport::Sprayer& sprayer, double weight,
+                    Path& path);
+  bool trace(Instant now, const fabric::FlowLabel& label, Path& path);
+  [[nodiscard]] PlaneMask live_planes(Instant now, NodeId from, NodeId to) const;
+  [[nodiscard]] bool is_overrun(const Bundle& bundle, double connections, int traffic_class) const;
+  [[nodiscard]] double window_limit(const Flow& flow) const;
   [[nodiscard]] double go_back_limit(Instant now, Duration round_trip) const;
   [[nodiscard]] bool crosses_sites(const Flow& flow) const {
     return !simulation_.long_haul.empty() &&
@@ -59,8 +94,10 @@ class Paths {
   const fabric::Topology& topology_;
   Links& links_;
   const LinkFaults& link_faults_;
+  CommonRoutes common_routes_;
   Duration site_round_trip_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Path>> of_messages_;
+  std::vector<Recent> recent_;
   std::vector<std::shared_ptr<Path>> of_waves_;
   std::unordered_map<NodeId, fabric::Router> routers_;
   // These members describe the path being built.

@@ -1,14 +1,10 @@
 #include "sim/packet/environment.h"
 
+#include "sim/exec/connection_place.h"
 #include "sim/packet/bucket_sorter.h"
 
 namespace sennit::sim::packet {
 namespace {
-
-/// Hashed paths cannot be told apart, so values are drawn as UDP source ports are.
-constexpr std::uint32_t kHashedValues = 1 << 16;
-
-constexpr Bytes kNeverMarked = std::numeric_limits<Bytes>::max();
 
 /// The most that a queue's counter is trusted with.
 constexpr Bytes kDeepestQueue = 1_GiB;
@@ -20,39 +16,29 @@ class ProtocolOverFabric final : public transport::Protocol {
 
   [[nodiscard]] std::unique_ptr<transport::Connection> connect(
       NodeId self, transport::ConnectionKey key) const override {
-    const fabric::Topology& topology = *simulation_.topology;
-    const bool is_source_routed = simulation_.routing.forwarding->is_source_routed;
-    return simulation_.transport_between(self, key.peer)
-        .connect({.self = self,
-                  .key = key,
-                  .port_rate = topology.kind_of({self, 0}).rate,
-                  .routes = is_source_routed ? topology.route(self, key.peer).paths : kHashedValues,
-                  .seed = connection_seed(simulation_, self, key.peer, key.traffic_class,
-                                          key.queue_pair)});
+    return simulation_.transport_between(self, key.peer).connect(place_of(simulation_, self, key));
   }
 
  private:
   const Simulation& simulation_;
 };
 
-LinkModel model_of(const fabric::LinkKind& kind, const Simulation& simulation) {
+LinkModel model_of(int number, const Simulation& simulation) {
+  const fabric::Topology& topology = *simulation.topology;
+  const fabric::LinkKind& kind = topology.link_kinds()[number];
   const fabric::SwitchConfig& switches = simulation.switches;
-  const double scale = kind.rate / simulation.topology->kind_of({0, 0}).rate;
-  const auto scaled = [&](Bytes size) {
-    return static_cast<Bytes>(static_cast<double>(size) * scale);
-  };
-  const Bytes limit = scaled(kind.to_gpu ? switches.last_hop_queue_limit : switches.queue_limit);
+  Bytes limit = switches.queue_limit_at(topology, number);
+  if (!switches.long_haul.contains(number)) {
+    limit = std::clamp(limit, simulation.sizes().full_packet(), kDeepestQueue);
+  }
   LinkModel model{.time_per_byte = static_cast<std::uint64_t>(
                       serialization_time(1 << LinkModel::kFractionBits, kind.rate).count()),
                   .delay = kind.delay + kind.switch_delay,
                   .pause = transport::PauseFrame::pause_at(kind.rate),
-                  .queue_limit = std::clamp(limit, simulation.sizes().full_packet(), kDeepestQueue),
+                  .queue_limit = limit,
                   .to_gpu = kind.to_gpu};
-  for (const fabric::TrafficClass& traffic_class : switches.classes) {
-    const auto [min, max, probability] = traffic_class.marking;
-    const bool marks = switches.mark_last_hop || !kind.to_gpu;
-    model.markings.push_back(marks ? fabric::Marking{scaled(min), scaled(max), probability}
-                                   : fabric::Marking{kNeverMarked, kNeverMarked});
+  for (int traffic_class = 0; traffic_class < std::ssize(switches.classes); ++traffic_class) {
+    model.markings.push_back(switches.marking_at(topology, number, traffic_class));
   }
   return model;
 }
@@ -82,12 +68,8 @@ Environment::Environment(const Simulation& described)
       classes(policy_of(described.switches.classes, full_packet)),
       faults(topology, described.faults),
       protocol(std::make_unique<ProtocolOverFabric>(described)) {
-  for (const fabric::LinkKind& kind : topology.link_kinds()) {
+  for (int kind = 0; kind < std::ssize(topology.link_kinds()); ++kind) {
     lookahead = std::min(lookahead, links.emplace_back(model_of(kind, simulation)).delay);
-  }
-  for (const auto& [kind, port] : simulation.switches.long_haul) {
-    links[kind].queue_limit = port.buffer;
-    std::ranges::fill(links[kind].markings, port.marking);
   }
   if (simulation.scale_up.gpus > 1) lookahead = std::min(lookahead, simulation.scale_up.delay);
   for (int index = 0; index < classes.count; ++index) {

@@ -7,9 +7,6 @@ using transport::class_bit;
 
 constexpr Bytes kEndlessPool = 1024_GiB;
 
-/// One trunk may take eight ninths of a border router's buffer.
-constexpr double kBorderAlpha = 8;
-
 constexpr std::size_t kMaxTimeSlices = 4096;
 
 Bytes pool_of(const Environment& env, NodeId node) {
@@ -66,7 +63,7 @@ void SharedBufferSwitch::carve_border_buffers(const Environment& env) {
         config, (buffer - headroom - config.reserved) * classes, std::nullopt);
     outgoing += buffer * classes;
   }
-  SharedBuffer& shared = border_pools_.emplace_back(config, outgoing, kBorderAlpha);
+  SharedBuffer& shared = border_pools_.emplace_back(config, outgoing, fabric::kBorderAlpha);
   for (Port* trunk : trunks) trunk->lossless_pool = &shared;
 }
 

@@ -25,8 +25,13 @@ class RoundRobin final : public Balancer {
     }
   }
 
-  void on_ack(Instant /*now*/, Path path, bool marked, std::optional<Duration> /*rtt*/) override {
-    if (marked) skip(path, kSkipsForMark);
+  void on_ack(Instant /*now*/, Path path, bool marked, std::optional<Duration> rtt) override {
+    if (marked) {
+      const bool is_slow = rtt && unmarked_rtt_ > 0s && *rtt > kSlowRtts * unmarked_rtt_;
+      skip(path, is_slow ? kMaxSkips : kSkipsForMark);
+    } else if (rtt) {
+      unmarked_rtt_ += (*rtt - unmarked_rtt_) / (unmarked_rtt_ > 0s ? kRttsInMean : 1);
+    }
   }
   void on_trim(Instant /*now*/, Path path, bool at_last_hop) override {
     if (!at_last_hop) skip(path, kSkipsForTrim);
@@ -39,6 +44,10 @@ class RoundRobin final : public Balancer {
   static constexpr int kSkipsForMark = 1;
   static constexpr int kSkipsForTrim = 4;
   static constexpr int kMaxSkips = 8;
+  // A skip for each mark can at most halve a route's load, which is too little for a slowed link.
+  // Its queue gives it away, since a queue at full rate marks well before it doubles the RTT.
+  static constexpr int kSlowRtts = 2;
+  static constexpr int kRttsInMean = 8;
 
   /// A lap visits each index once. It starts at random, so that connections do not fall into step.
   struct Lap {
@@ -75,13 +84,14 @@ class RoundRobin final : public Balancer {
   Paths& paths_;
   std::vector<std::uint8_t> skips_;  // Empty until the first sign of congestion.
   std::array<Lap, kMaxPlanes> laps_{};
+  Duration unmarked_rtt_{};  // A moving mean over all paths.
 };
 
 constexpr BalancerType kRoundRobin{
     .name = kRoundRobinName,
     .help =
-        "Takes each path in turn. A path misses one turn after an ECN mark, and four after a "
-        "trim before the last hop.",
+        "Takes each path in turn. A path misses one turn after an ECN mark, four after a "
+        "trim before the last hop, and eight after a mark that took twice the usual round trip.",
     .configure = [](Settings&) -> BalancerType::Factory { return make_round_robin; },
     .engines = Key::Engines::kBoth};
 

@@ -18,12 +18,6 @@ ControllerConfig configure_controller(const ControllerType& type, Settings& sett
   if (type.configure == nullptr) blame_controller(type.name, "has no configure function");
   ControllerConfig config{type.name, type.needs, type.configure(settings, path), path};
   if (!config.setup.make) blame_controller(type.name, "gave no function that makes it");
-  const double share = config.setup.congested_share;
-  if (const bool is_share = share > 0 && share <= 1; !is_share) {
-    blame_controller(
-        type.name,
-        fmt::format("has a congested_share of {}; it must be above 0 and at most 1", share));
-  }
   return config;
 }
 

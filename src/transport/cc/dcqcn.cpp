@@ -61,8 +61,7 @@ constexpr std::array kDcqcnConstants{
 };
 
 constexpr std::array kDcqcnKeys{
-    Key{"dcqcn", table_of(kDcqcnConstants), "DCQCN's constants, in place of its preset's."}
-        .packets_only()};
+    Key{"dcqcn", table_of(kDcqcnConstants), "DCQCN's constants, in place of its preset's."}};
 
 DcqcnConfig read_constants(Settings& table, const DcqcnConfig& preset) {
   return {.cnp_interval = table.duration("cnp_interval", {.fallback = preset.cnp_interval}),
@@ -90,9 +89,7 @@ ControllerType::Setup set_up_dcqcn(Settings& settings, const Controller::Path& p
               [config](const Controller::Path& own) {
                 return std::make_unique<Dcqcn>(config, own.line_rate);
               },
-          .cnp_interval = config.cnp_interval,
-          // DCQCN cuts its rate and climbs back, over and over. This is the saw-tooth's mean.
-          .congested_share = (1 + config.min_kept) / 2};
+          .cnp_interval = config.cnp_interval};
 }
 
 constexpr ControllerType kDcqcnNvidia{
@@ -126,7 +123,7 @@ constexpr ControllerType kDcqcnPaper{
         [](Bandwidth) {
           return ControllerType::Marking{5_kB, 200_kB, 0.01};
         },
-    .engines = Key::Engines::kPacketTransient};
+    .engines = Key::Engines::kBoth};
 
 constexpr ControllerType kDcqcnHpcc{
     .name = "dcqcn-hpcc",
@@ -144,7 +141,7 @@ constexpr ControllerType kDcqcnHpcc{
         [](Bandwidth port) {
           return ControllerType::Marking{bytes_in(32us, port), bytes_in(128us, port), 0.2};
         },
-    .engines = Key::Engines::kPacketTransient};
+    .engines = Key::Engines::kBoth};
 
 }  // namespace
 

@@ -46,7 +46,7 @@ constexpr ControllerType kDelay{
                .max_cwnd = max_cwnd(path.line_rate, 2 * path.base_rtt, path.packet)});
         },
     .needs = {.sacks = true},
-    .engines = Key::Engines::kPacketTransient};
+    .engines = Key::Engines::kBoth};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transport/fluid_model.h"
+#include "transport/fluid_sender.h"
 #include "transport/mrc/config.h"
 
 namespace sennit::transport::mrc {
@@ -8,20 +9,13 @@ namespace sennit::transport::mrc {
 class MrcFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
-  MrcFluidModel(const Config& config, int queue_pairs)
-      : config_(config), queue_pairs_(queue_pairs) {}
+  MrcFluidModel(const Config& config, int queue_pairs);
 
-  [[nodiscard]] bool sprays() const override { return true; }
+  [[nodiscard]] bool sprays() const override;
+  [[nodiscard]] std::unique_ptr<Sprayer> sprayer(const ConnectionPlace& place) const override;
+  [[nodiscard]] const FluidRules& sender_rules() const override { return rules_; }
   [[nodiscard]] bool goes_back_n() const override { return false; }
-  [[nodiscard]] bool assumes_controller() const override { return true; }
   [[nodiscard]] int shares() const override { return queue_pairs_ / config_.window_sharers; }
-
-  [[nodiscard]] std::optional<Bytes> max_in_flight() const override {
-    return config_.psn_range * config_.sizes.full_packet() * config_.window_sharers;
-  }
-  [[nodiscard]] double congested_share() const override {
-    return config_.controller.setup.congested_share;
-  }
 
   /// A later packet's SACK shows the loss, and the resend takes a second round trip.
   [[nodiscard]] Duration recovery_time(Duration rtt) const override {
@@ -41,6 +35,7 @@ class MrcFluidModel final : public FluidModel {
  private:
   const Config& config_;
   int queue_pairs_;
+  FluidRules rules_;
 };
 
 }  // namespace sennit::transport::mrc

@@ -70,10 +70,19 @@ void PathSet::retire(Path path) {
   const int plane = path.entropy.plane();
   probes_owed_.resize(static_cast<std::size_t>(planes_) * capacity_);
   retired_ = probes_owed_.data();
-  probes_owed_[plane * capacity_ + path.index] = static_cast<std::uint8_t>(config_.probe_successes);
-  ++retired_count_;
-  rebalance(plane);
-  balancer_->on_retired(path.indexed());
+  is_suspect_.resize(probes_owed_.size());
+  const auto retire_one = [&](int index) {
+    if (is_retired(plane, index)) return;
+    probes_owed_[plane * capacity_ + index] = static_cast<std::uint8_t>(config_.probe_successes);
+    ++retired_count_;
+    rebalance(plane);
+    balancer_->on_retired({plane, index});
+  };
+  retire_one(path.index);
+  if (is_suspect_[route_of(path)]) {
+    for (int index = path.index % routes_; index < capacity_; index += routes_) retire_one(index);
+  }
+  is_suspect_[route_of(path)] = true;
   if (usable_planes() == 0) restore(plane, path.index);
 }
 

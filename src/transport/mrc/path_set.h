@@ -46,8 +46,14 @@ class PathSet final : public Balancer::Paths {
   /// Any value on `plane`, for a packet that is repeated until it is answered.
   Entropy any_on(int plane);
 
-  /// The path lost a packet: a spare takes its place, unless it is the last usable one.
+  /// The path lost a packet: a spare takes its place, unless it is the last usable one. If the
+  /// route's previous packet was lost too, the same holds for every value that names the route.
   void retire(Path path);
+
+  /// The path delivered a packet, so its route is alive.
+  void vouch_for(Path path) {
+    if (!is_suspect_.empty()) is_suspect_[route_of(path)] = false;
+  }
 
   [[nodiscard]] int retired_count() const { return retired_count_; }
   [[nodiscard]] bool is_retired(Entropy entropy) const;
@@ -67,6 +73,9 @@ class PathSet final : public Balancer::Paths {
     return retired_count_ > 0 && probes_owed_[plane * capacity_ + index] > 0;
   }
   [[noreturn]] void refuse_pick(int plane, int index) const;
+  [[nodiscard]] std::size_t route_of(Path path) const {
+    return path.entropy.plane() * capacity_ + path.index % routes_;
+  }
   void restore(int plane, int index);
   void rebalance(int plane);
 
@@ -82,6 +91,7 @@ class PathSet final : public Balancer::Paths {
   Random random_;
   /// For each path, the answers in a row that it needs to be back in use: 0 unless it is retired.
   std::vector<std::uint8_t> probes_owed_;
+  std::vector<bool> is_suspect_;  // For each route, whether its latest packet was lost.
 };
 
 }  // namespace sennit::transport::mrc

@@ -224,6 +224,7 @@ void Sender::acknowledge(Sequence sequence) {
   if (in_flight_[sequence].state == State::kLost) {
     sent_bytes_ += size_of(sequence);  // It was only late.
   }
+  if (in_flight_[sequence].state != State::kArrived) paths_.vouch_for(in_flight_[sequence].path());
   in_flight_.mark_arrived(sequence);
 }
 

@@ -27,8 +27,7 @@ constexpr std::array kMrcKeys{
         "What chooses each packet's path."},
     Key{"paths", Key::Integer{1, 4096},
         "The entropy values that a connection uses, at least one a plane."}
-        .by_default("256; on sockets, 32 and at least 8 a plane")
-        .only(Key::Engines::kPacketTransient),
+        .by_default("256; on sockets, 32 and at least 8 a plane"),
     Key{"queue_pairs", Key::Integer{1, kMaxQueuePairs},
         "Connections to each peer. Each message is split over them."}
         .by_default("1; between sites, enough to cover 2.5 round trips")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transport/fluid_model.h"
+#include "transport/fluid_sender.h"
 #include "transport/roce/config.h"
 
 namespace sennit::transport::roce {
@@ -9,18 +10,22 @@ class RoceFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
   RoceFluidModel(const Config& config, int queue_pairs)
-      : config_(config), queue_pairs_(queue_pairs) {}
+      : config_(config),
+        queue_pairs_(queue_pairs),
+        rules_{.controller = config.controller,
+               .keeps_to_one_port = true,
+               .ack_bytes =
+                   config.controller.needs.acks ? config.sizes.full_packet() : config.ack_bytes,
+               .ack_delay = config.ack_delay,
+               .acks_marks = false} {}
 
   [[nodiscard]] bool sprays() const override { return false; }
-  [[nodiscard]] bool goes_back_n() const override { return true; }
-  /// PFC keeps the queues from overflowing.
-  [[nodiscard]] bool assumes_controller() const override { return false; }
-  [[nodiscard]] int shares() const override { return queue_pairs_; }
-  [[nodiscard]] std::optional<Bytes> max_in_flight() const override { return std::nullopt; }
-
-  [[nodiscard]] double congested_share() const override {
-    return config_.controller.setup.congested_share;
+  [[nodiscard]] std::unique_ptr<Sprayer> sprayer(const ConnectionPlace& /*place*/) const override {
+    return nullptr;
   }
+  [[nodiscard]] const FluidRules& sender_rules() const override { return rules_; }
+  [[nodiscard]] bool goes_back_n() const override { return true; }
+  [[nodiscard]] int shares() const override { return queue_pairs_; }
 
   /// The next packet to arrive sets off a NAK.
   [[nodiscard]] Duration recovery_time(Duration rtt) const override { return rtt; }
@@ -33,6 +38,7 @@ class RoceFluidModel final : public FluidModel {
  private:
   const Config& config_;
   int queue_pairs_;
+  FluidRules rules_;
 };
 
 }  // namespace sennit::transport::roce

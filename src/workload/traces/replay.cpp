@@ -230,7 +230,8 @@ Replay::Replay(Trace trace, Cluster cluster, EagerLimit eager_limit,
     partners_.push_back(std::move(order.partners));
     rank.dependencies = std::vector<Dependency>();
     for (const Task& task : rank.tasks) {
-      if (task.kind == Task::Kind::kSend) bytes_ += static_cast<double>(task.size);
+      if (task.kind == Task::Kind::kSend)
+        bytes_ += std::max(static_cast<double>(task.size), kLeastMessage);
     }
   }
 }
@@ -260,7 +261,12 @@ std::vector<Duration> Replay::lower_collectives() {
     }
     lowerings_.push_back(lowered);
     estimates.push_back(lowered == nullptr ? Duration{} : lowered->estimate);
-    bytes_ += static_cast<double>(size) * bus_factor(operation, group.size) * group.size;
+    const double messages = operation == collective::Operation::kAllToAll
+                                ? group.size - 1
+                                : std::bit_width(static_cast<unsigned>(group.size - 1));
+    bytes_ += std::max(static_cast<double>(size) * bus_factor(operation, group.size),
+                       messages * kLeastMessage) *
+              group.size;
   }
   return estimates;
 }

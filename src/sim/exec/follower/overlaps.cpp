@@ -1,5 +1,6 @@
 // Follows steps whose messages overlap, event by event. Where members fall out of step, as below
-// the root of a scatter or across sites, messages of several steps share a port and slow each other.
+// the root of a scatter or across sites, messages of several steps share a port and slow each
+// other.
 
 #include <algorithm>
 #include <map>

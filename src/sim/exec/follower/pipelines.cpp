@@ -108,7 +108,7 @@ class PlanFollower::Pipelines {
     if (!follower_.estimates()) return;
     raise_to(edge.start, follower_.ports_[hop.sender].sends_until);
     // The streams of one phase run at the same time, so their connections share the ports.
-    const auto load_on = [&](const std::vector<int>& port, ExactTime Hop::* length) {
+    const auto load_on = [&](const std::vector<int>& port, ExactTime Hop::*length) {
       ExactTime load = hop.*length;
       for (const int index : port) {
         const Edge& other = edges_[index];
@@ -167,8 +167,7 @@ class PlanFollower::Pipelines {
       raise_to(ready, edges_[input].arrived);
       if (edges_[input].hop.receiver % 2 == 0) through_nic.push_back(input);
     }
-    edge.arrived =
-        edge.start + hop.wait_behind(messages_with(edge) - 1) + hop.last_of_many();
+    edge.arrived = edge.start + hop.wait_behind(messages_with(edge) - 1) + hop.last_of_many();
     if (follower_.estimates()) {
       raise_to(edge.arrived, std::max(edge.left + hop.flight, edge.entered));
     } else if (through_nic.size() > 1) {

@@ -58,7 +58,8 @@ std::vector<PlanFollower::WaveTimes> PlanFollower::follow() {
   };
   for (std::size_t first = 0; first < waves.size();) {
     std::size_t count = 0;
-    while (estimates() && first + count < waves.size() && is_stepwise(waves[first + count])) ++count;
+    while (estimates() && first + count < waves.size() && is_stepwise(waves[first + count]))
+      ++count;
     if (count > 0) {
       follow_stepwise(std::span(waves).subspan(first, count),
                       std::span(times).subspan(first, count));
@@ -118,7 +119,7 @@ PlanFollower::Hop PlanFollower::hop_of(int from, int to, std::int64_t elements) 
   const fabric::NodeId target = members_[to].gpu;
   const bool is_local = simulation_.scale_up.joins(source, target);
   const Unloaded cost = unloaded(simulation_, source, target, skew_.scale(elements, from, to),
- estimates() ? OnPath::kFirst : OnPath::kQuickest);
+                                 estimates() ? OnPath::kFirst : OnPath::kQuickest);
   Hop hop{.from = from,
           .to = to,
           .sender = 2 * from + (is_local ? 1 : 0),

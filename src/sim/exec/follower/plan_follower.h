@@ -132,7 +132,7 @@ class PlanFollower {
   int window_;
   Duration turn_;  // That of a full packet on each plane.
   std::vector<Member> members_;
-  std::vector<Port> ports_;  // Two for each member.
+  std::vector<Port> ports_;              // Two for each member.
   std::vector<Connection> connections_;  // By member, once a wave has gone step by step.
   WaveTimes times_;
   bool steps_overlap_ = false;  // Whether messages of different steps have shared a port.

@@ -18,7 +18,8 @@ namespace {
 /// mean, by the Gumbel limit.
 double expected_maximum(double count) {
   const double root = std::sqrt(2 * std::log(count));
-  return root - (std::log(4 * std::numbers::pi * std::log(count)) / 2 - std::numbers::egamma) / root;
+  return root -
+         (std::log(4 * std::numbers::pi * std::log(count)) / 2 - std::numbers::egamma) / root;
 }
 
 }  // namespace
@@ -104,8 +105,8 @@ class PlanFollower::Steps {
     ExactTime acknowledgement;
   };
 
-  /// A message's packets seldom divide evenly among a NIC's planes, and each sender picks for itself
-  /// which get one more. So a receiver's planes have uneven loads, as balls in bins do.
+  /// A message's packets seldom divide evenly among a NIC's planes, and each sender picks for
+  /// itself which get one more. So a receiver's planes have uneven loads, as balls in bins do.
   struct Scatter {
     double senders = 0;
     double variance = 0;  // Of one plane's load, in square picoseconds.
@@ -236,7 +237,7 @@ class PlanFollower::Steps {
   std::vector<ExactTime> ready_;            // When each member may start the step at hand.
   std::vector<std::vector<Batch>> queues_;  // By port.
   std::vector<int> reached_;                // The ports whose queues hold anything.
-  std::vector<Scatter> scatters_;  // By port. It is empty unless planes are sprayed.
+  std::vector<Scatter> scatters_;           // By port. It is empty unless planes are sprayed.
   std::vector<Send> sends_;
   collective::Step step_;
 };

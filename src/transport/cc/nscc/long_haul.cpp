@@ -28,6 +28,9 @@ constexpr int kMinSamplePackets = 32;
 /// A drop to less than this share of the window answers for the marks that are still on their way.
 constexpr double kDeepDrop = 0.75;
 
+/// After a trim, the window is at most this many times what was in flight.
+constexpr double kWindowOverFlight = 2;
+
 Controller::Path path_in_site(Controller::Path path) {
   path.base_rtt = path.long_haul->site_rtt;
   path.line_rate = path.long_haul->site_line_rate;
@@ -63,6 +66,12 @@ void LongHaulNscc::on_ack(Instant now, const Ack& ack) {
 }
 
 void LongHaulNscc::on_trim(Instant now, Bytes size, Bytes in_flight) {
+  // A window far above the flight says nothing of the path, as in RFC 7661. It would send the
+  // resends in the same burst that was trimmed, and each round of that costs a round trip.
+  if (now >= next_validation_) {
+    next_validation_ = now + path_.base_rtt;
+    set_cwnd(std::min(cwnd_, kWindowOverFlight * static_cast<double>(in_flight + size)));
+  }
   stale_bytes_ -= size;
   received_without_delay_ = 0;
   sample_.overloaded = true;

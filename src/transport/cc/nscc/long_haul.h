@@ -47,6 +47,7 @@ class LongHaulNscc final : public Controller {
   Bytes received_without_delay_ = 0;
   Sample sample_;
   Instant next_notice_{};
+  Instant next_validation_{};
 };
 
 }  // namespace sennit::transport

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "sim/flow/paths.h"
+
+namespace sennit::sim::flow {
+
+/// A load on a packet fabric, from its start until its last byte has left.
+struct ActiveLoad {
+  enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kFailed };
+
+  Load load;
+  Flow message{};  // The one flow of a load that is no wave.
+  std::shared_ptr<Path> path;
+  State state = State::kAbsent;
+  bool is_counted = false;  // All its bytes are in the statistics, and it only waits out its lag.
+  int retries = 0;
+  FlowId flow_id = 0;
+  std::uint32_t version = 0;  // An alarm with another version is stale.
+  // In the bytes of its busiest connection.
+  double size = 0;
+  double left = 0;
+  double left_when_joined = 0;
+  double rate = 0;
+  double fair_rate = 0;  // Its max-min rate, which `rate` passes only if its stretch is under 1.
+  double slowest_rate = 0;
+  LinkId bottleneck = kNoLink;  // At its slowest.
+  Duration lag_when_joined{};
+  Instant joined;  // When it last began to flow.
+  Instant started;
+  Instant updated;  // When `left` was true, or when it last tried a path that was cut.
+  Instant not_before;
+
+  [[nodiscard]] std::span<const Flow> flows() const {
+    return load.is_wave() ? load.flows : std::span(&message, 1);
+  }
+  [[nodiscard]] double fabric_bytes() const {
+    return static_cast<double>(load.is_wave() ? load.waves.front().volume.fabric_bytes
+                                              : message.size);
+  }
+  [[nodiscard]] double left_at(Instant now) const {
+    return std::max(left - rate * to_seconds(now - updated), 0.0);
+  }
+};
+
+}  // namespace sennit::sim::flow

@@ -1,0 +1,282 @@
+#include "sim/flow/rehearsal/contention.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "sim/exec/unloaded.h"
+
+namespace sennit::sim::flow {
+namespace {
+
+/// The work that a run's first scene may take, which is a few tenths of a second. Later ones get
+/// less and less, so that a run's work grows only with the root of the number of its patterns.
+constexpr double kAllowance = 1.2e7;
+
+/// A controller may make a scene last several times as long as was planned for.
+constexpr double kMaxOverrun = 3;
+
+/// A pattern is known once it has been seen to cost little, or has been seen often.
+constexpr double kSlightStretch = 1.15;
+constexpr int kRehearsalsOfPattern = 4;
+constexpr std::size_t kStretchesOfPattern = 64;
+
+/// A large stretch is the work of a few unlucky marks, so such a scene is run several times.
+constexpr double kLuckyStretch = 1.3;
+constexpr std::size_t kMaxTakes = 5;
+
+constexpr double kClearGain = 0.95;
+
+/// A load this close to its senders' rate is held up by nothing.
+constexpr double kFullRate = 0.99;
+
+/// A rehearsal can be a step or so late with each stage, which is no delay of the transfer's.
+double stretch_of(double rehearsed, double fair, const Scene::Transfer& transfer, Duration step,
+                  double least) {
+  const double error = to_seconds(step) * static_cast<double>(transfer.stages.size() + 1);
+  return std::max(rehearsed > fair ? std::max(rehearsed - error, fair) / fair : rehearsed / fair,
+                  least);
+}
+
+int half_octaves(double ratio) { return std::ilogb(ratio * ratio * std::numbers::sqrt2); }
+
+}  // namespace
+
+Contention::Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads,
+                       const std::vector<LoadId>& load_of_flow, double effort)
+    : fabric_(fabric),
+      loads_(loads),
+      load_of_flow_(load_of_flow),
+      first_allowance_(kAllowance * effort),
+      random_(seed_for(Stream::kQueues, fabric.simulation.seed)) {
+  const fabric::Topology& topology = *fabric.simulation.topology;
+  bdp_ = static_cast<double>(
+      bytes_in(unloaded_round_trip(topology.longest_route_in_site(), fabric.simulation.sizes()),
+               topology.nic_rate(0)));
+}
+
+/// Less than a bandwidth-delay product is gone before any controller hears of it, and a trim costs
+/// it little. Between sites, one trim costs a long round trip.
+bool Contention::is_long(const ActiveLoad& active) const {
+  const bool crosses_sites = active.path->transport != fabric_.simulation.transport.get();
+  return active.fabric_bytes() >=
+         (crosses_sites ? static_cast<double>(fabric_.simulation.sizes().payload) : bdp_);
+}
+
+/// Where partners change, one that is early meets another that is late. In a tree, two children
+/// send to their parent at once, before it has anything to pass on.
+bool Contention::falls_out_of_step(const ActiveLoad& active) const {
+  if (active.load.takes_turns()) return true;
+  if (active.size < bdp_) return false;
+  return active.load.waves.size() > 2 ||
+         std::ranges::any_of(active.load.waves.front().edges,
+                             [](const Edge& edge) { return edge.inputs.size() > 1; });
+}
+
+bool Contention::contends(const ActiveLoad& active) const {
+  if (active.state != ActiveLoad::State::kFlowing || active.fair_rate <= 0 || !is_long(active))
+    return false;
+  return active.fair_rate < kFullRate * active.path->line_rate ||
+         active.path->worst_loss(fabric_.links) > 0 ||
+         (active.load.is_wave() && falls_out_of_step(active));
+}
+
+Contention::Pattern& Contention::pattern_of(const ActiveLoad& active) {
+  const Path& path = *active.path;
+  const double loss = path.worst_loss(fabric_.links);
+  return patterns_[hash_of(
+      fabric_.simulation.jobs[active.load.job].traffic_class, std::bit_width(active.flows().size()),
+      active.load.waves.size(), path.bursts > 1, active.load.takes_turns(), std::ilogb(active.size),
+      half_octaves(path.line_rate / active.fair_rate), std::ilogb(to_seconds(path.round_trip)),
+      loss > 0 ? half_octaves(loss) : 1)];
+}
+
+bool Contention::Pattern::is_known() const {
+  if (rehearsals == 0) return false;
+  return rehearsals >= kRehearsalsOfPattern || stretches.size() >= kStretchesOfPattern ||
+         std::ranges::all_of(stretches, [](double stretch) { return stretch < kSlightStretch; });
+}
+
+void Contention::set_stretch(Instant now, LoadId id, double stretch) {
+  loads_[id].load.lag.change(now, stretch, fabric_.faults.epoch());
+  changed_.push_back(id);
+}
+
+std::span<const LoadId> Contention::find_lags(Instant now, std::span<const LoadId> launched) {
+  changed_.clear();
+  if (first_allowance_ == 0) return changed_;
+  const std::uint64_t epoch = fabric_.faults.epoch();
+  bool has_rehearsed = false;
+  for (std::span<const LoadId> left = launched; !left.empty(); left = left.subspan(1)) {
+    ActiveLoad& active = loads_[left.front()];
+    if (active.state != ActiveLoad::State::kFlowing || active.load.lag.epoch == epoch) continue;
+    if (!contends(active)) {
+      if (active.load.lag.stretch < 1) changed_.push_back(left.front());
+      active.load.lag.change(now, 1, std::nullopt);
+      continue;
+    }
+    const Pattern& pattern = pattern_of(active);
+    // Those that did not fit one scene are like those that did.
+    if (has_rehearsed ? pattern.rehearsals == 0 : !pattern.is_known()) {
+      rehearse_from(now, left);
+      has_rehearsed = true;
+    }
+    if (active.load.lag.epoch != epoch) draw(now, left.front(), pattern);
+  }
+  return changed_;
+}
+
+void Contention::draw(Instant now, LoadId id, const Pattern& pattern) {
+  const ActiveLoad& active = loads_[id];
+  const std::vector<double>& seen = pattern.stretches;
+  if (const auto own = pattern.own_stretches.find(active.path->ends);
+      own != pattern.own_stretches.end()) {
+    set_stretch(now, id, own->second);
+  } else {
+    set_stretch(now, id,
+                seen.empty() ? 1 : seen[random_.below(static_cast<std::uint32_t>(seen.size()))]);
+  }
+  const LinkId bottleneck = fabric_.links.share().bottleneck(active.flow_id);
+  if (!pattern.delays || bottleneck == kNoLink ||
+      fabric_.links.is_senders(fabric_.links.bundle_of(bottleneck)))
+    return;
+  StandingQueue& queue = queues_[bottleneck];
+  if (queue.until <= now) queue = {pattern.delays, now, now};
+  queue.until = std::max(queue.until, now + bounded(active.left / active.fair_rate));
+}
+
+/// The scene grows outwards from the first seed, link by link, and then from the others.
+std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seeds,
+                                       SceneBuilder& builder) const {
+  const auto class_of = [&](LoadId id) {
+    return fabric_.simulation.jobs[loads_[id].load.job].traffic_class;
+  };
+  std::vector<LoadId> cast;
+  std::unordered_set<LoadId> met;
+  std::unordered_set<LinkId> followed;
+  bool has_room = true;
+  const auto meet = [&](LoadId id) {
+    const ActiveLoad& active = loads_[id];
+    if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !is_long(active) ||
+        active.fair_rate <= 0 || active.left_at(now) < 1) {
+      return;
+    }
+    has_room = builder.add(active);
+    if (has_room) cast.push_back(id);
+  };
+  std::size_t next = 0;
+  for (const LoadId seed : seeds) {
+    if (class_of(seed) == class_of(seeds.front()) && contends(loads_[seed])) meet(seed);
+    for (; next < cast.size() && has_room; ++next) {
+      for (const Use& use : loads_[cast[next]].path->uses) {
+        if (!followed.insert(use.link).second) continue;
+        fabric_.links.share().visit_flows(use.link,
+                                          [&](FlowId flow) { meet(load_of_flow_[flow]); });
+      }
+      has_room &= !builder.has_enough();
+    }
+    if (!has_room) break;
+  }
+  return cast;
+}
+
+/// Only a load that has just begun stands for others of its pattern.
+void Contention::learn(Instant now, const ActiveLoad& active, double stretch,
+                       std::unordered_set<Pattern*>& patterns) {
+  if (active.left_at(now) < active.left_when_joined) return;
+  Pattern& pattern = pattern_of(active);
+  pattern.stretches.push_back(std::max(stretch, 1.0));
+  pattern.own_stretches[active.path->ends] = stretch;
+  patterns.insert(&pattern);
+  const auto queue = queues_.find(fabric_.links.share().bottleneck(active.flow_id));
+  if (queue != queues_.end()) pattern.delays = queue->second.delays;
+}
+
+void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
+  const ActiveLoad& first = loads_[seeds.front()];
+  const double allowance = first_allowance_ * first_allowance_ / (first_allowance_ + work_);
+  SceneBuilder builder(fabric_, now, fabric_.simulation.jobs[first.load.job].traffic_class,
+                       allowance);
+  const std::vector<LoadId> cast = gather(now, seeds, builder);
+  if (cast.empty()) {
+    ++pattern_of(first).rehearsals;  // It is too large, and so are its like.
+    return;
+  }
+  double bytes = 0;
+  Instant since = now;
+  for (const LoadId id : cast) {
+    bytes += loads_[id].fabric_bytes();
+    if (is_rewound(loads_[id], now)) since = std::min(since, loads_[id].joined);
+  }
+  if (bytes < 2 * bdp_) return;  // A path and one queue hold them all.
+
+  const auto [scene, kept] = std::move(builder).finish();
+  const std::vector<double> fair = fair_times(scene);
+  Rehearsal rehearsal = typical_rehearsal(scene, fair, allowance);
+  const Duration length = bounded(std::ranges::max(rehearsal.times));
+  for (auto& [link, series] : rehearsal.delays) {
+    queues_[link] = {std::make_shared<Delays>(std::move(series), length, kept < 1), since,
+                     now + bounded(to_seconds(length) / kept)};
+  }
+  // One load that beats its share would leave the others more than they had. All together can,
+  // where a balancer does better than an even spread, or a collective's waves overlap.
+  const double overall = to_seconds(length) / std::ranges::max(fair);
+  const bool can_gain =
+      scene.follows_paths || std::ranges::all_of(scene.transfers, [](const auto& transfer) {
+        return transfer.stages.size() > 2;
+      });
+  const double least = can_gain && overall < kClearGain ? overall : 1;
+  std::unordered_set<Pattern*> patterns{&pattern_of(first)};
+  for (std::size_t index = 0; index < cast.size(); ++index) {
+    const double stretch =
+        stretch_of(rehearsal.times[index], fair[index], scene.transfers[index], scene.step, least);
+    ActiveLoad& active = loads_[cast[index]];
+    const bool is_whole = is_rewound(active, now);
+    if (is_whole) active.load.lag = {.before = active.lag_when_joined};
+    set_stretch(is_whole ? active.joined : now, cast[index], stretch);
+    learn(now, active, stretch, patterns);
+  }
+  for (Pattern* pattern : patterns) ++pattern->rehearsals;
+}
+
+/// Of several takes, the one whose last transfer ends neither first nor last.
+Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const double> fair,
+                                        double allowance) {
+  const auto end_of = [](const Rehearsal& take) { return std::ranges::max(take.times); };
+  std::vector<Rehearsal> takes;
+  const auto take = [&] {
+    takes.push_back(
+        rehearse(scene, random_.bits(), static_cast<std::int64_t>(allowance * kMaxOverrun)));
+    work_ += static_cast<double>(takes.back().work);
+  };
+  take();
+  const bool is_luck = end_of(takes[0]) > kLuckyStretch * std::ranges::max(fair);
+  while (is_luck && takes.size() < kMaxTakes &&
+         static_cast<double>(takes[0].work) * static_cast<double>(takes.size() + 2) <= allowance) {
+    take();
+    take();
+  }
+  std::ranges::stable_sort(takes, {}, end_of);
+  return std::move(takes[takes.size() / 2]);
+}
+
+Duration Contention::queueing_delay(const ActiveLoad& active) const {
+  if (queues_.empty() || is_long(active)) return 0s;
+  Duration all{};
+  Duration longest{};
+  for (const Use& use : active.path->uses) {
+    const auto found = queues_.find(use.link);
+    if (found == queues_.end() || found->second.until <= active.started) continue;
+    const auto& [series, length, was_shortened] = *found->second.delays;
+    Duration at = std::max(active.started - found->second.since, Duration::zero());
+    // The middle of a shortened rehearsal stands for all that it left out.
+    if (was_shortened && at > length / 2)
+      at = length / 4 + at % std::max(length / 4, series.interval);
+    const auto sample = std::ranges::lower_bound(series.samples, at, {}, &DelaySeries::Sample::at);
+    if (sample == series.samples.end() || sample->at >= at + series.interval) continue;
+    all += sample->delay;
+    longest = std::max(longest, sample->delay);
+  }
+  return active.load.is_wave() ? longest * active.path->bursts : all;
+}
+
+}  // namespace sennit::sim::flow

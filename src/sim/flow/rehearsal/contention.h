@@ -1,0 +1,76 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "sim/flow/rehearsal/rehearsal.h"
+#include "sim/flow/rehearsal/scene_builder.h"
+
+namespace sennit::sim::flow {
+
+/// What queues and congestion control cost the loads that contend, beyond their max-min rates.
+///
+/// Such loads are rehearsed together with their neighbours, shortened if need be, and each one's
+/// stretch is its time there over its max-min time in the same scene. Training repeats a few
+/// patterns thousands of times, so once a pattern is known, its loads draw from what was seen.
+class Contention {
+ public:
+  /// The vectors outlive this. `effort` scales the work that rehearsals may take.
+  Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads,
+             const std::vector<LoadId>& load_of_flow, double effort);
+
+  /// Sets the lags of loads that have just been given their rates, and of those that they meet.
+  /// Returns the loads whose lags it has set, until the next call.
+  std::span<const LoadId> find_lags(Instant now, std::span<const LoadId> launched);
+
+  /// How long a load that is too short to build a queue has waited in those of others.
+  [[nodiscard]] Duration queueing_delay(const ActiveLoad& active) const;
+
+ private:
+  /// A queue as a rehearsal saw it.
+  struct Delays {
+    DelaySeries series;
+    Duration length;  // Of the rehearsal.
+    bool was_shortened;
+  };
+
+  struct StandingQueue {
+    std::shared_ptr<const Delays> delays;
+    Instant since;
+    Instant until;
+  };
+
+  struct Pattern {
+    std::vector<double> stretches;  // None is under 1, since a gain depends on the very links.
+    std::unordered_map<std::uint64_t, double> own_stretches;  // By the ends of those rehearsed.
+    int rehearsals = 0;
+    std::shared_ptr<const Delays> delays;  // At a bottleneck.
+
+    [[nodiscard]] bool is_known() const;
+  };
+
+  [[nodiscard]] bool is_long(const ActiveLoad& active) const;
+  [[nodiscard]] bool falls_out_of_step(const ActiveLoad& active) const;
+  [[nodiscard]] bool contends(const ActiveLoad& active) const;
+  [[nodiscard]] Pattern& pattern_of(const ActiveLoad& active);
+  std::vector<LoadId> gather(Instant now, std::span<const LoadId> seeds,
+                             SceneBuilder& builder) const;
+  void rehearse_from(Instant now, std::span<const LoadId> seeds);
+  Rehearsal typical_rehearsal(const Scene& scene, std::span<const double> fair, double allowance);
+  void learn(Instant now, const ActiveLoad& active, double stretch,
+             std::unordered_set<Pattern*>& patterns);
+  void draw(Instant now, LoadId id, const Pattern& pattern);
+  void set_stretch(Instant now, LoadId id, double stretch);
+
+  FabricState fabric_;
+  std::vector<ActiveLoad>& loads_;
+  const std::vector<LoadId>& load_of_flow_;
+  double first_allowance_;
+  double bdp_;
+  Random random_;
+  std::unordered_map<std::uint64_t, Pattern> patterns_;
+  std::unordered_map<LinkId, StandingQueue> queues_;
+  std::vector<LoadId> changed_;
+  double work_ = 0;  // Of all rehearsals so far.
+};
+
+}  // namespace sennit::sim::flow
