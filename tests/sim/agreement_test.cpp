@@ -85,8 +85,10 @@ TEST_P(EnginesUnder, AgreeAndKeepTheInvariants) {
     const auto settings_for = [&](Bytes bytes) {
       Settings settings = random_jobs(seed, bytes);
       settings.push_back(fmt::format("fault=[{}]", GetParam().fault));
+      if (is_roce) settings.emplace_back("transport.kind=roce");
       // Whether a brief outage costs RoCE a timeout is luck, so the stake is kept small.
-      if (is_roce) settings.emplace_back(R"(transport={kind="roce",timeout="400us"})");
+      if (is_roce && std::strstr(GetParam().fault, "until") != nullptr)
+        settings.emplace_back("transport.timeout=400us");
       return settings;
     };
     SCOPED_TRACE(fmt::to_string(fmt::join(settings_for(kBytes), " ")));

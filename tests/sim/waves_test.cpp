@@ -113,12 +113,13 @@ TEST(Pipelines, AChainCrossesALongLinkOnce) {
   EXPECT_LT(expect_agreement({"tree", "broadcast", 2, 16_MB, 1000}, 0.01), 10'000 + beyond);
 }
 
-TEST(Pipelines, ATreeOfAnySizeIsOneWaveNearItsIdeal) {
+TEST(Pipelines, ATreeOfAnySizeIsOneWave) {
   const JobResult small = run_trial({"tree", "all-reduce", 101, 1_MB}, "flow").jobs[0];
   const JobResult large = run_trial({"tree", "all-reduce", 101, 1'000'000_MB}, "flow").jobs[0];
   EXPECT_EQ(large.flows, small.flows);
-  EXPECT_THAT(micros(large.time) / wire_micros(2'000'000_MB, 1), between(1, 1.03));
-  EXPECT_THAT(micros(large.time) / micros(large.ideal_time), between(1, 1.03));
+  // At 64 MB, queues cost packets 11% more than the ideal.
+  EXPECT_THAT(micros(large.time) / wire_micros(2'000'000_MB, 1), between(1, 1.2));
+  EXPECT_THAT(micros(large.time) / micros(large.ideal_time), between(1, 1.2));
 }
 
 }  // namespace

@@ -135,10 +135,10 @@ TEST(Goodput, PlanesTurnACrashIntoASlowdownUnlessTheOpticGoes) {
 }
 
 TEST(Goodput, PricesAJobOfDays) {
-  // Each of 8 GPUs sends seven eighths of a petabyte at 10 Gb/s.
+  // Each of 8 GPUs sends seven eighths of a petabyte at 10 Gb/s, with a header and a SACK a packet.
   const Goodput goodput =
       goodput_with({"engine=flow", "fabric.link_rate=5Gbps", "fabric.planes=2", "job.0.size=1PB"});
-  EXPECT_NEAR(goodput.terms.step_s, 7e15 / 1e10, 0.05 * 7e5);
+  EXPECT_NEAR(goodput.terms.step_s, 7e15 / 1e10 * (4258 + 178) / 4096, 0.02 * 7e5);
   EXPECT_FALSE(effect_in(goodput, "link", "gpu-leaf").crashes);
 }
 

@@ -76,6 +76,10 @@ TEST(MrcPathSet, TwoLossesInARowRetireEveryValueOfTheirRoute) {
     if (arrives_between) paths.vouch_for(of_route[2]);
     paths.retire(of_route[1]);
     EXPECT_EQ(paths.retired_count(), arrives_between ? 2 : 16 / 4);
+    const std::vector<Entropy> probed = paths.start_probing();
+    ASSERT_EQ(probed.size(), 1);
+    for (int probe = 0; probe < 3; ++probe) paths.handle_probe_reply(probed[0]);
+    EXPECT_EQ(paths.retired_count(), 0);
   }
 }
 

@@ -101,7 +101,13 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost, or the last
     // packet of a message or its acknowledgement.
     const double last_packets = met / bytes * path.bursts * packet_;
-    const std::int64_t timeouts = draw(2 * chance * (fault.probability * met + last_packets));
+    const double expected = 2 * chance * (fault.probability * met + last_packets);
+    timeouts_due_ += expected;
+    auto timeouts = static_cast<std::int64_t>(timeouts_due_);
+    timeouts_due_ -= static_cast<double>(timeouts);
+    // Connections that do not wait for each other sit out their timeouts side by side.
+    if (path.bursts == 1)
+      timeouts = std::min(timeouts, 1 + static_cast<std::int64_t>(expected / std::max(share, 1.0)));
     wait =
         std::min(wait + *path.transport->rto(0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
   });

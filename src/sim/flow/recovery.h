@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numbers>
+
 #include "sim/flow/paths.h"
 
 namespace sennit::sim::flow {
@@ -51,6 +53,9 @@ class Recovery {
   /// By a path's ends: its senders have found out the outages that began before this.
   std::unordered_map<std::uint64_t, Instant> knows_of_;
   Instant last_loss_{};
+  /// One timeout can outlast a whole job, so they are not drawn. Their expected number adds up
+  /// here, and the first comes once it is more likely than not.
+  double timeouts_due_ = 1 - std::numbers::ln2;
 };
 
 }  // namespace sennit::sim::flow

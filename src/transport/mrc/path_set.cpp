@@ -97,8 +97,11 @@ bool PathSet::is_retired(Entropy entropy) const {
 std::vector<Entropy> PathSet::start_probing() {
   std::vector<Entropy> probed;
   for (int plane = 0; plane < planes_; ++plane) {
+    // One value speaks for its route, or the probes alone could fill a slow link.
+    std::vector<bool> is_probed(std::min<int>(routes_, capacity_));
     for (int index = 0; has_plane(live_, plane) && index < capacity_; ++index) {
-      if (!is_retired(plane, index)) continue;
+      if (!is_retired(plane, index) || is_probed[index % routes_]) continue;
+      is_probed[index % routes_] = true;
       probes_owed_[plane * capacity_ + index] = static_cast<std::uint8_t>(config_.probe_successes);
       probed.push_back(entropy_of(plane, index));
     }
@@ -115,7 +118,8 @@ bool PathSet::handle_probe_reply(Entropy entropy) {
       --owed;
       return true;
     }
-    restore(plane, index);
+    for (int same = index % routes_; same < capacity_; same += routes_) restore(plane, same);
+    is_suspect_[plane * capacity_ + index % routes_] = false;
   }
   return false;
 }

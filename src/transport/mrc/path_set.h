@@ -58,7 +58,7 @@ class PathSet final : public Balancer::Paths {
   [[nodiscard]] int retired_count() const { return retired_count_; }
   [[nodiscard]] bool is_retired(Entropy entropy) const;
 
-  /// Starts a round of probes, and returns the retired paths on live planes.
+  /// Starts a round of probes, and returns a retired path of each route on the live planes.
   std::vector<Entropy> start_probing();
 
   /// True if the path must be probed again; false if it is back in use, or was not being probed.

@@ -24,17 +24,33 @@ constexpr std::size_t kStretchesOfPattern = 64;
 constexpr double kLuckyStretch = 1.3;
 constexpr std::size_t kMaxTakes = 5;
 
+/// A scene's time over its max-min time is noise between these two.
 constexpr double kClearGain = 0.95;
+constexpr double kClearLoss = 1.05;
 
 /// A load this close to its senders' rate is held up by nothing.
 constexpr double kFullRate = 0.99;
 
-/// A rehearsal can be a step or so late with each stage, which is no delay of the transfer's.
-double stretch_of(double rehearsed, double fair, const Scene::Transfer& transfer, Duration step,
-                  double least) {
-  const double error = to_seconds(step) * static_cast<double>(transfer.stages.size() + 1);
-  return std::max(rehearsed > fair ? std::max(rehearsed - error, fair) / fair : rehearsed / fair,
-                  least);
+/// A rehearsal can be a step or so late with each stage or turn, which is no delay of the
+/// transfer's.
+std::vector<double> excesses_of(const Scene& scene, std::span<const double> rehearsed,
+                                std::span<const double> fair) {
+  std::vector<double> excesses;
+  for (std::size_t index = 0; index < fair.size(); ++index) {
+    int turns = 1;
+    for (const Scene::Stage& stage : scene.transfers[index].stages)
+      turns += stage.takes_turns ? stage.bursts : 1;
+    const double excess = rehearsed[index] - fair[index];
+    excesses.push_back(excess > 0 ? std::max(excess - to_seconds(scene.step) * turns, 0.0)
+                                  : excess);
+  }
+  return excesses;
+}
+
+double sum_of_delays(std::span<const double> excesses) {
+  double sum = 0;
+  for (const double excess : excesses) sum += std::max(excess, 0.0);
+  return sum;
 }
 
 int half_octaves(double ratio) { return std::ilogb(ratio * ratio * std::numbers::sqrt2); }
@@ -207,7 +223,9 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
     bytes += loads_[id].fabric_bytes();
     if (is_rewound(loads_[id], now)) since = std::min(since, loads_[id].joined);
   }
-  if (bytes < 2 * bdp_) return;  // A path and one queue hold them all.
+  // A path and one queue hold so few bytes, unless a slow link leaves one plane's queue to do so.
+  const bool is_hurt = first.path->worst_loss(fabric_.links) > 0;
+  if (bytes < (is_hurt ? bdp_ / fabric_.simulation.topology->planes() : 2 * bdp_)) return;
 
   const auto [scene, kept] = std::move(builder).finish();
   const std::vector<double> fair = fair_times(scene);
@@ -225,10 +243,13 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
         return transfer.stages.size() > 2;
       });
   const double least = can_gain && overall < kClearGain ? overall : 1;
+  const std::vector<double> excesses = excesses_of(scene, rehearsal.times, fair);
+  const double lasting = kept < 0.5 && overall > kClearLoss
+                             ? lasting_share(scene, sum_of_delays(excesses), kept, allowance)
+                             : 1;
   std::unordered_set<Pattern*> patterns{&pattern_of(first)};
   for (std::size_t index = 0; index < cast.size(); ++index) {
-    const double stretch =
-        stretch_of(rehearsal.times[index], fair[index], scene.transfers[index], scene.step, least);
+    const double stretch = std::max(1 + excesses[index] * lasting / fair[index], least);
     ActiveLoad& active = loads_[cast[index]];
     const bool is_whole = is_rewound(active, now);
     if (is_whole) active.load.lag = {.before = active.lag_when_joined};
@@ -236,6 +257,19 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
     learn(now, active, stretch, patterns);
   }
   for (Pattern* pattern : patterns) ++pattern->rehearsals;
+}
+
+/// Part of a scene's delay is its start and its tail, which a longer one has no more of. A scene of
+/// half the length shows how much. DCQCN's luck would drown the difference.
+double Contention::lasting_share(const Scene& scene, double delay, double kept, double allowance) {
+  if (!fabric_.simulation.transport->fluid().sender_rules().hears_acks() || delay == 0) return 1;
+  const Scene half = halved(scene);
+  const Rehearsal rehearsal =
+      rehearse(half, random_.bits(), static_cast<std::int64_t>(allowance * kMaxOverrun));
+  work_ += static_cast<double>(rehearsal.work);
+  const double once =
+      2 * sum_of_delays(excesses_of(half, rehearsal.times, fair_times(half))) - delay;
+  return 1 - std::clamp(once / delay, 0.0, 1.0) * (1 - kept);
 }
 
 /// Of several takes, the one whose last transfer ends neither first nor last.

@@ -56,6 +56,7 @@ class Contention {
                              SceneBuilder& builder) const;
   void rehearse_from(Instant now, std::span<const LoadId> seeds);
   Rehearsal typical_rehearsal(const Scene& scene, std::span<const double> fair, double allowance);
+  double lasting_share(const Scene& scene, double delay, double kept, double allowance);
   void learn(Instant now, const ActiveLoad& active, double stretch,
              std::unordered_set<Pattern*>& patterns);
   void draw(Instant now, LoadId id, const Pattern& pattern);

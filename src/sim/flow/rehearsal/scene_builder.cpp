@@ -89,6 +89,14 @@ bool is_rewound(const ActiveLoad& active, Instant now) {
          now - active.joined <= bounded(active.left_at(now) / active.fair_rate) * 2;
 }
 
+Scene halved(Scene scene) {
+  for (Scene::Transfer& transfer : scene.transfers) {
+    transfer.start /= 2;
+    for (Scene::Stage& stage : transfer.stages) shorten(stage, 0.5);
+  }
+  return scene;
+}
+
 SceneBuilder::SceneBuilder(const FabricState& fabric, Instant now, int traffic_class,
                            double allowance)
     : scene_{fabric, now, traffic_class}, allowance_(allowance) {

@@ -9,6 +9,8 @@ namespace sennit::sim::flow {
 /// are. An older load enters with what it has left, and with new controllers.
 bool is_rewound(const ActiveLoad& active, Instant now);
 
+Scene halved(Scene scene);
+
 /// Gathers loads into a scene, and shortens them so that its rehearsal takes a bounded effort.
 class SceneBuilder {
  public:

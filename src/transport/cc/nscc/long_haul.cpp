@@ -28,8 +28,8 @@ constexpr int kMinSamplePackets = 32;
 /// A drop to less than this share of the window answers for the marks that are still on their way.
 constexpr double kDeepDrop = 0.75;
 
-/// After a trim, the window is at most this many times what was in flight.
-constexpr double kWindowOverFlight = 2;
+/// After a trim, it takes this long to send as much as was in flight.
+constexpr double kResendRoundTrips = 0.5;
 
 Controller::Path path_in_site(Controller::Path path) {
   path.base_rtt = path.long_haul->site_rtt;
@@ -66,11 +66,13 @@ void LongHaulNscc::on_ack(Instant now, const Ack& ack) {
 }
 
 void LongHaulNscc::on_trim(Instant now, Bytes size, Bytes in_flight) {
-  // A window far above the flight says nothing of the path, as in RFC 7661. It would send the
-  // resends in the same burst that was trimmed, and each round of that costs a round trip.
-  if (now >= next_validation_) {
-    next_validation_ = now + path_.base_rtt;
-    set_cwnd(std::min(cwnd_, kWindowOverFlight * static_cast<double>(in_flight + size)));
+  // A window far above the flight would send the resends in the same burst that was trimmed, and
+  // each round of that costs a round trip. So for a while the flight sets the pace.
+  if (paced_until_ == kNever) {
+    const Duration spread = scale(path_.base_rtt, kResendRoundTrips);
+    paced_until_ = now + spread;
+    bits_per_second_ =
+        8 * static_cast<double>(std::max(in_flight, Bytes{0}) + size) / to_seconds(spread);
   }
   stale_bytes_ -= size;
   received_without_delay_ = 0;
@@ -94,6 +96,11 @@ void LongHaulNscc::on_notice(Instant now, double overload) {
   set_cwnd(std::min(cwnd_, static_cast<double>(
                                bytes_in(path_.base_rtt, path_.long_haul->site_line_rate))) /
            overload);
+}
+
+void LongHaulNscc::on_timer(Instant /*due*/) {
+  paced_until_ = kNever;
+  bits_per_second_ = Limits::kNoRate;
 }
 
 double LongHaulNscc::change_in_site(Instant now, Ack ack) {

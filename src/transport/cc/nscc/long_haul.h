@@ -22,7 +22,10 @@ class LongHaulNscc final : public Controller {
   void on_trim(Instant now, Bytes size, Bytes in_flight) override;
   void on_loss(Instant now, Bytes size) override;
   void on_notice(Instant now, double overload) override;
-  [[nodiscard]] Limits limits() const override { return {static_cast<Bytes>(cwnd_)}; }
+  void on_timer(Instant due) override;
+  [[nodiscard]] Limits limits() const override {
+    return {static_cast<Bytes>(cwnd_), bits_per_second_, paced_until_};
+  }
 
  private:
   /// A stretch of time over which the rate of delivery is measured.
@@ -47,7 +50,8 @@ class LongHaulNscc final : public Controller {
   Bytes received_without_delay_ = 0;
   Sample sample_;
   Instant next_notice_{};
-  Instant next_validation_{};
+  Instant paced_until_ = kNever;  // After a trim.
+  double bits_per_second_ = Limits::kNoRate;
 };
 
 }  // namespace sennit::transport
