@@ -88,13 +88,25 @@ void read_algorithm_and_precision(Section& job, const JobContext& context,
 }
 
 void check_heads(Section& job, const training::Model& model, int tp) {
-  require_divisor(job, "tp", tp, model.heads,
-                  fmt::format("the model's {} attention heads", model.heads));
-  if (model.kv_heads % tp == 0) return;
-  const std::string heads = fmt::format("the model's {} key-value heads", model.kv_heads);
-  if (tp % model.kv_heads != 0) require_divisor(job, "tp", tp, model.kv_heads, heads);
-  job.warn("tp", fmt::format("exceeds {}, so {} GPUs each compute a copy of one", heads,
-                             tp / model.kv_heads));
+  std::string copied;
+  // Heads that several others share may also be copied to several ranks.
+  const auto check = [&](int heads, std::string_view name, int shared,
+                         std::string_view shared_name) {
+    require_divisor(job, "tp", tp, heads, fmt::format("the model's {} {}", heads, name));
+    if (shared % tp == 0) return;
+    const std::string what = fmt::format("the model's {} {}", shared, shared_name);
+    if (tp % shared != 0) require_divisor(job, "tp", tp, shared, what);
+    copied = fmt::format("exceeds {}, so {} GPUs each compute a copy of one", what, tp / shared);
+  };
+  for (const training::Layer& kind : model.kinds) {
+    if (const auto& mixer = kind.attention) {
+      check(mixer->heads, "attention heads", mixer->kv_heads, "key-value heads");
+    }
+    if (const auto& mixer = kind.recurrence) {
+      check(mixer->heads, "recurrent heads", mixer->groups, "groups of recurrent heads");
+    }
+  }
+  if (!copied.empty()) job.warn("tp", copied);
 }
 
 bool fits(const training::MemoryUsage& usage, const workload::Node& node) {

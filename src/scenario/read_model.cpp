@@ -1,7 +1,6 @@
 #include "scenario/read_model.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include <fmt/core.h>
 
@@ -58,47 +57,48 @@ constexpr std::array kModelKeys = {
 
 constexpr double kMaxParameters = 1e14;
 
-training::Experts read_experts(Section& section, const Model& model) {
-  training::Experts experts{.count = section.integer("count")};
-  experts.top_k = section.integer("top_k", {.max = experts.count});
-  experts.ffn = section.integer("ffn", {.fallback = model.ffn});
-  experts.shared_ffn = section.integer("shared_ffn");
-  experts.top_groups = section.integer("top_groups", {.max = experts.count});
-  experts.dense_layers.resize(section.integer("dense_layers", {.max = model.layers - 1}));
-  std::iota(experts.dense_layers.begin(), experts.dense_layers.end(), 0);
-  return experts;
-}
-
 Model read_dimensions(Section& section) {
-  Model model{.name = "model",
-              .layers = section.integer("layers"),
-              .hidden = section.integer("hidden"),
-              .heads = section.integer("heads")};
-  model.kv_heads = model.heads;
-  if (!section.has("latent"))
-    model.kv_heads = section.integer("kv_heads", {.fallback = model.heads});
-  if (model.heads % model.kv_heads != 0) {
-    section.refuse("kv_heads", fmt::format("does not divide the {} heads", model.heads));
+  std::vector<training::Layer> stack(section.integer("layers"));
+  Model model{.name = "model", .hidden = section.integer("hidden")};
+  training::Attention attention{.heads = section.integer("heads")};
+  attention.kv_heads = attention.heads;
+  if (!section.has("latent")) {
+    attention.kv_heads = section.integer("kv_heads", {.fallback = attention.heads});
   }
-  if (!section.has("head_dim") && model.hidden % model.heads != 0) {
+  if (attention.heads % attention.kv_heads != 0) {
+    section.refuse("kv_heads", fmt::format("does not divide the {} heads", attention.heads));
+  }
+  if (!section.has("head_dim") && model.hidden % attention.heads != 0) {
     section.refuse("heads", fmt::format("does not divide hidden = {}; add head_dim", model.hidden));
   }
-  model.head_dim = section.integer("head_dim", {.fallback = model.hidden / model.heads});
+  attention.head_dim = section.integer("head_dim", {.fallback = model.hidden / attention.heads});
+  attention.value_dim = attention.head_dim;
   model.gated = section.flag("gated");
-  model.ffn = section.integer(
+  const int ffn = section.integer(
       "ffn", {.fallback = model.gated ? std::nullopt : std::optional(4 * model.hidden)});
   model.vocabulary = section.integer("vocabulary");
   model.tied = section.flag("tied");
   model.prediction_layers = section.integer("prediction_layers");
+  for (training::Layer& layer : stack) layer.ffn = ffn;
   if (section.has("experts")) {
-    model.experts = read_experts(section.table("experts"), model);
+    Section& experts = section.table("experts");
+    const int count = experts.integer("count");
+    model.experts = {count, experts.integer("top_k", {.max = count}),
+                     experts.integer("ffn", {.fallback = ffn})};
+    const training::Layer sparse{.ffn = experts.integer("shared_ffn"), .has_experts = true};
+    model.experts->top_groups = experts.integer("top_groups", {.max = count});
+    const int dense = experts.integer("dense_layers", {.max = static_cast<int>(stack.size()) - 1});
+    std::fill(stack.begin() + dense, stack.end(), sparse);
   }
   if (section.has("latent")) {
     Section& latent = section.table("latent");
-    model.latent = {latent.integer("query_rank"), latent.integer("kv_rank"),
-                    latent.integer("rope_dim", {.max = model.head_dim - 1}),
-                    latent.integer("value_dim")};
+    attention.query_rank = latent.integer("query_rank");
+    attention.latent = {latent.integer("kv_rank"),
+                        latent.integer("rope_dim", {.max = attention.head_dim - 1})};
+    attention.value_dim = latent.integer("value_dim");
   }
+  for (training::Layer& layer : stack) layer.attention = attention;
+  model.set_layers(stack);
   section.refuse_unread("to latent attention");
   return model;
 }

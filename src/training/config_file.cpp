@@ -110,28 +110,31 @@ bool is_gated(const ConfigKeys& keys, std::string_view family) {
          activation.ends_with("glu");
 }
 
-void read_attention(const ConfigKeys& keys, Model& model) {
-  model.heads = keys.count({"num_attention_heads", "n_head", "n_heads"});
-  model.kv_heads = keys.count({"num_key_value_heads", "num_kv_heads"},
-                              keys.flag("multi_query", false) ? 1 : model.heads);
-  if (model.heads % model.kv_heads != 0) {
+Attention read_attention(const ConfigKeys& keys, int hidden) {
+  Attention attention{.heads = keys.count({"num_attention_heads", "n_head", "n_heads"})};
+  attention.kv_heads = keys.count({"num_key_value_heads", "num_kv_heads"},
+                                  keys.flag("multi_query", false) ? 1 : attention.heads);
+  if (attention.heads % attention.kv_heads != 0) {
     keys.refuse(fmt::format("num_key_value_heads = {} must divide the {} attention heads",
-                            model.kv_heads, model.heads));
+                            attention.kv_heads, attention.heads));
   }
   if (keys.find({"kv_lora_rank"}) != nullptr) {
-    model.latent = {keys.count({"q_lora_rank"}, 0, 0), keys.count({"kv_lora_rank"}),
-                    keys.count({"qk_rope_head_dim"}, {}, 0), keys.count({"v_head_dim"})};
-    model.head_dim = keys.count({"qk_nope_head_dim"}) + model.latent->rope_dim;
-    model.kv_heads = model.heads;
-    return;
+    attention.query_rank = keys.count({"q_lora_rank"}, 0, 0);
+    attention.latent = {keys.count({"kv_lora_rank"}), keys.count({"qk_rope_head_dim"}, {}, 0)};
+    attention.value_dim = keys.count({"v_head_dim"});
+    attention.head_dim = keys.count({"qk_nope_head_dim"}) + attention.latent->rope_dim;
+    attention.kv_heads = attention.heads;
+    return attention;
   }
-  if (keys.find({"head_dim", "kv_channels"}) == nullptr && model.hidden % model.heads != 0) {
+  if (keys.find({"head_dim", "kv_channels"}) == nullptr && hidden % attention.heads != 0) {
     keys.refuse(
         fmt::format("has {} attention heads, which do not divide hidden_size = {}; add "
                     "head_dim",
-                    model.heads, model.hidden));
+                    attention.heads, hidden));
   }
-  model.head_dim = keys.count({"head_dim", "kv_channels"}, model.hidden / model.heads);
+  attention.head_dim = keys.count({"head_dim", "kv_channels"}, hidden / attention.heads);
+  attention.value_dim = attention.head_dim;
+  return attention;
 }
 
 std::vector<int> dense_layers_of(const ConfigKeys& keys, int layers) {
@@ -153,7 +156,8 @@ std::vector<int> dense_layers_of(const ConfigKeys& keys, int layers) {
   return dense;
 }
 
-void read_mlp(const ConfigKeys& keys, std::string_view family, Model& model) {
+void read_mlp(const ConfigKeys& keys, std::string_view family, Model& model,
+              std::vector<Layer>& stack) {
   const Synonyms count_keys = {"num_local_experts", "num_experts", "n_routed_experts"};
   if (const std::string_view other = keys.any_count_of_experts();
       !other.empty() && keys.find(count_keys) == nullptr) {
@@ -167,22 +171,25 @@ void read_mlp(const ConfigKeys& keys, std::string_view family, Model& model) {
   std::optional<int> default_ffn;
   if (!model.gated) default_ffn = 4 * model.hidden;
   if (expert_ffn > 0) default_ffn = expert_ffn;
-  model.ffn =
+  const int ffn =
       keys.count({"intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size"}, default_ffn);
+  for (Layer& layer : stack) layer.ffn = ffn;
   if (count <= 1) return;
 
   Experts experts{.count = count,
                   .top_k = keys.count({"num_experts_per_tok", "experts_per_token"}, {}, 1, count),
-                  .ffn = expert_ffn > 0 ? expert_ffn : model.ffn,
-                  .dense_layers = dense_layers_of(keys, model.layers)};
+                  .ffn = expert_ffn > 0 ? expert_ffn : ffn};
   const int shared = keys.count({"n_shared_experts", "num_shared_experts"},
                                 family.starts_with("llama4") ? 1 : 0, 0, 64);
-  experts.shared_ffn = keys.count({"shared_expert_intermediate_size"}, shared * experts.ffn, 0);
+  const int shared_ffn = keys.count({"shared_expert_intermediate_size"}, shared * experts.ffn, 0);
   if (const int limit = keys.count({"topk_group"}, 0, 0); limit < keys.count({"n_group"}, 0, 0)) {
     experts.top_groups = limit;
   }
-  model.ffn = keys.count({"intermediate_size_mlp"}, model.ffn);
-  model.experts = std::move(experts);
+  for (Layer& layer : stack) layer = {layer.attention, {}, shared_ffn, true};
+  for (const int dense : dense_layers_of(keys, model.layers)) {
+    stack[dense] = {stack[dense].attention, {}, keys.count({"intermediate_size_mlp"}, ffn)};
+  }
+  model.experts = experts;
 }
 
 /// Returns the key that selects sliding-window, chunked or linear attention, if there is one.
@@ -220,8 +227,9 @@ Model read_config(const Value& config, std::vector<std::string>& warnings) {
   model.gated = is_gated(keys, family);
   model.tied = keys.flag("tie_word_embeddings", is_among(family, kTiedFamilies));
   model.prediction_layers = keys.count({"num_nextn_predict_layers"}, 0, 0, 64);
-  read_attention(keys, model);
-  read_mlp(keys, family, model);
+  std::vector<Layer> stack(model.layers, {read_attention(keys, model.hidden)});
+  read_mlp(keys, family, model, stack);
+  model.set_layers(stack);
   if (const std::string_view key = partial_attention(keys); !key.empty()) {
     warnings.push_back(fmt::format(
         "{}: {} makes some attention sliding or linear; it is costed as full, which overstates it",

@@ -103,7 +103,8 @@ void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward) cons
       times.scores * memory_factor;
   const double projections = times.projections * matmul_factor;
   const double mlp = times.mlp * matmul_factor;
-  const bool is_sparse = setup_.model.has_experts(layer);
+  const LayerShape shape = layer_shape(setup_.model, layer, setup_.grid.tp, batch_.keys);
+  const bool is_sparse = shape.experts.has_value();
 
   // With expert overlap, two halves of a batch alternate, so that one half's tokens travel while
   // the other half computes. Otherwise only the shared experts can overlap the dispatch.
@@ -114,17 +115,17 @@ void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward) cons
   pass.push_back(alone);
   if (alternates_halves && setup_.grid.cp == 1) {
     during_dispatch += attention;
-  } else {
-    add_attention(pass, attention, is_forward);
+  } else if (shape.mixer) {
+    add_attention(pass, *shape.mixer, attention, is_forward);
   }
-  add_tensor_traffic(pass, projections);
+  if (shape.mixer) add_tensor_traffic(pass, projections);
 
   if (is_sparse) {
     add_experts(pass, during_dispatch, times.experts * matmul_factor, is_forward);
   } else {
     pass.push_back({mlp});
   }
-  if (!is_sparse || setup_.model.experts->shared_ffn > 0) add_tensor_traffic(pass, mlp);
+  if (shape.mlp) add_tensor_traffic(pass, mlp);
 }
 
 void MicroBatchCosts::add_recomputation(Segments& pass, int layer) const {
@@ -134,12 +135,14 @@ void MicroBatchCosts::add_recomputation(Segments& pass, int layer) const {
   pass.push_back({setup_.software.fused_attention ? times.norms : times.attention + times.scores});
 }
 
-void MicroBatchCosts::add_attention(Segments& pass, double seconds, bool is_forward) const {
+void MicroBatchCosts::add_attention(Segments& pass, const MixerShape& mixer, double seconds,
+                                    bool is_forward) const {
   // As in ring attention, keys and values travel while attention runs on the blocks that have
   // arrived. In the backward pass their gradients travel too.
   const int cp = setup_.grid.cp;
   const double overlapped = setup_.software.overlap.context ? seconds * (cp - 1) / cp : 0;
-  const double bytes = batch_.sequences * batch_.keys * kernels_.kv_width() * kActivationSize;
+  const double bytes = batch_.sequences * kActivationSize *
+                       (batch_.keys * mixer.context_elements_per_token + cp * mixer.state_elements);
   const auto add = [&](std::string_view name, collective::Operation operation) {
     pass.push_back(
         {.compute = is_forward ? overlapped : overlapped / 2,
@@ -154,7 +157,8 @@ void MicroBatchCosts::add_experts(Segments& pass, double during_dispatch, double
                                   bool is_forward) const {
   const Experts& experts = *setup_.model.experts;
   const ParallelGrid& grid = setup_.grid;
-  const double own = boundary_bytes() / grid.tp;
+  const double width = experts.latent > 0 ? experts.latent : setup_.model.hidden;
+  const double own = batch_.tokens() * width * kActivationSize / grid.tp;
   // With node-limited routing, a token is sent once to each group of experts that it visits, and is
   // copied there.
   const int copies =

@@ -48,7 +48,8 @@ class MicroBatchCosts {
 
   void add_layer(Segments& pass, int layer, bool is_forward) const;
   void add_recomputation(Segments& pass, int layer) const;
-  void add_attention(Segments& pass, double seconds, bool is_forward) const;
+  void add_attention(Segments& pass, const MixerShape& mixer, double seconds,
+                     bool is_forward) const;
   void add_experts(Segments& pass, double during_dispatch, double seconds, bool is_forward) const;
   /// Adds the collectives around one tensor-parallel block, whose matmuls take `seconds`.
   void add_tensor_traffic(Segments& pass, double seconds) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "training/layer_shape.h"
 #include "training/setup.h"
 
 namespace sennit::training {
@@ -41,11 +42,6 @@ class KernelModel {
   /// Returns the time of elementwise kernels, which only read and write memory.
   [[nodiscard]] double memory_bound(double bytes, int kernels = 1) const;
 
-  /// Returns the elements of keys and values that attention reads for one token in one layer, on
-  /// one rank.
-  [[nodiscard]] double kv_width() const;
-  /// Returns the same count for the KV cache, which latent attention compresses.
-  [[nodiscard]] double cache_width() const;
   /// Returns the tokens that a rank holds between tensor-parallel blocks, where sequence
   /// parallelism splits them.
   [[nodiscard]] double local_tokens(double tokens) const;
@@ -55,9 +51,10 @@ class KernelModel {
   /// matrices of the same shape.
   [[nodiscard]] double matmul(double rows, double inner, double columns, bool fp8,
                               double matrices = 1) const;
-  [[nodiscard]] double mlp(double rows, double width, double matrices = 1) const;
-  [[nodiscard]] double projections(double tokens) const;
-  [[nodiscard]] double attention(const Batch& batch) const;
+  [[nodiscard]] double mlp(double rows, double token_width, double width,
+                           double matrices = 1) const;
+  [[nodiscard]] double projections(std::span<const Product> products, double tokens) const;
+  [[nodiscard]] double attention(const MixerShape& mixer, const Batch& batch) const;
 
   const Deployment& deployment_;
 };

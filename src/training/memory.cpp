@@ -22,17 +22,16 @@ double saved_by_layer(const TrainingSetup& setup, int layer, Recompute recompute
 
   const bool is_fused = setup.software.fused_attention;
   const bool recomputes_norms = is_fused && recompute == Recompute::kSelective;
-  const double heads = 1.0 * model.heads / grid.tp;
+  const LayerShape shape = layer_shape(model, layer, grid.tp, setup.sequence);
+  const double heads = shape.mixer && shape.mixer->attention ? shape.mixer->attention->heads : 0;
   const double per_neuron = (model.gated ? 3 : 2) - (recomputes_norms ? 1 : 0);
-  double elements = (recomputes_norms ? 2 : 4) * input +
-                    tokens * (heads * (model.head_dim + model.value_dim()) + kernels.kv_width());
-  if (model.has_experts(layer)) {
-    const Experts& experts = *model.experts;
+  double elements = (recomputes_norms ? 1 : 2) * shape.blocks() * input;
+  if (shape.mixer) elements += tokens * shape.mixer->saved_elements_per_token;
+  if (shape.mlp) elements += tokens * per_neuron * shape.mlp->width / grid.tp;
+  if (shape.experts) {
+    const ExpertsShape& experts = *shape.experts;
     const double copies = tokens / grid.tp * experts.top_k * setup.expert_skew;
-    elements += copies * (grid.expert_tp * model.hidden + per_neuron * experts.ffn) +
-                tokens * per_neuron * experts.shared_ffn / grid.tp;
-  } else {
-    elements += tokens * per_neuron * model.ffn / grid.tp;
+    elements += copies * (grid.expert_tp * experts.token_width + per_neuron * experts.mlp.width);
   }
   const bool keeps_scores = !is_fused && recompute == Recompute::kNone;
   return kActivationSize * elements +
@@ -102,9 +101,14 @@ MemoryUsage memory_usage_of(const TrainingSetup& setup) {
 }
 
 MemoryUsage memory_usage_of(const InferenceSetup& setup) {
-  const double tokens = 1.0 * setup.batch * (setup.prompt + setup.output);
+  double cache = 0;
+  for (int layer = 0; layer < setup.model.layers; ++layer) {
+    const LayerShape shape =
+        layer_shape(setup.model, layer, setup.grid.tp, setup.prompt + setup.output);
+    if (shape.mixer) cache += shape.mixer->cache_elements;
+  }
   return {setup.model.parameters() * (setup.fp8 ? 1 : kWeightSize) / setup.grid.tp,
-          tokens * setup.model.layers * KernelModel(setup).cache_width() * kActivationSize};
+          setup.batch * cache * kActivationSize};
 }
 
 }  // namespace sennit::training

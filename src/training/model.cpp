@@ -1,129 +1,139 @@
 #include "training/model.h"
 
 #include <algorithm>
-#include <array>
+#include <numeric>
+
+#include "training/layer_shape.h"
 
 namespace sennit::training {
 namespace {
 
-Model llama_like(std::string name, int layers, int hidden, int heads, int ffn, int vocabulary) {
-  return {std::move(name), layers, hidden, heads, 8, 128, ffn, vocabulary};
+double weights_in(std::span<const Product> products) {
+  double sum = 0;
+  for (const Product& product : products) sum += product.inner * product.columns;
+  return sum;
 }
 
-Model mixtral(std::string name, int layers, int hidden, int heads, int ffn, int vocabulary) {
-  Model model = llama_like(std::move(name), layers, hidden, heads, ffn, vocabulary);
-  model.experts = {.count = 8, .top_k = 2, .ffn = ffn};
-  return model;
+double mlp_weights(const MlpShape& mlp, double token_width) {
+  return (mlp.gated ? 3 : 2) * token_width * mlp.width;
 }
 
-Model ungated(Model model) {
-  model.gated = false;
-  return model;
+/// Counts the weights that every token is multiplied by.
+double dense_weights(const LayerShape& shape, double hidden) {
+  double sum = 0;
+  if (shape.mixer) sum += weights_in(shape.mixer->projections);
+  if (shape.mlp) sum += mlp_weights(*shape.mlp, hidden);
+  if (shape.experts) sum += hidden * shape.experts->count + weights_in(shape.experts->projections);
+  return sum;
+}
+
+double weights_of_one_expert(const LayerShape& shape) {
+  return shape.experts ? mlp_weights(shape.experts->mlp, shape.experts->token_width) : 0;
+}
+
+/// Sums a figure over the first `layers` layers, and works it out once for each kind.
+template <class Figure>
+double sum_over_layers(const Model& model, int layers, const Figure& figure) {
+  std::vector<std::optional<double>> known(model.kinds.size());
+  double sum = 0;
+  for (int layer = 0; layer < layers; ++layer) {
+    std::optional<double>& value = known[model.kind_of(layer)];
+    if (!value) value = figure(layer);
+    sum += *value;
+  }
+  return sum;
+}
+
+double parameters_outside_layers(const Model& model) {
+  return model.embedding_parameters() * (model.tied ? 1 : 2) + 1.0 * model.positions * model.hidden;
+}
+
+Layer prediction_layer_after(std::span<const Layer> stack) {
+  Layer joined = stack.back();
+  for (const Layer& layer : stack) {
+    if (layer.attention) {
+      joined.attention = layer.attention;
+      joined.recurrence = layer.recurrence;
+    }
+    if (layer.ffn > 0 || layer.has_experts) {
+      joined.ffn = layer.ffn;
+      joined.has_experts = layer.has_experts;
+    }
+  }
+  return joined;
 }
 
 }  // namespace
 
-bool Model::has_experts(int layer) const {
-  return experts && !std::ranges::binary_search(experts->dense_layers, layer);
+void Model::set_layers(std::span<const Layer> stack) {
+  layers = static_cast<int>(stack.size());
+  kinds.clear();
+  layer_kinds.clear();
+  const auto add = [&](const Layer& layer) {
+    const auto known = std::ranges::find(kinds, layer);
+    layer_kinds.push_back(static_cast<int>(known - kinds.begin()));
+    if (known == kinds.end()) kinds.push_back(layer);
+  };
+  for (const Layer& layer : stack) add(layer);
+  add(prediction_layer_after(stack));
 }
 
-double Model::attention_parameters() const {
-  const double width = hidden;
-  const double queries = 1.0 * heads * head_dim;
-  if (!latent) return 2 * width * (queries + 1.0 * kv_heads * head_dim);
-  const auto [query_rank, kv_rank, rope_dim, value] = *latent;
-  return (query_rank > 0 ? query_rank * (width + queries) : width * queries) +
-         width * (kv_rank + rope_dim) + 1.0 * kv_rank * heads * (head_dim - rope_dim + value) +
-         width * heads * value;
+bool Model::has_latent_attention() const {
+  return std::ranges::any_of(
+      kinds, [](const Layer& kind) { return kind.attention && kind.attention->latent; });
 }
 
-double Model::mlp_parameters(int width) const { return (gated ? 3.0 : 2.0) * hidden * width; }
+int Model::common_heads() const {
+  int common = 0;
+  for (const Layer& kind : kinds) {
+    if (kind.attention) common = std::gcd(common, kind.attention->heads);
+    if (kind.recurrence) common = std::gcd(common, kind.recurrence->heads);
+  }
+  return common;
+}
 
 double Model::embedding_parameters() const { return 1.0 * vocabulary * hidden; }
 
 double Model::dense_parameters(int layer) const {
-  if (!has_experts(layer)) return attention_parameters() + mlp_parameters(ffn);
-  const double router = 1.0 * hidden * experts->count;
-  return attention_parameters() + mlp_parameters(experts->shared_ffn) + router;
+  return dense_weights(layer_shape(*this, layer, 1, 1), hidden) +
+         1.0 * vocabulary * layer_embedding;
 }
 
 double Model::expert_parameters(int layer) const {
-  return has_experts(layer) ? experts->count * mlp_parameters(experts->ffn) : 0;
+  if (!has_experts(layer)) return 0;
+  return experts->count * weights_of_one_expert(layer_shape(*this, layer, 1, 1));
 }
 
 double Model::active_parameters(int layer) const {
   return dense_parameters(layer) +
-         (has_experts(layer) ? experts->top_k * mlp_parameters(experts->ffn) : 0);
+         (has_experts(layer) ? expert_parameters(layer) / experts->count * experts->top_k : 0);
 }
 
 double Model::parameters() const {
-  double sum = embedding_parameters() * (tied ? 1 : 2);
-  for (int layer = 0; layer < layers; ++layer) {
-    sum += dense_parameters(layer) + expert_parameters(layer);
-  }
-  return sum;
+  return parameters_outside_layers(*this) + sum_over_layers(*this, layers, [&](int layer) {
+           return dense_parameters(layer) + expert_parameters(layer);
+         });
 }
 
 double Model::active_parameters() const {
-  double sum = embedding_parameters() * (tied ? 1 : 2);
-  for (int layer = 0; layer < layers; ++layer) sum += active_parameters(layer);
-  return sum;
+  return parameters_outside_layers(*this) +
+         sum_over_layers(*this, layers, [&](int layer) { return active_parameters(layer); });
 }
 
 double Model::flops_per_token(int sequence) const {
-  double products = embedding_parameters() * (1 + prediction_layers);
-  for (int layer = 0; layer < layers + prediction_layers; ++layer) {
-    products += active_parameters(layer) + 1.0 * sequence * heads * (head_dim + value_dim());
-  }
-  return 6 * products;
-}
-
-std::span<const Model> known_models() {
-  static const std::array models = {
-      llama_like("llama3.1-8b", 32, 4096, 32, 14336, 128256),
-      llama_like("llama3.1-70b", 80, 8192, 64, 28672, 128256),
-      llama_like("llama3.1-405b", 126, 16384, 128, 53248, 128256),
-      Model{.name = "gpt3-175b",
-            .layers = 96,
-            .hidden = 12288,
-            .heads = 96,
-            .kv_heads = 96,
-            .head_dim = 128,
-            .ffn = 49152,
-            .vocabulary = 51200,
-            .gated = false,
-            .tied = true},
-      ungated(llama_like("nemotron4-15b", 32, 6144, 48, 24576, 256000)),
-      mixtral("mixtral-8x7b", 32, 4096, 32, 14336, 32000),
-      mixtral("mixtral-8x22b", 56, 6144, 48, 16384, 32000),
-      Model{.name = "qwen3-235b-a22b",
-            .layers = 94,
-            .hidden = 4096,
-            .heads = 64,
-            .kv_heads = 4,
-            .head_dim = 128,
-            .ffn = 12288,
-            .vocabulary = 151936,
-            .experts = Experts{.count = 128, .top_k = 8, .ffn = 1536}},
-      Model{
-          .name = "deepseek-v3",
-          .layers = 61,
-          .hidden = 7168,
-          .heads = 128,
-          .kv_heads = 128,
-          .head_dim = 192,
-          .ffn = 18432,
-          .vocabulary = 129280,
-          .latent =
-              LatentAttention{.query_rank = 1536, .kv_rank = 512, .rope_dim = 64, .value_dim = 128},
-          .experts = Experts{.count = 256,
-                             .top_k = 8,
-                             .ffn = 2048,
-                             .shared_ffn = 2048,
-                             .top_groups = 4,
-                             .dense_layers = {0, 1, 2}},
-          .prediction_layers = 1}};
-  return models;
+  const auto forward_flops = [&](int layer) {
+    const LayerShape shape = layer_shape(*this, layer, 1, sequence);
+    double flops = 2 * dense_weights(shape, hidden);
+    if (shape.experts) flops += 2 * shape.experts->top_k * weights_of_one_expert(shape);
+    if (!shape.mixer) return flops;
+    if (const std::optional<AttentionShape>& attention = shape.mixer->attention) {
+      flops += 2 * attention->most_keys(sequence) * attention->heads *
+               (attention->head_dim + attention->value_dim);
+    }
+    return flops + shape.mixer->other_flops_per_token;
+  };
+  return 6 * embedding_parameters() * (1 + prediction_layers) +
+         3 * sum_over_layers(*this, layers + prediction_layers, forward_flops);
 }
 
 std::vector<int> split_layers(const Model& model, int chunks) {

@@ -68,26 +68,33 @@ TEST(ConfigFile, TakesWordsInAnyCase) {
   EXPECT_TRUE(model_with(R"("model_type": "Gemma2")").tied);
 }
 
+/// Returns each layer's dense width, negated if it has experts.
+std::vector<int> widths_of(const training::Model& model) {
+  std::vector<int> widths;
+  for (int layer = 0; layer < model.layers; ++layer) {
+    widths.push_back(model.kinds[model.kind_of(layer)].ffn * (model.has_experts(layer) ? -1 : 1));
+  }
+  return widths;
+}
+
 TEST(ConfigFile, FindsEachFamilysExperts) {
-  const auto mixtral = model_with(R"("num_local_experts": 4, "num_experts_per_tok": 2)").experts;
-  EXPECT_EQ(mixtral->ffn, 100);
-  EXPECT_THAT(mixtral->dense_layers, IsEmpty());
+  const auto mixtral = model_with(R"("num_local_experts": 4, "num_experts_per_tok": 2)");
+  EXPECT_EQ(mixtral.experts->ffn, 100);
+  EXPECT_THAT(widths_of(mixtral), testing::Each(0));
 
   const auto qwen = model_with(R"("num_experts": 8, "num_experts_per_tok": 2,
       "moe_intermediate_size": 10, "shared_expert_intermediate_size": 30,
-      "decoder_sparse_step": 2, "mlp_only_layers": [3])")
-                        .experts;
-  EXPECT_EQ(qwen->shared_ffn, 30);
-  EXPECT_THAT(qwen->dense_layers, ElementsAre(0, 2, 3, 4));
+      "decoder_sparse_step": 2, "mlp_only_layers": [3])");
+  EXPECT_THAT(widths_of(qwen), ElementsAre(100, -30, 100, 100, 100, -30));
 
   const training::Model deepseek = model_with(R"("n_routed_experts": 16, "num_experts_per_tok": 4,
       "moe_intermediate_size": 10, "n_shared_experts": 2, "first_k_dense_replace": 1,
       "moe_layer_freq": 2, "n_group": 4, "topk_group": 2, "q_lora_rank": null, "kv_lora_rank": 16,
       "qk_nope_head_dim": 8, "qk_rope_head_dim": 4, "v_head_dim": 6)");
-  EXPECT_EQ(deepseek.experts->shared_ffn, 20);
   EXPECT_EQ(deepseek.experts->top_groups, 2);
-  EXPECT_THAT(deepseek.experts->dense_layers, ElementsAre(0, 1, 3, 5));
-  EXPECT_EQ(deepseek.attention_parameters(), 64 * 8 * 12 + 64 * 20 + 16 * 8 * 14 + 8 * 6 * 64);
+  EXPECT_THAT(widths_of(deepseek), ElementsAre(100, 100, -20, 100, -20, 100));
+  EXPECT_EQ(deepseek.dense_parameters(0),
+            64 * 8 * 12 + 64 * 20 + 16 * 8 * 14 + 8 * 6 * 64 + 3 * 64 * 100);
 }
 
 TEST(ConfigFile, PublishedFilesMatchTheBuiltInModels) {

@@ -17,11 +17,18 @@ const Model& model_named(std::string_view name) {
 
 TEST(Models, HaveTheParametersThatTheirMakersQuote) {
   const std::vector<std::tuple<std::string_view, double, double>> billions = {
-      {"llama3.1-8b", 8.03, 8.03},       {"llama3.1-70b", 70.55, 70.55},
-      {"llama3.1-405b", 405.85, 405.85}, {"gpt3-175b", 174.58, 174.58},
-      {"nemotron4-15b", 15.63, 15.63},   {"mixtral-8x7b", 46.70, 12.88},
-      {"mixtral-8x22b", 140.62, 39.15},  {"qwen3-235b-a22b", 235.09, 22.19},
-      {"deepseek-v3", 671.03, 37.55}};
+      {"llama3.1-8b", 8.03, 8.03},
+      {"llama3.1-70b", 70.55, 70.55},
+      {"llama3.1-405b", 405.85, 405.85},
+      {"gpt3-175b", 174.58, 174.58},
+      {"nemotron4-15b", 15.63, 15.63},
+      {"mixtral-8x7b", 46.70, 12.88},
+      {"mixtral-8x22b", 140.62, 39.15},
+      {"qwen3-235b-a22b", 235.09, 22.19},
+      {"deepseek-v3", 671.03, 37.55},
+      {"qwen3-30b-a3b", 30.53, 3.35},
+      {"kimi-k2", 1026.41, 32.86},
+      {"gpt-oss-120b", 116.83 - 0.04, 5.71}};  // Less its experts' biases.
   ASSERT_EQ(billions.size(), known_models().size());
   for (const auto& [name, total, active] : billions) {
     EXPECT_NEAR(model_named(name).parameters() / 1e9, total, 0.006) << name;

@@ -65,7 +65,7 @@ std::vector<std::string> differences_from(const MeasuredSeries& series,
   differs_if(setup.grid.ranks() > series.max_gpus,
              fmt::format("more than {} GPUs", format_count(series.max_gpus)));
   differs_if(setup.model.experts.has_value(), "experts");
-  differs_if(setup.model.latent.has_value(), "latent attention");
+  differs_if(setup.model.has_latent_attention(), "latent attention");
   differs_if(parameters > series.max_parameters, "a larger model");
   differs_if(parameters < series.min_parameters, "a smaller model");
   differs_if(setup.sequence > series.longest_sequence, "a longer sequence");
