@@ -173,6 +173,7 @@ std::vector<int> algorithms_for(const Trial& trial) {
     CHECK(number < std::ssize(comm::kAlgorithmNames));
     if (number == SENNIT_ALGORITHM_IN_SWITCH ||
         (averages && is_integer(trial.type) && forwards_partial_sums(number)) ||
+        (number == SENNIT_ALGORITHM_HIERARCHICAL && !has_hierarchy(trial.operation)) ||
         // Some hosts cannot do these in stages. Hierarchy.* has those that can.
         (number == SENNIT_ALGORITHM_HIERARCHICAL && sums_in_stages() &&
          (averages || trial.gathers()))) {
