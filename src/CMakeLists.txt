@@ -64,6 +64,10 @@ sennit_module(sim USES core collective fabric optical training transport workloa
 sennit_module(scenario USES core io collective fabric optical sim training transport workload
               LIBRARIES tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 sennit_components(scenario)
+include(../cmake/EmbedToml.cmake)
+sennit_embed_toml(sennit_scenario presets */*)
+# A change to a preset then compiles this file alone.
+set_source_files_properties(scenario/presets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sennit_module(study USES core io collective fabric scenario sim training workload LIBRARIES ${CMAKE_DL_LIBS})
 sennit_module(report USES core io collective fabric scenario sim study LIBRARIES nlohmann_json::nlohmann_json)
 include(../cmake/Page.cmake)
@@ -71,8 +75,7 @@ sennit_embed_page(sennit_report)
 
 sennit_module(cli USES core io collective numeric comm optical fabric report scenario sim study
               LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
-include(../cmake/Examples.cmake)
-sennit_embed_examples(sennit_cli)
+sennit_embed_toml(sennit_cli examples *)
 
 # Tests spend little time in these, and under a sanitizer -O1 takes far longer to compile.
 foreach(module io workload training scenario study report cli)

@@ -9,6 +9,7 @@ void add_run_command(Command program);
 void add_fabric_command(Command program);
 void add_schema_command(Command program);
 void add_example_command(Command program);
+void add_preset_command(Command program);
 bool is_example(std::string_view name);
 
 // Studies.

@@ -8,6 +8,7 @@ void add_commands(Command program) {
   add_run_command(program);
   add_fabric_command(program);
   add_example_command(program);
+  add_preset_command(program);
   add_schema_command(program);
 
   // Studies.

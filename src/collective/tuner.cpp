@@ -108,6 +108,8 @@ std::optional<Choice> Tuner::best_of(std::vector<Candidate> candidates, Costs& c
   return best;
 }
 
+bool is_only_simulated(std::string_view name) { return name == kInSwitch; }
+
 Registry built_in_algorithms() {
   Registry registry;
   add_built_in(registry);

@@ -22,6 +22,12 @@ struct Choice {
     kHierarchy,
     /// Reduced by a node's switches, as NVLink SHARP does. It has no algorithm.
     kNvls,
+    /// The same in each node, and a double tree on each rail.
+    kNvlsTree,
+    /// NCCL's parallel aggregated trees, for an all-gather or a reduce-scatter.
+    kPat,
+    /// An all-to-all whose blocks first move to their receiver's rail inside the sender's node.
+    kPxn,
   };
 
   Form form = Form::kPlan;
@@ -82,6 +88,9 @@ class Tuner {
 
   std::vector<const Algorithm*> algorithms_;
 };
+
+/// Whether the name is that of a form that only the simulator has.
+bool is_only_simulated(std::string_view name);
 
 /// A registry of the algorithms that are built in, and nothing else.
 Registry built_in_algorithms();

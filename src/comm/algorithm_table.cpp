@@ -158,7 +158,7 @@ void AlgorithmTable::choose_by_name(Call& call, int wanted, std::size_t bytes) c
 
 void AlgorithmTable::refuse_for(Operation operation, std::string_view name) const {
   std::vector<std::string_view> names = tuner_.names(operation);
-  std::erase(names, collective::kInSwitch);
+  std::erase_if(names, collective::is_only_simulated);
   if (!has_hierarchy(operation)) std::erase(names, collective::kHierarchical);
   throw InputError(fmt::format("{} has no {} algorithm; choose from {}",
                                collective::name(operation), name, fmt::join(names, ", ")));

@@ -6,6 +6,7 @@
 
 #include "core/strings.h"
 #include "scenario/read_model.h"
+#include "scenario/read_node.h"
 #include "scenario/readers.h"
 
 namespace sennit::scenario {
@@ -54,7 +55,7 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
   if (simulation.node) {
     deployment.node = *simulation.node;
   } else {
-    deployment.node = *std::ranges::find(workload::known_nodes(), "h100", &workload::Node::gpu);
+    deployment.node = preset_node("h100");
     job.warn("kind",
              "has no [node], so its GPUs are taken for lone H100s, with all their traffic on the "
              R"(fabric; add [node] with gpus = 8 and gpu = "h100")");

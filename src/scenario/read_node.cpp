@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "scenario/presets.h"
 #include "scenario/readers.h"
 
 namespace sennit::scenario {
@@ -11,18 +12,61 @@ constexpr int kMaxGpusInNode = 1024;
 constexpr double kTera = 1e12;
 constexpr auto kTuners = words({"best", "nccl"});
 
+/// `node` gives the defaults.
+workload::Node read_figures(Section& section, workload::Node node) {
+  node.gpu = section.text("name", node.gpu);
+  node.gpus = section.integer("gpus", {.fallback = node.gpus});
+  node.flops = section.number("tflops", {.fallback = node.flops / kTera}) * kTera;
+  node.fp8_flops = section.number("fp8_tflops", {.fallback = node.fp8_flops / kTera}) * kTera;
+  node.fp4_flops = section.number("fp4_tflops", {.fallback = node.fp4_flops / kTera}) * kTera;
+  node.microscaling = section.flag("microscaling", node.microscaling);
+  node.sms = section.integer("sms", {.fallback = node.sms});
+  node.memory = section.size("memory", {.fallback = node.memory});
+  node.memory_rate = section.rate("memory_rate", node.memory_rate);
+  node.scale_up_rate = section.rate("scale_up_rate", node.scale_up_rate);
+  node.scale_up_delay = section.duration("scale_up_delay", {.fallback = node.scale_up_delay});
+  node.mesh = section.flag("mesh", node.mesh);
+  node.scale_up_efficiency =
+      section.number("scale_up_efficiency", {.fallback = node.scale_up_efficiency});
+  node.switch_efficiency =
+      section.number("switch_efficiency", {.fallback = node.switch_efficiency});
+  node.dda = section.flag("dda", node.dda);
+  node.tunes_as_nccl = kTuners[section.choice("tuner")] == "nccl";
+  if (section.says_word("collective_limit", !node.collective_limit)) {
+    node.collective_limit.reset();
+  } else {
+    node.collective_limit = section.rate("collective_limit", node.collective_limit);
+  }
+  node.launch = section.duration("launch", {.fallback = node.launch});
+  node.scale_up_step = section.duration("scale_up_step", {.fallback = node.scale_up_step});
+  node.fabric_step = section.duration("fabric_step", {.fallback = node.fabric_step});
+  return node;
+}
+
 }  // namespace
+
+std::span<const std::string_view> gpu_names() {
+  static const std::vector<std::string_view> names = preset_names("gpus");
+  return names;
+}
 
 Keys node_keys() {
   constexpr std::string_view kPreset = "that of `gpu`";
-  static const std::vector<std::string_view> gpus =
-      names_of(workload::known_nodes(), &workload::Node::gpu);
   static const std::array keys = {
       Key{"gpus", Key::Integer{1, kMaxGpusInNode}, "The GPUs of one node."}.by_default(kPreset),
-      Key{"gpu", Key::Choice{gpus, "h100"},
-          "A kind of node, which gives the other keys their defaults."},
+      Key{"gpu", Key::Choice{gpu_names(), "h100"},
+          "A kind of node, which gives the other keys their defaults. `sennit preset NAME` prints "
+          "it."},
+      Key{"name", Key::Text{}, "What results call the GPU."}.by_default(kPreset),
       Key{"tflops", Key::Number{1e-3, 1e9}, "The dense BF16 peak of one GPU."}.by_default(kPreset),
       Key{"fp8_tflops", Key::Number{0, 1e9}, "The dense FP8 peak, or 0 without FP8 units."}
+          .by_default(kPreset),
+      Key{"fp4_tflops", Key::Number{0, 1e9}, "The dense FP4 peak, or 0 without FP4 units."}
+          .by_default(kPreset),
+      Key{"microscaling", Key::Flag{},
+          "Whether its tensor cores apply the block scales of MX formats, such as MXFP8."}
+          .by_default(kPreset),
+      Key{"sms", Key::Integer{1, 1 << 16}, "Its streaming multiprocessors, or compute units."}
           .by_default(kPreset),
       Key{"memory", Key::Size{1_MiB}, "The HBM of one GPU."}.by_default(kPreset),
       Key{"memory_rate", Key::Rate{}, "The bandwidth of that HBM."}.by_default(kPreset),
@@ -59,35 +103,28 @@ Keys node_keys() {
   return keys;
 }
 
+workload::Node preset_node(std::string_view gpu) {
+  const Value document = parse_preset("gpus", gpu);
+  const Registry no_components;
+  Value resolved;
+  Findings findings;
+  Section section(*document.find("node"), "node", node_keys(), no_components, resolved, findings);
+  // A preset that names itself starts from nothing.
+  const std::string_view base = gpu_names()[section.choice("gpu")];
+  return read_figures(section, base == gpu ? workload::Node{} : preset_node(base));
+}
+
 void read_node(Section& root, sim::Simulation& simulation) {
   if (!root.has("node")) return;
   Section& section = root.table("node");
-  workload::Node node = workload::known_nodes()[section.choice("gpu")];
-  node.gpus = section.integer("gpus", {.fallback = node.gpus});
-  node.flops = section.number("tflops", {.fallback = node.flops / kTera}) * kTera;
-  node.fp8_flops = section.number("fp8_tflops", {.fallback = node.fp8_flops / kTera}) * kTera;
-  node.memory = section.size("memory", {.fallback = node.memory});
-  node.memory_rate = section.rate("memory_rate", node.memory_rate);
-  node.scale_up_rate = section.rate("scale_up_rate", node.scale_up_rate);
-  node.scale_up_delay = section.duration("scale_up_delay", {.fallback = node.scale_up_delay});
-  node.mesh = section.flag("mesh", node.mesh);
-  node.scale_up_efficiency =
-      section.number("scale_up_efficiency", {.fallback = node.scale_up_efficiency});
-  node.switch_efficiency =
-      section.number("switch_efficiency", {.fallback = node.switch_efficiency});
-  node.dda = section.flag("dda", node.dda);
-  node.tunes_as_nccl = kTuners[section.choice("tuner")] == "nccl";
-  if (section.says_word("collective_limit", !node.collective_limit)) {
-    node.collective_limit.reset();
-  } else {
-    node.collective_limit = section.rate("collective_limit", node.collective_limit);
-  }
-  node.launch = section.duration("launch", {.fallback = node.launch});
-  node.scale_up_step = section.duration("scale_up_step", {.fallback = node.scale_up_step});
-  node.fabric_step = section.duration("fabric_step", {.fallback = node.fabric_step});
-
-  simulation.node = node;
+  const workload::Node preset = preset_node(gpu_names()[section.choice("gpu")]);
+  workload::Node node = read_figures(section, preset);
+  const auto peaks = [](const workload::Node& of) {
+    return std::tie(of.flops, of.fp8_flops, of.memory_rate, of.scale_up_rate);
+  };
+  node.has_edited_peaks = peaks(node) != peaks(preset);
   simulation.scale_up = {node.gpus, node.scale_up_rate, node.scale_up_delay};
+  simulation.node = std::move(node);
 }
 
 void check_whole_nodes(Section& root, const sim::Simulation& simulation) {

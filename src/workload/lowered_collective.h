@@ -73,6 +73,8 @@ struct LoweredCollective {
   std::string_view algorithm;
   const Teams* teams = nullptr;
   Skew skew;
+  /// Set if a skewed collective runs on rails. These are then each rail's loads, by node.
+  std::shared_ptr<const std::vector<std::vector<double>>> loads_by_rail;
   Duration lead{};   // This time passes before any byte leaves a node.
   Duration floor{};  // The node's limits make the plans take at least this long.
   Plans plans;       // Each chunk passes them in order. Empty inside one node.

@@ -14,6 +14,7 @@
 #include "io/matrix_file.h"
 #include "io/word_file.h"
 #include "scenario/json.h"
+#include "scenario/read_node.h"
 #include "sim/analysis/cluster.h"
 #include "study/calibration/nccl_log.h"
 #include "study/grid.h"
@@ -125,7 +126,7 @@ void parse_chakra(const std::string& bytes) {
     paths.push_back(folder.write(fmt::format("trace.{}.et", paths.size()), file));
   }
   const traces::ChakraSettings settings{.dimensions = {static_cast<int>(paths.size())},
-                                        .node = workload::known_nodes().front(),
+                                        .node = scenario::preset_node("a100"),
                                         .parse_json = scenario::parse_json};
   Warnings warnings;
   dry_run(read_chakra(paths, settings, warnings), {});

@@ -40,12 +40,8 @@ constexpr std::array kMeasuredSeries = {
                    false, 8, 72}};
 
 bool is_edited(const TrainingSetup& setup) {
-  const auto& usual =
-      *std::ranges::find(workload::known_nodes(), setup.node.gpu, &workload::Node::gpu);
-  return setup.efficiency != training::default_efficiency(usual.gpu) ||
-         setup.node.flops != usual.flops || setup.node.fp8_flops != usual.fp8_flops ||
-         setup.node.memory_rate != usual.memory_rate ||
-         setup.node.scale_up_rate != usual.scale_up_rate;
+  return setup.efficiency != training::default_efficiency(setup.node.gpu) ||
+         setup.node.has_edited_peaks;
 }
 
 constexpr int kShortestMeasuredSequence = 2048;

@@ -3,23 +3,54 @@
 #include <fmt/format.h>
 
 #include "collective/names.h"
+#include "scenario/read_node.h"
 
 namespace sennit::study {
 namespace {
 
 using Basis = Calibration::Setting::Basis;
 
-/// Maps part of a GPU's name, as its driver gives it, to the same or the nearest known node.
-constexpr auto kGpuFamilies =
-    std::to_array<std::pair<std::string_view, std::string_view>>({{"a100", "a100"},
-                                                                  {"a800", "a100"},
-                                                                  {"h100", "h100"},
-                                                                  {"h200", "h100"},
-                                                                  {"h800", "h100"},
-                                                                  {"b200", "gb200"},
-                                                                  {"b300", "gb200"},
-                                                                  {"mi300x", "mi300x"},
-                                                                  {"mi3", "mi300x"}});
+/// A GPU as its driver names it, and its preset or the nearest one.
+struct GpuModel {
+  std::string_view part;
+  std::string_view variant;  // The name holds this too.
+  std::string_view preset;
+  bool is_same = true;
+
+  [[nodiscard]] bool matches(std::string_view name) const {
+    return name.find(part) != name.npos && name.find(variant) != name.npos;
+  }
+};
+
+/// The first that matches is taken.
+constexpr auto kGpuModels = std::to_array<GpuModel>({{"a100-pcie", "40gb", "a100-40gb", false},
+                                                     {"a100", "pcie", "a100", false},
+                                                     {"a100", "40gb", "a100-40gb"},
+                                                     {"a100", "", "a100"},
+                                                     {"a800", "", "a100", false},
+                                                     {"h100", "pcie", "h100-pcie"},
+                                                     {"h100", "nvl", "h100-pcie", false},
+                                                     {"h100", "", "h100"},
+                                                     {"gh200", "144g", "gh200", false},
+                                                     {"gh200", "", "gh200"},
+                                                     {"h200", "nvl", "h100-pcie", false},
+                                                     {"h200", "", "h200"},
+                                                     {"h800", "pcie", "h100-pcie", false},
+                                                     {"h800", "", "h800"},
+                                                     {"gb200", "", "gb200"},
+                                                     {"gb300", "", "gb300"},
+                                                     {"b200", "", "b200"},
+                                                     {"b300", "", "b300"},
+                                                     {"mi300x", "", "mi300x"},
+                                                     {"mi355x", "", "mi355x"},
+                                                     {"mi35", "", "mi355x", false},
+                                                     {"mi3", "", "mi300x", false}});
+
+const GpuModel* model_of(std::string_view name) {
+  const auto* found =
+      std::ranges::find_if(kGpuModels, [&](const GpuModel& each) { return each.matches(name); });
+  return found == kGpuModels.end() ? nullptr : found;
+}
 
 int per_host(const NcclTest& test) { return test.gpus / test.hosts; }
 
@@ -42,44 +73,37 @@ void Testbed::choose_gpu(const std::vector<NcclTest>& tests, const KnownOfCluste
                          std::vector<std::string>& warnings) {
   const NcclTest& named =
       *std::ranges::max_element(tests, {}, [](const NcclTest& test) { return test.gpu.size(); });
-  const auto* family = std::ranges::find_if(kGpuFamilies, [&](const auto& each) {
-    return named.gpu.find(each.first) != std::string::npos;
-  });
-  const std::string_view model =
-      family == kGpuFamilies.end() ? std::string_view(named.gpu) : family->first;
+  const GpuModel* model = model_of(named.gpu);
   for (const NcclTest& test : tests) {
-    if (test.gpu.empty() || test.gpu.find(model) != std::string::npos) continue;
+    if (test.gpu.empty()) continue;
+    if (model != nullptr ? model_of(test.gpu) == model : test.gpu == named.gpu) continue;
     throw InputError(test.where,
                      fmt::format("ran on \"{}\", and {} on \"{}\"; calibrate each cluster apart",
                                  test.gpu, to_string(named.where), named.gpu));
   }
 
-  std::vector<std::string_view> names;
-  for (const workload::Node& node : workload::known_nodes()) names.push_back(node.gpu);
-  if (!known.gpu && family == kGpuFamilies.end()) {
+  const std::span<const std::string_view> names = scenario::gpu_names();
+  if (!known.gpu && model == nullptr) {
     throw InputError(named.where,
                      fmt::format("{}; name the nearest with --gpu: {}",
                                  named.gpu.empty() ? "does not say which GPU it ran on"
                                                    : "ran on \"" + named.gpu + "\", an unknown GPU",
                                  fmt::join(names, ", ")));
   }
-  const std::string_view gpu = known.gpu ? std::string_view(*known.gpu) : family->second;
-  const auto found = std::ranges::find(names, gpu);
-  if (found == names.end()) {
+  const std::string_view gpu = known.gpu ? std::string_view(*known.gpu) : model->preset;
+  if (std::ranges::count(names, gpu) == 0) {
     throw InputError(fmt::format("--gpu \"{}\" is unknown; {}", gpu, suggest(gpu, names)));
   }
-  node_ = workload::known_nodes()[found - names.begin()];
+  node_ = scenario::preset_node(gpu);
   settings_.push_back(
       {"node.gpu", fmt::format("\"{}\"", gpu), known.gpu ? Basis::kGiven : Basis::kLogged});
-  const bool is_same = named.gpu.find(gpu) != std::string::npos;
-  if (!known.gpu && !is_same) {
+  if (!known.gpu && !model->is_same) {
     warnings.push_back(
         fmt::format("\"{}\" is taken for the nearest known GPU, {}; set node.tflops "
                     "and node.memory before predicting compute",
                     named.gpu, gpu));
   }
-  spans_hosts_ =
-      node_.gpus > 8 && (known.gpu || is_same || named.gpu.find("gb300") != std::string::npos);
+  spans_hosts_ = node_.gpus > 8;
 }
 
 void Testbed::choose_size(const std::vector<NcclTest>& tests, const KnownOfCluster& known) {

@@ -1,0 +1,16 @@
+# Builds the TOML files of a folder into a target, as the table that FOLDER.inc holds. Each row has
+# a file's path inside the folder, less its extension, and its text.
+function(sennit_embed_toml target folder pattern)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/${pattern}.toml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  list(TRANSFORM files REPLACE "\\.toml$" "")
+  list(SORT files)
+  set(rows "")
+  foreach(path IN LISTS files)
+    file(READ ${path}.toml text)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/${folder})
+    string(APPEND rows "{\"${path}\", R\"toml(${text})toml\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT generated/${folder}.inc CONTENT "@rows@" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endfunction()
