@@ -118,9 +118,9 @@ bench-sockets:
 	tools/install-packages build bench-collectives bench-sockets
 	cmake --preset release
 	cmake --build --preset release -j $(JOBS) --target bench_sockets bench_all_reduce
-	SENNIT_TRANSPORT=mrc $(MPIRUN) -n 2 --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo \
+	SENNIT_ENCRYPTION=off SENNIT_TRANSPORT=mrc $(MPIRUN) -n 2 --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo \
 	  build/bench/bench_all_reduce 8 4194304 16777216 67108864
-	build/bench/bench_sockets build/sennit
+	SENNIT_ENCRYPTION=off build/bench/bench_sockets build/sennit
 
 bench-numeric:
 	tools/install-packages build bench-numeric
@@ -166,7 +166,7 @@ bench-torch: python $(TORCH_PYTHON)
 
 bench-torch-links: python $(TORCH_PYTHON)
 	tools/install-packages bench-sockets
-	$(WITH_PACKAGE) bench/torch_links.sh $(TORCH_PYTHON) $(ARGS)
+	SENNIT_ENCRYPTION=off $(WITH_PACKAGE) bench/torch_links.sh $(TORCH_PYTHON) $(ARGS)
 
 # The CUDA path. CUDAARCHS names the GPUs to build for, as in CMake.
 .PHONY: cuda bench-cuda hip-check

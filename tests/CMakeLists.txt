@@ -93,11 +93,13 @@ endif()
 # Every parser, on a small corpus. `make fuzz` searches for more.
 sennit_tests(fuzz LIBRARIES sennit_comm sennit_study)
 if(SENNIT_SANITIZERS MATCHES fuzzer)
-  # Two files stand in for comm, whose vector kernels take minutes to instrument.
-  add_executable(fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp ../src/comm/udp/fabric_map.cpp ../src/comm/udp/ip.cpp)
+  # A few files stand in for comm, whose vector kernels take minutes to instrument.
+  set(decoders bootstrap/pack bootstrap/secrets bootstrap/signed udp/card udp/fabric_map udp/ip udp/keyring udp/seal)
+  list(TRANSFORM decoders REPLACE ".+" "../src/comm/\\0.cpp")
+  add_executable(fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp ${decoders})
   target_include_directories(fuzzer PRIVATE .)
   target_compile_definitions(fuzzer PRIVATE SENNIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(fuzzer PRIVATE sennit_study -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE sennit_study PkgConfig::sodium PkgConfig::crypto -fsanitize=fuzzer)
 endif()
 
 if(SENNIT_BUILD_PYTHON)

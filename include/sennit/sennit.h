@@ -75,7 +75,7 @@ typedef struct sennit_config {
   size_t struct_size;
   int rank; /* Read only if size is set. */
   int size;
-  const sennit_store* store; /* In place of root and token. */
+  const sennit_store* store; /* In place of root. */
   const char* root;          /* SENNIT_ROOT */
   const char* token;         /* SENNIT_TOKEN */
   const char* transport;     /* SENNIT_TRANSPORT */
@@ -84,6 +84,7 @@ typedef struct sennit_config {
   const char* interfaces;    /* SENNIT_INTERFACES */
   const char* ports;         /* SENNIT_PORTS */
   const char* fabric_map;    /* SENNIT_FABRIC_MAP */
+  const char* encryption;    /* SENNIT_ENCRYPTION */
 } sennit_config;
 
 /* Both return once every rank has joined. */
@@ -123,6 +124,9 @@ typedef struct sennit_counters {
   /* Data packets that a switch acted on. */
   uint64_t marked;
   uint64_t trimmed;
+  /* Sealed datagrams that were dropped. */
+  uint64_t unauthentic; /* Altered, cut short, or made without the keys. */
+  uint64_t replayed;    /* Seen before, or too old to tell. */
 } sennit_counters;
 
 enum {

@@ -56,9 +56,9 @@ class StoreBridge {
 
 /// An argument that is zero or None takes its value from the environment.
 std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int64_t timeout_ms,
-                           std::size_t fp8_from, const std::array<Text, 6>& texts) {
+                           std::size_t fp8_from, const std::array<Text, 7>& texts) {
   const auto create = [=](const sennit_store* callbacks) {
-    const auto& [root, token, transport, interfaces, ports, fabric_map] = texts;
+    const auto& [root, token, transport, interfaces, ports, fabric_map, encryption] = texts;
     const auto text = [](const Text& given) { return given ? given->c_str() : nullptr; };
     return Comm({.rank = rank,
                  .size = size,
@@ -70,7 +70,8 @@ std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int
                  .fp8_from = fp8_from,
                  .interfaces = text(interfaces),
                  .ports = text(ports),
-                 .fabric_map = text(fabric_map)});
+                 .fabric_map = text(fabric_map),
+                 .encryption = text(encryption)});
   };
   if (store.is_none()) return std::make_unique<Rank>(run_detached([=] { return create(nullptr); }));
   StoreBridge bridge(store);

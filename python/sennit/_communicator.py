@@ -132,6 +132,7 @@ class Communicator:
         interfaces: str | None = None,
         ports: str | None = None,
         fabric_map: str | os.PathLike[str] | None = None,
+        encryption: Literal["on", "off"] | None = None,
         fp8_from: int | None = None,
     ) -> None:
         if (rank is None) != (size is None):
@@ -146,6 +147,7 @@ class Communicator:
             text("interfaces", interfaces, "eth0,eth1"),
             text("ports", ports, "49152-49407"),
             text("fabric_map", map_path, "fabric.map"),
+            text("encryption", encryption, "off"),
         )
         self._adopt(
             _native.Rank(

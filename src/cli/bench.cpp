@@ -68,7 +68,9 @@ class BenchReport {
                           {"out_of_bounds", counters.out_of_bounds},
                           {"duplicates", counters.duplicates},
                           {"marked", counters.marked},
-                          {"trimmed", counters.trimmed}};
+                          {"trimmed", counters.trimmed},
+                          {"unauthentic", counters.unauthentic},
+                          {"replayed", counters.replayed}};
     std::string text = "#\n# Datagrams at rank 0:";
     for (const auto& [kind, count] : json_["datagrams"].items())
       text += fmt::format(" {} {}", kind, count.dump());

@@ -122,6 +122,12 @@ Transport read_transport(const std::string& text) {
   throw InputError(fmt::format("SENNIT_TRANSPORT=\"{}\": write auto, shm or mrc", text));
 }
 
+bool read_encryption(const std::string& text) {
+  const std::string word = lower_case(trim(text));
+  if (word.empty() || word == "on" || word == "off") return word != "off";
+  throw InputError(fmt::format("SENNIT_ENCRYPTION=\"{}\": write on or off", text));
+}
+
 std::vector<std::string> read_interfaces(const std::string& text) {
   std::vector<std::string> names;
   if (text.empty()) return names;
@@ -169,6 +175,7 @@ void resolve_transport(const sennit_config& config, const Environment& environme
   settings.network.interfaces = read_interfaces(read(config.interfaces, "SENNIT_INTERFACES"));
   read_ports(read(config.ports, "SENNIT_PORTS"), settings.network);
   settings.network.fabric_map = read(config.fabric_map, "SENNIT_FABRIC_MAP");
+  settings.network.encrypts = read_encryption(read(config.encryption, "SENNIT_ENCRYPTION"));
 }
 
 }  // namespace
@@ -189,14 +196,13 @@ Settings resolve_settings(const sennit_config& config, const Environment& enviro
   if (config.store != nullptr) {
     if (config.store->set == nullptr || config.store->get == nullptr)
       throw InputError("a store needs both its set and its get function");
-    if (config.root != nullptr || config.token != nullptr)
-      throw InputError("give a store, or a root and a token, but not both");
+    if (config.root != nullptr) throw InputError("give a store or a root, but not both");
     settings.store = *config.store;
   } else if (settings.size > 1) {
     settings.root = trim(read_text(config.root, environment, "SENNIT_ROOT"));
     if (settings.root.empty()) settings.root = default_root(environment);
-    settings.token = read_text(config.token, environment, "SENNIT_TOKEN");
   }
+  settings.token = read_text(config.token, environment, "SENNIT_TOKEN");
 
   if (config.timeout_ms != 0) {
     constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);

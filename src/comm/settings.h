@@ -22,6 +22,7 @@ struct NetworkSettings {
   int first_port = 0;
   int last_port = 0;
   std::string fabric_map;
+  bool encrypts = true;
   /// Whether to try GSO and GRO.
   bool offload = true;
 };

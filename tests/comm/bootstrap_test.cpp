@@ -160,6 +160,41 @@ TEST(ThreadedJoining, WorksThroughTheCallersStore) {
   }
 }
 
+TEST(ThreadedJoining, TheTokenBindsInAStoreAndNeverLiesThere) {
+  const auto errors_with = [](std::array<const char*, 2> tokens) {
+    MemoryStore store;
+    std::array<std::string, 2> errors;
+    std::vector<std::jthread> threads;
+    for (const int rank : {0, 1}) {
+      threads.emplace_back([&, rank] {
+        errors[rank] = outcome_of([&] {
+                         count_ranks(Comm({.rank = rank,
+                                           .size = 2,
+                                           .store = &store.callbacks,
+                                           .token = tokens[rank],
+                                           .transport = "mrc"}));
+                       }).second;
+      });
+    }
+    threads.clear();
+    for (const auto& [key, value] : store.values)
+      EXPECT_THAT(value, testing::Not(HasSubstr("sesame")));
+    return errors;
+  };
+  EXPECT_THAT(errors_with({"sesame", "sesame"}), Each(""));
+  EXPECT_THAT(errors_with({"sesame", "barley"}), Each(HasSubstr("SENNIT_TOKEN differs")));
+  EXPECT_THAT(errors_with({"sesame", nullptr}), Each(HasSubstr("SENNIT_TOKEN differs")));
+}
+
+TEST(Joining, RanksThatDisagreeOnEncryptionAreRefused) {
+  const auto rank_with = [](int rank, const char* encryption) {
+    return with({{"SENNIT_TRANSPORT", "mrc"}, {"SENNIT_ENCRYPTION", encryption}},
+                variables_for(rank, 2));
+  };
+  EXPECT_THAT(errors_of_processes({rank_with(0, ""), rank_with(1, "off")}, join_and_count),
+              Each(HasSubstr("SENNIT_ENCRYPTION: rank 0 has it on, but rank 1 has it off")));
+}
+
 TEST(Joining, ARankMissingFromTheStoreIsNamed) {
   MemoryStore store;
   EXPECT_THAT(
@@ -197,6 +232,7 @@ TEST(Settings, WhatCannotBeHonouredIsRefusedByName) {
                                                                 {"SENNIT_TIMEOUT", "0s"},
                                                                 {"SENNIT_FP8_FROM", "lots"},
                                                                 {"SENNIT_TRANSPORT", "tcp"},
+                                                                {"SENNIT_ENCRYPTION", "maybe"},
                                                                 {"SENNIT_INTERFACES", "eth0,eth0"},
                                                                 {"SENNIT_INTERFACES", "eth0,"},
                                                                 {"SENNIT_PORTS", "2-1"}};

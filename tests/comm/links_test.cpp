@@ -124,7 +124,7 @@ TEST(Links, PacketsFollowTheMtuOverBothVersionsOfIp) {
     lab::make_two_hosts(2, 1500);
     for (const auto& [root, ip_header] :
          {std::pair{"10.0.0.1:29600", 20}, {"[fd00::1]:29600", 40}}) {
-      const int payload = (1500 - ip_header - 8 - 40) / 8 * 8;
+      const int payload = (1500 - ip_header - 8 - 64) / 8 * 8;
       on_two_hosts({.root = root, .interfaces = "all"}, [&](const Comm& comm) {
         sum_until(comm, [&] { return on_plane(comm, 2, &sennit_path::bytes_received) > 0; });
         EXPECT_EQ(comm.paths()[0].packet_payload, payload);

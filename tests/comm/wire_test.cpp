@@ -1,6 +1,7 @@
 // Two hosts, with someone in the middle of the link between them.
 
 #include <map>
+#include <set>
 
 #include "comm/lab_checks.h"
 #include "comm/wiretap.h"
@@ -18,10 +19,10 @@ using Frames = std::vector<TappedFrame>;
 
 /// Runs all-reduces across the meddler until each rank's counters satisfy `seen`.
 void sum_past(int mtu, const Wiretap::Meddler& meddler,
-              const std::function<bool(const Comm&)>& seen) {
+              const std::function<bool(const Comm&)>& seen, const char* encryption = "off") {
   lab::make_two_hosts(0, 1500);
   const Wiretap tap(mtu, meddler);
-  on_two_hosts({.interfaces = "p9"}, [&](const Comm& comm) {
+  on_two_hosts({.interfaces = "p9", .encryption = encryption}, [&](const Comm& comm) {
     sum_exactly(comm, 200'000, 0, SENNIT_ALGORITHM_DDA_TREE);
     sum_until(comm, [&] { return seen(comm); });
   });
@@ -136,6 +137,58 @@ TEST(Wire, ADuplicateIsAcknowledgedButNeverWritten) {
     };
     sum_past(1500, meddle,
              [](const Comm& comm) { return comm.rank() == 0 || comm.counters().duplicates >= 20; });
+  });
+}
+
+TEST(Wire, ByDefaultNoPayloadShowsAndNoNonceRepeats) {
+  in_lab([] {
+    const std::string secret = "a gradient, say.";
+    std::atomic<int> sightings = 0;
+    std::atomic<int> repeats = 0;
+    std::set<Datagram> nonces;
+    Random random(5);
+    lab::make_two_hosts(0, 1500);
+    const Wiretap tap(1500, [&](const TappedFrame& frame) {
+      const Datagram datagram = frame.datagram();
+      sightings += std::ranges::search(datagram, secret).empty() ? 0 : 1;
+      Datagram nonce(datagram.begin(), datagram.begin() + 12);
+      nonce.push_back(frame.flow().source[3]);
+      repeats += nonces.insert(nonce).second ? 0 : 1;
+      return datagram.size() > 1000 && random.chance(0.02) ? Frames{} : Frames{frame};
+    });
+    const auto broadcast_until_resent = [&](const Comm& comm) {
+      std::string text;
+      while (text.size() < 20'000) text += secret;
+      sum_until(comm, [&] {
+        comm.broadcast(text.data(), text.data(), text.size(), SENNIT_UINT8, 0);
+        return on_plane(comm, 0, &sennit_path::losses) >= 3;
+      });
+    };
+    on_two_hosts({.interfaces = "p9"}, broadcast_until_resent);
+    EXPECT_EQ(sightings, 0);
+    EXPECT_EQ(repeats, 0);
+    on_two_hosts({.interfaces = "p9", .encryption = "off"}, broadcast_until_resent);
+    EXPECT_GT(sightings, 0);
+  });
+}
+
+TEST(Wire, SealedDatagramsThatAreAlteredOrReplayedAreCountedAndDropped) {
+  in_lab([] {
+    Random random(6);
+    const auto meddle = [&](const TappedFrame& frame) {
+      if (!random.chance(0.05)) return Frames{frame};
+      Datagram altered = frame.datagram();
+      altered[4 + random.below(static_cast<std::uint32_t>(altered.size() - 4))] ^= 0x10;
+      Datagram cut = frame.datagram();
+      cut.resize(40);
+      return Frames{frame.with(altered), frame.with(cut), frame, frame};
+    };
+    sum_past(
+        1500, meddle,
+        [](const Comm& comm) {
+          return comm.counters().unauthentic >= 40 && comm.counters().replayed >= 20;
+        },
+        "on");
   });
 }
 

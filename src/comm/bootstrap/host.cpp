@@ -133,7 +133,8 @@ Membership join(const Settings& settings) {
   if (settings.size == 1) return {std::make_shared<shm::Segment>(shm::Segment::create_file(1), 1)};
   const std::unique_ptr<Rendezvous> rendezvous =
       settings.store ? meet_in_store(settings) : meet_at_root(settings);
-  return SegmentExchange(*rendezvous, settings).join();
+  SignedRendezvous signed_rendezvous(*rendezvous, settings);
+  return SegmentExchange(signed_rendezvous, settings).join();
 }
 
 }  // namespace sennit::comm::bootstrap

@@ -5,8 +5,10 @@
 
 #include <fmt/core.h>
 
+#include "comm/bootstrap/signed.h"
 #include "comm/bootstrap/socket.h"
 #include "comm/failure.h"
+#include "core/error.h"
 
 namespace sennit::comm::bootstrap {
 namespace {
@@ -65,6 +67,23 @@ class StoreRendezvous final : public Rendezvous {
 
 std::unique_ptr<Rendezvous> meet_in_store(const Settings& settings) {
   return std::make_unique<StoreRendezvous>(settings);
+}
+
+std::vector<std::string> SignedRendezvous::all_gather(const std::string& own) {
+  ++round_;
+  std::vector<std::string> all =
+      carrier_.all_gather(signed_value(settings_.token, {round_, settings_.rank}, own));
+  for (int rank = 0; rank < settings_.size; ++rank) {
+    std::optional<std::string> value = verified_value(settings_.token, {round_, rank}, all[rank]);
+    if (!value) {
+      throw InputError(fmt::format(
+          "rank {} refused rank {}: their SENNIT_TOKEN differs, or one has none or runs another "
+          "release of Sennit, or what it said was altered on the way",
+          settings_.rank, rank));
+    }
+    all[rank] = std::move(*value);
+  }
+  return all;
 }
 
 std::vector<std::string> ParentRendezvous::all_gather(const std::string& own) {

@@ -23,6 +23,21 @@ std::unique_ptr<Rendezvous> meet_at_root(const Settings& settings);
 
 std::unique_ptr<Rendezvous> meet_in_store(const Settings& settings);
 
+/// Signs what this rank says with the token, and refuses what others did not. Neither a store nor
+/// the root's connections keep anyone from writing to them.
+class SignedRendezvous final : public Rendezvous {
+ public:
+  SignedRendezvous(Rendezvous& carrier, const Settings& settings)
+      : carrier_(carrier), settings_(settings) {}
+
+  std::vector<std::string> all_gather(const std::string& own) override;
+
+ private:
+  Rendezvous& carrier_;
+  const Settings& settings_;
+  int round_ = 0;
+};
+
 /// A split uses this rendezvous. All parent ranks take part, and each gets only `members`' values.
 class ParentRendezvous final : public Rendezvous {
  public:

@@ -17,20 +17,7 @@ namespace sennit::comm::bootstrap {
 namespace {
 
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-constexpr std::size_t kLengthBytes = 4;
 constexpr std::size_t kLongestMessage = 16 << 20;
-
-std::string framed(std::string_view message) {
-  const std::uint32_t length = htonl(static_cast<std::uint32_t>(message.size()));
-  return std::string(reinterpret_cast<const char*>(&length), kLengthBytes).append(message);
-}
-
-/// The size of the frame at the front, as far as can be told yet.
-std::size_t frame_size(std::string_view bytes) {
-  std::uint32_t length = 0;
-  if (bytes.size() >= kLengthBytes) std::memcpy(&length, bytes.data(), kLengthBytes);
-  return kLengthBytes + ntohl(length);
-}
 
 const sockaddr* generic(const Address& address) {
   return reinterpret_cast<const sockaddr*>(&address.storage);
@@ -206,22 +193,6 @@ Descriptor Socket::receive_file(Deadline deadline) const {
   int file = -1;
   std::memcpy(&file, message.control.data() + CMSG_LEN(0), sizeof file);
   return Descriptor(file);
-}
-
-std::string pack(std::span<const std::string> parts) {
-  std::string packed;
-  for (const std::string& part : parts) packed += framed(part);
-  return packed;
-}
-
-std::vector<std::string> unpack(std::string_view packed) {
-  std::vector<std::string> parts;
-  while (frame_size(packed) <= packed.size()) {
-    const std::size_t size = frame_size(packed);
-    parts.emplace_back(packed.substr(kLengthBytes, size - kLengthBytes));
-    packed.remove_prefix(size);
-  }
-  return parts;
 }
 
 }  // namespace sennit::comm::bootstrap

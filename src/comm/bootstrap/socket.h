@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "comm/bootstrap/pack.h"
 #include "comm/descriptor.h"
 
 // Stream sockets for joining a job. None of them blocks beyond a deadline.
@@ -67,9 +68,5 @@ class Socket {
   Descriptor descriptor_;
   std::string received_;
 };
-
-/// A list of strings as one string, and back. Unpacking stops at anything malformed.
-std::string pack(std::span<const std::string> parts);
-std::vector<std::string> unpack(std::string_view packed);
 
 }  // namespace sennit::comm::bootstrap

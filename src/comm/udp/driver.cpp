@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
+#include "comm/failure.h"
 #include "core/random.h"
 
 namespace sennit::comm::udp {
@@ -17,6 +20,9 @@ constexpr Bytes kBytesInATurn = 240_KiB;
 /// Timers wait for the sockets to empty, since what they wait for may be in there; but no longer
 /// than this many turns.
 constexpr int kMaxTurnsWithoutTimers = 256;
+
+/// Up to here, copying a payload beside its headers costs less than a part of its own would.
+constexpr std::size_t kLongestCopied = 2048;
 
 /// Moves a body between the variant of packets and that of frames, if both have its type.
 template <class To, class From>
@@ -45,10 +51,22 @@ transport::ConnectionKey key_of(const Packet& arrived) {
   return {.peer = arrived.source, .queue_pair = arrived.queue_pair};
 }
 
+std::array<std::span<const std::byte>, 3> stage_plain(const mrc::Framing& framing,
+                                                      std::span<const std::byte> payload,
+                                                      std::span<std::byte> room) {
+  std::byte* end = std::copy_n(framing.head.data(), framing.head_size, room.data());
+  if (payload.size() <= kLongestCopied)
+    end = std::ranges::copy(std::exchange(payload, {}), end).out;
+  std::copy_n(framing.tail.data(), framing.tail_size, end);
+  return {std::span(room.data(), end), payload, std::span(end, framing.tail_size)};
+}
+
 }  // namespace
 
-Driver::Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers)
+Driver::Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
+               std::optional<Keyring> keyring)
     : rank_(rank),
+      keyring_(std::move(keyring)),
       planes_(std::move(planes)),
       peers_(std::move(peers)),
       outboxes_(planes_.size()),
@@ -56,6 +74,21 @@ Driver::Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers)
       nic_(*this, rank, static_cast<int>(planes_.size())) {}
 
 Instant Driver::now() const { return Instant(std::chrono::steady_clock::now() - start_); }
+
+Bytes Driver::framing() const {
+  return static_cast<Bytes>(mrc::kDataFraming + (keyring_ ? kSealOverhead - mrc::kIcrcSize : 0));
+}
+
+void Driver::agree_keys(int peer) {
+  Peer& other = peers_[peer];
+  if (!other.sealers.empty()) return;
+  const std::optional<Keyring::Pair> pair = keyring_->agree(rank_, peer, other.public_key);
+  if (!pair) throw Failure(SENNIT_SYSTEM_ERROR, fmt::format("rank {} has no valid key", peer));
+  for (int plane = 0; plane < std::ssize(planes_); ++plane) {
+    other.sealers.emplace_back(pair->sending, plane);
+    other.openers.emplace_back(pair->receiving, plane);
+  }
+}
 
 std::unique_ptr<transport::Connection> Driver::connect(transport::NicId self,
                                                        transport::ConnectionKey key) const {
@@ -119,10 +152,9 @@ bool Driver::advance(Memory& memory) {
 bool Driver::receive(int plane, Memory& memory) {
   for (const Arrival& arrival : inbox_.receive(planes_[plane].listener())) {
     const Instant arrived = now();
-    std::span<const std::byte> left = arrival.bytes;
+    std::span<std::byte> left = arrival.bytes;
     do {
-      const std::span<const std::byte> datagram =
-          left.first(std::min(left.size(), arrival.segment_size));
+      const std::span<std::byte> datagram = left.first(std::min(left.size(), arrival.segment_size));
       handle_datagram(arrived, plane, arrival, datagram, memory);
       left = left.subspan(datagram.size());
     } while (!left.empty());
@@ -141,13 +173,46 @@ void Driver::handle_refusals(int plane) {
   }
 }
 
+std::optional<int> Driver::peer_of(std::uint32_t queue_pair) const {
+  const std::uint32_t peer = (queue_pair - peers_[rank_].keys.first_qp) / kQueuePairs;
+  if (peer >= peers_.size() || static_cast<int>(peer) == rank_) return std::nullopt;
+  return static_cast<int>(peer);
+}
+
+/// Counts a datagram for which it returns nothing.
+std::optional<mrc::Decoded> Driver::unseal(int plane, const Arrival& arrival,
+                                           std::span<std::byte> datagram) {
+  const auto drop = [](std::uint64_t& counter) {
+    ++counter;
+    return std::nullopt;
+  };
+  const std::optional<SealHeader> header = SealHeader::read(datagram);
+  if (!header) return drop(counters_.garbage);
+  const std::optional<int> peer = peer_of(header->queue_pair);
+  if (!peer) return drop(counters_.foreign);
+  agree_keys(*peer);
+  Opener& opener = peers_[*peer].openers[plane];
+  const std::optional<std::span<const std::byte>> packet = opener.open(*header, datagram);
+  if (!packet) return drop(counters_.unauthentic);
+  // A copy from elsewhere must not use up the counter of the datagram that it copies.
+  if (arrival.from.ip() != peers_[*peer].routes[plane].address) return drop(counters_.foreign);
+  if (!opener.admit(*header)) return drop(counters_.replayed);
+  mrc::Decoded decoded = mrc::decode_bare(*packet);
+  // One rank's keys do not speak for another's queue pairs.
+  if (decoded.frame.destination_qp != header->queue_pair) return drop(counters_.garbage);
+  return decoded;
+}
+
 void Driver::handle_datagram(Instant now, int plane, const Arrival& arrival,
-                             std::span<const std::byte> datagram, Memory& memory) {
+                             std::span<std::byte> datagram, Memory& memory) {
   const IpAddress& own = planes_[plane].interface().address;
-  const auto [verdict, frame, payload] =
-      mrc::decode({own.ipv6, arrival.from.ip().bytes, own.bytes, arrival.from.port(),
-                   planes_[plane].ports()[0]},
-                  datagram);
+  const std::optional<mrc::Decoded> decoded =
+      keyring_ ? unseal(plane, arrival, datagram)
+               : mrc::decode({own.ipv6, arrival.from.ip().bytes, own.bytes, arrival.from.port(),
+                              planes_[plane].ports()[0]},
+                             datagram);
+  if (!decoded) return;
+  const auto& [verdict, frame, payload] = *decoded;
   if (verdict == mrc::Verdict::kCorrupt || verdict == mrc::Verdict::kMalformed) {
     ++counters_.garbage;
     return;
@@ -188,23 +253,22 @@ void Driver::handle_datagram(Instant now, int plane, const Arrival& arrival,
 std::optional<Packet> Driver::identify(int plane, const Arrival& arrival,
                                        const mrc::Frame& frame) const {
   const Keys& keys = peers_[rank_].keys;
-  const std::uint32_t index = frame.destination_qp - keys.first_qp;
-  const std::uint32_t source = index / kQueuePairs;
-  if (frame.partition_key != keys.partition_key || source >= peers_.size() ||
-      static_cast<int>(source) == rank_ ||
+  const std::optional<int> source = peer_of(frame.destination_qp);
+  if (frame.partition_key != keys.partition_key || !source ||
       (std::holds_alternative<DataHeader>(frame.body) && frame.remote_key != keys.remote_key)) {
     return std::nullopt;
   }
-  const Route& route = peers_[source].routes[plane];
+  const Route& route = peers_[*source].routes[plane];
   std::optional<std::uint32_t> path = path_from(route.ports, arrival.from.port());
   if (path && echoes_entropy(frame.body)) path = path_from(planes_[plane].ports(), frame.echoed);
   if (!path || route.address != arrival.from.ip()) return std::nullopt;
 
   Packet packet{};
-  packet.source = source;
+  packet.source = *source;
   packet.destination = rank_;
   packet.entropy = {plane, *path};
-  packet.queue_pair = static_cast<std::uint8_t>(index % kQueuePairs);
+  packet.queue_pair =
+      static_cast<std::uint8_t>((frame.destination_qp - keys.first_qp) % kQueuePairs);
   packet.marked = arrival.marked;
   if (const auto body = convert_body<transport::PacketBody>(frame.body)) packet.body = *body;
   return packet;
@@ -256,13 +320,16 @@ bool Driver::transmit(Memory& memory) {
                                              convert_body<mrc::FrameBody>(packet->body).value()});
   }
   for (std::size_t plane = 0; plane < planes_.size(); ++plane) {
-    outboxes_[plane].flush(
-        planes_[plane], [&](const OutgoingPacket& outgoing) { return encode(outgoing, memory); });
+    outboxes_[plane].flush(planes_[plane],
+                           [&](const OutgoingPacket& outgoing, std::span<std::byte> room) {
+                             return encode(outgoing, room, memory);
+                           });
   }
   return pulled > 0;
 }
 
-std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& outgoing, Memory& memory) {
+std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& outgoing,
+                                              std::span<std::byte> room, Memory& memory) {
   std::span<const std::byte> payload;
   if (const auto* header = std::get_if<DataHeader>(&outgoing.body)) {
     const std::optional<const std::byte*> source = memory.source_of(
@@ -288,12 +355,21 @@ std::optional<Outbox::Encoded> Driver::encode(const OutgoingPacket& outgoing, Me
       .remote_key = peer.keys.remote_key,
       .echoed = route.ports[outgoing.entropy.path() % route.ports.size()],
       .body = outgoing.body};
+  const SocketAddress to(peer.record_of(outgoing.entropy).destination, route.ports[0]);
+  if (keyring_) {
+    agree_keys(outgoing.peer);
+    const mrc::Framing bare = mrc::encode_bare(frame, payload);
+    const std::size_t size = peer.sealers[outgoing.entropy.plane()].seal(
+        frame.destination_qp,
+        {std::span(bare.head).first(bare.head_size), payload,
+         std::span(bare.tail).first(bare.tail_size)},
+        room);
+    return Outbox::Encoded{{room.first(size)}, path, to};
+  }
   // The frame is encoded for the peer's own address, which the last switch restores from uSIDs.
   const mrc::Flow flow{route.address.ipv6, plane.interface().address.bytes, route.address.bytes,
                        plane.ports()[path], route.ports[0]};
-  return Outbox::Encoded{
-      mrc::encode(flow, frame, payload), payload, path,
-      SocketAddress(peer.record_of(outgoing.entropy).destination, route.ports[0])};
+  return Outbox::Encoded{stage_plain(mrc::encode(flow, frame, payload), payload, room), path, to};
 }
 
 }  // namespace sennit::comm::udp

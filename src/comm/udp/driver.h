@@ -32,14 +32,19 @@ class Memory {
 /// sockets and a clock. No call waits, and one thread calls at a time.
 class Driver final : private transport::Protocol {
  public:
-  /// `peers` has an entry for every rank; this rank's own holds its keys.
-  Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers);
+  /// `peers` has an entry for every rank; this rank's own holds its keys. With no keyring,
+  /// datagrams are MRC's plain ones.
+  Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
+         std::optional<Keyring> keyring);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] std::span<Peer> peers() { return peers_; }
   [[nodiscard]] std::span<const Plane> planes() const { return planes_; }
   [[nodiscard]] const sennit_counters& counters() const { return counters_; }
   [[nodiscard]] Instant now() const;
+
+  /// The most that a datagram adds to a data packet's payload.
+  [[nodiscard]] Bytes framing() const;
 
   void post(transport::ConnectionKey key, const transport::Write& write);
 
@@ -66,16 +71,21 @@ class Driver final : private transport::Protocol {
   bool receive(int plane, Memory& memory);
   void handle_refusals(int plane);
   void handle_datagram(Instant now, int plane, const Arrival& arrival,
-                       std::span<const std::byte> datagram, Memory& memory);
+                       std::span<std::byte> datagram, Memory& memory);
+  std::optional<transport::mrc::Decoded> unseal(int plane, const Arrival& arrival,
+                                                std::span<std::byte> datagram);
+  [[nodiscard]] std::optional<int> peer_of(std::uint32_t queue_pair) const;
+  void agree_keys(int peer);
   [[nodiscard]] std::optional<transport::Packet> identify(int plane, const Arrival& arrival,
                                                           const transport::mrc::Frame& frame) const;
   void handle_data(Instant now, const transport::Packet& packet, std::span<const std::byte> payload,
                    Memory& memory);
   [[nodiscard]] std::optional<Outbox::Encoded> encode(const OutgoingPacket& outgoing,
-                                                      Memory& memory);
+                                                      std::span<std::byte> room, Memory& memory);
   void report_completions(Memory& memory);
 
   int rank_;
+  std::optional<Keyring> keyring_;
   std::vector<Plane> planes_;
   mutable std::vector<Peer> peers_;  // Each is told of its connection as that is made.
   std::vector<Outbox> outboxes_;

@@ -28,9 +28,9 @@ Duration within_life(std::chrono::milliseconds timeout) {
 }  // namespace
 
 Endpoint::Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
-                   std::chrono::milliseconds timeout)
+                   std::optional<Keyring> keyring, std::chrono::milliseconds timeout)
     : timeout_(within_life(timeout)),
-      driver_(rank, std::move(planes), std::move(peers)),
+      driver_(rank, std::move(planes), std::move(peers), std::move(keyring)),
       messenger_(driver_),
       alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!alarm_) fail_system_call("make an eventfd");

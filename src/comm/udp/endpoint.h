@@ -21,7 +21,7 @@ class Endpoint {
   };
 
   Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
-           std::chrono::milliseconds timeout);
+           std::optional<Keyring> keyring, std::chrono::milliseconds timeout);
   /// Finishes the messages in flight, and tells the peers that this rank is closing.
   ~Endpoint();
 

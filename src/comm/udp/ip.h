@@ -3,6 +3,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,6 +40,10 @@ class SocketAddress {
 
   [[nodiscard]] sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage_); }
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+
+  bool operator==(const SocketAddress& other) const {
+    return std::memcmp(&storage_, &other.storage_, sizeof storage_) == 0;
+  }
 
  private:
   /// Both families keep the family and the port in the same place.

@@ -86,36 +86,36 @@ std::uint32_t random_word() {
       std::stoul(bootstrap::random_secret().substr(0, 8), nullptr, 16));
 }
 
-/// A rank's keys and receive buffer, and then for each plane its address, MTU and ports.
-constexpr std::size_t kWordsBeforePlanes = 4;
-
-Words describe_self(std::span<const Plane> planes) {
+Card own_card(std::span<const Plane> planes, const std::optional<Keyring>& keyring) {
   // The lowest queue pairs are reserved, and all must fit in 24 bits.
-  Words words = {std::to_string(0x100 + random_word() % 0xf00000), std::to_string(random_word()),
-                 std::to_string(random_word() % 0x10000),
-                 std::to_string(planes[0].receive_buffer())};
-  for (const Plane& plane : planes) {
-    Words route = {plane.interface().address.to_string(), std::to_string(plane.mtu())};
-    for (const std::uint16_t port : plane.ports()) route.push_back(std::to_string(port));
-    words.push_back(pack(route));
-  }
-  return words;
+  Card card{.keys = {0x100 + random_word() % 0xf00000, random_word(),
+                     static_cast<std::uint16_t>(random_word())},
+            .receive_buffer = planes[0].receive_buffer(),
+            .public_key = keyring ? keyring->public_key() : ""};
+  for (const Plane& plane : planes)
+    card.planes.push_back({plane.interface().address, plane.mtu(), plane.ports()});
+  return card;
 }
 
-Peer read_peer(const Words& words) {
+Peer read_peer(int rank, const Words& words) {
+  const std::optional<Card> card = Card::read(words.at(0));
+  if (!card)
+    throw Failure(SENNIT_SYSTEM_ERROR, fmt::format("rank {} gave a malformed address", rank));
   Peer peer;
-  peer.keys = {static_cast<std::uint32_t>(std::stoul(words.at(0))),
-               static_cast<std::uint32_t>(std::stoul(words.at(1))),
-               static_cast<std::uint16_t>(std::stoul(words.at(2)))};
-  peer.receive_buffer = std::stoll(words.at(3));
-  for (const std::string& packed : std::span(words).subspan(kWordsBeforePlanes)) {
-    const Words fields = unpack(packed);
-    Route& route = peer.routes.emplace_back(
-        Route{IpAddress::parse(fields.at(0)).value(), std::stoi(fields.at(1))});
-    for (const std::string& port : std::span(fields).subspan(2))
-      route.ports.push_back(static_cast<std::uint16_t>(std::stoi(port)));
-  }
+  peer.keys = card->keys;
+  peer.receive_buffer = card->receive_buffer;
+  peer.public_key = card->public_key;
+  for (const Card::Port& port : card->planes) peer.routes.push_back({port});
   return peer;
+}
+
+void require_same_encryption(const Peer& first, int rank, const Peer& other) {
+  if (first.public_key.empty() == other.public_key.empty()) return;
+  const auto state = [](const Peer& peer) { return peer.public_key.empty() ? "off" : "on"; };
+  throw Failure(SENNIT_MISMATCH,
+                fmt::format("mismatch: ranks disagree on SENNIT_ENCRYPTION: rank 0 has it {}, but "
+                            "rank {} has it {}",
+                            state(first), rank, state(other)));
 }
 
 void require_same_planes(const Peer& first, int rank, const Peer& other) {
@@ -145,7 +145,8 @@ std::vector<Peer> read_peers(std::span<const Words> infos, int rank, std::span<c
                              const std::optional<FabricMap>& map) {
   std::vector<Peer> peers;
   for (int other = 0; other < std::ssize(infos); ++other) {
-    peers.push_back(read_peer(infos[other]));
+    peers.push_back(read_peer(other, infos[other]));
+    require_same_encryption(peers[0], other, peers[other]);
     require_same_planes(peers[0], other, peers[other]);
   }
   for (int other = 0; other < std::ssize(infos); ++other) {
@@ -175,6 +176,8 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
     return words;
   });
 
+  std::optional<Keyring> keyring;
+  if (network.encrypts) keyring.emplace(settings.token);
   std::vector<Plane> planes;
   const std::vector<Words> infos = gather_outcomes(rendezvous, settings.rank, [&] {
     const std::vector<Interface> chosen =
@@ -183,14 +186,14 @@ std::unique_ptr<Endpoint> join(const Settings& settings, bootstrap::Rendezvous& 
       planes.emplace_back(
           each, paths_on_a_plane(network, chosen, std::max(neighbours, settings.port_sharers)),
           network);
-    return describe_self(planes);
+    return Words{own_card(planes, keyring).write()};
   });
 
   std::unique_ptr<Endpoint> endpoint;
   gather_outcomes(rendezvous, settings.rank, [&] {
     std::vector<Peer> peers = read_peers(infos, settings.rank, planes, map);
     endpoint = std::make_unique<Endpoint>(settings.rank, std::move(planes), std::move(peers),
-                                          settings.timeout);
+                                          std::move(keyring), settings.timeout);
     endpoint->discover_paths();
     return Words{};
   });

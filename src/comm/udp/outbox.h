@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <vector>
 
 #include "comm/udp/plane.h"
@@ -19,15 +20,16 @@ struct OutgoingPacket {
 /// that a waiting packet names may be handed back meanwhile.
 class Outbox {
  public:
+  /// A datagram. Its first and last parts lie together in the room that its encoder was given.
   struct Encoded {
-    transport::mrc::Framing framing;
-    std::span<const std::byte> payload;
+    std::array<std::span<const std::byte>, 3> parts;
     int path;
     SocketAddress to;
+    /// Its place among the packets that wait.
+    std::size_t index = 0;
 
-    [[nodiscard]] std::size_t size() const {
-      return framing.head_size + payload.size() + framing.tail_size;
-    }
+    [[nodiscard]] std::size_t staged() const { return parts[0].size() + parts[2].size(); }
+    [[nodiscard]] std::size_t size() const { return staged() + parts[1].size(); }
   };
 
   void push(const OutgoingPacket& outgoing) { waiting_.push_back(outgoing); }
@@ -36,28 +38,35 @@ class Outbox {
   [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
   void unblock() { blocked_socket_ = -1; }
 
-  /// Sends what the sockets will take. `encode` gives nothing for a packet that is no longer
-  /// wanted.
+  /// Sends what the sockets will take. `encode(packet, room)` gives nothing for a packet that is no
+  /// longer wanted.
   template <class Encode>
   void flush(Plane& plane, Encode encode) {
-    if (waiting_.empty() || blocked_socket_ >= 0) return;
-    encoded_.clear();
-    std::erase_if(waiting_, [&](const OutgoingPacket& outgoing) {
-      const std::optional<Encoded> encoded = encode(outgoing);
-      if (encoded) encoded_.push_back(*encoded);
-      return !encoded;
-    });
-    send(plane);
+    while (!waiting_.empty() && blocked_socket_ < 0) {
+      encoded_.clear();
+      std::size_t taken = 0;
+      for (std::span<std::byte> room = plane.staging();
+           taken < waiting_.size() && room.size() >= Burst::kMaxBytes; ++taken) {
+        const std::optional<Encoded> encoded = encode(waiting_[taken], room);
+        if (!encoded) continue;
+        encoded_.emplace_back(*encoded).index = taken;
+        room = room.subspan(encoded->staged());
+      }
+      send(plane, taken);
+    }
   }
 
  private:
-  void send(Plane& plane);
+  void send(Plane& plane, std::size_t taken);
+  void add_burst(std::span<const Encoded> packets);
   [[nodiscard]] std::size_t burst_length(std::size_t first) const;
 
-  std::vector<OutgoingPacket> waiting_;
+  std::deque<OutgoingPacket> waiting_;
   std::vector<Encoded> encoded_;
   std::vector<iovec> parts_;
   std::vector<Burst> bursts_;
+  /// For each burst, its first packet's place among those that wait.
+  std::vector<std::size_t> starts_;
   int blocked_socket_ = -1;
 };
 

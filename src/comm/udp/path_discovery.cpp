@@ -22,8 +22,8 @@ constexpr Bytes kMaxPayload = 63_KiB;
 /// A plane that misses this many rounds, in each of which the peer answered, is given up on.
 constexpr int kMaxMissedRounds = 12;
 
-std::uint16_t payload_within(Bytes mtu, const Route& route) {
-  const Bytes headers = (route.address.ipv6 ? 40 : 20) + 8 + Bytes{mrc::kDataFraming};
+std::uint16_t payload_within(Bytes mtu, const Route& route, Bytes framing) {
+  const Bytes headers = (route.address.ipv6 ? 40 : 20) + 8 + framing;
   return static_cast<std::uint16_t>(std::clamp<Bytes>(mtu - headers, kTinyProbe, kMaxPayload) / 8 *
                                     8);
 }
@@ -47,8 +47,8 @@ PathDiscovery::PathDiscovery(Driver& driver)
 std::uint16_t PathDiscovery::largest_payload(int peer, int plane) const {
   const Peer& other = driver_.peers()[peer];
   const Route& route = other.routes[plane];
-  return payload_within(std::min<Bytes>({mtus_[plane], route.mtu, other.receive_buffer / 4}),
-                        route);
+  return payload_within(std::min<Bytes>({mtus_[plane], route.mtu, other.receive_buffer / 4}), route,
+                        driver_.framing());
 }
 
 bool PathDiscovery::has_answered_in_full(int peer) const {
@@ -73,7 +73,7 @@ void PathDiscovery::probe() {
       if (round_ == 0) continue;
       driver_.probe(peer, path, kTinyProbe);
       for (const int mtu : kUsualMtus) {
-        const std::uint16_t payload = payload_within(mtu, route);
+        const std::uint16_t payload = payload_within(mtu, route, driver_.framing());
         if (payload > route.largest_probe && payload < largest) driver_.probe(peer, path, payload);
       }
     }
@@ -147,6 +147,8 @@ void PathDiscovery::configure(int peer) {
                                        .planes = other.config.planes,
                                        .paths = other.config.paths,
                                        .receive_buffer = other.receive_buffer});
+  other.config.burst = static_cast<int>(
+      std::min<Bytes>(other.config.burst, Bytes{Burst::kMaxBytes} / (payload + driver_.framing())));
   other.config.observer = &other;
   other.is_discovered = true;
 }

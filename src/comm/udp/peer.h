@@ -3,18 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "comm/udp/ip.h"
+#include "comm/udp/card.h"
+#include "comm/udp/seal.h"
 #include "transport/mrc/connection.h"
 
 namespace sennit::comm::udp {
-
-/// What a packet must carry for a rank to accept it. They are random, and only the job knows them.
-struct Keys {
-  /// Rank r's connections have the queue pairs from this + r x kQueuePairs on.
-  std::uint32_t first_qp = 0;
-  std::uint32_t remote_key = 0;
-  std::uint16_t partition_key = 0;
-};
 
 /// A failure's notice has a connection to itself, so that it never waits behind abandoned data.
 enum QueuePair : std::uint8_t { kMessageQp, kFailureQp, kQueuePairs };
@@ -30,11 +23,7 @@ struct PathRecord {
 };
 
 /// A peer as one plane sees it.
-struct Route {
-  IpAddress address;
-  int mtu = 0;
-  /// Its source ports. It listens at the first.
-  std::vector<std::uint16_t> ports;
+struct Route : Card::Port {
   std::vector<PathRecord> paths;
 
   /// Something of ours has been answered since the liveness monitor last looked.
@@ -48,6 +37,10 @@ struct Peer final : transport::mrc::PathObserver {
   Keys keys;
   Bytes receive_buffer = 0;
   std::vector<Route> routes;
+  std::string public_key;
+  /// One of each for each plane, made when the peer is first dealt with.
+  std::vector<Sealer> sealers;
+  std::vector<Opener> openers;
   /// Until path discovery has fitted `config` to the MTU, only probes may pass.
   bool is_discovered = false;
   transport::mrc::Config config;

@@ -29,7 +29,7 @@ struct Burst {
 
 struct Arrival {
   SocketAddress from;
-  std::span<const std::byte> bytes;
+  std::span<std::byte> bytes;
   std::size_t segment_size;
   bool marked;
 };
@@ -78,6 +78,9 @@ class Plane {
   [[nodiscard]] Bytes receive_buffer() const;
   [[nodiscard]] bool is_up() const;
 
+  /// Room in which datagrams are put together just before they are sent.
+  [[nodiscard]] std::span<std::byte> staging() { return {staging_.get(), kStagingBytes}; }
+
   /// Whether a burst may hold more than one datagram.
   [[nodiscard]] bool segments() const { return segments_; }
 
@@ -89,6 +92,8 @@ class Plane {
   [[nodiscard]] std::optional<SocketAddress> poll_refusal() const;
 
  private:
+  static constexpr std::size_t kStagingBytes = 384 << 10;
+
   Descriptor open_socket(const NetworkSettings& settings);
   void bind_socket(int socket, const NetworkSettings& settings);
   [[nodiscard]] int send_on_one_path(std::span<Burst> bursts) const;
@@ -96,6 +101,8 @@ class Plane {
   Interface interface_;
   std::vector<Descriptor> sockets_;
   std::vector<std::uint16_t> ports_;
+  std::unique_ptr<std::byte[]> staging_ =
+      std::make_unique_for_overwrite<std::byte[]>(kStagingBytes);
   bool segments_ = false;
 };
 

@@ -24,7 +24,6 @@ enum Opcode : std::uint8_t {
 };
 
 constexpr std::size_t kBthSize = 12;
-constexpr std::size_t kIcrcSize = 4;
 
 // The BTH's ninth byte.
 constexpr unsigned kAckRequestBit = 0x80;
@@ -288,25 +287,8 @@ bool payload_fits(const DataHeader& data, std::size_t size) {
   return data.first && data.last ? size == data.write_size : size > 0 && size < data.write_size;
 }
 
-}  // namespace
-
-Framing encode(const Flow& flow, const Frame& frame, std::span<const std::byte> payload) {
-  Framing framing{};
-  const std::size_t padding = -payload.size() % 4;
-  FieldWriter out(framing.head);
-  std::visit(HeaderWriter(frame, padding, out), frame.body);
-  framing.head_size = static_cast<std::uint8_t>(out.size());
-  framing.tail_size = static_cast<std::uint8_t>(padding + kIcrcSize);
-
-  const std::span<const std::byte> head = std::span(framing.head).first(out.size());
-  std::uint32_t icrc = start_icrc(flow, head.size() + payload.size() + framing.tail_size, head);
-  icrc = extend_crc(extend_crc(icrc, head.subspan(kBthSize)), payload);
-  icrc = extend_crc(icrc, std::span(framing.tail).first(padding));
-  FieldWriter(std::span(framing.tail).subspan(padding)).put(4, __builtin_bswap32(icrc));
-  return framing;
-}
-
-Decoded decode(const Flow& flow, std::span<const std::byte> datagram) {
+/// With no flow, there is no iCRC.
+Decoded decode_packet(const Flow* flow, std::span<const std::byte> datagram) {
   Decoded decoded;
   FieldReader in(datagram);
   const auto opcode = in.get<std::uint8_t>();
@@ -320,13 +302,14 @@ Decoded decode(const Flow& flow, std::span<const std::byte> datagram) {
   decoded.frame.body = *body;
 
   auto* data = std::get_if<DataHeader>(&decoded.frame.body);
-  if (in.left() < bth.padding + kIcrcSize || !icrc_holds(flow, datagram)) {
-    const bool was_cut = data != nullptr && datagram.size() <= kLongestTrimmed &&
-                         in.left() < data->write_size + bth.padding + kIcrcSize;
+  const std::size_t tail = bth.padding + (flow != nullptr ? kIcrcSize : 0);
+  if (in.left() < tail || (flow != nullptr && !icrc_holds(*flow, datagram))) {
+    const bool was_cut = flow != nullptr && data != nullptr && datagram.size() <= kLongestTrimmed &&
+                         in.left() < data->write_size + tail;
     decoded.verdict = was_cut ? Verdict::kTrimmed : Verdict::kCorrupt;
     return decoded;
   }
-  decoded.payload = in.take(in.left() - bth.padding - kIcrcSize);
+  decoded.payload = in.take(in.left() - tail);
   if (data != nullptr) {
     if (!payload_fits(*data, decoded.payload.size())) return {};
     data->payload = static_cast<std::uint16_t>(decoded.payload.size());
@@ -336,5 +319,35 @@ Decoded decode(const Flow& flow, std::span<const std::byte> datagram) {
   decoded.verdict = Verdict::kSound;
   return decoded;
 }
+
+}  // namespace
+
+Framing encode_bare(const Frame& frame, std::span<const std::byte> payload) {
+  Framing framing{};
+  const std::size_t padding = -payload.size() % 4;
+  FieldWriter out(framing.head);
+  std::visit(HeaderWriter(frame, padding, out), frame.body);
+  framing.head_size = static_cast<std::uint8_t>(out.size());
+  framing.tail_size = static_cast<std::uint8_t>(padding);
+  return framing;
+}
+
+Framing encode(const Flow& flow, const Frame& frame, std::span<const std::byte> payload) {
+  Framing framing = encode_bare(frame, payload);
+  const std::size_t padding = framing.tail_size;
+  framing.tail_size += kIcrcSize;
+  const std::span<const std::byte> head = std::span(framing.head).first(framing.head_size);
+  std::uint32_t icrc = start_icrc(flow, head.size() + payload.size() + framing.tail_size, head);
+  icrc = extend_crc(extend_crc(icrc, head.subspan(kBthSize)), payload);
+  icrc = extend_crc(icrc, std::span(framing.tail).first(padding));
+  FieldWriter(std::span(framing.tail).subspan(padding)).put(4, __builtin_bswap32(icrc));
+  return framing;
+}
+
+Decoded decode(const Flow& flow, std::span<const std::byte> datagram) {
+  return decode_packet(&flow, datagram);
+}
+
+Decoded decode_bare(std::span<const std::byte> packet) { return decode_packet(nullptr, packet); }
 
 }  // namespace sennit::transport::mrc

@@ -45,6 +45,7 @@ struct Flow {
 
 /// The most that a data packet adds to its payload: BTH, METH, RETH, an immediate and the iCRC.
 inline constexpr std::size_t kDataFraming = 40;
+inline constexpr std::size_t kIcrcSize = 4;
 /// What an endpoint probe adds to its padding.
 inline constexpr std::size_t kEndpointProbeFraming = 32;
 
@@ -58,6 +59,9 @@ struct Framing {
 
 /// `payload` is a data packet's, or an endpoint probe's padding.
 Framing encode(const Flow& flow, const Frame& frame, std::span<const std::byte> payload);
+
+/// With no iCRC, for a packet that something stronger vouches for.
+Framing encode_bare(const Frame& frame, std::span<const std::byte> payload);
 
 enum class Verdict : std::uint8_t {
   kSound,
@@ -74,5 +78,6 @@ struct Decoded {
 
 /// Takes any bytes at all.
 Decoded decode(const Flow& flow, std::span<const std::byte> datagram);
+Decoded decode_bare(std::span<const std::byte> packet);
 
 }  // namespace sennit::transport::mrc
