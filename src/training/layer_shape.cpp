@@ -143,7 +143,8 @@ void add_recurrence(MixerShape& mixer, const Recurrence& recurrence, double hidd
   const Recurrence::Kind kind = recurrence.kind;
   const double heads = 1.0 * recurrence.heads / tp;
   const double values = heads * recurrence.head_dim;
-  const double keys = copied_heads(recurrence.groups, tp) * recurrence.state;
+  // In Mamba, all channels share one B and one C.
+  const double keys = (kind == kMamba ? 1 : copied_heads(recurrence.groups, tp)) * recurrence.state;
   const double state = values * recurrence.state;
   const double rank = recurrence.rank;
 

@@ -24,7 +24,7 @@
 #include "study/point.h"
 #include "support/files.h"
 #include "support/scenarios.h"
-#include "training/config_file.h"
+#include "training/models/config_file.h"
 #include "transport/codec_checks.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "core/strings.h"
+#include "scenario/json.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/scenarios.h"
@@ -32,69 +34,20 @@ Scenario with_config(std::string_view json) {
   return training_with({"job.0.model=" + folder.write("config.json", json).string()});
 }
 
-/// A small dense model's keys, and `more`.
-std::string config_and(std::string_view more) {
-  return fmt::format(R"({{"hidden_size": 64, "num_hidden_layers": 6, "num_attention_heads": 8,
-                         "intermediate_size": 100, "vocab_size": 1000, {}}})",
-                     more);
+training::Model model_of(const std::string& table) {
+  return setup_of(training_with({"job.0.model=" + table})).model;
 }
 
-training::Model model_with(std::string_view more) {
-  return setup_of(with_config(config_and(more))).model;
-}
+constexpr std::string_view kSmallConfig = R"({"hidden_size": 64, "num_hidden_layers": 6,
+    "num_attention_heads": 8, "intermediate_size": 100, "vocab_size": 1000, "model_type": "llama",
+    "note": "\" NaN", "limits": [-Infinity, NaN, Infinity]})";
 
-TEST(ConfigFile, TakesNullForMissingAndObeysHeadDim) {
-  const training::Model plain = model_with(R"("num_key_value_heads": null, "head_dim": null)");
-  EXPECT_EQ(plain.parameters(), 2 * 1000 * 64 + 6 * (4 * 64 * 64 + 3 * 64 * 100));
-  const training::Model wide =
-      model_with(R"("num_key_value_heads": 2, "head_dim": 32, "tie_word_embeddings": true)");
-  EXPECT_EQ(wide.parameters(), 1000 * 64 + 6 * (2 * 64 * 32 * (8 + 2) + 3 * 64 * 100));
-}
-
-TEST(ConfigFile, ReadsGpt2sNamesAndNestedTextModels) {
-  const training::Model gpt = setup_of(with_config(R"({"model_type": "gpt2", "n_embd": 768,
-      "n_layer": 12, "n_head": 12, "n_inner": null, "vocab_size": 50257})"))
-                                  .model;
-  EXPECT_EQ(gpt.parameters(), 50257 * 768 + 12 * 12 * 768 * 768);
-  const std::string nested = fmt::format(R"({{"hidden_size": 7, "text_config": {}}})",
-                                         config_and(R"("hidden_act": "relu2")"));
-  const training::Model model = setup_of(with_config(nested)).model;
-  EXPECT_EQ(model.hidden, 64);
-  EXPECT_FALSE(model.gated);
-}
-
-TEST(ConfigFile, TakesWordsInAnyCase) {
-  EXPECT_TRUE(model_with(R"("hidden_act": "SiLU ")").gated);
-  EXPECT_TRUE(model_with(R"("model_type": "Gemma2")").tied);
-}
-
-/// Returns each layer's dense width, negated if it has experts.
-std::vector<int> widths_of(const training::Model& model) {
-  std::vector<int> widths;
-  for (int layer = 0; layer < model.layers; ++layer) {
-    widths.push_back(model.kinds[model.kind_of(layer)].ffn * (model.has_experts(layer) ? -1 : 1));
-  }
-  return widths;
-}
-
-TEST(ConfigFile, FindsEachFamilysExperts) {
-  const auto mixtral = model_with(R"("num_local_experts": 4, "num_experts_per_tok": 2)");
-  EXPECT_EQ(mixtral.experts->ffn, 100);
-  EXPECT_THAT(widths_of(mixtral), testing::Each(0));
-
-  const auto qwen = model_with(R"("num_experts": 8, "num_experts_per_tok": 2,
-      "moe_intermediate_size": 10, "shared_expert_intermediate_size": 30,
-      "decoder_sparse_step": 2, "mlp_only_layers": [3])");
-  EXPECT_THAT(widths_of(qwen), ElementsAre(100, -30, 100, 100, 100, -30));
-
-  const training::Model deepseek = model_with(R"("n_routed_experts": 16, "num_experts_per_tok": 4,
-      "moe_intermediate_size": 10, "n_shared_experts": 2, "first_k_dense_replace": 1,
-      "moe_layer_freq": 2, "n_group": 4, "topk_group": 2, "q_lora_rank": null, "kv_lora_rank": 16,
-      "qk_nope_head_dim": 8, "qk_rope_head_dim": 4, "v_head_dim": 6)");
-  EXPECT_EQ(deepseek.experts->top_groups, 2);
-  EXPECT_THAT(widths_of(deepseek), ElementsAre(100, 100, -20, 100, -20, 100));
-  EXPECT_EQ(deepseek.dense_parameters(0),
-            64 * 8 * 12 + 64 * 20 + 16 * 8 * 14 + 8 * 6 * 64 + 3 * 64 * 100);
+TEST(ConfigFile, IsFoundInItsFolderAndMayHoldPythonsInfinity) {
+  const test::ScratchFolder folder;
+  const std::string path = folder.path().string();
+  EXPECT_THAT(test::refusal_of([&] { model_of(path); }), HasSubstr("is a folder"));
+  folder.write("config.json", "\xEF\xBB\xBF" + std::string(kSmallConfig));
+  EXPECT_EQ(model_of(path).parameters(), 2 * 1000 * 64 + 6 * (4 * 64 * 64 + 3 * 64 * 100));
 }
 
 TEST(ConfigFile, PublishedFilesMatchTheBuiltInModels) {
@@ -102,28 +55,94 @@ TEST(ConfigFile, PublishedFilesMatchTheBuiltInModels) {
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "outside data is absent";
   for (const auto& [file, name] : {std::pair{"deepseek-ai--DeepSeek-V3.json", "deepseek-v3"},
                                    {"Qwen--Qwen3-235B-A22B.json", "qwen3-235b-a22b"},
+                                   {"qwen3-30B-A3B.json", "qwen3-30b-a3b"},
+                                   {"moonshotai--Kimi-K2-Instruct.json", "kimi-k2"},
+                                   {"openai--gpt-oss-120b.json", "gpt-oss-120b"},
                                    {"mistralai--Mixtral-8x7B-v0.1.json", "mixtral-8x7b"},
                                    {"meta-llama--Meta-Llama-3.1-405B.json", "llama3.1-405b"}}) {
-    const auto read = setup_of(training_with({"job.0.model=" + (folder / file).string()})).model;
-    const auto known = setup_of(training_with({std::string("job.0.model=") + name})).model;
-    EXPECT_EQ(read.parameters(), known.parameters()) << name;
-    EXPECT_EQ(read.flops_per_token(4096), known.flops_per_token(4096)) << name;
+    training::Model read = model_of((folder / file).string());
+    read.name = name;
+    EXPECT_TRUE(read == model_of(name)) << name;
   }
 }
 
-TEST(ConfigFile, NamesWhatIsWrong) {
-  const auto refusal = [](std::string_view json) {
-    return test::refusal_of([&] { with_config(json); });
-  };
-  EXPECT_THAT(refusal(R"({"dim": 7168, "n_layers": 61})"), HasSubstr("maker's own format"));
-  EXPECT_THAT(refusal(config_and(R"("moe_num_experts": 64)")), HasSubstr("has moe_num_experts"));
-  EXPECT_THAT(refusal("[1]"), HasSubstr("config.json: has no hidden_size"));
-  EXPECT_THAT(refusal(config_and(R"("num_key_value_heads": 3)")), HasSubstr("must divide the 8"));
-  EXPECT_THAT(refusal(config_and(R"("head_dim": -1)")), HasSubstr("head_dim = -1 must be"));
-  EXPECT_THAT(refusal(config_and(R"("num_experts": 4, "num_experts_per_tok": 5)")),
-              HasSubstr("num_experts_per_tok = 5"));
-  EXPECT_THAT(with_config(config_and(R"("layer_types": ["sliding_attention"])")).findings.warnings,
-              ElementsAre(HasSubstr("costed as full")));
+TEST(ConfigFile, PublishedFilesHaveTheParametersThatTransformersCounts) {
+  const std::filesystem::path folder = test::outside_data("models");
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "outside data is absent";
+  const std::string counts = test::contents_of(folder / "counts.tsv");
+  const std::vector<std::string_view> rows = split(trim(counts), '\n');
+  ASSERT_GT(rows.size(), 1);
+  for (const std::string_view row : std::span(rows).subspan(1)) {
+    const std::vector<std::string_view> cells = split(row, '\t');
+    const training::Model model = model_of((folder / cells[0]).string());
+    EXPECT_NEAR(model.parameters() / 1e9 / *to_number(cells[1]), 1, 0.01) << cells[0];
+    EXPECT_NEAR(model.active_parameters() / 1e9 / *to_number(cells[2]), 1, 0.01) << cells[0];
+  }
+}
+
+TEST(ModelTable, SaysWhatAConfigFileDoesAndSoDoesItsEcho) {
+  const std::vector<std::pair<std::string_view, std::string_view>> cases = {
+      {R"("model_type": "gemma4", "num_key_value_heads": 4, "head_dim": 8, "global_head_dim": 16,
+          "sliding_window": 32, "sliding_window_pattern": 3, "attention_k_eq_v": true,
+          "hidden_size_per_layer_input": 4)",
+       R"(tied=true,layer_embedding=4,kv_heads=4,pattern=[0,0,1],
+          kinds=[{window=32},{head_dim=16,keys_and_values="same"}])"},
+      {R"("model_type": "nemotron_h", "hybrid_override_pattern": "M*-EME", "head_dim": 8,
+          "mamba_num_heads": 16, "mamba_head_dim": 8, "ssm_state_size": 4, "n_routed_experts": 4,
+          "num_experts_per_tok": 2, "moe_intermediate_size": 10, "moe_latent_size": 16,
+          "moe_shared_expert_intermediate_size": 20)",
+       R"(gated=false,experts={count=4,top_k=2,ffn=10,shared_ffn=20,latent=16},
+          routed=false,pattern=[0,1,2,3,0,3],
+          kinds=[{ffn=0,recurrence={kind="mamba2",heads=16,head_dim=8,groups=8,state=4,taps=4}},
+                 {ffn=0},{mixer="none"},{mixer="none",routed=true}])"},
+      {R"("model_type": "deepseek_v4", "head_dim": 16, "q_lora_rank": 12, "o_lora_rank": 6,
+          "o_groups": 2, "compress_ratios": [0, 4, 128, 0, 4, 128], "index_topk": 9,
+          "index_n_heads": 2, "index_head_dim": 4, "n_routed_experts": 4, "num_experts_per_tok": 2)",
+       R"(streams=4,experts={count=4,top_k=2,shared_ffn=100},kv_heads=1,head_dim=16,window=128,
+          keys_and_values="same",query_rank=12,output_rank=6,output_groups=2,
+          kinds=[{},{compression=4,indexer={top_keys=9,heads=2,head_dim=4}},{compression=128}])"}};
+  for (const auto& [config, table] : cases) {
+    training::Model expected =
+        setup_of(with_config(fmt::format(R"({{"hidden_size": 64, "num_hidden_layers": 6,
+            "num_attention_heads": 8, "intermediate_size": 100, "vocab_size": 1000, {}}})",
+                                         config)))
+            .model;
+    expected.name = "model";
+    std::string setting =
+        fmt::format("job.0.model={{layers=6,hidden=64,heads=8,ffn=100,vocabulary=1000,{}}}", table);
+    std::erase(setting, '\n');
+    const Scenario scenario = training_with({setting});
+    EXPECT_TRUE(setup_of(scenario).model == expected) << table;
+    const Scenario echo =
+        read_scenario(Document::parse({"echo.json", print_json(scenario.resolved)}, "."));
+    EXPECT_TRUE(setup_of(echo).model == expected) << table;
+  }
+}
+
+TEST(ModelTable, RefusesWhatNoLayerUses) {
+  for (const auto& [keys, message] :
+       {std::pair{"window=8,chunk=8", "chunk = 8 does not apply"},
+        {"kinds=[{stride=4}]", "kinds.0.stride = 4 does not apply"},
+        {"routed=true", "routed = true does not apply"},
+        {"kinds=[{},{window=8}],pattern=[0]", "leaves out kind 1"},
+        {"kinds=[{},{window=8}],pattern=[0,1,2]", "is out of range"},
+        {"experts={count=4,top_k=1},routed=false", "is in no layer"},
+        {R"(mixer="both",recurrence={kind="convolution",heads=64,state=4})",
+         "state = 4 does not"}}) {
+    const std::string table =
+        fmt::format("{{layers=6,hidden=64,heads=8,ffn=100,vocabulary=1000,{}}}", keys);
+    EXPECT_THAT(test::refusal_of([&] { model_of(table); }), HasSubstr(message));
+  }
+}
+
+TEST(ModelTable, TensorParallelismMustDivideEveryKindsHeads) {
+  EXPECT_THAT(
+      test::refusal_of([] {
+        training_with({"job.0.tp=4",
+                       "job.0.model={layers=2,hidden=64,ffn=100,vocabulary=1000,kinds=[{heads=8},"
+                       R"({recurrence={kind="linear",heads=6,head_dim=8,state=8}}]})"});
+      }),
+      HasSubstr("does not divide the model's 6 recurrent heads"));
 }
 
 TEST(TrainingKeys, ATableOfDimensionsIsAModel) {

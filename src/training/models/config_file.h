@@ -5,8 +5,8 @@
 
 namespace sennit::training {
 
-/// Reads a Hugging Face config.json, in which null has become "". Throws an InputError that names
-/// the file and the key.
+/// Reads a Hugging Face config.json, in which null has become "", by its `model_type`. Throws an
+/// InputError that names the file and the key.
 Model read_config(const Value& config, std::vector<std::string>& warnings);
 
 }  // namespace sennit::training
