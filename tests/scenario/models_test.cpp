@@ -29,13 +29,15 @@ training::TrainingSetup setup_of(const Scenario& scenario) {
   return dynamic_cast<const training::TrainingJob&>(*scenario.simulation.jobs[0].workload).setup();
 }
 
-Scenario with_config(std::string_view json) {
-  const test::ScratchFolder folder;
-  return training_with({"job.0.model=" + folder.write("config.json", json).string()});
+Scenario on_one_node(const std::string& model) {
+  return training_with({"fabric.gpus=8", "job.0.global_batch=8", "job.0.model=" + model});
 }
 
-training::Model model_of(const std::string& table) {
-  return setup_of(training_with({"job.0.model=" + table})).model;
+training::Model model_of(const std::string& model) { return setup_of(on_one_node(model)).model; }
+
+Scenario with_config(std::string_view json) {
+  const test::ScratchFolder folder;
+  return on_one_node(folder.write("config.json", json).string());
 }
 
 constexpr std::string_view kSmallConfig = R"({"hidden_size": 64, "num_hidden_layers": 6,
@@ -109,9 +111,9 @@ TEST(ModelTable, SaysWhatAConfigFileDoesAndSoDoesItsEcho) {
             .model;
     expected.name = "model";
     std::string setting =
-        fmt::format("job.0.model={{layers=6,hidden=64,heads=8,ffn=100,vocabulary=1000,{}}}", table);
+        fmt::format("{{layers=6,hidden=64,heads=8,ffn=100,vocabulary=1000,{}}}", table);
     std::erase(setting, '\n');
-    const Scenario scenario = training_with({setting});
+    const Scenario scenario = on_one_node(setting);
     EXPECT_TRUE(setup_of(scenario).model == expected) << table;
     const Scenario echo =
         read_scenario(Document::parse({"echo.json", print_json(scenario.resolved)}, "."));
