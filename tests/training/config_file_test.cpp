@@ -151,6 +151,7 @@ TEST(ConfigFile, ReadsAnUnknownFamilyOnlyIfItIsBuiltLikeLlama) {
   for (const auto& [keys, message] :
        {std::pair{R"("ffn_dim_multiplier": 2)", "has ffn_dim_multiplier"},
         {R"("sliding_window": 8)", "has sliding_window"},
+        {R"("architectures": ["LlamaForCausalLM"], "loops": 3)", "has loops"},
         {R"("hidden_act": "gelu")", "whether its MLP is gated"},
         {R"("tie_word_embeddings": null)", "no tie_word_embeddings"},
         {R"("num_experts": 4, "num_experts_per_tok": 2)", "layers unlike Llama's"}}) {

@@ -18,11 +18,11 @@ constexpr Family kNoFamily{.usual_layer = LayerType::kSliding, .mlp = MlpForm::k
 constexpr Family kUnknownFamily{.mlp = MlpForm::kByActivation};
 
 /// Returns the table in which a multimodal file keeps its language model, or else the file.
-const Value& language_model_of(const Value& config) {
+const Value* language_model_of(const Value* config) {
   for (const std::string_view key :
        {"text_config", "language_config", "llm_config", "thinker_config"}) {
-    const Value* inner = config.find(key);
-    if (inner != nullptr && inner->as<Value::Table>() != nullptr) return language_model_of(*inner);
+    const Value* inner = config->find(key);
+    if (inner != nullptr && inner->as<Value::Table>() != nullptr) return language_model_of(inner);
   }
   return config;
 }
@@ -56,9 +56,9 @@ const Family& family_of(const Value& table, const Value& config) {
 bool is_gated(ConfigKeys& keys) {
   const MlpForm form = keys.family().mlp;
   if (keys.word({"ffn_config.ffn_type"}) == "mptglu") return true;
-  if (form != MlpForm::kByActivation) return form != MlpForm::kUngated;
   const std::string activation =
       keys.word({"hidden_act", "hidden_activation", "activation_function", "activation"});
+  if (form != MlpForm::kByActivation) return form != MlpForm::kUngated;
   if (activation == "silu" || activation == "swish" || activation.ends_with("glu")) return true;
   if (&keys.family() == &kNoFamily) return activation.empty();
   keys.refuse(
@@ -226,12 +226,12 @@ bool is_like_llama(const Model& model) {
 }  // namespace
 
 Model read_config(const Value& config, std::vector<std::string>& warnings) {
-  const Value& table = language_model_of(config);
+  const Value& table = *language_model_of(&config);
   ConfigKeys keys(table, config, family_of(table, config));
   refuse_other_formats(table, keys);
-  Model model{.name = lower_case(first_text(table, "model_type"))};
-  if (model.name.empty()) model.name = lower_case(first_text(config, "model_type"));
-  if (model.name.empty()) model.name = "model";
+  std::string_view type = first_text(table, "model_type");
+  if (type.empty()) type = first_text(config, "model_type");
+  Model model{.name = type.empty() ? "model" : lower_case(type)};
   read_outline(keys, model);
 
   const LayerLayout layout(keys, model.experts.has_value());
@@ -245,7 +245,9 @@ Model read_config(const Value& config, std::vector<std::string>& warnings) {
   keys.ignore({"intermediate_size"});
   if (!keys.flag({"use_sliding_window"}, true)) keys.ignore({"sliding_window"});
   if (std::ranges::none_of(stack, &Layer::has_experts)) model.experts.reset();
-  refuse_unread_keys(keys, model);
+  // A new type that borrows a known family's class may have changed that class.
+  const bool is_new_type = !type.empty() && find_family(type) == nullptr;
+  refuse_unread_keys(keys, model, !keys.family().types.empty() && !is_new_type);
   if (&keys.family() != &kUnknownFamily) return model;
   if (!is_like_llama(model)) {
     keys.refuse(fmt::format(

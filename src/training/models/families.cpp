@@ -262,7 +262,7 @@ constexpr auto kFamilies = std::to_array<Family>({
      "dense_intermediate_size=12288 shared_intermediate_size=3072 "
      "full_attention_interval=1",
      LayerType::kIndexed},
-    {"deepseek_v4",
+    {"deepseek_v4 deepseek_ref",
      "num_key_value_heads=1 head_dim=512 attention_k_eq_v=true q_lora_rank=1024 "
      "o_lora_rank=1024 o_groups=8 n_routed_experts=256 n_shared_experts=1 "
      "sliding_window=128 hc_mult=4",

@@ -53,8 +53,7 @@ bool sizes_experts_or_ranks(const Value::Member& member, bool has_experts) {
 
 }  // namespace
 
-void refuse_unread_keys(const ConfigKeys& keys, const Model& model) {
-  const bool is_known = !keys.family().types.empty();
+void refuse_unread_keys(const ConfigKeys& keys, const Model& model, bool is_known) {
   for (const Value::Member* member : keys.unread()) {
     if (is_known ? !sizes_experts_or_ranks(*member, model.experts.has_value())
                  : is_harmless(member->key)) {
@@ -63,7 +62,7 @@ void refuse_unread_keys(const ConfigKeys& keys, const Model& model) {
     keys.refuse(fmt::format(
         "has {}, which is not read{} and could change the model's shape; remove it if it does "
         "not, or give the model's dimensions as a table",
-        member->key, is_known ? "" : " in a family that is not known,"));
+        member->key, is_known ? "" : " under a model_type that is not known,"));
   }
 }
 
