@@ -20,3 +20,7 @@ if(mpi_FOUND)
   target_compile_definitions(bench_all_reduce PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(bench_all_reduce PRIVATE sennit fmt::fmt PkgConfig::mpi)
 endif()
+
+# The simulator's side of refit_collectives.py.
+add_executable(bench_collective_times collective_times.cpp)
+target_link_libraries(bench_collective_times PRIVATE sennit_scenario)

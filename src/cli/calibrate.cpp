@@ -60,7 +60,7 @@ study::KnownOfCluster known_of(const CalibrateArguments& arguments) {
 ExitStatus run_calibration(const CalibrateArguments& arguments) {
   if (arguments.logs.empty()) throw InputError("name at least one nccl-tests log");
   const study::KnownOfCluster known = known_of(arguments);
-  study::LogHints hints;
+  study::LogHints hints{.node_gpus = known.node_gpus};
   if (arguments.ranks > 0) hints.ranks = static_cast<int>(arguments.ranks);
   if (arguments.operation) {
     hints.operation = parse_flag("--op", *arguments.operation, parse_logged_operation);

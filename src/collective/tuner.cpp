@@ -1,6 +1,7 @@
 #include "collective/tuner.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include <fmt/format.h>
@@ -14,9 +15,34 @@
 
 namespace sennit::collective {
 
+namespace {
+
+/// A form that has no algorithm, and that only the simulator has.
+struct SimulatedForm {
+  Choice::Form form;
+  std::string_view name;
+  bool (*serves)(Operation);
+};
+
+constexpr bool is_all_reduce(Operation operation) { return operation == Operation::kAllReduce; }
+
+constexpr std::array kSimulatedForms = {
+    SimulatedForm{Choice::Form::kNvls, kInSwitch, is_all_reduce},
+    SimulatedForm{Choice::Form::kNvlsTree, "nvls-tree", is_all_reduce},
+    SimulatedForm{Choice::Form::kPat, "pat",
+                  [](Operation operation) {
+                    return operation == Operation::kAllGather ||
+                           operation == Operation::kReduceScatter;
+                  }},
+    SimulatedForm{Choice::Form::kPxn, "pxn",
+                  [](Operation operation) { return operation == Operation::kAllToAll; }}};
+
+}  // namespace
+
 std::string_view Choice::name() const {
   if (form == Form::kPlan) return algorithm->name;
-  return form == Form::kHierarchy ? kHierarchical : kInSwitch;
+  if (form == Form::kHierarchy) return kHierarchical;
+  return std::ranges::find(kSimulatedForms, form, &SimulatedForm::form)->name;
 }
 
 Tuner::Tuner(const Registry& registry) : algorithms_(registry.all<Algorithm>()) {
@@ -43,7 +69,10 @@ std::vector<std::string_view> Tuner::names(Operation operation) const {
     if (supports(operation, *algorithm)) names.push_back(algorithm->name);
   }
   if (!is_personalized(operation)) names.push_back(kHierarchical);
-  if (operation == Operation::kAllReduce) names.push_back(kInSwitch);
+  for (const SimulatedForm& form : kSimulatedForms) {
+    // A plug-in's algorithm of the same name takes its place.
+    if (form.serves(operation) && find(form.name) == nullptr) names.push_back(form.name);
+  }
   return names;
 }
 
@@ -53,14 +82,19 @@ Choice Tuner::choose(Operation operation, std::string_view name, Costs& costs) c
                                  collective::name(operation), fmt::join(known, ", ")));
   }
   if (const Algorithm* algorithm = find(name)) return {Choice::Form::kPlan, algorithm};
-  constexpr Choice kNvls{Choice::Form::kNvls};
-  if (name == kInSwitch) return kNvls;
+  const auto* named = std::ranges::find(kSimulatedForms, name, &SimulatedForm::name);
+  if (named != kSimulatedForms.end()) return {named->form};
   if (name == kHierarchical) {
     if (const std::optional<Choice> hierarchy = best_hierarchy(operation, costs)) return *hierarchy;
   }
 
-  std::vector<Candidate> candidates{{kNvls, costs.standing(kNvls), costs.margin(kNvls)}};
+  std::vector<Candidate> candidates;
   add_candidates(Choice::Form::kPlan, operation, costs, candidates);
+  for (const SimulatedForm& form : kSimulatedForms) {
+    if (!form.serves(operation) || find(form.name) != nullptr) continue;
+    const Choice choice{form.form};
+    candidates.push_back({choice, costs.standing(choice), costs.margin(choice)});
+  }
   const Standing standing = costs.standing({Choice::Form::kHierarchy});
   if (standing != Standing::kByNameOnly) {
     if (const auto best = best_hierarchy(operation, costs)) {
@@ -108,7 +142,9 @@ std::optional<Choice> Tuner::best_of(std::vector<Candidate> candidates, Costs& c
   return best;
 }
 
-bool is_only_simulated(std::string_view name) { return name == kInSwitch; }
+bool is_only_simulated(std::string_view name) {
+  return std::ranges::count(kSimulatedForms, name, &SimulatedForm::name) > 0;
+}
 
 Registry built_in_algorithms() {
   Registry registry;

@@ -42,8 +42,8 @@ struct JobType {
   WorkloadPointer (*read)(Section& job, const JobContext& context);
 };
 
-inline constexpr std::array kComposedAlgorithms = {collective::kHierarchical,
-                                                   collective::kInSwitch};
+inline constexpr auto kComposedAlgorithms =
+    words({collective::kHierarchical, collective::kInSwitch, "nvls-tree", "pat", "pxn"});
 
 inline constexpr std::array kCollectiveLibraryKeys = {
     Key{"algorithm",

@@ -67,7 +67,12 @@ std::optional<Operation> CallProgram::next_plan() {
     // A node with nothing to send across has fewer plans than the others of its site.
     const Tag tag =
         tag_of(lowered.plans_by_node ? std::size_t{reduces(plan.spec.operation)} : index);
-    return Operation{index, Collective{plan.spec, group_for(plan.reach), tag, lowered.skew}};
+    Skew skew = lowered.skew;
+    if (lowered.loads_by_rail) {
+      const int rail = lowered.hierarchy().team_rank(collective::Reach::kNode, member_).rank;
+      skew.loads = &(*lowered.loads_by_rail)[rail];
+    }
+    return Operation{index, Collective{plan.spec, group_for(plan.reach), tag, skew}};
   }
   return std::nullopt;
 }

@@ -5,7 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "collective/patterns.h"
 #include "core/error.h"
+#include "workload/pat.h"
 
 namespace sennit::workload {
 namespace {
@@ -16,14 +18,17 @@ using collective::Graph;
 using collective::Reach;
 using Kind = collective::Operation;
 
-/// NCCL's LL protocol for small collectives puts a flag beside each word in place of a handshake.
-/// That halves the rate, and its tuner takes a step to cost 0.6 us against 3.4, or 2.7 against 14.
-constexpr double kLlLatencyFactor = 0.19;
-constexpr double kLlRateFactor = 0.5;
-constexpr Bytes kMaxLlSlice = 128_KiB;
+constexpr Protocol kSimple{};
 
 /// NCCL's tuner takes 25 us for a reduction by NVLS, which is this many steps.
 constexpr double kNvlsSteps = 7.4;
+
+/// NCCL's tuner gives PAT this share of a ring's rate, and for each rank this share of a step.
+constexpr double kPatEfficiency = 0.75;
+constexpr double kPatStepsForEachRank = 0.2;
+
+/// Taking turns holds fewer messages at once, which is worth this much time in a large exchange.
+constexpr double kPriceOfTurns = 1.1;
 
 constexpr int kMaxChunks = 32;
 
@@ -31,17 +36,20 @@ double in_fp8(double bytes, const Request& request) {
   return bytes / request.element_size * collective::kFp8BytesPerValue;
 }
 
-/// Longer than any run. Times stop there, so that a few can be added without overflow.
-constexpr Duration kEndless = kNever.time_since_epoch() / 2 + 1s;
-
-Duration repeated(std::int64_t steps, Duration each) {
-  return each > 0s && steps > kEndless / each ? kEndless : steps * each;
-}
-
-/// A node's part and the fabric's overlap only as slices pass from one to the other. Over d steps,
-/// G slices take (d + G) x (step + streaming / G), and the best G leaves this beyond the two sums.
-Duration pipeline_loss(Duration steps, Duration streaming) {
-  return scale(1s, 2 * std::sqrt(to_seconds(steps) * to_seconds(streaming)));
+/// Under PXN a rail's member sends for its whole node, and receives for itself.
+std::vector<std::vector<double>> loads_on_rails(const Skew& skew,
+                                                const collective::Hierarchy& hierarchy) {
+  const int rails = hierarchy.rails();
+  std::vector<std::vector<double>> loads(rails, std::vector<double>(hierarchy.nodes()));
+  for (int node = 0; node < hierarchy.nodes(); ++node) {
+    const auto load_of = [&](int rail) { return (*skew.loads)[hierarchy.rank_at(node, rail)]; };
+    double mean = 0;
+    for (int rail = 0; rail < rails; ++rail) mean += load_of(rail) / rails;
+    for (int rail = 0; rail < rails; ++rail) {
+      loads[rail][node] = skew.of_senders ? mean : load_of(rail);
+    }
+  }
+  return loads;
 }
 
 }  // namespace
@@ -67,10 +75,7 @@ CostModel::CostModel(const Cluster& cluster, const Request& request, const Teams
 const LoweredCollective& CostModel::lower(const Choice& choice) {
   const auto known = std::ranges::find(made_, choice, &std::pair<Choice, LoweredCollective>::first);
   if (known != made_.end()) return known->second;
-  LoweredCollective lowered = choice.form == Choice::Form::kNvls ? by_nvls()
-                              : choice.form == Choice::Form::kPlan
-                                  ? by_plan(*choice.algorithm)
-                                  : hierarchical(*choice.algorithm);
+  LoweredCollective lowered = make(choice);
   lowered.algorithm = choice.name();
   return made_.emplace_back(choice, std::move(lowered)).second;
 }
@@ -79,69 +84,145 @@ bool CostModel::has_nvls() const {
   return request_.operation == Kind::kAllReduce && most_in_node_ > 1 && node_.switch_efficiency > 0;
 }
 
+bool CostModel::has_whole_rails() const {
+  return hierarchy_.nodes() > 1 && hierarchy_.rails() * hierarchy_.nodes() == hierarchy_.ranks();
+}
+
+LoweredCollective CostModel::make(const Choice& choice) const {
+  switch (choice.form) {
+    case Choice::Form::kHierarchy:
+      return hierarchical(*choice.algorithm);
+    case Choice::Form::kNvls:
+      return by_nvls();
+    case Choice::Form::kNvlsTree:
+      return by_nvls_tree();
+    case Choice::Form::kPat:
+      return by_pat();
+    case Choice::Form::kPxn:
+      return by_pxn();
+    case Choice::Form::kPlan:
+      break;
+  }
+  return by_plan(*choice.algorithm);
+}
+
 LoweredCollective CostModel::by_plan(const Algorithm& algorithm) const {
   if (request_.skew.loads != nullptr && relays(request_.operation, algorithm)) {
     throw InputError(R"(forwards blocks of one size, so it has no skew; write "direct")");
   }
-  if (hierarchy_.nodes() == 1) return inside_node(algorithm);
-  if ((most_in_node_ > 1 || !hierarchy_.is_in_order()) && !is_personalized(request_.operation)) {
-    if (algorithm.graph == Graph::kRing) return ring_for_each_nic(algorithm);
-    if (algorithm.graph == Graph::kTree) return on_each_rail(algorithm);
+  if (hierarchy_.nodes() == 1) {
+    // With direct access the barriers are flags, as LL's are, and the data need none.
+    return algorithm.direct_access
+               ? complete(inside_node(algorithm), {{.scale_up_step = node_.ll.scale_up_step}})
+               : complete(inside_node(algorithm));
   }
-  return flat(algorithm);
+  if ((most_in_node_ > 1 || !hierarchy_.is_in_order()) && !is_personalized(request_.operation)) {
+    if (algorithm.graph == Graph::kRing) return complete(ring_for_each_nic(algorithm));
+    if (algorithm.graph == Graph::kTree) {
+      return complete(on_rails(algorithm, hierarchy_.as_one_site(), 1, around_node()));
+    }
+  }
+  return complete(flat(algorithm));
 }
 
 LoweredCollective CostModel::by_nvls() const {
   if (hierarchy_.nodes() > 1) {
-    throw InputError(
-        R"(works inside one node, and these GPUs span several; write "hierarchical", which uses it)");
+    throw InputError(R"(works inside one node, and these GPUs span several; write "nvls-tree" )"
+                     R"(or "hierarchical", which use it)");
   }
-  if (!has_nvls()) {
-    throw InputError(fmt::format(
-        "needs switches that reduce, which a node of {} lacks; set node.switch_efficiency",
-        node_.gpu));
+  require_nvls();
+  return complete({.node = nvls()}, {kSimple});
+}
+
+LoweredCollective CostModel::by_nvls_tree() const {
+  if (hierarchy_.nodes() == 1) return by_nvls();
+  require_nvls();
+  return complete(on_rails(cluster_.tuner.at("tree"), hierarchy_.as_one_site(), 1, nvls()),
+                  {kSimple});
+}
+
+LoweredCollective CostModel::by_pat() const {
+  if (hierarchy_.nodes() == 1) return complete(inside_node(pat_algorithm()), {kSimple});
+  Work work = flat(pat_algorithm());
+  work.fabric.posts = std::llround(kPatStepsForEachRank * hierarchy_.ranks());
+  if (cluster_.node) work.efficiency = kPatEfficiency;
+  return complete(work, {kSimple});
+}
+
+LoweredCollective CostModel::by_pxn() const {
+  if (hierarchy_.nodes() == 1) return by_plan(cluster_.tuner.at("direct"));
+  if (!has_whole_rails()) {
+    throw InputError(R"(needs as many of the group's GPUs in each node; write "direct")");
   }
-  return complete({}, nvls(), {});
+  const int rails = hierarchy_.rails();
+  const auto with = [&](std::string_view algorithm) {
+    const collective::Spec spec = spec_of(Kind::kAllToAll, cluster_.tuner.at(algorithm),
+                                          hierarchy_.nodes(), size_, 0, cluster_.fabric);
+    Work work{.fabric = fabric_work(cluster_, hierarchy_, {{Reach::kRail, spec}})};
+    // The blocks travel together, but each is a send of its own.
+    work.fabric.posts += hierarchy_.ranks() - hierarchy_.nodes();
+    if (rails > 1) {
+      work.node.busy =
+          PlanCost::time_for(size_ * (rails - 1) / rails * peak_load(), scale_up_rate());
+    }
+    return complete(work);
+  };
+  LoweredCollective lowered = with("direct");
+  if (hierarchy_.nodes() > collective::kMaxDirectRanks && !cluster_.is_contended) {
+    LoweredCollective in_turn = with("pairwise");
+    if (in_turn.estimate <= scale(lowered.estimate, kPriceOfTurns)) lowered = std::move(in_turn);
+  }
+  if (request_.skew.loads != nullptr) {
+    lowered.loads_by_rail = std::make_shared<std::vector<std::vector<double>>>(
+        loads_on_rails(request_.skew, hierarchy_));
+  }
+  return lowered;
 }
 
 LoweredCollective CostModel::hierarchical(const Algorithm& algorithm) const {
   LoweredCollective best{.estimate = Duration::max()};
-  for (int chunks = 1; chunks <= (hierarchy_.sites() > 1 ? kMaxChunks : 1); chunks *= 2) {
-    const FabricWork fabric = composed(algorithm, hierarchy_, chunks);
-    LoweredCollective lowered = cheapest_protocol([&](Protocol protocol) {
-      LoweredCollective by_links = complete(fabric, around_node(protocol), protocol);
-      if (!has_nvls()) return by_links;
-      return std::ranges::min(by_links, complete(fabric, nvls(), protocol), {},
-                              &LoweredCollective::estimate);
-    });
+  const auto consider = [&](LoweredCollective lowered) {
     if (lowered.estimate < best.estimate) best = std::move(lowered);
+  };
+  for (int chunks = 1; chunks <= (hierarchy_.sites() > 1 ? kMaxChunks : 1); chunks *= 2) {
+    Work work = on_rails(algorithm, hierarchy_, chunks, around_node());
+    consider(complete(work));
+    if (!has_nvls()) continue;
+    const bool feeds_fabric = work.node.feeds_fabric;
+    work.node = nvls();
+    work.node.feeds_fabric = feeds_fabric;
+    consider(complete(work, {kSimple}));
   }
   return best;
 }
 
-LoweredCollective CostModel::inside_node(const Algorithm& algorithm) const {
-  return cheapest_protocol([&](Protocol protocol) {
-    // With direct access the barriers are flags, and the data need none.
-    if (algorithm.direct_access) protocol = {kLlLatencyFactor, 1};
-    const MessageCost link{scale(node_.scale_up_step, protocol.step), scale_up_rate(protocol)};
-    const PlanCost cost = cost_of(spec_of(request_.operation, algorithm, most_in_node_, size_,
-                                          request_.root, {link.latency + 1ns, link.rate}));
-    const double peak = request_.skew.loads == nullptr ? 1 : std::ranges::max(*request_.skew.loads);
-    return complete({},
-                    {repeated(cost.steps + (algorithm.direct_access ? 1 : 0), link.latency),
-                     PlanCost::time_for(cost.bytes * peak, link.rate)},
-                    protocol);
-  });
+Work CostModel::inside_node(const Algorithm& algorithm) const {
+  const Bandwidth rate = scale_up_rate();
+  const PlanCost cost = cost_of(spec_of(request_.operation, algorithm, most_in_node_, size_,
+                                        request_.root, {node_.scale_up_step + 1ns, rate}));
+  const double sent = cost.bytes * peak_load();
+  // The channels also copy the slice that stays where it is.
+  const double copied = sent + (has_root(request_.operation) ? 0 : size_ / most_in_node_);
+  NodeWork work{
+      .steps = cost.steps + (algorithm.direct_access ? 1.0 : 0.0),
+      .busy = std::max(PlanCost::time_for(sent, rate),
+                       PlanCost::time_for(copied, scaled(node_.scale_up_rate,
+                                                         node_.channels * node_.channel_share)))};
+  if (algorithm.graph == Graph::kMesh) {
+    work.fill = pipeline_fill(node_, most_in_node_ - 1, work.busy, rate);
+  }
+  return {.node = work};
 }
 
-LoweredCollective CostModel::flat(const Algorithm& algorithm) const {
+Work CostModel::flat(const Algorithm& algorithm) const {
   const collective::Spec spec = spec_of(request_.operation, algorithm, hierarchy_.ranks(), size_,
                                         request_.root, cluster_.fabric);
-  const FabricWork fabric = fabric_work(cluster_, hierarchy_, {{Reach::kAll, spec}});
-  return cheapest_protocol([&](Protocol protocol) { return complete(fabric, {}, protocol); });
+  return {.fabric = fabric_work(cluster_, hierarchy_, {{Reach::kAll, spec}}),
+          .efficiency = efficiency_of(algorithm),
+          .overlaps_steps = algorithm.graph == Graph::kRing && has_hierarchy(request_.operation)};
 }
 
-LoweredCollective CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
+Work CostModel::ring_for_each_nic(const Algorithm& algorithm) const {
   const Kind operation = request_.operation;
   const int members = hierarchy_.ranks();
   const int rails = hierarchy_.rails();
@@ -151,24 +232,24 @@ LoweredCollective CostModel::ring_for_each_nic(const Algorithm& algorithm) const
   const collective::Spec spec =
       spec_of(operation, algorithm, hierarchy_.nodes(), size_ / rails * lengthened,
               hierarchy_.node_of(request_.root), cluster_.fabric);
-  const FabricWork fabric = fabric_work(cluster_, hierarchy_, {{Reach::kRail, spec}});
-  const int passes = operation == Kind::kAllReduce ? 2 : 1;
+  const std::int64_t passes = operation == Kind::kAllReduce ? 2 : 1;
   // A member on no rail passes every ring on inside its node.
   const double inside =
       size_ * bus_factor(operation, members) * (most_in_node_ > rails ? rails : rails - 1) / rails;
-  return cheapest_protocol([&](Protocol protocol) {
-    return complete(fabric,
-                    {repeated(std::int64_t{passes} * (members - hierarchy_.nodes()),
-                              scale(node_.scale_up_step, protocol.step)),
-                     inside > 0 ? PlanCost::time_for(inside, scale_up_rate(protocol)) : 0s},
-                    protocol);
-  });
+  return {.fabric = fabric_work(cluster_, hierarchy_, {{Reach::kRail, spec}}),
+          .node = {.proxied_steps = passes * (members - hierarchy_.nodes()),
+                   .busy = inside > 0 ? PlanCost::time_for(inside, scale_up_rate()) : 0s},
+          .limited_rails = rails,
+          .overlaps_steps = has_hierarchy(operation)};
 }
 
-LoweredCollective CostModel::on_each_rail(const Algorithm& algorithm) const {
-  const FabricWork fabric = composed(algorithm, hierarchy_.as_one_site(), 1);
-  return cheapest_protocol(
-      [&](Protocol protocol) { return complete(fabric, around_node(protocol), protocol); });
+Work CostModel::on_rails(const Algorithm& algorithm, const collective::Hierarchy& hierarchy,
+                         int chunks, NodeWork in_node) const {
+  in_node.feeds_fabric = most_in_node_ > 1 && hierarchy_.sites() == 1;
+  return {.fabric = composed(algorithm, hierarchy, chunks),
+          .node = in_node,
+          .limited_rails = hierarchy_.rails(),
+          .efficiency = efficiency_of(algorithm)};
 }
 
 FabricWork CostModel::composed(const Algorithm& algorithm, const collective::Hierarchy& hierarchy,
@@ -229,95 +310,92 @@ collective::Spec CostModel::spec_of(Kind operation, const Algorithm& algorithm, 
   }
   spec.segments = choose_segments(spec, link, window);
   spec.parameters = request_.parameters;
-  guard_.admit(spec);
+  if (&algorithm != &pat_algorithm()) guard_.admit(spec);
   return spec;
 }
 
-LoweredCollective CostModel::cheapest_protocol(
-    const std::function<LoweredCollective(Protocol)>& make) const {
-  LoweredCollective plain = make({});
-  if (!cluster_.node || size_ / hierarchy_.ranks() > kMaxLlSlice) return plain;
-  // The estimate of a plan over all members charges steps inside a node as if they left it. Judged
-  // by that, LL would be kept too long, and the time would drop where it ends.
-  const bool is_overestimated = most_in_node_ > 1 && !plain.plans.empty() && !plain.is_on_rails() &&
-                                request_.operation != Kind::kAllToAll;
-  return std::ranges::min(
-      plain, make({kLlLatencyFactor, kLlRateFactor}), {},
-      is_overestimated ? &LoweredCollective::least_time : &LoweredCollective::estimate);
-}
-
-Bandwidth CostModel::scale_up_rate(Protocol protocol) const {
+Bandwidth CostModel::scale_up_rate() const {
   const double links_used = node_.mesh && fewest_in_node_ > 1
                                 ? static_cast<double>(fewest_in_node_ - 1) / (node_.gpus - 1)
                                 : 1;
-  return scaled(node_.scale_up_rate, node_.scale_up_efficiency * links_used * protocol.rate);
+  return scaled(node_.scale_up_rate, node_.scale_up_efficiency * links_used);
 }
 
-CostModel::NodeWork CostModel::around_node(Protocol protocol) const {
+double CostModel::efficiency_of(const Algorithm& algorithm) const {
+  if (algorithm.graph != Graph::kTree || request_.operation != Kind::kAllReduce) return 1;
+  return hierarchy_.nodes() == 2 ? node_.two_node_tree_efficiency : node_.tree_efficiency;
+}
+
+double CostModel::peak_load() const {
+  return request_.skew.loads == nullptr ? 1 : std::ranges::max(*request_.skew.loads);
+}
+
+NodeWork CostModel::around_node() const {
   if (most_in_node_ == 1) return {};
-  const int passes = request_.operation == Kind::kAllReduce ? 2 : 1;
+  const double passes = request_.operation == Kind::kAllReduce ? 2 : 1;
   // With fewer rails than members, the links of those on a rail carry the whole array in each pass.
   const double arrays =
       most_in_node_ > hierarchy_.rails() ? passes : bus_factor(request_.operation, most_in_node_);
-  return {.latency = repeated(std::int64_t{passes} * (most_in_node_ - 1),
-                              scale(node_.scale_up_step, protocol.step)),
-          .busy = PlanCost::time_for(size_ * arrays, scale_up_rate(protocol)),
-          .feeds_fabric = true};
+  return {.steps = passes * (most_in_node_ - 1),
+          .busy = PlanCost::time_for(size_ * arrays, scale_up_rate())};
 }
 
 /// A GPU sends its array to be reduced and its own slice to be spread, so its link carries about
 /// half of what a ring's does.
-CostModel::NodeWork CostModel::nvls() const {
-  return {.latency = scale(node_.scale_up_step, kNvlsSteps),
-          .busy = PlanCost::time_for(size_ + size_ / hierarchy_.rails(),
-                                     scaled(node_.scale_up_rate, node_.switch_efficiency)),
-          .feeds_fabric = true};
+NodeWork CostModel::nvls() const {
+  const Bandwidth rate = scaled(node_.scale_up_rate, node_.switch_efficiency);
+  const Duration busy = PlanCost::time_for(size_ + size_ / hierarchy_.rails(), rate);
+  return {.steps = kNvlsSteps,
+          .busy = busy,
+          .fill = pipeline_fill(node_, most_in_node_ - 1, busy, rate)};
 }
 
-LoweredCollective CostModel::complete(const FabricWork& fabric, NodeWork work,
-                                      Protocol protocol) const {
+void CostModel::require_nvls() const {
+  if (has_nvls()) return;
+  if (most_in_node_ == 1) {
+    throw InputError(R"(needs several of the group's GPUs in a node; write "tree")");
+  }
+  throw InputError(fmt::format(
+      "needs switches that reduce, which a node of {} lacks; set node.switch_efficiency",
+      node_.gpu));
+}
+
+LoweredCollective CostModel::complete(const Work& work) const {
+  return is_personalized(request_.operation) ? complete(work, {node_.p2p})
+                                             : complete(work, {kSimple, node_.ll128, node_.ll});
+}
+
+LoweredCollective CostModel::complete(const Work& work,
+                                      std::initializer_list<Protocol> protocols) const {
+  const FabricWork& fabric = work.fabric;
+  const Bandwidth nic = cluster_.fabric.rate;
+  const auto [lead, floor] = timing_of(work, protocols, node_, nic);
   LoweredCollective lowered{.teams = &teams_,
                             .skew = request_.skew,
+                            .lead = lead,
+                            .floor = floor,
                             .plans = fabric.plans,
                             .plans_by_node = fabric.plans_by_node,
                             .chunks = fabric.chunks};
-  lowered.lead = node_.launch;
   if (cluster_.node && request_.precision == Precision::kFp8) {
     // Encoding reads the array and writes its FP8, and decoding does the reverse.
     lowered.lead +=
         PlanCost::time_for(2 * (static_cast<double>(request_.size) + size_), node_.memory_rate);
   }
 
-  Duration handshakes = work.latency;
   Duration first_chunk{};
   Duration slowest_plan{};
-  for (const auto& [steps, time] : fabric.stages) {
-    handshakes += repeated(steps, scale(node_.fabric_step, protocol.step));
-    handshakes = std::min(handshakes, kEndless);
-    first_chunk += time;
-    slowest_plan = std::max(slowest_plan, time);
+  for (const FabricWork::Stage& stage : fabric.stages) {
+    first_chunk += stage.time;
+    slowest_plan = std::max(slowest_plan, stage.time);
   }
   const double nic_bytes = fabric.nic_bytes * fabric.chunks;
-  lowered.lead += handshakes;
-  lowered.floor = work.busy;
-  const Bandwidth nic = cluster_.fabric.rate;
-  if (lowered.is_on_rails() && node_.collective_limit) {
-    lowered.floor = std::max(
-        lowered.floor, PlanCost::time_for(nic_bytes * hierarchy_.rails(), *node_.collective_limit));
-  }
-  if (protocol.rate < 1) {
-    lowered.floor = std::max(lowered.floor, PlanCost::time_for(nic_bytes / protocol.rate, nic));
-  }
-  const Duration streaming =
-      std::max({lowered.floor, first_chunk + (lowered.chunks - 1) * slowest_plan,
-                PlanCost::time_for(nic_bytes, nic)});
-  if (work.feeds_fabric && lowered.is_on_rails() && hierarchy_.sites() == 1) {
-    lowered.lead += pipeline_loss(handshakes, streaming);
-  }
-  lowered.estimate = lowered.lead + streaming;
+  lowered.estimate =
+      lowered.lead + std::max({floor, first_chunk + (lowered.chunks - 1) * slowest_plan,
+                               PlanCost::time_for(nic_bytes, nic)});
   // A plan over all members may send much of its traffic to others in the same node.
   const double on_nic = lowered.is_on_rails() ? nic_bytes : nic_bytes / most_in_node_;
-  lowered.least_time = lowered.lead + std::max(lowered.floor, PlanCost::time_for(on_nic, nic));
+  lowered.least_time = lowered.lead + std::max(floor, PlanCost::time_for(on_nic, nic));
   return lowered;
 }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "collective/plugin_guard.h"
-#include "workload/fabric_work.h"
+#include "workload/timing.h"
 
 namespace sennit::workload {
 
@@ -16,38 +16,32 @@ class CostModel {
 
   [[nodiscard]] const collective::Hierarchy& hierarchy() const { return hierarchy_; }
   [[nodiscard]] bool has_nvls() const;
+  /// Whether several nodes have as many members each, so that every member is on a rail.
+  [[nodiscard]] bool has_whole_rails() const;
 
   /// Throws an InputError that continues a sentence begun by the algorithm, if it cannot run here.
   const LoweredCollective& lower(const collective::Choice& choice);
 
  private:
-  /// What a library's protocol for the size does to its steps and its rates.
-  struct Protocol {
-    double step = 1;
-    double rate = 1;
-  };
-
-  /// The part of a lowered collective that the node does.
-  struct NodeWork {
-    Duration latency{};
-    Duration busy{};
-    /// Whether the fabric's part has to wait for it, slice by slice.
-    bool feeds_fabric = false;
-  };
-
+  [[nodiscard]] LoweredCollective make(const collective::Choice& choice) const;
   [[nodiscard]] LoweredCollective by_plan(const collective::Algorithm& algorithm) const;
   [[nodiscard]] LoweredCollective by_nvls() const;
+  [[nodiscard]] LoweredCollective by_nvls_tree() const;
+  [[nodiscard]] LoweredCollective by_pat() const;
+  [[nodiscard]] LoweredCollective by_pxn() const;
   /// Nodes first, then `algorithm` along each rail of a site, and then once between sites.
   [[nodiscard]] LoweredCollective hierarchical(const collective::Algorithm& algorithm) const;
 
   /// The plan over a node's links.
-  [[nodiscard]] LoweredCollective inside_node(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] Work inside_node(const collective::Algorithm& algorithm) const;
   /// One plan over all members, wherever they are.
-  [[nodiscard]] LoweredCollective flat(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] Work flat(const collective::Algorithm& algorithm) const;
   /// Runs one ring for each rail. Each visits all members, and leaves a node by its own NIC.
-  [[nodiscard]] LoweredCollective ring_for_each_nic(const collective::Algorithm& algorithm) const;
-  /// Along each node, and the algorithm on each rail, whatever sites the rail crosses.
-  [[nodiscard]] LoweredCollective on_each_rail(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] Work ring_for_each_nic(const collective::Algorithm& algorithm) const;
+  /// `in_node` in each node, and the algorithm on each rail, in so many chunks.
+  [[nodiscard]] Work on_rails(const collective::Algorithm& algorithm,
+                              const collective::Hierarchy& hierarchy, int chunks,
+                              NodeWork in_node) const;
 
   /// The parts of the composed collective that cross the fabric, for one of `chunks`.
   [[nodiscard]] FabricWork composed(const collective::Algorithm& algorithm,
@@ -57,13 +51,18 @@ class CostModel {
                                          double bytes, int root, const MessageCost& link,
                                          bool stays_in_site = false) const;
 
-  [[nodiscard]] LoweredCollective cheapest_protocol(
-      const std::function<LoweredCollective(Protocol)>& make) const;
-  [[nodiscard]] Bandwidth scale_up_rate(Protocol protocol) const;
-  [[nodiscard]] NodeWork around_node(Protocol protocol) const;
+  /// A share of the scale-up rate, on the links that the members have between them.
+  [[nodiscard]] Bandwidth scale_up_rate() const;
+  [[nodiscard]] double efficiency_of(const collective::Algorithm& algorithm) const;
+  [[nodiscard]] double peak_load() const;
+  [[nodiscard]] NodeWork around_node() const;
   [[nodiscard]] NodeWork nvls() const;
-  [[nodiscard]] LoweredCollective complete(const FabricWork& fabric, NodeWork work,
-                                           Protocol protocol) const;
+  void require_nvls() const;
+
+  /// In the fastest of the protocols that the library has for the operation.
+  [[nodiscard]] LoweredCollective complete(const Work& work) const;
+  [[nodiscard]] LoweredCollective complete(const Work& work,
+                                           std::initializer_list<Protocol> protocols) const;
 
   const Cluster& cluster_;
   const Request& request_;

@@ -82,7 +82,8 @@ class NodePlanner {
   }
 
   FabricWork finish() && {
-    FabricWork work{.plans = by_node_.front(), .nic_bytes = most_in_all_};
+    FabricWork work{
+        .plans = by_node_.front(), .nic_bytes = most_in_all_, .posts = posts_[0] + posts_[1]};
     if (hierarchy_.sites() > 1) {
       stages_[1] = crossing(cluster_, stages_[1].steps, most_across_,
                             std::ranges::max(route_bytes_) * hierarchy_.rails());
@@ -101,6 +102,8 @@ class NodePlanner {
     if (node == hierarchy_.first_node(site)) {
       spec = spec_of_(part, hierarchy_.nodes_in(site));
       cost = cost_of(spec);
+      int& posts = posts_[comes_after ? 1 : 0];
+      posts = std::max(posts, cost.posts);
       FabricWork::Stage& stage = stages_[comes_after ? 2 : 0];
       stage = {std::max(stage.steps, cost.steps),
                std::max(stage.time, cost.at(cost_in_site(cluster_, spec.algorithm->graph)))};
@@ -142,6 +145,7 @@ class NodePlanner {
   std::array<FabricWork::Stage, 3> stages_{};
   /// The plans of the site at hand, before the crossing and after it.
   std::array<std::pair<collective::Spec, PlanCost>, 2> of_site_{};
+  std::array<int, 2> posts_{};       // The most of any site, in each of those.
   std::vector<double> route_bytes_;  // Of one rail, from each site to each.
   collective::Step step_;
   // The bytes of the node at hand, and the most of any.
@@ -159,11 +163,15 @@ FabricWork fabric_work(const Cluster& cluster, const collective::Hierarchy& hier
   FabricWork work{.plans = std::move(plans)};
   for (const FabricPlan& plan : work.plans) {
     PlanCost cost = cost_of(plan.spec);
-    if (plan.reach == Reach::kAll && has_root(plan.spec.operation)) {
+    const collective::Operation operation = plan.spec.operation;
+    const bool goes_straight =
+        is_personalized(operation) && !relays(operation, *plan.spec.algorithm);
+    if (plan.reach == Reach::kAll && (has_root(operation) || goes_straight)) {
       cost.bytes *= share_off_node(plan.spec, hierarchy);
     }
     work.nic_bytes += cost.bytes;
     if (plan.reach != Reach::kAcrossSites) {
+      work.posts += cost.posts;
       work.stages.push_back(
           {cost.steps, cost.at(cost_in_site(cluster, plan.spec.algorithm->graph))});
       continue;

@@ -17,7 +17,8 @@ struct FabricWork {
   std::shared_ptr<const std::vector<LoweredCollective::Plans>> plans_by_node{};
   int chunks = 1;
   std::vector<Stage> stages{};
-  double nic_bytes = 0;  // Through the busiest member.
+  double nic_bytes = 0;    // Through the busiest member.
+  std::int64_t posts = 0;  // As in PlanCost.
 };
 
 /// Makes the spec of a plan in which so many ranks run a part of a composition.

@@ -59,10 +59,24 @@ Standing Offers::standing(const Choice& choice) const {
   const bool spans_sites = hierarchy_.sites() > 1 && !is_personalized(operation);
   const bool searches = search_ != Search::kAsLibrary;
   const int per_node = hierarchy_.layout().per_node;
-  if (choice.form == Choice::Form::kNvls) return rival_if(model_.has_nvls() && !spans_nodes);
-  if (choice.algorithm == nullptr) {
-    if (spans_sites) return Standing::kUsual;
-    return rival_if(model_.has_nvls() || (searches && per_node > 1 && !is_personalized(operation)));
+  switch (choice.form) {
+    case Choice::Form::kNvls:
+      return rival_if(model_.has_nvls() && !spans_nodes);
+    case Choice::Form::kNvlsTree:
+      return rival_if(model_.has_nvls() && spans_nodes && may_stay_flat());
+    case Choice::Form::kPat:
+      return rival_if(spans_nodes && (per_node == 1 || searches) && may_stay_flat());
+    case Choice::Form::kPxn:
+      return has_pxn() && !searches ? Standing::kUsual : rival_if(has_pxn());
+    case Choice::Form::kHierarchy:
+      if (choice.algorithm != nullptr) break;
+      if (spans_sites) return Standing::kUsual;
+      return rival_if(searches && per_node > 1 && !is_personalized(operation));
+    case Choice::Form::kPlan:
+      if (has_pxn() && !searches && guard_.is_built_in(*choice.algorithm)) {
+        return Standing::kByNameOnly;
+      }
+      break;
   }
 
   const bool in_hierarchy = choice.form == Choice::Form::kHierarchy;
@@ -77,13 +91,7 @@ Standing Offers::standing(const Choice& choice) const {
       {operation, hierarchy_.ranks(), per_node, cluster_.node && cluster_.node->dda, in_hierarchy});
   const bool is_offered = standing != Standing::kByNameOnly ||
                           (searches && is_worth_a_look(*choice.algorithm, in_hierarchy));
-  if (spans_sites && !in_hierarchy) {
-    // Only a trial of all that shares the long links shows that a flat plan can afford them.
-    const bool tries_whole_job =
-        runs_trials_ && std::ssize(groups_) * hierarchy_.ranks() == cluster_.ranks;
-    return rival_if(is_offered && searches && tries_whole_job &&
-                    request_.precision != Precision::kFp8BetweenSites);
-  }
+  if (spans_sites && !in_hierarchy) return rival_if(is_offered && may_stay_flat());
   return standing == Standing::kUsual ? standing : rival_if(is_offered);
 }
 
@@ -104,18 +112,24 @@ bool Offers::has_few_pairs(int peers) const {
          (search_ == Search::kAlone ? kMaxPairsAlone : kMaxPairsInJob);
 }
 
-/// NCCL's tuner takes a tree to send the array twice, though one of two nodes sends it once.
-Duration Offers::nccl_surcharge(const Choice& choice) const {
-  const bool is_tree_of_two = request_.operation == collective::Operation::kAllReduce &&
-                              hierarchy_.nodes() == 2 && choice.algorithm != nullptr &&
-                              choice.algorithm->graph == collective::Graph::kTree;
-  if (!is_tree_of_two || !cluster_.node || !cluster_.node->tunes_as_nccl) return 0s;
-  return serialization_time(request_.size / hierarchy_.rails(), cluster_.fabric.rate);
+bool Offers::has_pxn() const {
+  return request_.operation == collective::Operation::kAllToAll && cluster_.node &&
+         cluster_.node->pxn && hierarchy_.rails() > 1 && model_.has_whole_rails() &&
+         cluster_.tuner.find(Choice{Choice::Form::kPxn}.name()) == nullptr;
+}
+
+bool Offers::may_stay_flat() const {
+  if (hierarchy_.sites() == 1) return true;
+  // Only a trial of all that shares the long links shows that a flat plan can afford them.
+  const bool tries_whole_job =
+      runs_trials_ && std::ssize(groups_) * hierarchy_.ranks() == cluster_.ranks;
+  return search_ != Search::kAsLibrary && tries_whole_job &&
+         request_.precision != Precision::kFp8BetweenSites;
 }
 
 std::int64_t Offers::cost(const Choice& choice) {
   const LoweredCollective& lowered = model_.lower(choice);
-  if (!runs_trials_) return (lowered.estimate + nccl_surcharge(choice)).count();
+  if (!runs_trials_) return lowered.estimate.count();
   const auto known = std::ranges::find(tried_, choice, &std::pair<Choice, Duration>::first);
   if (known != tried_.end()) return known->second.count();
   std::optional<Duration> limit;  // Beyond it, no margin could make this the best.
@@ -132,6 +146,11 @@ std::int64_t Offers::least_cost(const Choice& choice) {
 
 double Offers::margin(const Choice& rival) const {
   if (hierarchy_.nodes() == 1) return 1;
+  // NCCL takes the least time. Only where flows can meet is there a reason to distrust that.
+  const bool takes_least =
+      !cluster_.is_contended || (cluster_.node && cluster_.node->tunes_as_nccl);
+  if (search_ == Search::kAsLibrary && takes_least && !is_personalized(request_.operation))
+    return 1;
   if (search_ != Search::kAlone) return kMarginInJob;
   // Most rivals save steps, and give way as the size grows. These can take over instead, and with a
   // margin the time would drop where they do.

@@ -22,7 +22,10 @@ class Offers final : public collective::Costs {
   [[nodiscard]] bool is_worth_a_look(const collective::Algorithm& algorithm,
                                      bool in_hierarchy) const;
   [[nodiscard]] bool has_few_pairs(int peers) const;
-  [[nodiscard]] Duration nccl_surcharge(const collective::Choice& choice) const;
+  /// Whether the request is an all-to-all that can pass its blocks to their rails.
+  [[nodiscard]] bool has_pxn() const;
+  /// Whether a form other than a hierarchy may cross between sites, if the group does.
+  [[nodiscard]] bool may_stay_flat() const;
 
   const Cluster& cluster_;
   const Request& request_;

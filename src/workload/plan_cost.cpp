@@ -29,9 +29,14 @@ PlanCost cost_of(const collective::Spec& spec) {
   collective::Step step;
   for (const collective::Wave& wave : plan.waves()) {
     double busiest = 0;
+    std::size_t messages = 0;
     for (int place = 0; place < std::min(spec.ranks, kRanksLookedAt); ++place) {
       plan.fill_wave((spec.root + place) % spec.ranks, wave, step);
       busiest = std::max({busiest, sum_of(step.sends), sum_of(step.receives)});
+      messages = std::max({messages, step.sends.size(), step.receives.size()});
+    }
+    if (spec.algorithm->graph == collective::Graph::kMesh) {
+      cost.posts += std::max(static_cast<int>(messages) - wave.depth, 0);
     }
     cost.steps += wave.depth;
     cost.bytes += busiest;

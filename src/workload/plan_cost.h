@@ -10,6 +10,7 @@ namespace sennit::workload {
 struct PlanCost {
   int steps = 0;     // Latencies, one after another.
   double bytes = 0;  // Through its busiest rank, with the time that pipelines take to fill.
+  int posts = 0;     // The messages that a rank starts beside the first of each step.
 
   [[nodiscard]] Duration at(const MessageCost& cost) const {
     return steps * cost.latency + time_for(bytes, cost.rate);

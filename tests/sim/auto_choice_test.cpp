@@ -49,7 +49,14 @@ TEST(AutoChoice, IsWithinATenthOfEveryNamedAlgorithm) {
     const Result chosen = run_with(settings);
     for (const std::string_view algorithm : tuner.names(operation)) {
       if (algorithm == collective::kAuto || algorithm == collective::kInSwitch) continue;
-      const Result named = run_with(settings, {fmt::format("job.0.algorithm={}", algorithm)});
+      Result named;
+      try {
+        named = run_with(settings, {fmt::format("job.0.algorithm={}", algorithm)});
+      } catch (const InputError&) {
+        // These two need certain nodes.
+        EXPECT_THAT(algorithm, testing::AnyOf("nvls-tree", "pxn"));
+        continue;
+      }
       EXPECT_LE(micros(chosen.time), 1.1 * micros(named.time))
           << fmt::format("{} with {}", algorithm, fmt::join(settings, " "));
       if (algorithm == chosen.jobs[0].algorithm) {

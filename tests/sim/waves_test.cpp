@@ -93,16 +93,18 @@ TEST(Pipelines, ATreeOfTwoSendsItsArrayBothWaysAtOnce) {
               between(1, 1.06));
 }
 
-TEST(Pipelines, NcclsTunerPassesOverTheQuickerTreeOfTwoNodes) {
-  const auto micros_by = [](std::string_view algorithm) {
-    return micros(simulate({"engine=flow", R"(fabric={gpus=16,radix=64,link_rate="200Gbps"})",
-                            R"(node={gpu="a100",tuner="nccl"})",
-                            fmt::format(R"(job=[{{kind="collective",size="1GB",algorithm="{}"}}])",
-                                        algorithm)})
-                      .time);
+TEST(Pipelines, ATreeOfTwoNodesDisplacesTheRingOnlyAtItsFullRate) {
+  const auto chosen_at = [](double efficiency) {
+    return simulate({"engine=flow", R"(fabric={gpus=16,radix=64,link_rate="200Gbps"})",
+                     R"(node={gpu="a100",tuner="nccl"})",
+                     fmt::format("node.two_node_tree_efficiency={}", efficiency),
+                     R"(job=[{kind="collective",size="4GB"}])"})
+        .jobs[0]
+        .algorithm;
   };
-  EXPECT_LT(micros_by("tree"), 0.9 * micros_by("ring"));
-  EXPECT_EQ(micros_by("auto"), micros_by("ring"));
+  // The tree sends the array once, and the ring 30 / 16 times.
+  EXPECT_EQ(chosen_at(1), "tree");
+  EXPECT_EQ(chosen_at(0.5), "ring");
 }
 
 TEST(Pipelines, AChainCrossesALongLinkOnce) {

@@ -7,6 +7,7 @@
 #include "core/strings.h"
 #include "sim/run.h"
 #include "study/calibration/fit.h"
+#include "study/calibration/testbed.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/scenarios.h"
@@ -206,6 +207,42 @@ TEST(Calibrate, CannotTellTheNicFromTheNodesLimitUnlessOneIsKnown) {
   const std::vector<NcclTest> tests = {measure_hidden(6, 3, "0-5")};
   EXPECT_EQ(setting_in(calibrated(tests), "fabric.link_rate").basis, Basis::kBound);
   EXPECT_NEAR(gbps_in(calibrated(tests, {.nic_rate = 170_Gbps}), "node.collective_limit"), 250, 3);
+}
+
+TEST(Calibrate, FitsADetailOnlyWhereTheLogsNeedIt) {
+  NcclTest test{{"x.log"}, Operation::kAllGather, 6, 3, "nvidia a100-sxm4-80gb"};
+  const std::string cluster = std::string(kHiddenCluster) + "ll.fabric_rate = 0.004\n";
+  for (Bytes size = 64; size <= 4_GiB; size *= 2) {
+    test.rows.push_back({size, time_on(cluster, 6, "0-5", size)});
+  }
+  const Calibration calibration = calibrated({test});
+  EXPECT_LT(*calibration.mean_error(true), 0.02);
+  EXPECT_THAT(calibration.file, HasSubstr("\nll.fabric_rate = 0.00"));
+  EXPECT_THAT(calibration.file, testing::Not(HasSubstr("p2p")));
+}
+
+TEST(Calibrate, TellsAGpusVariantsApart) {
+  for (const auto& [device, gpu] : {std::pair{"nvidia a100-sxm4-40gb", "a100-40gb"},
+                                    {"nvidia h100 pcie", "h100-pcie"},
+                                    {"nvidia gh200 120gb", "gh200"},
+                                    {"nvidia h200", "h200"},
+                                    {"nvidia gb300", "gb300"},
+                                    {"nvidia b300 sxm6 ac", "b300"},
+                                    {"amd instinct mi355x", "mi355x"}}) {
+    std::vector<std::string> warnings;
+    const Testbed testbed({{{"a.log"}, Operation::kAllReduce, 2, 1, device}}, {}, warnings);
+    EXPECT_EQ(testbed.node().gpu, gpu);
+    EXPECT_THAT(warnings, testing::IsEmpty());
+  }
+}
+
+TEST(NcclLog, TakesKubectlsPrefixAndFlagsInPlaceOfDevices) {
+  const std::string log = "[pod/a/b] 1000000 250000 float sum -1 100 10.00 15.00 0 100 10 15 0\n";
+  EXPECT_THAT(tests_in(log, {.ranks = 4, .node_gpus = 2}),
+              ElementsAre(FieldsAre(testing::_, Operation::kAllReduce, 4, 2, "",
+                                    ElementsAre(FieldsAre(1_MB, 100us)))));
+  EXPECT_THAT(log_refusal(log), HasSubstr("--ranks and --node-gpus"));
+  EXPECT_THAT(log_refusal(R"({"version": 1})"), HasSubstr("is JSON"));
 }
 
 TEST(Calibrate, RefusesUnknownAndMixedGpus) {

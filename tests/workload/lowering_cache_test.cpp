@@ -1,10 +1,12 @@
 #include "workload/lowering_cache.h"
 
 #include <numeric>
+#include <set>
 
 #include <gmock/gmock.h>
 
 #include "core/error.h"
+#include "workload/pat.h"
 
 namespace sennit::workload {
 namespace {
@@ -20,7 +22,8 @@ Cluster round_cluster(int gpus_in_site = 1 << 20) {
                        .memory_rate = 8000_Gbps,
                        .scale_up_rate = 800_Gbps,
                        .launch = 10us,
-                       .scale_up_step = 5us},
+                       .scale_up_step = 5us,
+                       .ll = {0.2, 0.2, 0.2, 0.5, 0.5}},
           .place_of =
               [=](Rank rank) {
                 return Cluster::Place{rank / 8, rank / gpus_in_site};
@@ -43,13 +46,103 @@ TEST(LoweringCache, CostsANodesOwnCollectivesByStepsAndBytes) {
     return estimate_us(cluster, {Kind::kAllReduce, 80_MB, algorithm}, ranks);
   };
   EXPECT_NEAR(all_reduce("ring"), 10 + 14 * 5 + 1400, 0.01);
-  EXPECT_NEAR(all_reduce("dda-tree"), 10 + 3 * 0.95 + 1400, 0.01);
-  EXPECT_NEAR(all_reduce("dda-flat"), 10 + 2 * 0.95 + 7 * 800, 0.01);
+  // A round of chunks, of 128 KiB for each of 2 channels and 7 peers, takes 18.35 us.
+  EXPECT_NEAR(all_reduce("dda-tree"), 10 + 3 * 1 + 1400 + 18.35, 0.4);
+  EXPECT_NEAR(all_reduce("dda-flat"), 10 + 2 * 1 + 7 * 800 + 18.35, 0.4);
   cluster.node->switch_efficiency = 1;
-  EXPECT_NEAR(all_reduce("in-switch"), 10 + 37 + 900, 0.01);
+  EXPECT_NEAR(all_reduce("in-switch"), 10 + 37 + 900 + 18.35, 0.4);
   // Two GPUs of a mesh have one of their seven links between them.
   cluster.node->mesh = true;
   EXPECT_NEAR(all_reduce("ring", 2), 10 + 2 * 5 + 7 * 800, 0.01);
+}
+
+TEST(LoweringCache, TakesTheFastestProtocolForTheSize) {
+  Cluster cluster = round_cluster();
+  cluster.node->ll128 = {.scale_up_step = 0.6, .scale_up_rate = 0.875};
+  const auto all_gather = [&](Bytes size) {
+    return estimate_us(cluster, {Kind::kAllGather, size}, 8);
+  };
+  // Seven steps, each with an eighth of the array: at 50, 87.5 and 100 GB/s.
+  EXPECT_NEAR(all_gather(800_kB), 10 + 7 * (1 + 2), 0.01);
+  EXPECT_NEAR(all_gather(7_MB), 10 + 7 * (3 + 10), 0.01);
+  EXPECT_NEAR(all_gather(80_MB), 10 + 7 * (5 + 100), 0.01);
+}
+
+TEST(LoweringCache, ASmallGroupIsHeldBackByItsChannels) {
+  Cluster cluster = round_cluster();
+  cluster.node->channel_share = 0.625;
+  // The channels copy all 100 MB at 125 GB/s, while the link carries a half or seven eighths.
+  EXPECT_NEAR(estimate_us(cluster, {Kind::kAllGather, 100_MB}, 2), 10 + 5 + 800, 0.01);
+  EXPECT_NEAR(estimate_us(cluster, {Kind::kAllGather, 100_MB}, 8), 10 + 35 + 875, 0.01);
+}
+
+TEST(LoweringCache, ARingAcrossNodesTakesTheLongerOfItsStepsAndItsBytes) {
+  Cluster cluster = round_cluster();
+  cluster.node->proxy_step = 20us;
+  cluster.node->fabric_step = 30us;
+  const auto all_gather = [&](Bytes size) {
+    return estimate_us(cluster, {Kind::kAllGather, size, "ring"}, 32);
+  };
+  // In LL, 3 of the 31 steps cross a fabric of 4 us.
+  EXPECT_NEAR(all_gather(32), 10 + 28 * 4 + 3 * (6 + 4), 0.01);
+  // Each of 8 NICs sends 31 slices of 125 MB, which hide nearly all of 650 us of handshakes.
+  EXPECT_NEAR(all_gather(32_GB), 10 + 31 * 12'500 + 3 * 4, 1);
+}
+
+TEST(LoweringCache, AnAllToAllPaysForEachPeer) {
+  Cluster cluster = round_cluster();
+  cluster.node->proxy_step = 3us;
+  for (const std::string_view algorithm : {"direct", "pxn"}) {
+    const Request request{Kind::kAllToAll, 640, algorithm};
+    EXPECT_NEAR(estimate_us(cluster, request, 64) - estimate_us(cluster, request, 32), 32 * 3, 0.1);
+  }
+}
+
+TEST(LoweringCache, PatSendsWhatSpreadingTheSlicesTakes) {
+  for (int ranks = 2; ranks <= 40; ++ranks) {
+    const collective::Plan plan({Kind::kAllGather, &pat_algorithm(), ranks, 100 * ranks});
+    // Rank 0 holds the slices that lie so far behind it, and every rank does as it does.
+    std::set<int> held = {0};
+    collective::Step step;
+    for (int index = 0; index < plan.step_count(); ++index) {
+      plan.fill_step(0, index, step);
+      const int distance = step.sends.at(0).peer;
+      const std::set<int> before = held;
+      for (const int behind : before) {
+        if (behind + distance < ranks) held.insert(behind + distance);
+      }
+      EXPECT_EQ(step.sends[0].count, 100 * (std::ssize(held) - std::ssize(before))) << ranks;
+    }
+    EXPECT_EQ(std::ssize(held), ranks);
+    EXPECT_LT(1 << (plan.step_count() - 1), ranks);
+  }
+}
+
+TEST(LoweringCache, ALibraryHasOnlyNcclsAlgorithmsForEachOperation) {
+  Cluster cluster = round_cluster();
+  cluster.node->switch_efficiency = 1;
+  cluster.node->pxn = true;
+  const auto choices = [&](Kind operation, int stride) {
+    std::set<std::string> names;
+    LoweringCache cache(cluster);
+    for (Bytes size = 1_KiB; size <= 16_GiB; size *= 2) {
+      names.emplace(cache.lower({operation, size}, {0, stride, 256}).algorithm);
+    }
+    return names;
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(choices(Kind::kAllReduce, 1), testing::IsSubsetOf({"nvls-tree", "ring", "tree"}));
+  EXPECT_THAT(choices(Kind::kAllReduce, 8), ElementsAre("ring", "tree"));
+  for (const Kind operation : {Kind::kAllGather, Kind::kReduceScatter}) {
+    EXPECT_THAT(choices(operation, 1), ElementsAre("ring"));
+    EXPECT_THAT(choices(operation, 8), ElementsAre("pat", "ring"));
+  }
+  for (const int stride : {1, 8}) {
+    EXPECT_THAT(choices(Kind::kBroadcast, stride), ElementsAre("ring"));
+    EXPECT_THAT(choices(Kind::kReduce, stride), ElementsAre("ring"));
+  }
+  EXPECT_THAT(choices(Kind::kAllToAll, 1), ElementsAre("pxn"));
+  EXPECT_THAT(choices(Kind::kAllToAll, 8), ElementsAre("direct"));
 }
 
 TEST(LoweringCache, AHierarchyPaysForItsBestPipelineBetweenNodeAndFabric) {
@@ -104,6 +197,9 @@ TEST(LoweringCache, SaysWhyAnAlgorithmCannotRun) {
   };
   refuses({Kind::kAllReduce, 1_MB, "in-switch"}, 8, "switch_efficiency");
   refuses({Kind::kAllReduce, 1_MB, "in-switch"}, 16, "inside one node");
+  refuses({Kind::kAllReduce, 1_MB, "nvls-tree"}, 16, "switch_efficiency");
+  refuses({Kind::kAllToAll, 1_MB, "pxn"}, 12, "as many of the group's GPUs in each node");
+  refuses({Kind::kAllReduce, 1_MB, "pat"}, 16, "is no algorithm for all-reduce");
   refuses({Kind::kAllReduce, 1_MB, "ring", Precision::kFp8BetweenSites}, 32, "hierarchical");
   refuses({Kind::kAllGather, 1_MB, "dda-flat"}, 8, "is no algorithm for all-gather");
 }

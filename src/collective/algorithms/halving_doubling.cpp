@@ -35,10 +35,9 @@ void fill_bruck_all_to_all(const Shape& shape, int rank, int step, Step& out) {
 constexpr Pattern kBruckAllToAll{
     .step_count = step_for_each_bit, .fill = fill_bruck_all_to_all, .uses_relay = true};
 
-/// It is offered only where every message crosses the fabric anyway.
+/// NCCL lacks it, so it is offered only for the rails of a hierarchy.
 Standing halving_doubling_standing(const Situation& situation) {
-  const bool is_offered = has_hierarchy(situation.operation) &&
-                          (situation.in_hierarchy || situation.ranks_per_node == 1);
+  const bool is_offered = has_hierarchy(situation.operation) && situation.in_hierarchy;
   return is_offered ? Standing::kRival : Standing::kByNameOnly;
 }
 

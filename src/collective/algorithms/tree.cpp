@@ -73,9 +73,11 @@ constexpr Pattern kTreeBroadcast{.step_count = tree_broadcast_step_count,
                                  .pace = Pace::kPipelined,
                                  .keeps_chunks = true};
 
+/// NCCL has trees for all-reduce alone.
 Standing tree_standing(const Situation& situation) {
-  const bool is_offered = !counts_a_slice(situation.operation) && situation.spans_nodes() &&
-                          (!situation.in_hierarchy || has_root(situation.operation));
+  const bool is_offered = situation.spans_nodes() &&
+                          (situation.in_hierarchy ? has_root(situation.operation)
+                                                  : situation.operation == Operation::kAllReduce);
   return is_offered ? Standing::kRival : Standing::kByNameOnly;
 }
 

@@ -8,73 +8,20 @@
 #include "sim/analysis/cluster.h"
 #include "sim/run.h"
 #include "study/calibration/fit.h"
+#include "study/calibration/knobs.h"
 #include "study/calibration/testbed.h"
+#include "workload/fabric_work.h"
 
 namespace sennit::study {
 namespace {
 
 using Values = std::vector<double>;  // By knob, in seconds, bits a second or shares.
 
-/// The settings that can be fitted. Where two could explain the same data, the earlier one is used.
-enum Knob : std::uint8_t {
-  kNicRate,
-  kScaleUpEfficiency,
-  kSwitchEfficiency,
-  kCollectiveLimit,
-  kScaleUpStep,
-  kFabricStep,
-  kLaunch,
-  kKnobCount
-};
-
-struct KnobSpec {
-  enum class Unit : std::uint8_t { kShare, kRate, kTime };
-
-  std::string_view key;
-  Unit unit;
-  double min;
-  double max;
-  std::string_view needs;
-};
-
-constexpr double kNoLimit = 1e14;
-
-constexpr std::array<KnobSpec, kKnobCount> kKnobs = {{
-    {"fabric.link_rate", KnobSpec::Unit::kRate, 1e8, 6.4e12, "a test across nodes"},
-    {"node.scale_up_efficiency", KnobSpec::Unit::kShare, 0.01, 1,
-     "a large all-gather inside one node"},
-    {"node.switch_efficiency", KnobSpec::Unit::kShare, 0.05, 1,
-     "a large all-reduce inside one node, reduced in its switches"},
-    {"node.collective_limit", KnobSpec::Unit::kRate, 1e10, kNoLimit,
-     "a ring across whole nodes that falls short of the NICs' known rate"},
-    {"node.scale_up_step", KnobSpec::Unit::kTime, 1e-8, 2e-4,
-     "sizes below 16MiB with several GPUs a node"},
-    {"node.fabric_step", KnobSpec::Unit::kTime, 1e-8, 2e-3, "sizes below 16MiB across nodes"},
-    {"node.launch", KnobSpec::Unit::kTime, 1e-7, 2e-3, "sizes from a few bytes up"},
-}};
-
-constexpr Bytes kMaxLatencyBoundSize = 64_KiB;
-
 /// A default is kept if its misfit is within this much of the best value's.
 constexpr double kNegligibleMisfit = 0.005;
 
-Bandwidth rate_of(double bits) { return Bandwidth::from_bits_per_second(std::llround(bits)); }
-Duration time_of(double seconds) { return Duration(std::llround(seconds * 1e12)); }
-double bits_of(Bandwidth rate) { return static_cast<double>(rate.bits_per_second()); }
-
-std::string toml_of(Knob knob, double value) {
-  const double grain = std::pow(10, std::floor(std::log10(value)) - 2);
-  const double rounded = std::round(value / grain) * grain;
-  switch (kKnobs[knob].unit) {
-    case KnobSpec::Unit::kRate:
-      return '"' + exact_bandwidth(rate_of(rounded)) + '"';
-    case KnobSpec::Unit::kTime:
-      return fmt::format("\"{:g}us\"", rounded * 1e6);
-    case KnobSpec::Unit::kShare:
-      break;
-  }
-  return fmt::format("{:g}", rounded);
-}
+/// The same for a detail, which is put back with no new fit.
+constexpr double kNegligibleDetail = 0.001;
 
 std::string file_of(const std::vector<Calibration::Setting>& settings) {
   std::string text =
@@ -99,14 +46,8 @@ class Calibrator {
   Calibrator(const std::vector<NcclTest>& tests, const KnownOfCluster& known,
              std::vector<std::string>& warnings)
       : tests_(tests), known_(known), testbed_(tests, known, warnings) {
-    const workload::Node& node = testbed_.node();
-    defaults_ = {bits_of(known.nic_rate.value_or(400_Gbps)),
-                 node.scale_up_efficiency,
-                 node.switch_efficiency,
-                 node.collective_limit ? bits_of(*node.collective_limit) : kNoLimit,
-                 to_seconds(node.scale_up_step),
-                 to_seconds(node.fabric_step),
-                 to_seconds(node.launch)};
+    const Figures figures{testbed_.node(), known.nic_rate.value_or(400_Gbps)};
+    for (const Knob& knob : knobs()) defaults_.push_back(knob.access.get(figures));
     values_ = defaults_;
     choose_unknowns();
     determined_.assign(unknowns_.size(), true);
@@ -124,9 +65,10 @@ class Calibrator {
   }
 
   Calibration run() && {
-    values_ = fit(residuals(), unknowns_, values_);
+    values_ = fit(residuals(), main_unknowns(), values_);
     correct_by_simulation();
     values_ = fit(residuals(), unknowns_, values_);
+    drop_needless_details();
     drop_the_undetermined();
     snap_nic_rate();
 
@@ -151,51 +93,54 @@ class Calibrator {
 
   /// Chooses the settings that at least one test depends on, since no other can be fitted.
   void choose_unknowns() {
-    std::array<bool, kKnobCount> exercised{};
+    std::vector<bool> exercised(knobs().size());
     bool shows_nic = known_.nic_rate.has_value();
     for (const NcclTest& test : tests_) {
       const int per_node = testbed_.per_node(test);
-      const bool is_inside = per_node == test.gpus;
-      const bool uses_nics_alone =
-          per_node == 1 || test.operation == collective::Operation::kAllToAll;
-      exercised[kNicRate] |= !is_inside && !known_.nic_rate;
-      // An impossible ring efficiency could mimic NVLS, so such a test fits only NVLS's efficiency.
-      const bool may_use_switch =
-          defaults_[kSwitchEfficiency] > 0 && test.operation == collective::Operation::kAllReduce;
-      exercised[may_use_switch ? kSwitchEfficiency : kScaleUpEfficiency] |= is_inside;
-      exercised[kCollectiveLimit] |= !is_inside && !uses_nics_alone;
-      exercised[kScaleUpStep] |= per_node > 1;
-      exercised[kFabricStep] |= !is_inside;
-      exercised[kLaunch] |= test.rows.front().size <= kMaxLatencyBoundSize;
-      shows_nic |= !is_inside && uses_nics_alone;
+      const TestShape shape{test.operation, test.gpus / per_node, per_node, test.rows.front().size,
+                            testbed_.node().switch_efficiency > 0};
+      for (std::size_t knob = 0; knob < knobs().size(); ++knob) {
+        if (knobs()[knob].is_exercised_by(shape)) exercised[knob] = true;
+      }
+      shows_nic |= shape.nodes > 1 && !knobs()[kCollectiveLimitKnob].is_exercised_by(shape);
     }
-    nic_stands_for_limit_ = exercised[kCollectiveLimit] && !shows_nic;
-    exercised[kCollectiveLimit] &= shows_nic;
-    for (std::size_t knob = 0; knob < kKnobCount; ++knob) {
-      if (!exercised[knob]) continue;
+    if (known_.nic_rate) exercised[kNicRateKnob] = false;
+    nic_stands_for_limit_ = exercised[kCollectiveLimitKnob] && !shows_nic;
+    if (!shows_nic) exercised[kCollectiveLimitKnob] = false;
+    for (std::size_t index = 0; index < knobs().size(); ++index) {
+      if (!exercised[index]) continue;
+      const Knob& knob = knobs()[index];
       // If the NIC never limits a test, the logs give only a lower bound on its rate.
-      const double prior = knob == kNicRate ? kKnobs[knob].min : defaults_[knob];
-      unknowns_.push_back({knob, kKnobs[knob].min, kKnobs[knob].max, prior});
+      unknowns_.push_back(
+          {index, knob.min, knob.max, index == kNicRateKnob ? knob.min : defaults_[index]});
     }
   }
 
+  /// Those that are no details. They come first.
+  [[nodiscard]] std::span<const Unknown> main_unknowns() const {
+    return {unknowns_.begin(), std::ranges::find_if(unknowns_, [](const Unknown& unknown) {
+              return knobs()[unknown.index].is_detail();
+            })};
+  }
+
   [[nodiscard]] double limit_at(const Values& values) const {
-    const double all_nics = values[kNicRate] * testbed_.node().gpus;
-    return nic_stands_for_limit_ ? std::max(values[kCollectiveLimit], all_nics)
-                                 : values[kCollectiveLimit];
+    const double all_nics = values[kNicRateKnob] * testbed_.node().gpus;
+    return nic_stands_for_limit_ ? std::max(values[kCollectiveLimitKnob], all_nics)
+                                 : values[kCollectiveLimitKnob];
   }
 
   /// Predicts each sample with the analytic cost model, which is fast enough to search with.
   [[nodiscard]] Values estimates(const Values& values) const {
+    Figures figures{testbed_.node(), {}};
+    for (std::size_t knob = 0; knob < values.size(); ++knob) {
+      knobs()[knob].access.set(figures,
+                               knob == kCollectiveLimitKnob ? limit_at(values) : values[knob]);
+    }
+    figures.node.tunes_as_nccl = true;
     std::vector<workload::LoweringCache> caches;
     for (workload::Cluster cluster : clusters_) {
-      cluster.fabric.rate = rate_of(values[kNicRate] * payload_share_);
-      cluster.node->scale_up_efficiency = values[kScaleUpEfficiency];
-      cluster.node->switch_efficiency = values[kSwitchEfficiency];
-      cluster.node->collective_limit = rate_of(limit_at(values));
-      cluster.node->scale_up_step = time_of(values[kScaleUpStep]);
-      cluster.node->fabric_step = time_of(values[kFabricStep]);
-      cluster.node->launch = time_of(values[kLaunch]);
+      cluster.fabric.rate = workload::scaled(figures.nic, payload_share_);
+      cluster.node = figures.node;
       caches.emplace_back(std::move(cluster));
     }
     Values seconds;
@@ -238,20 +183,33 @@ class Calibrator {
     return *result.jobs[0].time;
   }
 
-  /// Resets each setting that the logs do not determine to its default, unless that fits them
+  void drop_needless_details() {
+    double least = misfit(residuals()(values_));
+    for (std::size_t place = unknowns_.size(); place-- > main_unknowns().size();) {
+      Values without = values_;
+      without[unknowns_[place].index] = defaults_[unknowns_[place].index];
+      const double now = misfit(residuals()(without));
+      if (now > least + kNegligibleDetail) continue;
+      unknowns_.erase(unknowns_.begin() + static_cast<std::ptrdiff_t>(place));
+      values_ = std::move(without);
+      least = now;
+    }
+  }
+
+  /// Resets each main setting that the logs do not determine to its default, unless that fits them
   /// clearly worse.
   void drop_the_undetermined() {
     determined_ = which_are_determined(residuals(), unknowns_, values_);
-    for (std::size_t place = unknowns_.size(); place-- > 0;) {
+    for (std::size_t place = main_unknowns().size(); place-- > 0;) {
       const std::size_t knob = unknowns_[place].index;
-      if (determined_[place] || knob == kNicRate) continue;
-      std::vector<Unknown> others = unknowns_;
+      if (determined_[place] || knob == kNicRateKnob) continue;
+      std::vector<Unknown> others(main_unknowns().begin(), main_unknowns().end());
       others.erase(others.begin() + static_cast<std::ptrdiff_t>(place));
       Values without = values_;
       without[knob] = defaults_[knob];
       without = fit(residuals(), others, without);
       if (misfit(residuals()(without)) > misfit(residuals()(values_)) + kNegligibleMisfit) continue;
-      unknowns_ = std::move(others);
+      unknowns_.erase(unknowns_.begin() + static_cast<std::ptrdiff_t>(place));
       values_ = std::move(without);
       determined_ = which_are_determined(residuals(), unknowns_, values_);
     }
@@ -260,27 +218,27 @@ class Calibrator {
   /// Rounds a fitted rate to a nearby standard one, as 398 Gb/s to 400 Gb/s.
   void snap_nic_rate() {
     if (known_.nic_rate) return;
-    const double standard = 25e9 * std::exp2(std::round(std::log2(values_[kNicRate] / 25e9)));
-    if (std::abs(values_[kNicRate] / standard - 1) < 0.015) values_[kNicRate] = standard;
+    const double standard = 25e9 * std::exp2(std::round(std::log2(values_[kNicRateKnob] / 25e9)));
+    if (std::abs(values_[kNicRateKnob] / standard - 1) < 0.015) values_[kNicRateKnob] = standard;
   }
 
-  [[nodiscard]] Calibration::Setting setting_of(Knob knob) const {
+  [[nodiscard]] Calibration::Setting setting_of(std::size_t knob) const {
     using Basis = Calibration::Setting::Basis;
-    const std::string key(kKnobs[knob].key);
-    const std::string needs = fmt::format("it takes {}", kKnobs[knob].needs);
-    if (knob == kNicRate && known_.nic_rate) {
+    const std::string key(knobs()[knob].key);
+    const std::string needs = fmt::format("it takes {}", knobs()[knob].needs);
+    if (knob == kNicRateKnob && known_.nic_rate) {
       return {key, '"' + exact_bandwidth(*known_.nic_rate) + '"', Basis::kGiven};
     }
-    if (knob == kCollectiveLimit && limit_at(values_) > values_[knob]) {
+    if (knob == kCollectiveLimitKnob && limit_at(values_) > values_[knob]) {
       return {key, "\"none\"", Basis::kBound, "the logs pass the default, and show no other"};
     }
     const auto unknown = std::ranges::find(unknowns_, knob, &Unknown::index);
     if (unknown == unknowns_.end()) return {key, "", Basis::kUndetermined, needs};
-    const bool is_lifted =
-        knob == kCollectiveLimit && values_[knob] >= values_[kNicRate] * testbed_.node().gpus;
-    const std::string value = is_lifted ? "\"none\"" : toml_of(knob, values_[knob]);
+    const bool is_lifted = knob == kCollectiveLimitKnob &&
+                           values_[knob] >= values_[kNicRateKnob] * testbed_.node().gpus;
+    const std::string value = is_lifted ? "\"none\"" : knobs()[knob].toml_of(values_[knob]);
     const bool is_determined = determined_[unknown - unknowns_.begin()];
-    if (knob == kNicRate && (nic_stands_for_limit_ || !is_determined)) {
+    if (knob == kNicRateKnob && (nic_stands_for_limit_ || !is_determined)) {
       return {key, value, Basis::kBound,
               "at least this; --nic-rate or a large test with one GPU a node would tell"};
     }
@@ -292,9 +250,11 @@ class Calibrator {
 
   [[nodiscard]] std::vector<Calibration::Setting> settings() const {
     std::vector<Calibration::Setting> settings = testbed_.settings();
-    for (int knob = 0; knob < kKnobCount; ++knob) {
-      const bool applies = knob != kSwitchEfficiency || defaults_[knob] > 0;
-      if (applies) settings.push_back(setting_of(static_cast<Knob>(knob)));
+    for (std::size_t knob = 0; knob < knobs().size(); ++knob) {
+      const bool applies = knobs()[knob].is_detail()
+                               ? std::ranges::count(unknowns_, knob, &Unknown::index) > 0
+                               : knob != kSwitchEfficiencyKnob || defaults_[knob] > 0;
+      if (applies) settings.push_back(setting_of(knob));
     }
     // Put the node's settings before the fabric's.
     std::ranges::stable_partition(settings, [](const Calibration::Setting& setting) {

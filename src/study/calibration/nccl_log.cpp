@@ -176,6 +176,8 @@ bool is_row(const Words& words) {
 
 Words logged_words(std::string_view line) {
   Words words = split_words(line);
+  // `kubectl logs --prefix` begins each line with "[pod/NAME/CONTAINER]".
+  if (!words.empty() && words[0].starts_with("[pod/")) words.erase(words.begin());
   words.erase(words.begin(), std::ranges::find_if_not(words, is_timestamp));
   if (!words.empty() && words[0] == "#") words.erase(words.begin());
   return words;
@@ -228,7 +230,7 @@ class TestJudge {
       warn(logged_.program + " is not used, since Sennit has no such collective");
       return std::nullopt;
     }
-    count_devices(hints.ranks);
+    logged_.devices.empty() ? take_devices_from(hints) : count_devices(hints.ranks);
     if (test_.gpus == 1) {
       warn("this test is not used, since one GPU sends nothing");
       return std::nullopt;
@@ -245,13 +247,22 @@ class TestJudge {
   }
 
  private:
-  /// Pasted logs drop lines, so ranks and hosts are not simply counted.
-  void count_devices(std::optional<int> asked) {
-    if (logged_.devices.empty()) {
+  void take_devices_from(const LogHints& hints) {
+    if (!hints.ranks || !hints.node_gpus) {
       refuse(
           "this test has no lines like \"#  Rank  0 Pid 7 on HOST device  0\", which say how "
-          "many GPUs and hosts ran it; give the whole log");
+          "many GPUs and hosts ran it; give the whole log, or --ranks and --node-gpus");
     }
+    const int per_host = std::min(*hints.ranks, *hints.node_gpus);
+    if (*hints.ranks % per_host != 0) {
+      refuse(fmt::format("--ranks {} does not fill whole nodes of {}", *hints.ranks, per_host));
+    }
+    test_.gpus = *hints.ranks;
+    test_.hosts = test_.gpus / per_host;
+  }
+
+  /// Pasted logs drop lines, so ranks and hosts are not simply counted.
+  void count_devices(std::optional<int> asked) {
     const auto& [last_rank, last] = *logged_.devices.rbegin();
     test_.gpu = last.gpu;
     std::map<std::string, std::vector<int>> hosts;
@@ -371,6 +382,11 @@ std::vector<NcclTest> read_nccl_log(const TextFile& file, const LogHints& hints,
                                     std::vector<std::string>& warnings) {
   std::vector<LoggedTest> logged = split_into_tests(file);
   std::erase_if(logged, [](const LoggedTest& test) { return test.timings.empty(); });
+  if (logged.empty() && trim(file.text()).starts_with('{')) {
+    throw InputError({file.name()},
+                     "is JSON, which is not read; give the table that nccl-tests printed beside "
+                     "its -J file");
+  }
   if (logged.empty()) {
     throw InputError({file.name()},
                      "has no row of nccl-tests output; give what a program such as "

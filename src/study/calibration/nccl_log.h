@@ -28,7 +28,8 @@ struct NcclTest {
 /// For the tests whose logs do not say.
 struct LogHints {
   std::optional<collective::Operation> operation;
-  std::optional<int> ranks;  // A large job lists only its first devices.
+  std::optional<int> ranks;      // A large job lists only its first devices.
+  std::optional<int> node_gpus;  // With `ranks`, it stands for a missing list of devices.
 };
 
 /// Tests that are no collective of Sennit's are left out, with a warning. Throws an InputError if
