@@ -86,7 +86,7 @@ TEST(LoweringCache, ARingAcrossNodesTakesTheLongerOfItsStepsAndItsBytes) {
   // In LL, 3 of the 31 steps cross a fabric of 4 us.
   EXPECT_NEAR(all_gather(32), 10 + 28 * 4 + 3 * (6 + 4), 0.01);
   // Each of 8 NICs sends 31 slices of 125 MB, which hide nearly all of 650 us of handshakes.
-  EXPECT_NEAR(all_gather(32_GB), 10 + 31 * 12'500 + 3 * 4, 1);
+  EXPECT_NEAR(all_gather(32'000_MB), 10 + 31 * 12'500 + 3 * 4, 1);
 }
 
 TEST(LoweringCache, AnAllToAllPaysForEachPeer) {
