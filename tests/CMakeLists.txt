@@ -33,6 +33,8 @@ test_across_hosts(ThreadedOverMrc alone "${operations}:${faults}")
 test_across_hosts(ThreadedOverMrcAndMemory pairs "${operations}:${faults}")
 test_across_hosts(SumsOverMrc alone "${sums}:Fp8.*-*SixtyFour*")
 test_across_hosts(SumsOverMrcAndMemory pairs "${sums}:Hierarchy.*-*SixtyFour*")
+# These two move gigabytes to test the plans, and the others cover encryption.
+set_property(TEST comm.SumsOverMrc comm.SumsOverMrcAndMemory APPEND PROPERTY ENVIRONMENT SENNIT_ENCRYPTION=off)
 test_across_hosts(SumsOverScatteredHosts scattered "Collectives.HoldForAnyArguments")
 add_test(NAME comm.bench COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/comm/bench.sh $<TARGET_FILE:sennit_program>)
 if(NOT SENNIT_SANITIZERS)

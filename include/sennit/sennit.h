@@ -2,7 +2,7 @@
  *
  * Every rank makes the same collective calls in the same order. One thread at a time may use a
  * communicator; only sennit_comm_abort, the counters and the request functions may be called
- * beside it.
+ * beside it. A second collective call that overlaps one is refused.
  * Counts are in elements. Buffers may have any alignment, may overlap, and may be null where their
  * count is 0. Zero a struct, set its struct_size, then set the members you need. */
 #ifndef SENNIT_SENNIT_H
@@ -22,7 +22,7 @@ enum {
   /* These two leave the communicator usable. */
   SENNIT_INVALID_ARGUMENT = 1,
   SENNIT_CAPACITY_EXCEEDED = 2,
-  /* After these, every call on the communicator fails, on every rank. Destroy it. */
+  /* After these, every call on the communicator fails, on every rank. Shrink or destroy it. */
   SENNIT_MISMATCH = 3,
   SENNIT_PEER_LOST = 4,
   SENNIT_TIMED_OUT = 5,
@@ -85,6 +85,7 @@ typedef struct sennit_config {
   const char* ports;         /* SENNIT_PORTS */
   const char* fabric_map;    /* SENNIT_FABRIC_MAP */
   const char* encryption;    /* SENNIT_ENCRYPTION */
+  const char* store_host;    /* MASTER_ADDR. The interface that reaches it is the default. */
 } sennit_config;
 
 /* Both return once every rank has joined. */
@@ -94,6 +95,13 @@ sennit_status sennit_comm_create(const sennit_config* config, sennit_comm** comm
 /* Collective. Ranks of one color form a communicator, ordered by key and then by old rank.
  * A negative color joins none, and gets null. */
 sennit_status sennit_comm_split(sennit_comm* comm, int color, int key, sennit_comm** part);
+
+/* Makes a communicator of the ranks that go on, in their old order, even after `comm` has failed.
+ * It leaves out the ranks that have died or destroyed `comm`, and the `count` that `excluded`
+ * lists, such as one that is stuck. All the others call it, with the same list, before they destroy
+ * `comm`. A communicator can be shrunk once. */
+sennit_status sennit_comm_shrink(sennit_comm* comm, const int* excluded, size_t count,
+                                 sennit_comm** survivors);
 
 /* Makes every rank's waiting and later calls fail. The communicator must still be destroyed. */
 sennit_status sennit_comm_abort(sennit_comm* comm);
@@ -143,7 +151,7 @@ typedef struct sennit_path {
   int source_port;
   int state;
   char interface_name[16];
-  uint64_t packet_payload; /* Of a full packet, in bytes. */
+  uint64_t packet_payload; /* Of a full packet, in bytes. 0 until the two ranks first talk. */
   uint64_t bytes_sent;     /* Payload, with resends. */
   uint64_t bytes_received; /* Payload, on the peer's path of the same number. */
   uint64_t losses;         /* Packets that were sent on it and given up on. */

@@ -114,6 +114,11 @@ class Comm {
     return Comm(detail::result_of<sennit_comm*>(sennit_comm_split, get(), color, key));
   }
 
+  [[nodiscard]] Comm shrink(const std::vector<int>& excluded = {}) const {
+    return Comm(detail::result_of<sennit_comm*>(sennit_comm_shrink, get(), excluded.data(),
+                                                excluded.size()));
+  }
+
   void abort() const { detail::throw_if_failed(sennit_comm_abort(get())); }
 
   [[nodiscard]] sennit_counters counters() const {

@@ -56,9 +56,10 @@ class StoreBridge {
 
 /// An argument that is zero or None takes its value from the environment.
 std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int64_t timeout_ms,
-                           std::size_t fp8_from, const std::array<Text, 7>& texts) {
+                           std::size_t fp8_from, const std::array<Text, 8>& texts) {
   const auto create = [=](const sennit_store* callbacks) {
-    const auto& [root, token, transport, interfaces, ports, fabric_map, encryption] = texts;
+    const auto& [root, token, transport, interfaces, ports, fabric_map, encryption, store_host] =
+        texts;
     const auto text = [](const Text& given) { return given ? given->c_str() : nullptr; };
     return Comm({.rank = rank,
                  .size = size,
@@ -71,7 +72,8 @@ std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int
                  .interfaces = text(interfaces),
                  .ports = text(ports),
                  .fabric_map = text(fabric_map),
-                 .encryption = text(encryption)});
+                 .encryption = text(encryption),
+                 .store_host = text(store_host)});
   };
   if (store.is_none()) return std::make_unique<Rank>(run_detached([=] { return create(nullptr); }));
   StoreBridge bridge(store);
@@ -90,6 +92,16 @@ std::unique_ptr<Rank> split(Rank& self, int color, int key) {
                sennit_request**) { return sennit_comm_split(comm, color, key, &part); },
            py::none(), true);
   return part != nullptr ? std::make_unique<Rank>(Comm(part)) : nullptr;
+}
+
+std::unique_ptr<Rank> shrink(Rank& self, const std::vector<int>& excluded) {
+  sennit_comm* survivors = nullptr;
+  self.run(
+      [&](sennit_comm* comm, sennit_request**) {
+        return sennit_comm_shrink(comm, excluded.data(), excluded.size(), &survivors);
+      },
+      py::none(), true);
+  return std::make_unique<Rank>(Comm(survivors));
 }
 
 /// Runs `call(comm, options)` as a collective.
@@ -272,6 +284,7 @@ void bind_collectives(py::module_& module) {
              return std::pair(comm.rank(), comm.size());
            })
       .def("split", split)
+      .def("shrink", shrink)
       .def("close", &Rank::close)
       .def("abort", &Rank::abort)
       .def("set_timeout", set_timeout)

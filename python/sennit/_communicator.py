@@ -127,6 +127,7 @@ class Communicator:
         root: str | None = None,
         token: str | None = None,
         store: Store | None = None,
+        store_host: str | None = None,
         timeout: float | None = None,
         transport: Literal["auto", "shm", "mrc"] | None = None,
         interfaces: str | None = None,
@@ -148,6 +149,7 @@ class Communicator:
             text("ports", ports, "49152-49407"),
             text("fabric_map", map_path, "fabric.map"),
             text("encryption", encryption, "off"),
+            text("store_host", store_host, "10.0.0.1"),
         )
         self._adopt(
             _native.Rank(
@@ -193,6 +195,13 @@ class Communicator:
         part = Communicator.__new__(Communicator)
         part._adopt(rank)
         return part
+
+    def shrink(self, exclude: Iterable[int] = ()) -> Communicator:
+        """A group of the ranks that live and are not in `exclude`, all of which must call this."""
+        ranks = [whole_number("a rank in exclude", rank, 0, self.size - 1) for rank in exclude]
+        survivors = Communicator.__new__(Communicator)
+        survivors._adopt(self._rank.shrink(ranks))
+        return survivors
 
     def set_timeout(self, timeout: float, *, wait: bool = True) -> Request:
         """Sets the longest wait for a live peer, in seconds, once earlier collectives are done."""

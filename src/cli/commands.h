@@ -25,5 +25,6 @@ void add_plan_dci(Command plan);
 
 // Real collectives.
 void add_bench_command(Command program);
+void add_doctor_command(Command program);
 
 }  // namespace sennit::cli

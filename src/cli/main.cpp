@@ -25,6 +25,7 @@ void add_commands(Command program) {
 
   // Real collectives.
   add_bench_command(program);
+  add_doctor_command(program);
 }
 
 }  // namespace

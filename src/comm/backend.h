@@ -30,12 +30,24 @@ class Backend {
                             std::span<const std::span<std::byte>> receives,
                             std::size_t longest) = 0;
 
+  /// For an all-gather that should not make every pair of many ranks connect.
+  [[nodiscard]] int sparse_algorithm() const {
+    constexpr int kMaxRanksForOneStep = 16;
+    return size() <= kMaxRanksForOneStep ? SENNIT_ALGORITHM_DIRECT
+                                         : SENNIT_ALGORITHM_HALVING_DOUBLING;
+  }
+
   /// Every rank's `own`, one after another.
   template <class T>
-  std::vector<T> all_gather(std::span<const T> own) {
+  std::vector<T> all_gather(std::span<const T> own, int algorithm = SENNIT_ALGORITHM_DIRECT) {
     std::vector<T> all(own.size() * size());
-    run({Operation::kAllGather, std::as_bytes(own).data(),
-         std::as_writable_bytes(std::span(all)).data(), own.size_bytes()});
+    run({.operation = Operation::kAllGather,
+         .send = std::as_bytes(own).data(),
+         .recv = std::as_writable_bytes(std::span(all)).data(),
+         .count = own.size_bytes(),
+         .algorithm = algorithm,
+         .through_hosts = algorithm == SENNIT_ALGORITHM_DIRECT ? ThroughHosts::kIfPossible
+                                                               : ThroughHosts::kNever});
     return all;
   }
 };

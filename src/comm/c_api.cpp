@@ -88,6 +88,15 @@ sennit_status sennit_comm_split(sennit_comm* comm, int color, int key, sennit_co
   });
 }
 
+sennit_status sennit_comm_shrink(sennit_comm* comm, const int* excluded, size_t count,
+                                 sennit_comm** survivors) {
+  return create(survivors, [&] {
+    check_buffer("excluded", excluded, count);
+    auto [settings, membership] = required(comm, "comm").shrink({excluded, count});
+    return new sennit_comm(settings, std::move(membership));
+  });
+}
+
 sennit_status sennit_comm_abort(sennit_comm* comm) {
   return guarded([&] { required(comm, "comm").abort(); });
 }

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "comm/arguments.h"
+#include "comm/shrink.h"
 #include "comm/udp/join.h"
 #include "core/error.h"
 
@@ -48,8 +50,16 @@ Communicator::Communicator(const Settings& settings, bootstrap::Membership membe
   multi_host_ = std::make_unique<MultiHostBackend>(algorithms_, std::move(membership.endpoint),
                                                    std::move(membership.hosts), rank(), shm_);
   multi_host_->endpoint().set_failure_hooks(
-      {[this](const Failure& failure) { group_.publish_failure(failure.status(), failure.what()); },
+      {[this](const Failure& failure) {
+         group_.publish_failure(failure.status(), failure.what(), failure.lost_rank());
+       },
        [this] { group_.throw_if_failed(); }});
+}
+
+void Communicator::Turn::refuse() {
+  throw InputError(
+      "another thread is in a collective call on this communicator; take turns, or give each "
+      "thread a communicator of its own");
 }
 
 void Communicator::run_regular(Backend& backend, const Call& call) {
@@ -120,7 +130,7 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
       int key;
     };
     const std::vector<SplitKey> placings =
-        backend.all_gather<SplitKey>(std::array{SplitKey{color, key}});
+        backend.all_gather<SplitKey>(std::array{SplitKey{color, key}}, backend.sparse_algorithm());
     std::vector<int> members;
     for (int other = 0; other < size(); ++other) {
       if (placings[other].color == color) members.push_back(other);
@@ -141,6 +151,30 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
     rendezvous.sit_out(rounds);
   });
   return {part, std::move(membership)};
+}
+
+std::pair<Settings, bootstrap::Membership> Communicator::shrink(std::span<const int> excluded) {
+  const Turn turn(is_in_use_);
+  std::set<int> gone(excluded.begin(), excluded.end());
+  for (const int other : gone) check_rank("rank to exclude", other, size());
+  if (gone.contains(rank()))
+    throw InputError(
+        fmt::format("rank {} excludes itself; only the ranks that go on call shrink", rank()));
+  if (std::exchange(was_shrunk_, true))
+    throw InputError("this communicator has been shrunk already; shrink the one that came of that");
+  if (!worker_.idle()) worker_.submit([] {}).get();
+
+  Settings part = settings_;
+  part.store.reset();
+  part.timeout = timeout();
+  if (!multi_host_) return shrink_in_host(part, group_, gone);
+  try {
+    multi_host_->endpoint().throw_if_failed();
+    group_.throw_if_failed();
+  } catch (const Failure& failure) {
+    if (failure.lost_rank() >= 0) gone.insert(failure.lost_rank());
+  }
+  return shrink_across_hosts(part, multi_host_->endpoint(), algorithms_, gone);
 }
 
 void Communicator::abort() {
@@ -169,9 +203,9 @@ sennit_path Communicator::path(std::size_t index) {
   return multi_host_->endpoint().path(index);
 }
 
-void Communicator::fail(sennit_status status, const std::string& message) {
-  if (multi_host_) multi_host_->endpoint().fail({status, message});
-  group_.fail(status, message);
+void Communicator::fail(sennit_status status, const std::string& message, int lost_rank) {
+  if (multi_host_) multi_host_->endpoint().fail({status, message, lost_rank});
+  group_.fail(status, message, lost_rank);
 }
 
 void Communicator::spread_failure() {
@@ -183,7 +217,8 @@ void Communicator::spread_failure() {
     if (failure.status() == SENNIT_CAPACITY_EXCEEDED) throw;
     const bool local = failure.status() == SENNIT_SYSTEM_ERROR;
     fail(failure.status(),
-         local ? fmt::format("rank {}: {}", rank(), failure.what()) : failure.what());
+         local ? fmt::format("rank {}: {}", rank(), failure.what()) : failure.what(),
+         failure.lost_rank());
   } catch (const std::exception& error) {
     fail(SENNIT_SYSTEM_ERROR, fmt::format("rank {}: {}", rank(), error.what()));
   }

@@ -32,6 +32,7 @@ class Communicator {
   /// Runs `work(backend)` after all that is queued: now, or later if there is a request to fill.
   template <class Work>
   void submit(sennit_request** request, Work work) {
+    const Turn turn(is_in_use_);
     if (request == nullptr && worker_.idle()) return run_now(work);
     hand_over(request, worker_.submit([this, work = std::move(work)] { run_now(work); }));
   }
@@ -60,10 +61,13 @@ class Communicator {
   /// The settings and membership of this rank's part, with no segment for a negative color.
   std::pair<Settings, bootstrap::Membership> split(int color, int key);
 
+  /// The settings and membership of the ranks that are neither `excluded` nor dead.
+  std::pair<Settings, bootstrap::Membership> shrink(std::span<const int> excluded);
+
   void abort();
 
   /// Fails every rank, and throws the first failure.
-  [[noreturn]] void fail(sennit_status status, const std::string& message);
+  [[noreturn]] void fail(sennit_status status, const std::string& message, int lost_rank = -1);
 
   void set_timeout(std::chrono::milliseconds timeout);
   [[nodiscard]] std::chrono::milliseconds timeout() const { return group_.timeout(); }
@@ -76,6 +80,23 @@ class Communicator {
   [[nodiscard]] sennit_path path(std::size_t index);
 
  private:
+  /// Refuses a collective call while another thread is in one, as ranks could not agree on their
+  /// order.
+  class Turn {
+   public:
+    explicit Turn(std::atomic<bool>& is_in_use) : is_in_use_(is_in_use) {
+      if (is_in_use.exchange(true, std::memory_order_acquire)) refuse();
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { is_in_use_.store(false, std::memory_order_release); }
+
+   private:
+    [[noreturn]] static void refuse();
+
+    std::atomic<bool>& is_in_use_;
+  };
+
   template <class Work>
   void run_now(const Work& work) {
     try {
@@ -92,6 +113,8 @@ class Communicator {
   void run_regular(Backend& backend, const Call& call);
 
   Settings settings_;
+  std::atomic<bool> is_in_use_ = false;
+  bool was_shrunk_ = false;
   AlgorithmTable algorithms_;
   shm::Group group_;
   shm::Heap heap_;

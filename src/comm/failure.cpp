@@ -6,7 +6,8 @@
 namespace sennit::comm {
 
 void fail_system_call(std::string_view action) {
-  const std::string cause = std::generic_category().message(errno);
+  const std::string_view advice = errno == EMFILE ? "; raise the limit with ulimit -n" : "";
+  const std::string cause = std::generic_category().message(errno).append(advice);
   throw Failure(SENNIT_SYSTEM_ERROR, "cannot " + std::string(action) + ": " + cause);
 }
 

@@ -12,12 +12,15 @@ namespace sennit::comm {
 /// What the C API turns into a status. An InputError becomes SENNIT_INVALID_ARGUMENT.
 class Failure : public std::runtime_error {
  public:
-  Failure(sennit_status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+  Failure(sennit_status status, const std::string& message, int lost_rank = -1)
+      : std::runtime_error(message), status_(status), lost_rank_(lost_rank) {}
   [[nodiscard]] sennit_status status() const { return status_; }
+  /// The rank that is known to have died or left, or -1.
+  [[nodiscard]] int lost_rank() const { return lost_rank_; }
 
  private:
   sennit_status status_;
+  int lost_rank_;
 };
 
 /// Throws "cannot `action`: " and what errno says.

@@ -89,6 +89,11 @@ void MultiHostBackend::begin(const Signature& signature) {
   endpoint_->throw_if_failed();
   for (Backend* backend : std::array<Backend*, 3>{&local_, &world_, &across_})
     backend->begin(signature);
+  // In this call every rank sends to every other at once, which does as much.
+  if (signature.kind == Kind::kRegular && signature.algorithm == SENNIT_ALGORITHM_DDA_FLAT &&
+      signature.count > 0 && !signature.fp8 && !has_shared_hosts()) {
+    return;
+  }
   const auto check = [&](int peer, bool sending) {
     ++unfinished_checks_;
     return udp::Message{peer % size(),

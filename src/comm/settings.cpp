@@ -62,6 +62,29 @@ std::string read_text(const char* given, const Environment& environment, const c
   return given != nullptr && *given != '\0' ? given : environment(name).value_or("");
 }
 
+/// Refuses variables by which each process would take itself for a whole job, or wait for ranks
+/// that no one has started.
+void check_launcher(const Launcher& launcher, const Environment& environment,
+                    const Settings& settings) {
+  if (&launcher == &kLaunchers.back() && settings.size > 1 && !environment("SLURM_STEP_ID")) {
+    throw InputError(
+        fmt::format("Slurm has allotted {} tasks, but has started only this one: start the program "
+                    "with srun, or set RANK and WORLD_SIZE",
+                    settings.size));
+  }
+  // torchrun may itself be one of another launcher's processes.
+  if (&launcher != &kLaunchers.front() || environment(launcher.local_size)) return;
+  for (const Launcher& outer : std::span(kLaunchers).subspan(1, 2)) {
+    const std::int64_t size = to_integer(environment(outer.size).value_or("")).value_or(0);
+    const std::int64_t rank = to_integer(environment(outer.rank).value_or("")).value_or(0);
+    if (size < settings.size || (size == settings.size && rank == settings.rank)) continue;
+    throw InputError(
+        fmt::format("RANK and WORLD_SIZE make this rank {} of {}, but {} and {} make it rank {} of "
+                    "{}; unset the pair that is stale",
+                    settings.rank, settings.size, outer.rank, outer.size, rank, size));
+  }
+}
+
 void resolve_place(const sennit_config& config, const Environment& environment,
                    Settings& settings) {
   if (config.size != 0) {
@@ -73,6 +96,7 @@ void resolve_place(const sennit_config& config, const Environment& environment,
   } else if (const Launcher* launcher = find_launcher(environment)) {
     settings.size = read_integer(environment, launcher->size, 1, INT32_MAX);
     settings.rank = read_integer(environment, launcher->rank, 0, settings.size - 1);
+    check_launcher(*launcher, environment, settings);
   } else {
     throw InputError(
         "this process has no rank: set RANK and WORLD_SIZE, or start it with torchrun, mpirun or "
@@ -102,7 +126,8 @@ std::string default_root(const Environment& environment) {
     return fmt::format("{}:{}", one_host ? "127.0.0.1" : *host,
                        read_integer(environment, "MASTER_PORT", 1, 65534) + 1);
   }
-  if (local_size && !one_host) {
+  const bool several_nodes = to_integer(environment("SLURM_STEP_NUM_NODES").value_or("")) > 1;
+  if (local_size ? !one_host : several_nodes) {
     throw InputError(
         "this job spans several hosts: set SENNIT_ROOT to rank 0's host and a free port, and "
         "SENNIT_TOKEN to a secret");
@@ -126,6 +151,26 @@ bool read_encryption(const std::string& text) {
   const std::string word = lower_case(trim(text));
   if (word.empty() || word == "on" || word == "off") return word != "off";
   throw InputError(fmt::format("SENNIT_ENCRYPTION=\"{}\": write on or off", text));
+}
+
+LogLevel read_log_level(const std::string& text) {
+  const std::string word = lower_case(trim(text));
+  if (word.empty() || word == "warn") return LogLevel::kWarn;
+  if (word == "off") return LogLevel::kOff;
+  if (word == "info") return LogLevel::kInfo;
+  throw InputError(fmt::format("SENNIT_LOG=\"{}\": write off, warn or info", text));
+}
+
+/// The variables are other libraries', so nothing in them is refused before it is known to matter.
+void borrow_interfaces(const Environment& environment, NetworkSettings& network) {
+  const std::string gloo = environment("GLOO_SOCKET_IFNAME").value_or("");
+  for (const std::string_view name : split(gloo, ',')) {
+    std::vector<std::string>& names = network.gloo_interfaces;
+    if (!trim(name).empty() && std::ssize(names) < kMaxPlanes &&
+        std::ranges::count(names, trim(name)) == 0)
+      names.emplace_back(trim(name));
+  }
+  network.nccl_interfaces = trim(environment("NCCL_SOCKET_IFNAME").value_or(""));
 }
 
 std::vector<std::string> read_interfaces(const std::string& text) {
@@ -173,6 +218,7 @@ void resolve_transport(const sennit_config& config, const Environment& environme
     return text;
   };
   settings.network.interfaces = read_interfaces(read(config.interfaces, "SENNIT_INTERFACES"));
+  borrow_interfaces(environment, settings.network);
   read_ports(read(config.ports, "SENNIT_PORTS"), settings.network);
   settings.network.fabric_map = read(config.fabric_map, "SENNIT_FABRIC_MAP");
   settings.network.encrypts = read_encryption(read(config.encryption, "SENNIT_ENCRYPTION"));
@@ -198,11 +244,14 @@ Settings resolve_settings(const sennit_config& config, const Environment& enviro
       throw InputError("a store needs both its set and its get function");
     if (config.root != nullptr) throw InputError("give a store or a root, but not both");
     settings.store = *config.store;
+    settings.network.store_host = read_text(config.store_host, environment, "MASTER_ADDR");
   } else if (settings.size > 1) {
     settings.root = trim(read_text(config.root, environment, "SENNIT_ROOT"));
     if (settings.root.empty()) settings.root = default_root(environment);
   }
   settings.token = read_text(config.token, environment, "SENNIT_TOKEN");
+
+  settings.log_level = read_log_level(environment("SENNIT_LOG").value_or(""));
 
   if (config.timeout_ms != 0) {
     constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);

@@ -9,6 +9,8 @@
 
 #include <sennit/sennit.h>
 
+#include "comm/log.h"
+
 namespace sennit::comm {
 
 inline constexpr int kMaxRanks = 4096;
@@ -18,6 +20,11 @@ enum class Transport { kAuto, kShm, kMrc };
 struct NetworkSettings {
   /// Names, or "all" alone, or nothing for the one that reaches the root.
   std::vector<std::string> interfaces;
+  /// Between hosts, GLOO_SOCKET_IFNAME and then NCCL_SOCKET_IFNAME stand in for no names.
+  std::vector<std::string> gloo_interfaces;
+  std::string nccl_interfaces;
+  /// Where the store is, if that is known.
+  std::string store_host;
   /// Both 0 for any.
   int first_port = 0;
   int last_port = 0;
@@ -40,6 +47,7 @@ struct Settings {
   std::size_t fp8_from = SIZE_MAX;
   Transport transport = Transport::kAuto;
   NetworkSettings network;
+  LogLevel log_level = LogLevel::kWarn;
   /// Known only once the ranks have met.
   bool spans_hosts = false;
   /// The whole job's ranks that share this one's UDP ports. The parts of a split inherit it.

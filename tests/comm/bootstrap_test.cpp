@@ -1,10 +1,11 @@
-#include <mutex>
 #include <thread>
 
 #include <gmock/gmock.h>
 #include <netinet/in.h>
+#include <sys/resource.h>
 
 #include "comm/bootstrap/host.h"
+#include "comm/memory_store.h"
 #include "comm/ranks.h"
 #include "support/errors.h"
 
@@ -127,26 +128,6 @@ TEST(Joining, AnAbsentRootIsNamed) {
               Each(HasSubstr("rank 0 did not answer")));
 }
 
-struct MemoryStore {
-  static int set(void* context, const char* key, const void* value, std::size_t size) {
-    auto& self = *static_cast<MemoryStore*>(context);
-    const std::lock_guard lock(self.mutex);
-    self.values[key].assign(static_cast<const char*>(value), size);
-    return 0;
-  }
-
-  static std::int64_t get(void* context, const char* key, void* value, std::size_t capacity) {
-    auto& self = *static_cast<MemoryStore*>(context);
-    const std::lock_guard lock(self.mutex);
-    self.values[key].copy(static_cast<char*>(value), capacity);
-    return std::ssize(self.values[key]);
-  }
-
-  std::mutex mutex;
-  Variables values;
-  sennit_store callbacks{this, set, get};
-};
-
 TEST(ThreadedJoining, WorksThroughTheCallersStore) {
   MemoryStore store;
   std::array<std::jthread, 3> threads;
@@ -225,6 +206,43 @@ TEST(Settings, TorchrunOnOneHostMeetsOnLoopback) {
   EXPECT_EQ(settings_from(with({{"LOCAL_WORLD_SIZE", "2"}}, torchrun)).root, "127.0.0.1:29501");
 }
 
+TEST(Settings, LaunchesThatWouldWaitOrRunAloneAreRefused) {
+  const auto refusal = [](const Variables& variables) {
+    return refusal_of([&] { settings_from(variables); });
+  };
+  const Variables batch = {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}, {"SLURM_JOB_ID", "7"}};
+  EXPECT_THAT(refusal(batch), HasSubstr("start the program with srun"));
+  EXPECT_THAT(
+      refusal(with({{"PMI_RANK", "0"}, {"PMI_SIZE", "4"}, {"SLURM_STEP_NUM_NODES", "2"}}, batch)),
+      HasSubstr("spans several hosts"));
+  const Variables mpirun = {{"OMPI_COMM_WORLD_RANK", "1"}, {"OMPI_COMM_WORLD_SIZE", "2"}};
+  EXPECT_THAT(refusal(with(mpirun, variables_for(0, 1))), HasSubstr("stale"));
+  EXPECT_THAT(refusal(with(mpirun, variables_for(0, 2))), HasSubstr("stale"));
+  EXPECT_EQ(settings_from(with(mpirun, variables_for(1, 2))).rank, 1);
+  // Each of mpirun's processes may start ranks of its own.
+  EXPECT_EQ(settings_from(with(mpirun, variables_for(5, 8))).rank, 5);
+}
+
+TEST(Joining, TheRootMakesRoomForItsRanksOrSaysWhyItCannot) {
+  const auto errors_under = [](int ranks, rlimit limit) {
+    std::vector<Variables> environments(ranks);
+    for (int rank = 0; rank < ranks; ++rank) environments[rank] = variables_for(rank, ranks);
+    return errors_of_processes(environments, [&](int index) {
+      closefrom(3);
+      if (index == 0) setrlimit(RLIMIT_NOFILE, &limit);
+      join_and_count(index);
+    });
+  };
+  EXPECT_THAT(errors_under(12, {12, 100}), Each(""));
+  EXPECT_THAT(errors_of_processes({variables_for(0, 200)},
+                                  [](int index) {
+                                    const rlimit limit{100, 100};
+                                    setrlimit(RLIMIT_NOFILE, &limit);
+                                    join_and_count(index);
+                                  }),
+              Each(HasSubstr("raise ulimit -Hn")));
+}
+
 TEST(Settings, WhatCannotBeHonouredIsRefusedByName) {
   const std::vector<std::pair<std::string, std::string>> bad = {{"RANK", "2"},
                                                                 {"WORLD_SIZE", "two"},
@@ -232,6 +250,7 @@ TEST(Settings, WhatCannotBeHonouredIsRefusedByName) {
                                                                 {"SENNIT_TIMEOUT", "0s"},
                                                                 {"SENNIT_FP8_FROM", "lots"},
                                                                 {"SENNIT_TRANSPORT", "tcp"},
+                                                                {"SENNIT_LOG", "loud"},
                                                                 {"SENNIT_ENCRYPTION", "maybe"},
                                                                 {"SENNIT_INTERFACES", "eth0,eth0"},
                                                                 {"SENNIT_INTERFACES", "eth0,"},

@@ -214,6 +214,25 @@ TEST(Arguments, BadOnesAreRefusedAndLeaveTheCommunicatorUsable) {
   });
 }
 
+TEST(ThreadedArguments, OfTwoThreadsInOneCommunicatorOneIsRefused) {
+  std::atomic<bool> was_refused = false;
+  on_threads(2, [&](const Comm& comm) {
+    if (comm.rank() == 1) {
+      was_refused.wait(false);
+      return comm.barrier().wait();
+    }
+    const auto call = [&] {
+      const auto outcome = outcome_of([&] { comm.barrier(); });
+      if (outcome.first == SENNIT_SUCCESS) return;
+      EXPECT_THAT(outcome, Pair(SENNIT_INVALID_ARGUMENT, HasSubstr("another thread")));
+      was_refused = true;
+      was_refused.notify_all();
+    };
+    const std::jthread other(call);
+    call();
+  });
+}
+
 TEST(Arguments, ARankMayNotWaitForItself) {
   on_threads(1, [](const Comm& comm) {
     const auto refused = Pair(SENNIT_INVALID_ARGUMENT, HasSubstr("rank 0 would wait for itself"));

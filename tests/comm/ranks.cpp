@@ -55,10 +55,12 @@ std::vector<std::string> errors_of_threads(int ranks, const std::function<void(c
   }
   const std::string root = "@sennit-test-" + comm::bootstrap::random_secret();
   const auto join = [&](int rank) {
-    const comm::Settings settings{.rank = rank,
-                                  .size = ranks,
-                                  .root = root,
-                                  .timeout = std::chrono::milliseconds(timeout_ms)};
+    const comm::Settings settings{
+        .rank = rank,
+        .size = ranks,
+        .root = root,
+        .timeout = std::chrono::milliseconds(timeout_ms),
+        .network = {.encrypts = comm::process_environment("SENNIT_ENCRYPTION") != "off"}};
     if (hosts.size() == 1) return Comm(new sennit_comm(settings, {segments[0]}));
     auto endpoint = comm::udp::join(settings, *comm::bootstrap::meet_at_root(settings), ranks);
     return Comm(new sennit_comm(

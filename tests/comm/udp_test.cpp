@@ -1,6 +1,7 @@
 // MRC between processes on loopback, and the fabric map.
 
 #include <csignal>
+#include <set>
 
 #include "comm/communicator.h"
 #include "comm/lab_checks.h"
@@ -62,6 +63,61 @@ TEST(OverUdp, ARankThatIsStoppedForAWhileCostsNoPlane) {
     EXPECT_THAT(errors, Each(""));
   });
   EXPECT_EQ(log, "");
+}
+
+TEST(OverUdp, RanksConnectOnlyWhenTheyHaveToAndAllHearOfAFailure) {
+  const auto errors = errors_of_processes(
+      8,
+      [](const Comm& comm) {
+        const auto connected = [&] {
+          std::set<int> peers;
+          for (const sennit_path& path : comm.paths()) {
+            if (path.packet_payload > 0) peers.insert(path.peer);
+          }
+          return peers.size();
+        };
+        sum_exactly(comm, 1000, 0, SENNIT_ALGORITHM_RING);
+        if (comm.rank() % 4 != 0) require(connected() == 2, "a ring needs two connections");
+        int value = 0;
+        if (comm.rank() == 0) comm.send(&value, 1, SENNIT_INT32, 4);
+        if (comm.rank() == 4) comm.recv(&value, 1, SENNIT_INT32, 0);
+        if (comm.rank() % 4 == 0) require(connected() == 3, "a message makes one more");
+        sum_exactly(comm, 1000, 1, SENNIT_ALGORITHM_RING);
+        if (comm.rank() == 2) comm.abort();
+        comm.recv(&value, 1, SENNIT_INT32, (comm.rank() + 1) % 8);
+      },
+      kOverMrc);
+  EXPECT_THAT(errors, Each("rank 2 aborted the communicator"));
+}
+
+TEST(OverUdp, AGroupThatIsGoneIsNamedThoughItsSocketsLiveOn) {
+  const auto errors = errors_of_processes(
+      4,
+      [](const Comm& comm) {
+        std::optional<Comm> group = comm.split(0);
+        if (comm.rank() == 2) group.reset();
+        comm.barrier();
+        int value = 0;
+        const std::string error =
+            comm.rank() == 0 ? outcome_of([&] { group->recv(&value, 1, SENNIT_INT32, 2); }).second
+                             : "";
+        sum_exactly(comm, 1000);
+        require(comm.rank() != 0 || error.starts_with("rank 2 died or destroyed its communicator"),
+                error.c_str());
+      },
+      kOverMrc);
+  EXPECT_THAT(errors, Each(""));
+}
+
+TEST(OverUdp, TheLogLevelIsHonoured) {
+  const auto log_at = [](const char* level) {
+    return log_of([&] {
+      errors_of_processes(2, [](const Comm&) {},
+                          {{"SENNIT_TRANSPORT", "mrc"}, {"SENNIT_LOG", level}});
+    });
+  };
+  EXPECT_THAT(log_at("info"), HasSubstr("rank 1: connected to rank 0 at 127.0.0.1"));
+  EXPECT_EQ(log_at("warn"), "");
 }
 
 TEST(OverUdp, ManyMessagesMayBePostedBeforeAnyIsReceived) {

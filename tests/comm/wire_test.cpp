@@ -231,7 +231,8 @@ std::string fields_of(const TappedFrame& frame) {
     return fields + fmt::format("0x{:016x},{},,,", data->address, data->write_size);
   if (const auto* sack = std::get_if<mrc::Sack>(&body))
     return fields + fmt::format(",,{},0x{:016x},", sack->cumulative, sack->bitmap);
-  if (std::holds_alternative<mrc::ProbeReply>(body)) return fields + ",,0,0x0000000000000000,";
+  if (std::holds_alternative<mrc::ProbeReply>(body))
+    return fields + fmt::format(",,{},0x0000000000000000,", read.frame.cumulative);
   const auto* nack = std::get_if<mrc::Nack>(&body);
   return fields + ",,,," + (nack != nullptr ? std::to_string(nack->psn) : "");
 }

@@ -219,6 +219,18 @@ def test_split_orders_by_key_and_leaves_out_no_color(on_ranks):
     assert on_ranks(3, body) == [[2, 0], None, [2, 0]]
 
 
+def test_shrink_leaves_out_ranks_that_are_named_or_gone(on_ranks):
+    def body(comm):
+        if comm.rank in (0, 2):
+            return None
+        with comm.shrink([2]) as survivors:
+            ranks = np.empty(2, "int64")
+            survivors.all_gather(np.array([comm.rank]), ranks)
+            return list(ranks)
+
+    assert on_ranks(4, body) == [None, [1, 3], None, [1, 3]]
+
+
 def test_paths_count_what_crossed_the_network(on_ranks, transport):
     def body(comm):
         comm.broadcast(np.zeros(50_000, "uint8"))

@@ -59,13 +59,13 @@ std::vector<Specimen> specimens() {
        "c9 30" + bth + "80 fedcba" + meth_reth + "00000063 11223344" + five, kFivePayloadBytes},
       {mrc::Sack{0x8000000000000001, 405, 0x0A0B0C, 268, -2, 0x0304, true, true},
        "dc 00" + bth +
-           "20 000195 0020 fffe 0000c003 7788 3456 00 000195 00 00 010c 8000000000000001 0304 0000 "
+           "20 000195 0020 fffe 0000c003 3456 7788 00 000195 00 00 010c 8000000000000001 0304 0000 "
            "00 0a0b0c"},
       {mrc::ProbeReply{0x9001}, "dc 00" + bth +
-                                    "00 000000 0002 9001 0000c003 7788 3456 00 000000 00 00 0000 "
+                                    "00 000000 0002 9001 0000c003 3456 7788 00 000000 00 00 0000 "
                                     "0000000000000000 0000 0000 00 000000"},
       {mrc::Nack{0x000777, true, true},
-       "dd 00" + bth + "20 000777 0000 02 00 0000c003 7788 3456 00 000777 20 00 0000"},
+       "dd 00" + bth + "20 000777 0000 02 00 0000c003 3456 7788 00 000777 20 00 0000"},
       {mrc::Probe{0x9001}, "de 00" + bth + "00 000000 000000 00 9001 0000 7788 3456 00000001"},
       {mrc::PortStatus{7, 0b1011},
        "d8 00" + bth + "00 000007 0000 00 00 0000000b 00000000 00000001"},
@@ -86,6 +86,25 @@ TEST(MrcCodec, EveryPacketHasTheSpecifiedBytesAndIsReadBack) {
       EXPECT_EQ(encoded(flow, read.frame, read.payload), datagram) << hex;
     }
   }
+}
+
+TEST(MrcCodec, ANackAsksForAResendUnlessItsReasonIsFatal) {
+  for (const std::string reason : {"01", "02", "06", "07", "0a", "0b", "19"}) {
+    const Datagram datagram = spelled("dd 00 abcd 00 123456 00 000777 0000 " + reason +
+                                          " 00 0000c003 3456 7788 00 000777 20 00 0000",
+                                      kIpv4Flow);
+    EXPECT_EQ(decoded(kIpv4Flow, datagram).verdict == Verdict::kSound, reason != "19") << reason;
+  }
+}
+
+TEST(MrcCodec, AProbeReplyCarriesTheCumulativePsn) {
+  mrc::Frame frame = frame_of(mrc::ProbeReply{0x9001});
+  frame.cumulative = 405;
+  EXPECT_EQ(
+      encoded(kIpv4Flow, frame),
+      spelled("dc 00 abcd 00 123456 00 000195 0002 9001 0000c003 3456 7788 00 000195 00 00 0000 "
+              "0000000000000000 0000 0000 00 000000",
+              kIpv4Flow));
 }
 
 TEST(MrcCodec, TheIcrcIsRightAtAnyLength) {

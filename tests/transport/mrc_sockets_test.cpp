@@ -47,26 +47,49 @@ struct Mishap {
   Instant free_at{};
 };
 
+/// As in the library, a connection starts without the paths that answered no probe.
+struct ProbedProtocol final : Protocol {
+  [[nodiscard]] std::unique_ptr<Connection> connect(NicId self, ConnectionKey key) const override {
+    auto connection = std::make_unique<mrc::Connection>(
+        config, self, key, mrc::sockets::routes(config), hash_of(self, key.peer));
+    for (const Entropy path : unproved) connection->distrust({}, path);
+    return connection;
+  }
+
+  mrc::Config config;
+  std::vector<Entropy> unproved;
+};
+
+/// SENNIT_TEST_SEEDS asks for a longer run.
 TEST(MrcOnSockets, EveryByteLandsExactlyOnceUnderFaults) {
-  constexpr int kSeeds = 200;
+  const char* wanted = std::getenv("SENNIT_TEST_SEEDS");  // NOLINT(concurrency-mt-unsafe)
+  const int seeds = wanted != nullptr ? std::stoi(wanted) : 200;
   int seeds_that_resent = 0;
-  for (int seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const int planes = 1 + static_cast<int>(random.below(8));
     const mrc::Config config = mrc::sockets_profile(
-        {.sizes = mrc::sockets::sizes(std::array{1192, 1432, 8912}.at(random.below(3))),
+        {.sizes = mrc::sockets::sizes(std::array{1168, 1408, 1432, 8904}.at(random.below(4))),
          .planes = planes,
          .paths = planes * mrc::sockets::paths_per_plane(planes),
          .receive_buffer = random.chance(0.5) ? 208_KiB : 8_MiB});
     std::vector<Mishap> mishaps;
     for (auto count = 1 + random.below(6); count > 0; --count) mishaps.emplace_back(random, config);
 
-    const MrcProtocol protocol(config, mrc::sockets::routes(config));
+    ProbedProtocol protocol;
+    protocol.config = config;
+    for (auto count = random.chance(0.3) ? random.below(12) : 0; count > 0; --count) {
+      const auto plane = static_cast<int>(random.below(planes));
+      protocol.unproved.emplace_back(plane, random.below(mrc::sockets::routes(config)));
+    }
     NicPair pair(protocol, planes);
     const Duration one_way = 1us * (20 + random.below(500));
     bool has_resent = false;
-    pair.network = [&](const Packet& packet) {
+    pair.network = [&](Packet packet) {
+      // The library's short writes leave their SACK to the receiver's timer.
+      if (auto* data = std::get_if<DataHeader>(&packet.body); data && data->write_size <= 1_KiB)
+        data->ack_request = false;
       has_resent |= packet.carries_payload() && std::get<DataHeader>(packet.body).resend;
       Duration delay = one_way;
       for (Mishap& mishap : mishaps) {
@@ -82,7 +105,7 @@ TEST(MrcOnSockets, EveryByteLandsExactlyOnceUnderFaults) {
     audit.expect_all_done();
     seeds_that_resent += has_resent ? 1 : 0;
   }
-  EXPECT_GT(seeds_that_resent, kSeeds / 3) << "the faults seldom met any data";
+  EXPECT_GT(seeds_that_resent, seeds / 3) << "the faults seldom met any data";
 }
 
 }  // namespace

@@ -1,14 +1,13 @@
 #include "comm/bootstrap/host.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 #include <map>
 
 #include <fmt/core.h>
 
 #include "comm/bootstrap/secrets.h"
 #include "comm/failure.h"
+#include "comm/udp/interfaces.h"
 #include "comm/udp/join.h"
 #include "core/error.h"
 #include "core/version.h"
@@ -16,22 +15,11 @@
 namespace sennit::comm::bootstrap {
 namespace {
 
-/// A rank connects right after the all-gather of JoinInfo, so one that takes longer has died.
-constexpr std::chrono::milliseconds kHandoverTimeout = std::chrono::seconds(30);
-
 JoinInfo own_join_info() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  std::error_code unknown;
-  const std::string network = std::filesystem::read_symlink("/proc/thread-self/ns/net", unknown);
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
-  return {fmt::format("{} (layout {})", version(), shm::kLayoutVersion), boot + network,
+  return {fmt::format("{} (layout {})", version(), shm::kLayoutVersion), udp::host_identity(),
           name.data(), "@sennit-" + random_secret(), random_secret()};
-}
-
-Deadline handover_deadline(const Settings& settings) {
-  return Clock::now() + std::min(settings.timeout, kHandoverTimeout);
 }
 
 }  // namespace
@@ -94,7 +82,7 @@ Membership SegmentExchange::join() {
 }
 
 void SegmentExchange::hand_out(int file, std::vector<int> waiting) {
-  const Deadline deadline = handover_deadline(settings_);
+  const Deadline deadline = Clock::now() + settings_.timeout;
   while (!waiting.empty()) {
     pollfd incoming = listener_.readable();
     if (Clock::now() > deadline || !await_any({&incoming, 1}, deadline)) {
@@ -113,7 +101,7 @@ void SegmentExchange::hand_out(int file, std::vector<int> waiting) {
 }
 
 Descriptor SegmentExchange::fetch(int owner) const {
-  const Deadline deadline = handover_deadline(settings_);
+  const Deadline deadline = Clock::now() + settings_.timeout;
   Socket first = Socket::connect(Address::resolve(infos_[owner].socket_name), deadline);
   if (first && !first.peer_is_same_user())
     throw InputError(
@@ -131,8 +119,7 @@ Descriptor SegmentExchange::fetch(int owner) const {
 
 Membership join(const Settings& settings) {
   if (settings.size == 1) return {std::make_shared<shm::Segment>(shm::Segment::create_file(1), 1)};
-  const std::unique_ptr<Rendezvous> rendezvous =
-      settings.store ? meet_in_store(settings) : meet_at_root(settings);
+  const std::unique_ptr<Rendezvous> rendezvous = meet(settings);
   SignedRendezvous signed_rendezvous(*rendezvous, settings);
   return SegmentExchange(signed_rendezvous, settings).join();
 }

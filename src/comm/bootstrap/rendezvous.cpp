@@ -88,10 +88,11 @@ std::vector<std::string> SignedRendezvous::all_gather(const std::string& own) {
 
 std::vector<std::string> ParentRendezvous::all_gather(const std::string& own) {
   ++rounds_;
-  const std::vector<std::size_t> sizes = parent_.all_gather<std::size_t>(std::array{own.size()});
+  const std::vector<std::size_t> sizes =
+      parent_.all_gather<std::size_t>(std::array{own.size()}, parent_.sparse_algorithm());
   std::string padded = own;
   padded.resize(std::ranges::max(sizes));
-  const std::vector<char> all = parent_.all_gather<char>(padded);
+  const std::vector<char> all = parent_.all_gather<char>(padded, parent_.sparse_algorithm());
   std::vector<std::string> heard;
   heard.reserve(members_.size());
   for (const int member : members_) heard.emplace_back(&all[member * padded.size()], sizes[member]);

@@ -23,6 +23,11 @@ std::unique_ptr<Rendezvous> meet_at_root(const Settings& settings);
 
 std::unique_ptr<Rendezvous> meet_in_store(const Settings& settings);
 
+/// In the store if there is one, or else at the root.
+inline std::unique_ptr<Rendezvous> meet(const Settings& settings) {
+  return settings.store ? meet_in_store(settings) : meet_at_root(settings);
+}
+
 /// Signs what this rank says with the token, and refuses what others did not. Neither a store nor
 /// the root's connections keep anyone from writing to them.
 class SignedRendezvous final : public Rendezvous {

@@ -11,11 +11,13 @@
 #include <thread>
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include "comm/bootstrap/rendezvous.h"
 #include "comm/bootstrap/secrets.h"
 #include "comm/bootstrap/socket.h"
 #include "comm/failure.h"
+#include "comm/udp/ip.h"
 #include "core/error.h"
 #include "core/strings.h"
 
@@ -31,11 +33,50 @@ std::string failure_notice(const Failure& failure) {
   return pack(Words{"failed", std::to_string(failure.status()), failure.what()});
 }
 
+/// The root holds a connection to every rank, which the usual soft limit of 1,024 would not allow.
+/// Raises that limit for as long as it lives, if the job needs it.
+class RoomForDescriptors {
+ public:
+  explicit RoomForDescriptors(int ranks) {
+    getrlimit(RLIMIT_NOFILE, &before_);
+    const auto needed = static_cast<rlim_t>(ranks);
+    if (needed >= before_.rlim_max) {
+      throw InputError(
+          fmt::format("rank 0 needs a descriptor for each of {} ranks while they join, but may "
+                      "have only {}; raise ulimit -Hn, or meet in a store",
+                      ranks, before_.rlim_max));
+    }
+    const rlimit raised{std::min(before_.rlim_cur + needed, before_.rlim_max), before_.rlim_max};
+    is_raised_ = needed > before_.rlim_cur / 4 && setrlimit(RLIMIT_NOFILE, &raised) == 0;
+  }
+  RoomForDescriptors(const RoomForDescriptors&) = delete;
+  RoomForDescriptors& operator=(const RoomForDescriptors&) = delete;
+  ~RoomForDescriptors() {
+    if (is_raised_) setrlimit(RLIMIT_NOFILE, &before_);
+  }
+
+ private:
+  rlimit before_{};
+  bool is_raised_ = false;
+};
+
+/// Others may know rank 0 by an address that is not its own, as that of a Kubernetes Service, or by
+/// a name that is loopback only to itself, as Debian makes a host's own. The token guards the door.
+Address listening_place(const Settings& settings, const Address& root) {
+  if (settings.token.empty() || root.storage.ss_family == AF_UNIX) return root;
+  const std::string host = lower_case(root.text.substr(0, root.text.rfind(':')));
+  const bool is_own_name = root.is_local() && !host.starts_with('[') &&
+                           !udp::IpAddress::parse(host) &&
+                           host.find("localhost") == std::string::npos;
+  return is_own_name || !root.is_own() ? root.everywhere() : root;
+}
+
 class RendezvousServer final : public Rendezvous {
  public:
   RendezvousServer(const Settings& settings, const Address& address)
       : settings_(settings),
         on_loopback_(address.is_local() && address.storage.ss_family != AF_UNIX),
+        room_(settings.size),
         clients_(settings.size) {
     reporting_failure_to_clients([&] { admit_all(Socket::listen(address)); });
   }
@@ -88,7 +129,7 @@ class RendezvousServer final : public Rendezvous {
 
   [[nodiscard]] std::string_view likely_cause() const {
     if (saw_wrong_token_) return "; a caller with another SENNIT_TOKEN was refused";
-    // Debian resolves a host's own name to 127.0.1.1. A token suggests that there are other hosts.
+    // A token suggests that there are other hosts.
     if (!on_loopback_ || settings_.token.empty()) return "";
     return "; on rank 0's host that is loopback, which no other host can reach, so set SENNIT_ROOT "
            "to an interface's address";
@@ -151,6 +192,7 @@ class RendezvousServer final : public Rendezvous {
 
   Settings settings_;
   bool on_loopback_;
+  RoomForDescriptors room_;
   std::vector<Socket> clients_;
   std::list<Caller> callers_;
   bool saw_wrong_token_ = false;
@@ -214,13 +256,15 @@ class RendezvousClient final : public Rendezvous {
 }  // namespace
 
 std::unique_ptr<Rendezvous> meet_at_root(const Settings& settings) {
-  const Address address = Address::resolve(settings.root);
+  const Address address = Address::await(settings.root, Clock::now() + settings.timeout,
+                                         {settings.rank, settings.log_level});
   if (!address.is_local() && settings.token.empty()) {
     throw InputError(fmt::format(
         "other hosts can reach the root {}: set SENNIT_TOKEN to a secret that every rank shares",
         settings.root));
   }
-  if (settings.rank == 0) return std::make_unique<RendezvousServer>(settings, address);
+  if (settings.rank == 0)
+    return std::make_unique<RendezvousServer>(settings, listening_place(settings, address));
   return std::make_unique<RendezvousClient>(settings, address);
 }
 

@@ -27,6 +27,11 @@ std::string random_secret() {
   return sodium_bin2hex(hex.data(), hex.size(), bits.data(), bits.size());
 }
 
+std::uint32_t random_word() {
+  start_sodium();
+  return randombytes_random();
+}
+
 std::string sign(std::string_view token, std::string_view message) {
   start_sodium();
   crypto_auth_hmacsha256_state state;

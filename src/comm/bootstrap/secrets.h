@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -7,6 +8,8 @@ namespace sennit::comm::bootstrap {
 
 /// 128 bits that no one can guess, in hexadecimal.
 std::string random_secret();
+
+std::uint32_t random_word();
 
 /// HMAC-SHA-256: shows that the sender knows the token, without giving it away.
 std::string sign(std::string_view token, std::string_view message);

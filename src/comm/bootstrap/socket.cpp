@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <thread>
 
 #include <fmt/core.h>
 #include <netdb.h>
@@ -33,6 +34,11 @@ Address resolve_unix(const std::string& text) {
   std::memcpy(&address.storage, &local, sizeof local);
   return address;
 }
+
+class UnknownName : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// TCP can give a socket the very port it is calling, if nothing listens there yet.
 bool reached_itself(int descriptor, const Address& address) {
@@ -70,13 +76,41 @@ Address Address::resolve(const std::string& text) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int problem = getaddrinfo(host.c_str(), port.c_str(), &hints, &found)) {
-    throw InputError(fmt::format("cannot resolve the root (SENNIT_ROOT) \"{}\": {}", text,
-                                 gai_strerror(problem)));
+    throw UnknownName(fmt::format("cannot resolve the root (SENNIT_ROOT) \"{}\": {}", text,
+                                  gai_strerror(problem)));
   }
   Address address{.size = found->ai_addrlen, .text = text};
   std::memcpy(&address.storage, found->ai_addr, found->ai_addrlen);
   freeaddrinfo(found);
   return address;
+}
+
+Address Address::await(const std::string& text, Deadline deadline, const Log& log) {
+  using namespace std::chrono_literals;
+  constexpr auto kLongestPause = 1024ms;
+  for (auto pause = 16ms;;) {
+    try {
+      return resolve(text);
+    } catch (const UnknownName& error) {
+      if (Clock::now() + pause > deadline) throw;
+      if (2 * pause == kLongestPause) log.warn(fmt::format("still waiting: {}", error.what()));
+    }
+    std::this_thread::sleep_for(pause);
+    pause = std::min(2 * pause, kLongestPause);
+  }
+}
+
+Address Address::everywhere() const {
+  const std::string host = storage.ss_family == AF_INET ? "0.0.0.0" : "[::]";
+  return resolve(host + text.substr(text.rfind(':')));
+}
+
+bool Address::is_own() const {
+  if (storage.ss_family == AF_UNIX) return true;
+  const Descriptor trial(socket(storage.ss_family, SOCK_DGRAM | kSocketFlags, 0));
+  Address any_port = *this;
+  reinterpret_cast<sockaddr_in*>(&any_port.storage)->sin_port = 0;  // IPv6 has it there too.
+  return bind(trial.get(), generic(any_port), size) == 0 || errno != EADDRNOTAVAIL;
 }
 
 bool Address::is_local() const {

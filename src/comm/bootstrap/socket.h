@@ -12,6 +12,7 @@
 
 #include "comm/bootstrap/pack.h"
 #include "comm/descriptor.h"
+#include "comm/log.h"
 
 // Stream sockets for joining a job. None of them blocks beyond a deadline.
 namespace sennit::comm::bootstrap {
@@ -26,6 +27,15 @@ struct Address {
 
   /// Takes "host:port", "[v6 address]:port", or "@name" for an abstract Unix socket.
   static Address resolve(const std::string& text);
+
+  /// The same, but a name that does not resolve yet is tried again until the deadline.
+  static Address await(const std::string& text, Deadline deadline, const Log& log);
+
+  /// The same port on all of this host's addresses.
+  [[nodiscard]] Address everywhere() const;
+
+  /// Whether this host has the address, and so can listen at it.
+  [[nodiscard]] bool is_own() const;
 
   /// Whether only this host can reach it.
   [[nodiscard]] bool is_local() const;

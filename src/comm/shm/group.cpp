@@ -144,7 +144,34 @@ void Group::fail_if_gone(RankSet needed) {
   fail(SENNIT_PEER_LOST,
        fmt::format("rank {} {} while rank {} was waiting for it", name_of(lost),
                    segment_->member(lost).left ? "destroyed its communicator" : "died",
-                   name_of(rank_)));
+                   name_of(rank_)),
+       name_of(lost));
+}
+
+RankSet Group::agree_on_survivors(RankSet excluded) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout();
+  segment_->member(rank_).is_shrinking = true;
+  std::atomic<RankSet>& agreed = segment_->header().survivors;
+  while (agreed == 0) {
+    RankSet called = 0;
+    RankSet late = 0;
+    for (int rank = 0; rank < size(); ++rank) {
+      if ((excluded & only(rank)) != 0 || gone_among(only(rank)) != 0) continue;
+      (segment_->member(rank).is_shrinking ? called : late) |= only(rank);
+    }
+    if (RankSet none = 0; late == 0) {
+      agreed.compare_exchange_strong(none, called);
+    } else if (std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(1ms);
+    } else {
+      throw Failure(
+          SENNIT_TIMED_OUT,
+          fmt::format(
+              "timed out: rank {} waited {} ms for {} to shrink too; exclude a rank that is stuck",
+              name_of(rank_), timeout().count(), name_ranks(late, names_)));
+    }
+  }
+  return agreed;
 }
 
 bool Group::is_deserted() const {
@@ -171,12 +198,13 @@ RankSet Group::gone_among(RankSet ranks) const {
   return gone;
 }
 
-void Group::publish_failure(sennit_status status, const std::string& message) {
+void Group::publish_failure(sennit_status status, const std::string& message, int lost_rank) {
   const std::lock_guard lock(failure_mutex_);
   Header& header = segment_->header();
   if (header.first_failure != 0) return;
   Member& self = segment_->member(rank_);
   self.failure_status = status;
+  self.failure_lost_rank = lost_rank;
   message.copy(self.failure_message.data(), self.failure_message.size() - 1);
   int none = 0;
   header.first_failure.compare_exchange_strong(none, rank_ + 1);
@@ -184,14 +212,14 @@ void Group::publish_failure(sennit_status status, const std::string& message) {
   for (int rank = 0; rank < size(); ++rank) ring(segment_->member(rank).bell);
 }
 
-void Group::fail(sennit_status status, const std::string& message) {
-  publish_failure(status, message);
+void Group::fail(sennit_status status, const std::string& message, int lost_rank) {
+  publish_failure(status, message, lost_rank);
   throw_first_failure();
 }
 
 void Group::throw_first_failure() const {
   const Member& first = segment_->member(segment_->header().first_failure - 1);
-  throw Failure(first.failure_status, first.failure_message.data());
+  throw Failure(first.failure_status, first.failure_message.data(), first.failure_lost_rank);
 }
 
 }  // namespace sennit::comm::shm

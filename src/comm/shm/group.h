@@ -71,16 +71,20 @@ class Group {
   }
 
   /// Fails the group for every rank, unless it has failed already. Safe from any thread.
-  void publish_failure(sennit_status status, const std::string& message);
+  void publish_failure(sennit_status status, const std::string& message, int lost_rank = -1);
 
   /// Publishes the failure, and throws the group's first.
-  [[noreturn]] void fail(sennit_status status, const std::string& message);
+  [[noreturn]] void fail(sennit_status status, const std::string& message, int lost_rank = -1);
 
   /// Fails the group if one of these ranks has died or left. Safe from any thread.
   void fail_if_gone(RankSet needed);
 
   /// Whether there are other members, and all have died or left. Safe from any thread.
   [[nodiscard]] bool is_deserted() const;
+
+  /// Waits until every rank that is not excluded has called this too or has gone, and returns those
+  /// that called. All of them get the same answer, even if the group has failed.
+  RankSet agree_on_survivors(RankSet excluded);
 
   void throw_if_failed() const {
     if (segment_->header().first_failure.load() != 0) throw_first_failure();

@@ -17,7 +17,7 @@ namespace sennit::comm::shm {
 inline constexpr int kMaxRanks = 64;
 
 /// Changes whenever this layout or the way it is used does.
-inline constexpr std::uint32_t kLayoutVersion = 2;
+inline constexpr std::uint32_t kLayoutVersion = 3;
 
 /// Processors fetch cache lines in pairs, so what different ranks write stays this far apart.
 inline constexpr std::size_t kApart = 128;
@@ -51,7 +51,9 @@ struct Member {
   std::atomic<bool> joined;
   std::atomic<bool> left;
   std::atomic<bool> died;
+  std::atomic<bool> is_shrinking;
   int failure_status;
+  int failure_lost_rank;
   std::array<char, 512> failure_message;
 };
 
@@ -62,6 +64,9 @@ struct Header {
   /// The processors that any rank may run on.
   std::array<std::atomic<std::uint64_t>, 16> processors;
   alignas(kApart) std::atomic<std::uint64_t> heap_used;
+  /// The first rank to see the outcome of a shrink sets these: who goes on, and where they meet.
+  std::atomic<std::uint64_t> survivors;
+  std::atomic<std::uint64_t> meeting_place;
 };
 
 /// The counters of a ring of bytes from one rank to another.

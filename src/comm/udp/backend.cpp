@@ -11,9 +11,6 @@ namespace {
 constexpr std::size_t kPieceBytes = 2 << 20;
 constexpr std::size_t kMinPiece = 8 << 10;
 
-/// Up to here, one step of many messages is quicker than several steps of one.
-constexpr int kMaxRanksInADirectBarrier = 16;
-
 std::size_t piece_for(const collective::Plan& plan) {
   return std::max(kPieceBytes / plan.fan_out() / kMinPiece, std::size_t{1}) * kMinPiece;
 }
@@ -193,8 +190,7 @@ void UdpBackend::barrier() {
        .send = &marks[rank_],
        .recv = marks.data(),
        .count = 1,
-       .algorithm = size() <= kMaxRanksInADirectBarrier ? SENNIT_ALGORITHM_DIRECT
-                                                        : SENNIT_ALGORITHM_HALVING_DOUBLING});
+       .algorithm = sparse_algorithm()});
 }
 
 void UdpBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,

@@ -2,11 +2,7 @@
 
 #include <vector>
 
-#include <poll.h>
-#include <sennit/sennit.h>
-
-#include "comm/udp/outbox.h"
-#include "comm/udp/peer.h"
+#include "comm/udp/framer.h"
 #include "comm/udp/target.h"
 #include "transport/nic.h"
 
@@ -15,11 +11,17 @@ namespace sennit::comm::udp {
 /// The memory that writes come from and go to, and whoever hears of their completion.
 class Memory {
  public:
+  struct Source {
+    const std::byte* payload;
+    /// If not, the packet asks for no SACK, and gets the delayed one.
+    bool awaits_sack;
+  };
+
   virtual ~Memory() = default;
 
-  /// Where a packet's payload is. Nothing if its write is over or was abandoned.
-  virtual std::optional<const std::byte*> source_of(transport::ConnectionKey key,
-                                                    const transport::DataHeader& header) = 0;
+  /// Where a packet's payload is, as it is sent. Nothing if its write is over or was abandoned.
+  virtual std::optional<Source> source_of(transport::ConnectionKey key,
+                                          const transport::DataHeader& header) = 0;
 
   /// Where a packet's payload goes. Nothing unless all of it lies in memory that awaits it.
   virtual std::optional<Target> target_of(transport::ConnectionKey key,
@@ -32,69 +34,74 @@ class Memory {
 /// sockets and a clock. No call waits, and one thread calls at a time.
 class Driver final : private transport::Protocol {
  public:
-  /// `peers` has an entry for every rank; this rank's own holds its keys. With no keyring,
-  /// datagrams are MRC's plain ones.
-  Driver(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
-         std::optional<Keyring> keyring);
+  using Time = std::chrono::steady_clock::time_point;
 
-  [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] std::span<Peer> peers() { return peers_; }
-  [[nodiscard]] std::span<const Plane> planes() const { return planes_; }
+  /// Every driver's clock starts on a multiple of this, so idle ones can wake up together.
+  static constexpr std::chrono::milliseconds kTick{50};
+
+  explicit Driver(Roster& roster);
+
+  [[nodiscard]] Roster& roster() const { return roster_; }
   [[nodiscard]] const sennit_counters& counters() const { return counters_; }
-  [[nodiscard]] Instant now() const;
+  [[nodiscard]] Bytes framing() const { return framer_.framing(); }
 
-  /// The most that a datagram adds to a data packet's payload.
-  [[nodiscard]] Bytes framing() const;
+  [[nodiscard]] Instant now() const { return instant_of(std::chrono::steady_clock::now()); }
+  [[nodiscard]] Instant instant_of(Time time) const {
+    return Instant(std::max(time, start_) - start_);
+  }
+  [[nodiscard]] Time time_of(Instant instant) const {
+    return start_ + std::chrono::ceil<Time::duration>(instant.time_since_epoch());
+  }
 
+  /// The write waits if the peer is not ready.
   void post(transport::ConnectionKey key, const transport::Write& write);
+
+  /// Path discovery has configured the peer, so what has waited for that goes ahead.
+  void open(int peer, Memory& memory);
 
   /// Sends an endpoint probe, as long as a data packet of `payload` bytes unless that is 0.
   void probe(int peer, Entropy path, std::uint16_t payload);
 
+  /// Sends a probe against the direction of each of the peer's paths. A stateful firewall or NAT on
+  /// this side then takes the peer's packets for replies (UDP hole punching).
+  void punch(int peer);
+
   /// Reads which interfaces are up.
   PlaneMask look_at_links();
 
-  /// Receives, runs timers and sends, a little of each. False if there was nothing to do.
-  bool advance(Memory& memory);
+  void handle_datagram(Instant now, int plane, const Arrival& arrival,
+                       std::span<std::byte> datagram, Memory& memory);
+  void handle_timeout(Memory& memory);
+  [[nodiscard]] Instant next_timeout() const { return nic_.next_timeout(); }
 
   /// Sends a little. False if there was nothing to send.
   bool transmit(Memory& memory);
-
-  /// When advance() says false, nothing happens until one of these is ready, or until the timeout.
-  [[nodiscard]] std::vector<pollfd> awaited_sockets() const;
-  [[nodiscard]] Instant next_timeout() const { return nic_.next_timeout(); }
 
  private:
   [[nodiscard]] std::unique_ptr<transport::Connection> connect(
       transport::NicId self, transport::ConnectionKey key) const override;
 
-  bool receive(int plane, Memory& memory);
-  void handle_refusals(int plane);
-  void handle_datagram(Instant now, int plane, const Arrival& arrival,
-                       std::span<std::byte> datagram, Memory& memory);
-  std::optional<transport::mrc::Decoded> unseal(int plane, const Arrival& arrival,
-                                                std::span<std::byte> datagram);
-  [[nodiscard]] std::optional<int> peer_of(std::uint32_t queue_pair) const;
-  void agree_keys(int peer);
-  [[nodiscard]] std::optional<transport::Packet> identify(int plane, const Arrival& arrival,
-                                                          const transport::mrc::Frame& frame) const;
+  void check_link(int plane, const Arrival& arrival, Route& route);
+  void handle_packet(Instant now, const transport::Packet& packet,
+                     std::span<const std::byte> payload, Memory& memory);
   void handle_data(Instant now, const transport::Packet& packet, std::span<const std::byte> payload,
                    Memory& memory);
-  [[nodiscard]] std::optional<Outbox::Encoded> encode(const OutgoingPacket& outgoing,
+  void enqueue(const transport::Packet& packet);
+  void enqueue_probe(const OutgoingPacket& outgoing);
+  [[nodiscard]] std::optional<Outbox::Encoded> encode(OutgoingPacket outgoing,
                                                       std::span<std::byte> room, Memory& memory);
   void report_completions(Memory& memory);
 
-  int rank_;
-  std::optional<Keyring> keyring_;
-  std::vector<Plane> planes_;
-  mutable std::vector<Peer> peers_;  // Each is told of its connection as that is made.
-  std::vector<Outbox> outboxes_;
-  std::vector<std::byte> probe_padding_;
-  Inbox inbox_;
-  transport::Nic nic_;
+  Roster& roster_;
   sennit_counters counters_{sizeof counters_};
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  int timers_put_off_ = 0;
+  Framer framer_;
+  std::vector<Outbox> outboxes_;
+  transport::Nic nic_;
+  Time start_;
+  PlaneMask logged_strays_ = 0;
 };
+
+/// What is wrong, and what mends it, if one plane's packets come in by another's link.
+std::string describe_shared_link(const Roster& roster, int plane, int other_plane);
 
 }  // namespace sennit::comm::udp

@@ -1,23 +1,20 @@
 #include "comm/udp/endpoint.h"
 
-#include <fmt/core.h>
-#include <sys/eventfd.h>
+#include <algorithm>
 
-#include "comm/thread.h"
-#include "comm/udp/path_discovery.h"
+#include <fmt/core.h>
+
 #include "core/error.h"
 
 namespace sennit::comm::udp {
 namespace {
 
-/// How long a caller polls before it sleeps: about what waking up would cost.
-constexpr Duration kSpin = 100us;
-/// The progress thread stays away while callers come at least this often.
-constexpr std::chrono::milliseconds kHandOver = 1ms;
-constexpr Duration kLongestSleep = 50ms;
-constexpr Duration kDiscoveryRound = 25ms;
+/// How often a wait makes way for its caller's callback.
+constexpr Duration kLongWait = 50ms;
 /// How long a rank that is leaving waits to hear that its last word arrived.
 constexpr Duration kLinger = 1s;
+/// By now a peer that is starting too has got past any firewall that rejects.
+constexpr Duration kRefusalsAtStart = 5s;
 /// The transport counts picoseconds, and can tell none from kNever on.
 constexpr Duration kLongestLife = std::chrono::days(52);
 
@@ -27,231 +24,274 @@ Duration within_life(std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-Endpoint::Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
-                   std::optional<Keyring> keyring, std::chrono::milliseconds timeout)
-    : timeout_(within_life(timeout)),
-      driver_(rank, std::move(planes), std::move(peers), std::move(keyring)),
+Endpoint::Endpoint(std::shared_ptr<Hub::Lease> lease, std::shared_ptr<const Directory> directory,
+                   std::chrono::milliseconds timeout, const std::string& context)
+    : lease_(std::move(lease)),
+      directory_(std::move(directory)),
+      hub_(lease_->hub()),
+      roster_(directory_, hub_.planes(), context),
+      driver_(roster_),
       messenger_(driver_),
-      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!alarm_) fail_system_call("make an eventfd");
-  progress_ = start_thread([this] { serve(); });
+      discovery_(driver_, messenger_),
+      liveness_(driver_, messenger_, discovery_, within_life(timeout)) {
+  const Lock lock = hub_.acquire();
+  strays_before_ = hub_.strays();
+  hub_.attach(*this, roster_.own_keys().first_qp, directory_->queue_pairs());
 }
 
 Endpoint::~Endpoint() {
-  Lock lock = acquire();
-  if (liveness_) close_gracefully(lock);
-  closing_ = true;
-  wake_sleepers();
-  lock.unlock();
-  progress_.join();
+  Lock lock = hub_.acquire();
+  close_gracefully(lock);
+  hub_.detach(*this);
 }
 
 void Endpoint::close_gracefully(Lock& lock) {
-  drive_until(lock, [&] { return !any_peer([&](int peer) { return messenger_.awaits(peer); }); });
+  const auto any_peer = [&](const auto& test) {
+    return std::ranges::any_of(roster_.contacted(), test);
+  };
+  hub_.drive_until(lock,
+                   [&] { return !any_peer([&](int peer) { return messenger_.awaits(peer); }); });
   // A failure on this host must reach the others, or they would only hear that this rank left.
-  liveness_->look_soon();
-  take_turn();
+  if (failure_hooks_.throw_if_failed) failing_on_error(failure_hooks_.throw_if_failed);
   failure_hooks_ = {};
   messenger_.say_goodbye();
-  const Instant deadline = driver_.now() + kLinger;
-  drive_until(lock, [&] {
-    return driver_.now() > deadline || !any_peer([&](int peer) {
-             return messenger_.has_unacked_close(peer) && !driver_.peers()[peer].refused;
+  hub_.wake(*this);
+  const Instant start = driver_.now();
+  hub_.drive_until(lock, [&] {
+    const Duration waited = driver_.now() - start;
+    return !any_peer([&](int peer) {
+      return messenger_.has_unacked_close(peer) && !roster_.peer(peer).refused &&
+             waited < (messenger_.has_unacked_label(peer) ? liveness_.timeout() : kLinger);
+    });
+  });
+}
+
+std::unique_ptr<Endpoint> Endpoint::make_spare(const std::string& context) {
+  Lock lock = hub_.acquire();
+  const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(liveness_.timeout());
+  const bool expects_refusals = expects_refusals_;
+  lock.unlock();
+  auto spare = std::make_unique<Endpoint>(lease_, directory_, timeout, context);
+  if (expects_refusals) spare->expect_refusals();
+  return spare;
+}
+
+void Endpoint::connect(std::span<const int> peers, std::chrono::milliseconds limit) {
+  Lock lock = hub_.acquire();
+  for (const int peer : peers) roster_.contact(peer);
+  hub_.wake(*this);
+  const Instant start = driver_.now();
+  hub_.drive_until(lock, [&] {
+    const Duration waited = driver_.now() - start;
+    return waited > within_life(limit) || std::ranges::all_of(peers, [&](int peer) {
+             const Peer& other = roster_.peer(peer);
+             const bool is_hopeless =
+                 other.refused || std::ranges::all_of(other.routes, [](const Route& route) {
+                   return route.translated.has_value();
+                 });
+             return other.stage != Peer::Stage::kProbing ||
+                    (is_hopeless && waited > kRefusalsAtStart);
            });
   });
 }
 
-bool Endpoint::any_peer(const std::function<bool(int)>& test) {
-  for (int peer = 0; peer < std::ssize(driver_.peers()); ++peer) {
-    if (test(peer)) return true;
-  }
-  return false;
+std::vector<PlaneReport> Endpoint::report(int peer) {
+  const Lock lock = hub_.acquire();
+  std::vector<PlaneReport> reports(roster_.plane_count());
+  for (int plane = 0; plane < roster_.plane_count(); ++plane)
+    reports[plane] = discovery_.report(peer, plane);
+  return reports;
 }
 
-void Endpoint::discover_paths() {
-  Lock lock = acquire();
-  PathDiscovery discovery(driver_);
-  const Instant deadline = driver_.now() + LivenessMonitor::longest_silence(timeout_);
-  do {
-    discovery.probe();
-    const Instant round_end = driver_.now() + kDiscoveryRound;
-    drive_until(lock, [&] { return discovery.all_answered() || driver_.now() > round_end; });
-  } while (!discovery.end_round() && driver_.now() < deadline);
-  discovery.conclude();
-  liveness_.emplace(driver_, messenger_, timeout_);
+void Endpoint::require_planes(int peer) {
+  for (const PlaneReport& each : report(peer)) {
+    if (!each.shared_link.empty()) throw InputError(each.shared_link);
+  }
+  const Lock lock = hub_.acquire();
+  const Peer& other = roster_.peer(peer);
+  if (other.is_ready()) return;
+  // The rank that sees NAT knows more than the one behind it, and bad input is reported first.
+  if (other.routes[0].translated) throw InputError(discovery_.describe_silence(peer));
+  throw Failure(SENNIT_PEER_LOST, discovery_.describe_silence(peer));
+}
+
+bool Endpoint::was_refused() {
+  const Lock lock = hub_.acquire();
+  return was_refused_;
+}
+
+void Endpoint::expect_refusals() {
+  const Lock lock = hub_.acquire();
+  expects_refusals_ = true;
+}
+
+void Endpoint::rest_planes(int peer, PlaneMask planes) {
+  const Lock lock = hub_.acquire();
+  roster_.peer(peer).rested = planes;
+  roster_.peer(peer).steer();
+}
+
+bool Endpoint::has_offloads(int plane) {
+  const Lock lock = hub_.acquire();
+  return roster_.planes()[plane].segments();
 }
 
 void Endpoint::set_failure_hooks(FailureHooks hooks) {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
   failure_hooks_ = std::move(hooks);
 }
 
 void Endpoint::set_timeout(std::chrono::milliseconds timeout) {
-  const Lock lock = acquire();
-  liveness_->set_timeout(within_life(timeout));
+  const Lock lock = hub_.acquire();
+  liveness_.set_timeout(within_life(timeout));
 }
 
 bool Endpoint::has_unexpected(int peer) {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
+  // Behind a firewall, a peer gets through only once this rank has probed it.
+  if (const Peer* other = roster_.find(peer);
+      other == nullptr || other->stage == Peer::Stage::kUnused) {
+    roster_.contact(peer);
+    hub_.wake(*this);
+  }
   return messenger_.has_unexpected(peer);
 }
 
 void Endpoint::post(std::vector<Message>& messages) {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
   for (Message& message : messages) messenger_.post(std::move(message));
   messages.clear();
-  wake_sleepers();
+  hub_.wake(*this);
 }
 
 void Endpoint::wait(const std::atomic<int>& unfinished) {
-  Lock lock = acquire();
+  Lock lock = hub_.acquire();
   while (true) {
-    const Instant pause = on_long_wait_ ? driver_.now() + kLongestSleep : Instant::max();
-    drive_until(lock, [&] { return unfinished == 0 || driver_.now() > pause; });
+    const Instant pause = on_long_wait_ ? driver_.now() + kLongWait : Instant::max();
+    hub_.drive_until(lock, [&] { return unfinished == 0 || driver_.now() > pause; });
     if (unfinished == 0) break;
     lock.unlock();
     on_long_wait_();
-    lock = acquire();
+    lock = hub_.acquire();
   }
   if (messenger_.failure()) throw Failure(*messenger_.failure());
 }
 
 void Endpoint::fail(const Failure& failure) {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
   messenger_.fail(failure);
   // The process may end as soon as its caller hears of this.
   while (driver_.transmit(messenger_)) continue;
-  changed_.notify_all();
-  wake_sleepers();
+  hub_.wake(*this);
 }
 
 void Endpoint::throw_if_failed() {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
   if (messenger_.failure()) throw Failure(*messenger_.failure());
 }
 
 sennit_counters Endpoint::counters() {
-  const Lock lock = acquire();
+  const Lock lock = hub_.acquire();
   sennit_counters counters = driver_.counters();
-  counters.paths = (driver_.peers().size() - 1) * driver_.peers()[driver_.rank()].config.paths;
+  counters.paths =
+      static_cast<std::size_t>(roster_.size() - 1) * roster_.plane_count() * directory_->paths;
+  counters.garbage += hub_.strays().garbage - strays_before_.garbage;
+  counters.foreign += hub_.strays().foreign - strays_before_.foreign;
   return counters;
 }
 
 sennit_path Endpoint::path(std::size_t index) {
-  const Lock lock = acquire();
-  const std::size_t on_a_plane = driver_.planes()[0].ports().size();
-  const std::size_t to_a_peer = on_a_plane * driver_.planes().size();
+  const Lock lock = hub_.acquire();
+  const std::size_t on_a_plane = directory_->paths;
+  const std::size_t to_a_peer = on_a_plane * roster_.plane_count();
   auto peer = static_cast<int>(index / to_a_peer);
-  peer += peer >= driver_.rank() ? 1 : 0;
+  peer += peer >= roster_.rank() ? 1 : 0;
   const Entropy entropy(static_cast<int>(index % to_a_peer / on_a_plane),
                         static_cast<std::uint32_t>(index % on_a_plane));
-  Peer& other = driver_.peers()[peer];
-  const Plane& plane = driver_.planes()[entropy.plane()];
-  const PathRecord& record = other.record_of(entropy);
-  const bool retired =
-      other.connection != nullptr && other.connection->sender().paths().is_retired(entropy);
-
+  const Plane& plane = roster_.planes()[entropy.plane()];
   sennit_path path{.struct_size = sizeof path,
                    .peer = peer,
                    .plane = entropy.plane(),
                    .source_port = plane.ports()[entropy.path()],
-                   .state = retired ? SENNIT_PATH_RETIRED : SENNIT_PATH_GOOD,
-                   .packet_payload = static_cast<std::uint64_t>(other.config.sizes.payload),
-                   .bytes_sent = record.bytes_sent,
-                   .bytes_received = record.bytes_received,
-                   .losses = record.losses,
-                   .round_trip_s = to_seconds(record.round_trip)};
-  if (!liveness_->is_usable(peer, entropy.plane())) path.state = SENNIT_PATH_DOWN;
+                   .state = SENNIT_PATH_GOOD};
   plane.interface().name.copy(path.interface_name, sizeof path.interface_name - 1);
+  const Peer* other = roster_.find(peer);
+  if (other == nullptr || !other->is_ready()) return path;
+
+  const PathRecord& record = other->routes[entropy.plane()].paths[entropy.path()];
+  if (other->connection != nullptr ? other->connection->sender().paths().is_retired(entropy)
+                                   : !record.is_proved)
+    path.state = SENNIT_PATH_RETIRED;
+  if (!liveness_.is_usable(*other, entropy.plane())) path.state = SENNIT_PATH_DOWN;
+  path.packet_payload = static_cast<std::uint64_t>(other->config.sizes.payload);
+  path.bytes_sent = record.bytes_sent;
+  path.bytes_received = record.bytes_received;
+  path.losses = record.losses;
+  path.round_trip_s = to_seconds(record.round_trip);
   return path;
 }
 
-Endpoint::Lock Endpoint::acquire() {
-  ++contenders_;
-  Lock lock(mutex_);
-  --contenders_;
-  return lock;
-}
-
-void Endpoint::drive_until(Lock& lock, const std::function<bool()>& done) {
-  changed_.wait(lock, [&] { return drives_ % 2 == 0 || done(); });
-  if (drives_ % 2 != 0) return;
-  ++drives_;
-  for (Instant last_busy = driver_.now();;) {
-    const bool busy = take_turn();
-    if (done()) break;
-    if (busy) last_busy = driver_.now();
-    driver_.now() - last_busy < kSpin ? make_way(lock) : sleep(lock);
-  }
-  ++drives_;
-  changed_.notify_all();
-  // The progress thread may have gone to sleep before there were timers to keep.
-  wake_sleepers();
-}
-
-/// False if there was nothing to do.
-bool Endpoint::take_turn() {
-  if (std::exchange(alarm_is_ringing_, false)) {
-    eventfd_t rings = 0;
-    eventfd_read(alarm_.get(), &rings);
-  }
-  bool busy = true;
+template <class Work>
+void Endpoint::failing_on_error(Work work) {
   try {
-    busy = driver_.advance(messenger_);
-    if (const Instant now = driver_.now(); liveness_ && liveness_->next_look() <= now) {
-      busy = true;
-      liveness_->look(now);
-      if (failure_hooks_.throw_if_failed) failure_hooks_.throw_if_failed();
-      if (now.time_since_epoch() > kLongestLife)
-        throw std::runtime_error("a communicator between hosts lasts 52 days; make a new one");
-    }
+    work();
   } catch (const Failure& failure) {
     messenger_.fail(failure);
   } catch (const std::exception& error) {
     messenger_.fail(
-        {SENNIT_SYSTEM_ERROR, fmt::format("rank {}: {}", driver_.rank(), error.what())});
+        {SENNIT_SYSTEM_ERROR, fmt::format("rank {}: {}", roster_.rank(), error.what())});
   }
-  if (messenger_.failure() && failure_hooks_.on_failure)
-    std::exchange(failure_hooks_, {}).on_failure(*messenger_.failure());
-  changed_.notify_all();
-  return busy;
 }
 
-void Endpoint::make_way(Lock& lock) {
-  if (contenders_ == 0) return;
-  lock.unlock();
-  while (contenders_ != 0) std::this_thread::yield();
-  lock.lock();
+void Endpoint::handle_datagram(Hub::Time now, int plane, const Arrival& arrival,
+                               std::span<std::byte> datagram) {
+  failing_on_error([&] {
+    driver_.handle_datagram(driver_.instant_of(now), plane, arrival, datagram, messenger_);
+  });
 }
 
-void Endpoint::sleep(Lock& lock) {
-  std::vector<pollfd> sockets = driver_.awaited_sockets();
-  sockets.push_back({alarm_.get(), POLLIN, 0});
-  const Instant now = driver_.now();
-  const Instant until = std::min({driver_.next_timeout(), now + kLongestSleep,
-                                  liveness_ ? liveness_->next_look() : now + kDiscoveryRound});
-  const timespec limit{0, std::max(until - now, Duration::zero()) / 1ns};
-  ++sleepers_;
-  lock.unlock();
-  ppoll(sockets.data(), sockets.size(), &limit, nullptr);
-  lock = acquire();
-  --sleepers_;
-}
-
-void Endpoint::wake_sleepers() {
-  if (sleepers_ > 0 && !std::exchange(alarm_is_ringing_, true)) eventfd_write(alarm_.get(), 1);
-}
-
-void Endpoint::serve() {
-  for (std::uint64_t seen = 0; !closing_;) {
-    if (const std::uint64_t drives = drives_; drives % 2 != 0 || drives != seen) {
-      seen = drives;
-      std::this_thread::sleep_for(kHandOver);
+void Endpoint::handle_refusal(int plane, const SocketAddress& place,
+                              std::optional<std::uint32_t> queue_pair) {
+  for (const int peer : roster_.contacted()) {
+    Peer& other = roster_.peer(peer);
+    const Route& route = other.routes[plane];
+    if (route.address != place.ip() || route.ports[0] != place.port()) continue;
+    if (queue_pair) {
+      other.refused |= *queue_pair - other.keys.first_qp < directory_->queue_pairs();
       continue;
     }
-    Lock lock = acquire();
-    while (!closing_ && drives_ == seen) take_turn() ? make_way(lock) : sleep(lock);
+    was_refused_ = true;
+    // On a plane that does not work anyway, it is more likely a firewall that speaks.
+    other.refused |=
+        !has_plane(other.unreachable, plane) && (other.was_ever_heard || !expects_refusals_);
   }
+}
+
+bool Endpoint::advance(Hub::Time timers_until) {
+  bool sent = true;
+  failing_on_error([&] {
+    const Instant until = driver_.instant_of(timers_until);
+    const bool runs_timers = timers_until != Hub::Time();
+    if (runs_timers && driver_.next_timeout() <= until) driver_.handle_timeout(messenger_);
+    if (runs_timers && liveness_.next_look() <= until) {
+      liveness_.look(driver_.now());
+      if (until.time_since_epoch() > kLongestLife)
+        throw std::runtime_error("a communicator between hosts lasts 52 days; make a new one");
+      if (failure_hooks_.throw_if_failed) failure_hooks_.throw_if_failed();
+    }
+    discovery_.advance();
+    messenger_.tell_newcomers();
+    sent = driver_.transmit(messenger_);
+    messenger_.complete_sent();
+  });
+  if (messenger_.failure() && failure_hooks_.on_failure)
+    std::exchange(failure_hooks_, {}).on_failure(*messenger_.failure());
+  return sent;
+}
+
+Hub::Time Endpoint::next_timeout() const {
+  return driver_.time_of(std::min({std::max(driver_.next_timeout(), Instant()),
+                                   liveness_.next_look(), discovery_.next_round()}));
 }
 
 }  // namespace sennit::comm::udp

@@ -1,18 +1,13 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
-
+#include "comm/udp/hub.h"
 #include "comm/udp/liveness_monitor.h"
 
 namespace sennit::comm::udp {
 
-/// One rank's place on the network, safe to call from any thread. Whoever waits for a message
-/// drives the sockets meanwhile, which saves waking a thread for each packet. When no one waits, a
-/// progress thread does, since a rank that has returned must still answer its peers.
-class Endpoint {
+/// One rank's place on the network, safe to call from any thread. It connects to a peer when either
+/// first has something for the other.
+class Endpoint final : private Hub::Client {
  public:
   /// These callbacks pass failures between the network and the rank's shared-memory group.
   struct FailureHooks {
@@ -20,13 +15,37 @@ class Endpoint {
     std::function<void()> throw_if_failed;
   };
 
-  Endpoint(int rank, std::vector<Plane> planes, std::vector<Peer> peers,
-           std::optional<Keyring> keyring, std::chrono::milliseconds timeout);
+  Endpoint(std::shared_ptr<Hub::Lease> lease, std::shared_ptr<const Directory> directory,
+           std::chrono::milliseconds timeout, const std::string& context = {});
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
   /// Finishes the messages in flight, and tells the peers that this rank is closing.
-  ~Endpoint();
+  ~Endpoint() override;
 
-  /// Probes every peer, and throws if one cannot be reached. No rank may post until all are done.
-  void discover_paths();
+  /// An endpoint among the same ranks that owes nothing to this one's state, failure included.
+  /// Those that give the same context meet. There may be one at a time, and no context may come
+  /// twice.
+  [[nodiscard]] std::unique_ptr<Endpoint> make_spare(const std::string& context);
+
+  [[nodiscard]] const Directory& directory() const { return *directory_; }
+
+  /// Only what never changes may be read from these.
+  [[nodiscard]] std::span<const Plane> planes() const { return roster_.planes(); }
+
+  /// Probes the peers now, and returns when path discovery has done with them or at the limit.
+  void connect(std::span<const int> peers, std::chrono::milliseconds limit);
+  [[nodiscard]] std::vector<PlaneReport> report(int peer);
+  /// Throws unless a plane reaches the peer, and no two share a link.
+  void require_planes(int peer);
+
+  /// Whether a host has refused a datagram. Before any rank can have left, that shows a firewall.
+  [[nodiscard]] bool was_refused();
+  /// From now on, a refusal says nothing of a peer that has yet to be heard.
+  void expect_refusals();
+
+  /// Keeps what goes to the peer off these planes.
+  void rest_planes(int peer, PlaneMask planes);
+  [[nodiscard]] bool has_offloads(int plane);
 
   void set_failure_hooks(FailureHooks hooks);
 
@@ -51,36 +70,32 @@ class Endpoint {
   [[nodiscard]] sennit_path path(std::size_t index);
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = Hub::Lock;
 
-  Lock acquire();
-  void drive_until(Lock& lock, const std::function<bool()>& done);
-  bool take_turn();
-  void make_way(Lock& lock);
-  void sleep(Lock& lock);
-  void wake_sleepers();
-  void serve();
+  void handle_datagram(Hub::Time now, int plane, const Arrival& arrival,
+                       std::span<std::byte> datagram) override;
+  void handle_refusal(int plane, const SocketAddress& place,
+                      std::optional<std::uint32_t> queue_pair) override;
+  bool advance(Hub::Time timers_until) override;
+  [[nodiscard]] Hub::Time next_timeout() const override;
+
+  template <class Work>
+  void failing_on_error(Work work);
   void close_gracefully(Lock& lock);
-  [[nodiscard]] bool any_peer(const std::function<bool(int)>& test);
 
-  Duration timeout_;
+  std::shared_ptr<Hub::Lease> lease_;
+  std::shared_ptr<const Directory> directory_;
+  Hub& hub_;
+  Roster roster_;
   Driver driver_;
   Messenger messenger_;
-  std::optional<LivenessMonitor> liveness_;
+  PathDiscovery discovery_;
+  LivenessMonitor liveness_;
   FailureHooks failure_hooks_;
   std::function<void()> on_long_wait_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  /// Threads that want the mutex, which one that is driving would otherwise never let go of.
-  std::atomic<int> contenders_ = 0;
-  /// This sequence counter is odd while a caller is driving the sockets.
-  std::atomic<std::uint64_t> drives_ = 0;
-  std::atomic<bool> closing_ = false;
-  int sleepers_ = 0;
-  bool alarm_is_ringing_ = false;
-  Descriptor alarm_;
-  std::thread progress_;
+  Hub::Strays strays_before_;
+  bool was_refused_ = false;
+  bool expects_refusals_ = false;
 };
 
 }  // namespace sennit::comm::udp

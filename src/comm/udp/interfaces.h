@@ -12,28 +12,37 @@ namespace sennit::comm::udp {
 struct Interface {
   std::string name;
   IpAddress address;
-  /// As "10.0.1.0/24".
+  /// As "10.0.1.0/24". An address that is alone in its subnet has its place among such instead.
   std::string subnet;
+  unsigned index = 0;
   bool running = true;
+  /// It is loopback, a container bridge or link-local, and so is unlikely to reach another host.
+  bool is_inward = false;
+  /// The user chose it, so packets leave by it whatever the routes say.
+  bool is_pinned = false;
 };
+
+/// The same for processes of one kernel and one network namespace.
+std::string host_identity();
 
 /// In the kernel's order, less IPv6's link-local addresses, which name no host by themselves.
 std::vector<Interface> list_interfaces();
 
-// Each of these throws an InputError if it finds none.
-
-/// The interfaces of these names, each with an address of the preferred family if it has one.
+/// The interfaces of these names, each with an address of the preferred family if it has one. An
+/// InputError names `variable` as their source.
 std::vector<Interface> interfaces_named(std::span<const Interface> own,
-                                        std::span<const std::string> names, bool prefer_ipv6);
+                                        std::span<const std::string> names, bool prefer_ipv6,
+                                        std::string_view variable);
 
-/// An interface on each subnet that every rank is on, in an order that all ranks agree on.
-std::vector<Interface> interfaces_on_common_subnets(
-    std::span<const Interface> own, std::span<const std::vector<std::string>> subnets_of_ranks,
-    bool prefer_ipv6);
+/// Those that a value of NCCL_SOCKET_IFNAME selects: prefixes, or whole names after "=", or all
+/// others after "^". Throws an InputError if there is none.
+std::vector<Interface> interfaces_matching(std::span<const Interface> own,
+                                           std::string_view pattern);
 
-Interface interface_towards(std::span<const Interface> own, const IpAddress& destination);
+std::optional<Interface> interface_towards(std::span<const Interface> own,
+                                           const IpAddress& destination);
 
-/// The first that is up and leads off this host.
-Interface first_outward_interface(std::span<const Interface> own);
+/// The one most likely to lead off this host, if any is up and is not loopback.
+std::optional<Interface> likeliest_interface(std::span<const Interface> own, bool prefer_ipv6);
 
 }  // namespace sennit::comm::udp

@@ -4,21 +4,22 @@
 
 #include <fmt/core.h>
 
-#include "comm/udp/path_discovery.h"
-
 namespace sennit::comm::udp {
 namespace {
 
 /// How often the links' own state is read while there is work.
 constexpr Duration kLinkInterval = 10ms;
 /// Rounds of probes come this often, or less often where there are very many to send.
-constexpr Duration kShortestRound = 50ms;
+constexpr Duration kShortestRound = Driver::kTick;
 constexpr Duration kTimeForAProbe = 100us;
 
 /// A plane is down once it has missed this many rounds in which other planes were answered.
 constexpr int kMaxMisses = 6;
 /// A refusal is believed only of a peer that is silent too, since anyone can send one.
 constexpr Duration kSilenceAfterRefusal = 150ms;
+
+/// Linux forgets a UDP flow that has had no reply after 30 s.
+constexpr Duration kPunchInterval = 15s;
 
 std::int64_t in_milliseconds(Duration duration) { return duration / 1ms; }
 
@@ -28,66 +29,76 @@ void set_unreachable(Peer& peer, PlaneMask planes) {
   for (int plane = 0; plane < std::ssize(peer.routes); ++plane) {
     if (has_plane(planes, plane) && !has_plane(before, plane)) peer.routes[plane].largest_probe = 0;
   }
-  if (peer.connection != nullptr) peer.connection->deny_planes(planes);
+  peer.steer();
 }
 
 }  // namespace
 
-LivenessMonitor::LivenessMonitor(Driver& driver, Messenger& messenger, Duration timeout)
+LivenessMonitor::LivenessMonitor(Driver& driver, Messenger& messenger,
+                                 const PathDiscovery& discovery, Duration timeout)
     : driver_(driver),
+      roster_(driver.roster()),
       messenger_(messenger),
+      discovery_(discovery),
       timeout_(timeout),
-      round_length_(std::max(kShortestRound, kTimeForAProbe * std::ssize(driver.peers()) *
-                                                 std::ssize(driver.planes()))),
-      timers_(driver.peers().size()),
       last_round_(driver.now()),
-      live_links_(driver.look_at_links()) {
-  for (const Peer& peer : driver.peers()) logged_down_ |= peer.unreachable;
-}
+      live_links_(first_planes(roster_.plane_count())) {}
 
-bool LivenessMonitor::is_usable(int peer, int plane) const {
-  return has_plane(live_links_, plane) && !has_plane(driver_.peers()[peer].unreachable, plane);
+bool LivenessMonitor::is_usable(const Peer& peer, int plane) const {
+  return has_plane(live_links_, plane) && !has_plane(peer.unreachable, plane);
 }
 
 void LivenessMonitor::look(Instant now) {
   read_links();
-  if (now - last_round_ >= round_length_) {
+  const std::vector<int>& peers = roster_.contacted();
+  timers_.resize(peers.size(), {.punched_at = now});
+  const Duration round_length =
+      std::max(kShortestRound, kTimeForAProbe * std::ssize(peers) * roster_.plane_count());
+  if (now.time_since_epoch() / round_length != last_round_.time_since_epoch() / round_length) {
     // Time for which this process was itself suspended is not the peer's fault.
-    const Duration elapsed = std::min(now - std::exchange(last_round_, now), 2 * round_length_);
+    const Duration elapsed = std::min(now - std::exchange(last_round_, now), 2 * round_length);
     ++round_;
     active_ = false;
-    for (int peer = 0; peer < std::ssize(timers_); ++peer) active_ |= attend_to(peer, elapsed);
+    for (std::size_t i = 0; i < timers_.size(); ++i)
+      active_ |= attend_to(peers[i], timers_[i], elapsed);
     give_up_if_hopeless();
   }
   log_changes();
-  next_look_ = now + (active_ ? kLinkInterval : kShortestRound);
+  const Duration interval = active_ ? kLinkInterval : kShortestRound;
+  next_look_ = now - now.time_since_epoch() % interval + interval;
 }
 
 /// A link that is back may not carry packets for a while yet, so it too must answer a probe.
 void LivenessMonitor::read_links() {
   const PlaneMask before = std::exchange(live_links_, driver_.look_at_links());
   const auto lost = static_cast<PlaneMask>(before & ~live_links_);
-  for (Peer& peer : driver_.peers()) {
-    if (peer.is_discovered) set_unreachable(peer, peer.unreachable | lost);
+  if (lost == 0) return;
+  for (const int peer : roster_.contacted()) {
+    if (Peer& other = roster_.peer(peer); other.is_ready())
+      set_unreachable(other, other.unreachable | lost);
   }
 }
 
 /// True if this rank has dealings with the peer.
-bool LivenessMonitor::attend_to(int peer, Duration elapsed) {
-  Peer& other = driver_.peers()[peer];
-  PeerTimers& timers = timers_[peer];
+bool LivenessMonitor::attend_to(int peer, PeerTimers& timers, Duration elapsed) {
+  Peer& other = roster_.peer(peer);
   const bool awaited = messenger_.awaits(peer);
   const bool heard = std::exchange(other.heard, false);
   const bool progressed = std::exchange(other.progressed, false);
   other.refused &= !heard;
   timers.silence = awaited && !heard ? timers.silence + elapsed : Duration::zero();
   timers.wait = awaited && !progressed ? timers.wait + elapsed : Duration::zero();
+  if (!other.is_ready()) return awaited;
+  if (last_round_ - timers.punched_at >= kPunchInterval && !other.refused) {
+    timers.punched_at = last_round_;
+    driver_.punch(peer);
+  }
 
   const bool active =
       awaited || progressed || messenger_.has_unacked_close(peer) || other.unreachable != 0;
   if (active) {
-    judge_planes(peer);
-    probe(peer);
+    judge_planes(other, timers);
+    probe(peer, timers);
   } else {
     timers.misses = {};
   }
@@ -95,15 +106,14 @@ bool LivenessMonitor::attend_to(int peer, Duration elapsed) {
   return active;
 }
 
-void LivenessMonitor::judge_planes(int peer) {
-  Peer& other = driver_.peers()[peer];
+void LivenessMonitor::judge_planes(Peer& other, PeerTimers& timers) {
   // A peer that answers nowhere is stalled or gone, which says nothing about any one plane.
   if (std::ranges::none_of(other.routes, &Route::answered)) return;
   PlaneMask unreachable = other.unreachable;
   for (int plane = 0; plane < std::ssize(other.routes); ++plane) {
     const Route& route = other.routes[plane];
     const bool was_down = has_plane(other.unreachable, plane);
-    std::uint8_t& misses = timers_[peer].misses[plane];
+    std::uint8_t& misses = timers.misses[plane];
     if (was_down || route.answered) misses = 0;
     if (was_down ? route.largest_probe >= other.config.sizes.payload
                  : !route.answered && ++misses == kMaxMisses) {
@@ -113,11 +123,10 @@ void LivenessMonitor::judge_planes(int peer) {
   set_unreachable(other, unreachable);
 }
 
-void LivenessMonitor::probe(int peer) {
-  const Peer& other = driver_.peers()[peer];
+void LivenessMonitor::probe(int peer, const PeerTimers& timers) {
+  const Peer& other = roster_.peer(peer);
   // Only the first path's socket hears refusals, so a silent peer is asked on it every other round.
-  const bool silent =
-      timers_[peer].silence > Duration::zero() || messenger_.has_unacked_close(peer);
+  const bool silent = timers.silence > Duration::zero() || messenger_.has_unacked_close(peer);
   const std::uint32_t turn = !silent ? round_ : round_ % 2 * (round_ / 2);
   for (int plane = 0; plane < std::ssize(other.routes); ++plane) {
     const Entropy path(plane, turn % static_cast<std::uint32_t>(other.routes[plane].paths.size()));
@@ -127,28 +136,40 @@ void LivenessMonitor::probe(int peer) {
   }
 }
 
+std::optional<Failure> LivenessMonitor::verdict_on(int peer, const PeerTimers& timers) const {
+  const Peer& other = roster_.peer(peer);
+  const int rank = roster_.rank();
+  if (other.refused && timers.silence >= kSilenceAfterRefusal) {
+    return Failure(SENNIT_PEER_LOST,
+                   fmt::format("rank {} died{} while rank {} was waiting for it", peer,
+                               other.is_ready() ? "" : " or destroyed its communicator", rank),
+                   peer);
+  }
+  if (other.stage == Peer::Stage::kUnreachable && timers.wait > Duration::zero())
+    return Failure(SENNIT_PEER_LOST, discovery_.describe_silence(peer));
+  if (timers.wait < timeout_ || timers.silence < timeout_ / 2) return std::nullopt;
+  const std::string cause = live_links_ == 0   ? "every link of this host is down"
+                            : other.is_ready() ? "it is stopped, or its host or every path is down"
+                                               : "it is stopped or in another call, or " +
+                                                     discovery_.describe_silence(peer);
+  return Failure(
+      SENNIT_TIMED_OUT,
+      fmt::format("timed out: rank {} waited {} ms for rank {}, which answers on no plane: {}",
+                  rank, in_milliseconds(timeout_), peer, cause));
+}
+
 void LivenessMonitor::give_up_if_hopeless() {
-  const int rank = driver_.rank();
+  const int rank = roster_.rank();
   std::vector<int> awaited;
   bool overdue = false;
-  for (int peer = 0; peer < std::ssize(timers_); ++peer) {
-    const PeerTimers& timers = timers_[peer];
-    if (driver_.peers()[peer].refused && timers.silence >= kSilenceAfterRefusal) {
-      return messenger_.fail(
-          {SENNIT_PEER_LOST,
-           fmt::format("rank {} died while rank {} was waiting for it", peer, rank)});
-    }
-    if (timers.silence >= longest_silence(timeout_)) {
-      return messenger_.fail(
-          {SENNIT_TIMED_OUT,
-           fmt::format("timed out: rank {} waited {} ms for rank {}, which answers on no plane: {}",
-                       rank, in_milliseconds(longest_silence(timeout_)), peer,
-                       live_links_ == 0 ? "every link of this host is down"
-                                        : "it is stopped, or its host or every path is down")});
-    }
-    if (timers.wait > Duration::zero()) awaited.push_back(peer);
-    overdue |= timers.wait >= timeout_;
+  for (std::size_t i = 0; i < timers_.size(); ++i) {
+    const int peer = roster_.contacted()[i];
+    if (const std::optional<Failure> failure = verdict_on(peer, timers_[i]))
+      return messenger_.fail(*failure);
+    if (timers_[i].wait > Duration::zero()) awaited.push_back(peer);
+    overdue |= timers_[i].wait >= timeout_;
   }
+  std::ranges::sort(awaited);
   if (!overdue) return;
   messenger_.fail({SENNIT_TIMED_OUT,
                    fmt::format("timed out: rank {} waited {} ms for {}, which is stopped, busy or "
@@ -157,20 +178,21 @@ void LivenessMonitor::give_up_if_hopeless() {
 }
 
 void LivenessMonitor::log_changes() {
-  const std::span<const Peer> peers = driver_.peers();
-  for (int plane = 0; plane < std::ssize(driver_.planes()); ++plane) {
+  const std::vector<int>& peers = roster_.contacted();
+  // Path discovery names the planes that never worked.
+  if (std::ranges::none_of(peers, [&](int peer) { return roster_.peer(peer).is_ready(); })) return;
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
     const auto cut_off = std::ranges::find_if(
-        peers, [&](const Peer& peer) { return has_plane(peer.unreachable, plane); });
+        peers, [&](int peer) { return has_plane(roster_.peer(peer).unreachable, plane); });
     const bool down = !has_plane(live_links_, plane) || cut_off != peers.end();
-    if (down == has_plane(logged_down_, plane)) continue;
-    logged_down_ ^= plane_bit(plane);
+    if (down == has_plane(roster_.logged_down, plane)) continue;
+    roster_.logged_down ^= plane_bit(plane);
     if (!down) {
-      log_plane(driver_, plane, "is back");
+      roster_.warn(plane, "is back");
     } else if (!has_plane(live_links_, plane)) {
-      log_plane(driver_, plane, "is down: it has lost its link");
+      roster_.warn(plane, "is down: it has lost its link");
     } else {
-      log_plane(driver_, plane,
-                fmt::format("is down: rank {} no longer answers on it", cut_off - peers.begin()));
+      roster_.warn(plane, fmt::format("is down: rank {} no longer answers on it", *cut_off));
     }
   }
 }

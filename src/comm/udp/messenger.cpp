@@ -23,6 +23,10 @@ constexpr std::size_t kLabelSlot = sizeof(Label) + kShortMessage;
 constexpr std::size_t kLabelRing = kLabelSlot * Messenger::kOpenWrites;
 constexpr std::size_t kLongestFailure = 1000;
 constexpr auto kPayloadInAWrite = static_cast<std::size_t>(1_GiB);
+/// A failure's immediate holds its status, and above that one more than the rank that was lost.
+constexpr int kStatusBits = 8;
+/// Of writes that are in no hurry, one in this many asks for a SACK, so that the ring keeps moving.
+constexpr int kWritesForASack = 16;
 constexpr std::array kChannels = {Channel::kCollectives, Channel::kP2p};
 
 bool is_short(const Message& message) { return message.size <= kShortMessage; }
@@ -71,7 +75,7 @@ struct Messenger::Address {
   }
 };
 
-Messenger::Messenger(Driver& driver) : driver_(driver), peer_states_(driver.peers().size()) {}
+Messenger::Messenger(Driver& driver) : driver_(driver), peer_states_(driver.roster().size()) {}
 
 Messenger::PeerState& Messenger::peer_state(int peer) {
   if (!peer_states_[peer]) peer_states_[peer] = std::make_unique<PeerState>();
@@ -82,6 +86,7 @@ void Messenger::post(Message message) {
   if (failure_) return message.done(&*failure_);
   const int peer = message.peer;
   const Channel channel = message.channel;
+  driver_.roster().contact(peer);
   Stream& stream = peer_state(peer).streams[static_cast<int>(channel)];
   if (!message.sending) stream.issuer.post(!is_short(message));
   const std::size_t writes = 1 + (is_short(message) ? 0 : ceil_div(message.size, kPayloadInAWrite));
@@ -124,7 +129,8 @@ void Messenger::advance(int peer, Channel channel) {
   } else if (!stream.sends.empty() || !stream.receives.empty()) {
     fail({SENNIT_PEER_LOST,
           fmt::format("rank {} destroyed its communicator while rank {} was waiting for it", peer,
-                      driver_.rank())});
+                      driver_.roster().rank()),
+          peer});
   }
 }
 
@@ -138,8 +144,11 @@ void Messenger::start_sends(int peer, Channel channel, Stream& stream) {
     Pending& message = numbered(stream.sends_labelled);
     std::vector<std::byte> label = label_for(message);
     const std::size_t size = label.size();
-    write(peer, {Content::kLabel, channel}, {.label = std::move(label), .message = &message}, size,
-          0);
+    write(peer, {Content::kLabel, channel},
+          {.label = std::move(label),
+           .message = &message,
+           .completes_when_sent = channel == Channel::kCollectives},
+          size, 0);
   }
   for (; stream.sends_written < stream.sends_labelled; ++stream.sends_written) {
     Pending& message = numbered(stream.sends_written);
@@ -163,6 +172,8 @@ void Messenger::write(int peer, Address address, OpenWrite open, std::size_t siz
     address.offset = number % kOpenWrites * kLabelSlot;
     open.data = open.label.data();
   }
+  if (address.content != Content::kCredit && !open.completes_when_sent)
+    other.first_unhurried = number + 1;
   open.address = address.bits();
   other.writes.push_back(std::move(open));
   driver_.post({.peer = static_cast<transport::NicId>(peer), .queue_pair = kMessageQp},
@@ -177,7 +188,8 @@ void Messenger::match_labels(int peer, Stream& stream) {
     Label label{};
     std::memcpy(&label, bytes.data(), sizeof label);
     if (label.signature != message.signature || label.size != message.size)
-      return fail({SENNIT_MISMATCH, describe_disagreement(driver_.rank(), message, label)});
+      return fail(
+          {SENNIT_MISMATCH, describe_disagreement(driver_.roster().rank(), message, label)});
     if (bytes.size() != sizeof label + (is_short(message) ? message.size : 0))
       return fail({SENNIT_SYSTEM_ERROR, fmt::format("rank {} sent a malformed label", peer)});
     Target{message.data, message.sum}.place(std::span(bytes).subspan(sizeof label));
@@ -197,13 +209,32 @@ Messenger::Pending* Messenger::open_receive(Stream& stream, const Address& addre
   return is_short(stream.receives[index]) ? nullptr : &stream.receives[index];
 }
 
-std::optional<const std::byte*> Messenger::source_of(ConnectionKey key, const DataHeader& header) {
+std::optional<Memory::Source> Messenger::source_of(ConnectionKey key, const DataHeader& header) {
   if (key.queue_pair == kFailureQp)
-    return std::as_bytes(std::span(failure_text_)).data() + Address::of(header.address).offset;
-  const PeerState& other = peer_state(static_cast<int>(key.peer));
+    return Source{
+        std::as_bytes(std::span(failure_text_)).data() + Address::of(header.address).offset, true};
+  PeerState& other = peer_state(static_cast<int>(key.peer));
   const auto index = static_cast<std::uint16_t>(header.message_number - other.writes_completed);
   if (index >= std::min<std::size_t>(other.writes.size(), kOpenWrites)) return std::nullopt;
-  return other.writes[index].data + (header.address - other.writes[index].address);
+  OpenWrite& open = other.writes[index];
+  if (open.completes_when_sent && header.last && open.message != nullptr)
+    just_sent_.push_back(std::exchange(open.message, nullptr));
+  return Source{open.data + (header.address - open.address),
+                other.writes_completed < other.first_unhurried ||
+                    header.message_number % kWritesForASack == 0};
+}
+
+void Messenger::complete_sent() {
+  while (!just_sent_.empty()) {
+    Pending& message = *just_sent_.back();
+    just_sent_.pop_back();
+    if (--message.writes_left == 0) advance(message.peer, message.channel);
+  }
+}
+
+bool Messenger::has_unacked_label(int peer) const {
+  return peer_states_[peer] &&
+         std::ranges::any_of(peer_states_[peer]->writes, &OpenWrite::completes_when_sent);
 }
 
 std::optional<Target> Messenger::target_of(ConnectionKey key, const DataHeader& header) {
@@ -243,8 +274,8 @@ void Messenger::handle_completion(const Completion& completion) {
   } else if (completion.kind == Completion::Kind::kDelivered) {
     handle_delivered(peer, completion.immediate);
   } else if (awaits(peer)) {
-    fail({SENNIT_PEER_LOST,
-          fmt::format("rank {} acknowledges nothing that rank {} sends", peer, driver_.rank())});
+    fail({SENNIT_PEER_LOST, fmt::format("rank {} acknowledges nothing that rank {} sends", peer,
+                                        driver_.roster().rank())});
   }
 }
 
@@ -279,9 +310,11 @@ void Messenger::handle_delivered(int peer, const transport::Immediate& immediate
       return handle_goodbye(peer);
     case Content::kFailure:
       other.left = true;
-      return abandon({std::clamp<sennit_status>(static_cast<sennit_status>(immediate.value),
-                                                SENNIT_MISMATCH, SENNIT_SYSTEM_ERROR),
-                      {reinterpret_cast<const char*>(other.failure_text.data()), immediate.size}});
+      return fail({std::clamp<sennit_status>(
+                       static_cast<sennit_status>(immediate.value % (1U << kStatusBits)),
+                       SENNIT_MISMATCH, SENNIT_SYSTEM_ERROR),
+                   {reinterpret_cast<const char*>(other.failure_text.data()), immediate.size},
+                   static_cast<int>(immediate.value >> kStatusBits) - 1});
   }
   advance(peer, address.channel);
 }
@@ -299,19 +332,9 @@ void Messenger::handle_goodbye(int peer) {
 void Messenger::fail(const Failure& failure) {
   if (failure_) return;
   failure_text_ = std::string_view(failure.what()).substr(0, kLongestFailure);
-  abandon(failure);
-  for (int peer = 0; peer < std::ssize(peer_states_); ++peer) {
-    if (peer == driver_.rank() || peer_state(peer).left) continue;
-    driver_.post(
-        {.peer = static_cast<transport::NicId>(peer), .queue_pair = kFailureQp},
-        {0, Address{Content::kFailure}.bits(), static_cast<std::uint32_t>(failure_text_.size()),
-         static_cast<std::uint32_t>(failure.status()), true});
-  }
-}
-
-void Messenger::abandon(const Failure& failure) {
-  if (failure_) return;
   failure_ = failure;
+  just_sent_.clear();
+  told_ = 0;
   for (const std::unique_ptr<PeerState>& other : peer_states_) {
     if (!other) continue;
     other->writes.clear();
@@ -320,19 +343,36 @@ void Messenger::abandon(const Failure& failure) {
       for (const Pending& message : std::exchange(stream.receives, {})) message.done(&*failure_);
     }
   }
+  tell_newcomers();
 }
 
 void Messenger::say_goodbye() {
-  for (int peer = 0; !failure_ && peer < std::ssize(peer_states_); ++peer) {
-    if (peer != driver_.rank() && !peer_state(peer).left)
+  is_leaving_ = true;
+  tell_newcomers();
+}
+
+void Messenger::tell_newcomers() {
+  const std::vector<int>& peers = driver_.roster().contacted();
+  for (; (failure_ || is_leaving_) && told_ < peers.size(); ++told_) {
+    const int peer = peers[told_];
+    if (peer_state(peer).left) continue;
+    if (!failure_) {
       write(peer, {Content::kGoodbye}, {}, 0, 0);
+      continue;
+    }
+    driver_.post(
+        {.peer = static_cast<transport::NicId>(peer), .queue_pair = kFailureQp},
+        {0, Address{Content::kFailure}.bits(), static_cast<std::uint32_t>(failure_text_.size()),
+         static_cast<std::uint32_t>(failure_->status() | (failure_->lost_rank() + 1)
+                                                             << kStatusBits),
+         true});
   }
 }
 
 bool Messenger::has_unacked_close(int peer) const {
   const PeerState* other = peer_states_[peer].get();
   if (other == nullptr || other->left) return false;
-  return failure_ ? !failure_text_.empty() && !other->told_of_failure : !other->writes.empty();
+  return failure_ ? !other->told_of_failure : !other->writes.empty();
 }
 
 }  // namespace sennit::comm::udp

@@ -47,18 +47,27 @@ class Messenger final : public Memory {
   /// Whether the peer has sent a point-to-point message that no receive has asked for.
   [[nodiscard]] bool has_unexpected(int peer) const;
 
-  /// Ends every message with the failure and tells every peer, unless there has been one already.
+  /// Ends every message with the failure, unless there has been one already. It tells every peer
+  /// that this rank has dealt with, and each of them does the same.
   void fail(const Failure& failure);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
 
   /// Tells every peer that this rank needs nothing more of it.
   void say_goodbye();
 
+  /// Tells of the failure or the goodbye to peers that have turned up since.
+  void tell_newcomers();
+
+  /// Completes the collectives' short sends that the driver has just put on the wire. Their labels
+  /// hold a copy, so to wait for the SACK would only double a small call's time.
+  void complete_sent();
+  [[nodiscard]] bool has_unacked_label(int peer) const;
+
   /// Whether the peer has yet to acknowledge a goodbye or a failure.
   [[nodiscard]] bool has_unacked_close(int peer) const;
 
-  std::optional<const std::byte*> source_of(transport::ConnectionKey key,
-                                            const transport::DataHeader& header) override;
+  std::optional<Source> source_of(transport::ConnectionKey key,
+                                  const transport::DataHeader& header) override;
   std::optional<Target> target_of(transport::ConnectionKey key,
                                   const transport::DataHeader& header) override;
   void handle_completion(const transport::Completion& completion) override;
@@ -92,13 +101,17 @@ class Messenger final : public Memory {
     std::uint64_t address;
     const std::byte* data;
     std::vector<std::byte> label;
+    /// Null if no message waits for this write.
     Pending* message;
+    bool completes_when_sent;
   };
 
   struct PeerState {
     std::array<Stream, 2> streams;
     std::deque<OpenWrite> writes;
     std::uint64_t writes_completed = 0;
+    /// Every write from this one on can do without a prompt SACK.
+    std::uint64_t first_unhurried = 0;
     std::unique_ptr<std::byte[]> label_ring;
     std::vector<std::byte> failure_text;
     bool told_of_failure = false;
@@ -114,12 +127,15 @@ class Messenger final : public Memory {
   void handle_acknowledged(transport::ConnectionKey key);
   void handle_delivered(int peer, const transport::Immediate& immediate);
   void handle_goodbye(int peer);
-  void abandon(const Failure& failure);
 
   Driver& driver_;
   std::vector<std::unique_ptr<PeerState>> peer_states_;
+  std::vector<Pending*> just_sent_;
   std::optional<Failure> failure_;
-  std::string failure_text_;  // This rank's own failure is sent in this form.
+  std::string failure_text_;  // The failure is sent in this form.
+  bool is_leaving_ = false;
+  /// How many of the contacted peers have been told of the failure or the goodbye.
+  std::size_t told_ = 0;
 };
 
 }  // namespace sennit::comm::udp

@@ -12,10 +12,7 @@ void Outbox::send(Plane& plane, std::size_t taken) {
     add_burst(std::span(encoded_).subspan(first, length));
   }
 
-  if (const std::size_t done = plane.send(bursts_); done < bursts_.size()) {
-    blocked_socket_ = plane.socket_of(bursts_[done].path);
-    taken = starts_[done];
-  }
+  if (const std::size_t done = plane.send(bursts_); done < bursts_.size()) taken = starts_[done];
   waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(taken));
 }
 

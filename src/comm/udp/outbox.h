@@ -14,6 +14,9 @@ struct OutgoingPacket {
   std::uint8_t queue_pair = 0;
   Entropy entropy{};
   transport::mrc::FrameBody body;
+  /// It goes from the listening port to the path's port at the peer, where nothing reads it.
+  bool is_reversed = false;
+  transport::Psn cumulative = 0;  // For a probe's reply.
 };
 
 /// The packets that wait for one plane. They are encoded only as they are sent, because the memory
@@ -34,15 +37,13 @@ class Outbox {
 
   void push(const OutgoingPacket& outgoing) { waiting_.push_back(outgoing); }
 
-  /// The socket that had no room, or -1.
-  [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
-  void unblock() { blocked_socket_ = -1; }
+  [[nodiscard]] std::size_t size() const { return waiting_.size(); }
 
   /// Sends what the sockets will take. `encode(packet, room)` gives nothing for a packet that is no
   /// longer wanted.
   template <class Encode>
   void flush(Plane& plane, Encode encode) {
-    while (!waiting_.empty() && blocked_socket_ < 0) {
+    while (!waiting_.empty() && plane.blocked_socket() < 0) {
       encoded_.clear();
       std::size_t taken = 0;
       for (std::span<std::byte> room = plane.staging();
@@ -67,7 +68,6 @@ class Outbox {
   std::vector<Burst> bursts_;
   /// For each burst, its first packet's place among those that wait.
   std::vector<std::size_t> starts_;
-  int blocked_socket_ = -1;
 };
 
 }  // namespace sennit::comm::udp

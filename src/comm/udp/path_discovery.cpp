@@ -1,11 +1,10 @@
 #include "comm/udp/path_discovery.h"
 
 #include <algorithm>
-#include <cstdio>
+#include <system_error>
 
 #include <fmt/core.h>
 
-#include "comm/failure.h"
 #include "transport/mrc/profiles.h"
 
 namespace sennit::comm::udp {
@@ -19,138 +18,204 @@ constexpr std::uint16_t kTinyProbe = 8;
 constexpr std::uint16_t kMinPayload = 256;
 constexpr Bytes kMaxPayload = 63_KiB;
 
-/// A plane that misses this many rounds, in each of which the peer answered, is given up on.
+constexpr Duration kDiscoveryRound = 25ms;
+/// A path that misses this many rounds, in each of which the peer answered, is given up on.
 constexpr int kMaxMissedRounds = 12;
-
-std::uint16_t payload_within(Bytes mtu, const Route& route, Bytes framing) {
-  const Bytes headers = (route.address.ipv6 ? 40 : 20) + 8 + framing;
-  return static_cast<std::uint16_t>(std::clamp<Bytes>(mtu - headers, kTinyProbe, kMaxPayload) / 8 *
-                                    8);
-}
+/// A peer that has said nothing may not have begun to listen, and is asked less often.
+constexpr Duration kSilentRound = 100ms;
+constexpr int kSilentRoundsForAllPaths = 8;
+constexpr Duration kSilenceBeforeWarning = 5s;
 
 bool works(const Route& route) { return route.largest_probe >= kMinPayload; }
 
 }  // namespace
 
-void log_plane(const Driver& driver, int plane, std::string_view news) {
-  std::fputs(fmt::format("sennit: rank {}: plane {} ({}) {}\n", driver.rank(), plane,
-                         driver.planes()[plane].interface().name, news)
-                 .c_str(),
-             stderr);
+Bytes PathDiscovery::headers_of(const Route& route) const {
+  return (route.address.ipv6 ? 40 : 20) + 8 + driver_.framing();
 }
 
-PathDiscovery::PathDiscovery(Driver& driver)
-    : driver_(driver), rounds_answered_(driver.peers().size()) {
-  for (const Plane& plane : driver.planes()) mtus_.push_back(plane.mtu());
+std::uint16_t PathDiscovery::payload_within(Bytes mtu, const Route& route) const {
+  return static_cast<std::uint16_t>(
+      std::clamp<Bytes>(mtu - headers_of(route), kTinyProbe, kMaxPayload) / 8 * 8);
 }
 
-std::uint16_t PathDiscovery::largest_payload(int peer, int plane) const {
-  const Peer& other = driver_.peers()[peer];
-  const Route& route = other.routes[plane];
-  return payload_within(std::min<Bytes>({mtus_[plane], route.mtu, other.receive_buffer / 4}), route,
-                        driver_.framing());
+std::uint16_t PathDiscovery::largest_payload(const Peer& peer, int plane) const {
+  const int own_mtu = roster_.directory().cards[roster_.rank()].planes[plane].mtu;
+  const Route& route = peer.routes[plane];
+  return payload_within(std::min<Bytes>({own_mtu, route.mtu, peer.receive_buffer / 4}), route);
 }
 
-bool PathDiscovery::has_answered_in_full(int peer) const {
-  for (int plane = 0; peer != driver_.rank() && plane < std::ssize(mtus_); ++plane) {
-    if (driver_.peers()[peer].routes[plane].largest_probe < largest_payload(peer, plane))
+bool PathDiscovery::has_answered_in_full(const Peer& peer) const {
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
+    const Route& route = peer.routes[plane];
+    if (route.largest_probe < largest_payload(peer, plane) ||
+        !std::ranges::all_of(route.paths, &PathRecord::is_proved))
       return false;
   }
   return true;
 }
 
-bool PathDiscovery::is_settled(int peer) const {
-  return has_answered_in_full(peer) || rounds_answered_[peer] >= kMaxMissedRounds;
+void PathDiscovery::advance() {
+  if (trials_.empty() && taken_up_ == roster_.contacted().size()) return;
+  const Instant now = driver_.now();
+  for (; taken_up_ < roster_.contacted().size(); ++taken_up_)
+    trials_.push_back({roster_.contacted()[taken_up_], now, now});
+  next_round_ = kNever;
+  std::size_t kept = 0;
+  for (Trial& trial : trials_) {
+    if (attend_to(trial, now)) continue;
+    next_round_ = std::min(next_round_, trial.next_round);
+    trials_[kept++] = trial;
+  }
+  trials_.resize(kept);
 }
 
-void PathDiscovery::probe() {
-  for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
-    for (int plane = 0; !is_settled(peer) && plane < std::ssize(mtus_); ++plane) {
-      const Route& route = driver_.peers()[peer].routes[plane];
-      const Entropy path(plane, round_ % static_cast<std::uint32_t>(route.paths.size()));
-      const std::uint16_t largest = largest_payload(peer, plane);
-      if (route.largest_probe < largest) driver_.probe(peer, path, largest);
-      if (round_ == 0) continue;
-      driver_.probe(peer, path, kTinyProbe);
-      for (const int mtu : kUsualMtus) {
-        const std::uint16_t payload = payload_within(mtu, route, driver_.framing());
-        if (payload > route.largest_probe && payload < largest) driver_.probe(peer, path, payload);
-      }
+/// True if the trial is over.
+bool PathDiscovery::attend_to(Trial& trial, Instant now) {
+  Peer& peer = roster_.peer(trial.peer);
+  if (peer.stage != Peer::Stage::kProbing) return true;
+  if (has_answered_in_full(peer)) {
+    conclude(trial.peer);
+    return true;
+  }
+  // The first probes may have come before the peer, or its firewall, was ready for them.
+  const bool has_just_spoken = !trial.has_heard && peer.was_ever_heard;
+  trial.has_heard = peer.was_ever_heard;
+  if (now < trial.next_round && !has_just_spoken) return false;
+
+  bool answered = false;
+  for (Route& route : peer.routes) answered |= std::exchange(route.answered, false);
+  if (answered && ++trial.rounds_answered == kMaxMissedRounds) {
+    conclude(trial.peer);
+    return true;
+  }
+  if (trial.rounds_answered == 0 && now - trial.start >= kSilenceBeforeWarning &&
+      !std::exchange(has_warned_, true))
+    roster_.directory().log.warn("still waiting: " + describe_silence(trial.peer));
+  probe(trial);
+  ++trial.rounds;
+  trial.next_round = now + (trial.has_heard || trial.rounds < 4 ? kDiscoveryRound : kSilentRound);
+  return false;
+}
+
+void PathDiscovery::probe(const Trial& trial) {
+  const Peer& peer = roster_.peer(trial.peer);
+  if (!trial.has_heard && trial.rounds % kSilentRoundsForAllPaths != 0) {
+    for (int plane = 0; plane < roster_.plane_count(); ++plane)
+      driver_.probe(trial.peer, {plane, 0}, kTinyProbe);
+    return;
+  }
+  driver_.punch(trial.peer);
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
+    const Route& route = peer.routes[plane];
+    const auto paths = static_cast<std::uint32_t>(route.paths.size());
+    std::uint32_t turn = trial.rounds % paths;
+    for (std::uint32_t path = 0; path < paths; ++path) {
+      if (!route.paths[path].is_proved) driver_.probe(trial.peer, {plane, path}, kTinyProbe);
+    }
+    // Sizes are tried on a path that works, if one is known. Its answer also makes the round count.
+    for (std::uint32_t tried = 0; tried < paths && !route.paths[turn].is_proved; ++tried)
+      turn = (turn + 1) % paths;
+    const std::uint16_t largest = largest_payload(peer, plane);
+    driver_.probe(trial.peer, {plane, turn}, route.largest_probe < largest ? largest : kTinyProbe);
+    if (trial.rounds_answered == 0 || route.largest_probe == largest) continue;
+    driver_.probe(trial.peer, {plane, turn}, kTinyProbe);
+    for (const int mtu : kUsualMtus) {
+      const std::uint16_t payload = payload_within(mtu, route);
+      if (payload > route.largest_probe && payload < largest)
+        driver_.probe(trial.peer, {plane, turn}, payload);
     }
   }
 }
 
-bool PathDiscovery::all_answered() const {
-  for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
-    if (!is_settled(peer)) return false;
-  }
-  return true;
-}
-
-bool PathDiscovery::end_round() {
-  ++round_;
-  for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
-    bool answered = false;
-    for (Route& route : driver_.peers()[peer].routes)
-      answered |= std::exchange(route.answered, false);
-    rounds_answered_[peer] += answered ? 1 : 0;
-  }
-  return all_answered();
-}
-
-std::string PathDiscovery::likely_cause(int peer, int plane) const {
-  const Route& route = driver_.peers()[peer].routes[plane];
+std::string PathDiscovery::likely_cause(const Peer& peer, int plane) const {
+  const Route& route = peer.routes[plane];
+  Plane& own = roster_.planes()[plane];
   const std::string destination = route.paths[0].destination.to_string();
-  if (!driver_.planes()[plane].is_up()) return "its link is down";
+  if (!own.is_up()) return "its link is down";
   if (route.largest_probe > 0)
     return fmt::format("only tiny packets reach {}; check the path's MTU", destination);
+  if (route.translated) {
+    return fmt::format("its packets come through NAT, from port {} of {}; {}",
+                       route.translated->port(), route.translated->ip().to_string(),
+                       roster_.encrypts()
+                           ? "that changes their ports, so give the rank its host's network"
+                           : "that spoils plain MRC's iCRC, so unset SENNIT_ENCRYPTION");
+  }
   if (!source_towards(route.paths[0].destination))
     return fmt::format("there is no route to {}", destination);
-  return fmt::format("UDP port {} of {} does not answer; check for a firewall or a dead link",
-                     route.ports[0], destination);
+  if (own.send_error() == EPERM)
+    return "this host's firewall forbids sending UDP; allow it, and name the ports in SENNIT_PORTS";
+  if (own.send_error() != 0)
+    return fmt::format("the kernel refuses to send to {}: {}", destination,
+                       std::generic_category().message(own.send_error()));
+  if (peer.refused)
+    return fmt::format("{} refuses UDP port {}; the rank has died, or a firewall rejects it",
+                       destination, route.ports[0]);
+  return fmt::format(
+      "UDP port {} of {} does not answer; check for a firewall, NAT or a dead link{}",
+      route.ports[0], destination,
+      own.shares_subnet() ? ", and that net.ipv4.conf.all.rp_filter is 2" : "");
 }
 
-void PathDiscovery::conclude() {
-  PlaneMask named = 0;
-  for (int peer = 0; peer < std::ssize(rounds_answered_); ++peer) {
-    if (peer == driver_.rank()) continue;
-    Peer& other = driver_.peers()[peer];
-    if (std::ranges::none_of(other.routes, works)) {
-      throw Failure(
-          SENNIT_PEER_LOST,
-          fmt::format("rank {} cannot reach rank {} on any plane; on {}, {}", driver_.rank(), peer,
-                      driver_.planes()[0].interface().name, likely_cause(peer, 0)));
-    }
-    configure(peer);
-    for (int plane = 0; plane < std::ssize(mtus_); ++plane) {
-      const Route& route = other.routes[plane];
-      if (!works(route)) other.unreachable |= plane_bit(plane);
-      if (route.largest_probe == largest_payload(peer, plane) || has_plane(named, plane)) continue;
-      named |= plane_bit(plane);
-      log_plane(driver_, plane,
-                works(route)
-                    ? fmt::format("has a smaller MTU on the way to rank {} than at its ends; "
-                                  "packets will carry {} bytes",
-                                  peer, other.config.sizes.payload)
-                    : fmt::format("does not reach rank {}: {}", peer, likely_cause(peer, plane)));
-    }
+PlaneReport PathDiscovery::report(int peer, int plane) const {
+  const Peer& other = roster_.peer(peer);
+  const Route& route = other.routes[plane];
+  return {
+      .works = works(route),
+      .paths_proved = static_cast<int>(std::ranges::count_if(route.paths, &PathRecord::is_proved)),
+      .packet = route.largest_probe + headers_of(route),
+      .wanted_packet = largest_payload(other, plane) + headers_of(route),
+      .cause = works(route) ? "" : likely_cause(other, plane),
+      .shared_link =
+          route.strays_onto ? describe_shared_link(roster_, plane, *route.strays_onto) : ""};
+}
+
+std::string PathDiscovery::describe_silence(int peer) const {
+  return fmt::format("rank {} cannot reach rank {} on any plane; on {}, {}", roster_.rank(), peer,
+                     roster_.planes()[0].interface().name, likely_cause(roster_.peer(peer), 0));
+}
+
+void PathDiscovery::conclude(int peer) {
+  Peer& other = roster_.peer(peer);
+  if (std::ranges::none_of(other.routes, works)) {
+    other.stage = Peer::Stage::kUnreachable;
+    return;
   }
+  configure(other);
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
+    const Route& route = other.routes[plane];
+    if (!works(route)) other.unreachable |= plane_bit(plane);
+    if (route.largest_probe == largest_payload(other, plane) || has_plane(named_, plane)) continue;
+    named_ |= plane_bit(plane);
+    roster_.warn(plane,
+                 works(route)
+                     ? fmt::format("has a smaller MTU on the way to rank {} than at its ends; "
+                                   "packets will carry {} bytes",
+                                   peer, other.config.sizes.payload)
+                     : fmt::format("does not reach rank {}: {}", peer, likely_cause(other, plane)));
+  }
+  roster_.logged_down |= other.unreachable;
+  roster_.directory().log.info(
+      fmt::format("connected to rank {} at {}; packets will carry {} bytes", peer,
+                  other.routes[0].address.to_string(), other.config.sizes.payload));
+  driver_.open(peer, memory_);
 }
 
-void PathDiscovery::configure(int peer) {
-  Peer& other = driver_.peers()[peer];
+void PathDiscovery::configure(Peer& peer) const {
   Bytes payload = kMaxPayload;
-  for (const Route& route : other.routes) {
+  for (const Route& route : peer.routes) {
     if (works(route)) payload = std::min<Bytes>(payload, route.largest_probe);
   }
-  other.config = mrc::sockets_profile({.sizes = mrc::sockets::sizes(payload),
-                                       .planes = other.config.planes,
-                                       .paths = other.config.paths,
-                                       .receive_buffer = other.receive_buffer});
-  other.config.burst = static_cast<int>(
-      std::min<Bytes>(other.config.burst, Bytes{Burst::kMaxBytes} / (payload + driver_.framing())));
-  other.config.observer = &other;
-  other.is_discovered = true;
+  peer.config = mrc::sockets_profile({.sizes = mrc::sockets::sizes(payload),
+                                      .planes = roster_.plane_count(),
+                                      .paths = roster_.plane_count() * roster_.directory().paths,
+                                      .receive_buffer = peer.receive_buffer});
+  peer.config.burst = static_cast<int>(
+      std::min<Bytes>(peer.config.burst, Bytes{Burst::kMaxBytes} / (payload + driver_.framing())));
+  // The user's timeout decides when to give up on a peer.
+  peer.config.doubling_retries = INT32_MAX / 2;
+  peer.config.observer = &peer;
 }
 
 }  // namespace sennit::comm::udp

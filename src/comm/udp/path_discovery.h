@@ -4,38 +4,64 @@
 
 namespace sennit::comm::udp {
 
-/// Before any data moves, finds which planes reach each peer and how large a packet they carry,
-/// and sets each connection up to suit. It goes in rounds: probe, wait, end the round.
-class PathDiscovery {
- public:
-  explicit PathDiscovery(Driver& driver);
-
-  void probe();
-
-  /// Whether there is nothing to wait for: every plane has carried the largest probe to every peer.
-  [[nodiscard]] bool all_answered() const;
-
-  /// True if no more rounds are needed.
-  bool end_round();
-
-  /// Configures the peers, and logs the planes that failed. Throws if none reaches some peer.
-  void conclude();
-
- private:
-  [[nodiscard]] std::uint16_t largest_payload(int peer, int plane) const;
-  [[nodiscard]] bool has_answered_in_full(int peer) const;
-  [[nodiscard]] bool is_settled(int peer) const;
-  [[nodiscard]] std::string likely_cause(int peer, int plane) const;
-  void configure(int peer);
-
-  Driver& driver_;
-  std::vector<int> mtus_;
-  /// By peer. Rounds count only once it answers, so a peer that is slow to start loses nothing.
-  std::vector<int> rounds_answered_;
-  std::uint32_t round_ = 0;
+/// What probes have shown of the way to one peer on one plane.
+struct PlaneReport {
+  bool works = false;
+  int paths_proved = 0;
+  /// The largest IP packet that crossed, and the largest that the two ends could carry.
+  Bytes packet = 0;
+  Bytes wanted_packet = 0;
+  /// Why it does not work, if it does not.
+  std::string cause;
+  /// Empty unless its packets come in by another plane's link.
+  std::string shared_link;
 };
 
-/// Writes a line about a plane to standard error.
-void log_plane(const Driver& driver, int plane, std::string_view news);
+/// When a peer is first dealt with, finds which paths reach it and how large a packet they carry,
+/// and sets its connection up to suit. On a healthy network that takes one round trip.
+class PathDiscovery {
+ public:
+  PathDiscovery(Driver& driver, Memory& memory)
+      : driver_(driver), roster_(driver.roster()), memory_(memory) {}
+
+  /// Takes up new peers, opens those that have answered, and probes again where a round is over.
+  void advance();
+  [[nodiscard]] Instant next_round() const { return next_round_; }
+
+  [[nodiscard]] PlaneReport report(int peer, int plane) const;
+
+  /// Says that no plane reaches the peer, and the likely cause.
+  [[nodiscard]] std::string describe_silence(int peer) const;
+
+ private:
+  struct Trial {
+    int peer;
+    Instant start;
+    Instant next_round;
+    int rounds = 0;
+    /// Only these count against a path, so a peer that is slow to start loses nothing.
+    int rounds_answered = 0;
+    bool has_heard = false;
+  };
+
+  bool attend_to(Trial& trial, Instant now);
+  void probe(const Trial& trial);
+  void conclude(int peer);
+  void configure(Peer& peer) const;
+  [[nodiscard]] Bytes headers_of(const Route& route) const;
+  [[nodiscard]] std::uint16_t payload_within(Bytes mtu, const Route& route) const;
+  [[nodiscard]] std::uint16_t largest_payload(const Peer& peer, int plane) const;
+  [[nodiscard]] bool has_answered_in_full(const Peer& peer) const;
+  [[nodiscard]] std::string likely_cause(const Peer& peer, int plane) const;
+
+  Driver& driver_;
+  Roster& roster_;
+  Memory& memory_;
+  std::vector<Trial> trials_;
+  std::size_t taken_up_ = 0;
+  Instant next_round_ = kNever;
+  PlaneMask named_ = 0;
+  bool has_warned_ = false;
+};
 
 }  // namespace sennit::comm::udp

@@ -16,6 +16,8 @@ enum QueuePair : std::uint8_t { kMessageQp, kFailureQp, kQueuePairs };
 struct PathRecord {
   /// The peer's own address, or the uSIDs that lead to it.
   IpAddress destination;
+  /// A probe on it has been answered.
+  bool is_proved = false;
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
   std::uint64_t losses = 0;
@@ -26,34 +28,57 @@ struct PathRecord {
 struct Route : Card::Port {
   std::vector<PathRecord> paths;
 
-  /// Something of ours has been answered since the liveness monitor last looked.
+  /// Something of ours has been answered since path discovery or the liveness monitor last looked.
   bool answered = false;
   /// The id of the largest probe answered, which is its payload's size.
   std::uint16_t largest_probe = 0;
+  /// The peer's packets have come from here, and not from where it says it is.
+  std::optional<SocketAddress> translated;
+  /// The peer's packets have come in by this other plane's link.
+  std::optional<int> strays_onto;
 };
 
 /// Another rank, as the driver knows it.
 struct Peer final : transport::mrc::PathObserver {
+  /// Until path discovery has fitted `config` to the MTU, only probes may pass.
+  enum class Stage : std::uint8_t { kUnused, kProbing, kReady, kUnreachable };
+
+  struct EarlyPacket {
+    transport::Packet packet;
+    std::vector<std::byte> payload;
+  };
+
+  Stage stage = Stage::kUnused;
   Keys keys;
   Bytes receive_buffer = 0;
   std::vector<Route> routes;
-  std::string public_key;
-  /// One of each for each plane, made when the peer is first dealt with.
+  /// One of each for each plane, unless encryption is off.
   std::vector<Sealer> sealers;
   std::vector<Opener> openers;
-  /// Until path discovery has fitted `config` to the MTU, only probes may pass.
-  bool is_discovered = false;
+
+  // These wait for the peer to be ready.
+  std::vector<std::pair<transport::ConnectionKey, transport::Write>> early_writes;
+  std::vector<EarlyPacket> early_packets;
+
   transport::mrc::Config config;
   /// This connection carries the peer's messages. It is null until its first use.
   transport::mrc::Connection* connection = nullptr;
   /// Planes that are known not to reach it.
   PlaneMask unreachable = 0;
+  /// Planes that are left idle while another is measured.
+  PlaneMask rested = 0;
 
+  bool was_ever_heard = false;
   // Since the liveness monitor last looked: any packet came; data moved; its host said that it has
   // gone.
   bool heard = false;
   bool progressed = false;
   bool refused = false;
+
+  [[nodiscard]] bool is_ready() const { return stage == Stage::kReady; }
+  void steer() const {
+    if (connection != nullptr) connection->deny_planes(unreachable | rested);
+  }
 
   PathRecord& record_of(Entropy path) {
     std::vector<PathRecord>& paths = routes[path.plane()].paths;

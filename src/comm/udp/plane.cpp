@@ -13,6 +13,7 @@
 
 #include "comm/failure.h"
 #include "core/error.h"
+#include "core/quantity.h"
 
 namespace sennit::comm::udp {
 namespace {
@@ -38,6 +39,11 @@ ifreq ask_about(const Interface& interface, int socket, unsigned long question,
 
 void read_control(msghdr& header, Arrival& arrival) {
   for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr; item = CMSG_NXTHDR(&header, item)) {
+    if (item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_PKTINFO) {
+      std::memcpy(&arrival.link, CMSG_DATA(item) + offsetof(in_pktinfo, ipi_ifindex),
+                  sizeof arrival.link);
+      continue;
+    }
     const bool is_byte = item->cmsg_level == IPPROTO_IP;
     int value = *CMSG_DATA(item);
     if (!is_byte) std::memcpy(&value, CMSG_DATA(item), sizeof value);
@@ -50,6 +56,13 @@ void read_control(msghdr& header, Arrival& arrival) {
 }
 
 }  // namespace
+
+std::string describe_small_buffer(Bytes buffer) {
+  return fmt::format(
+      "the kernel grants a receive buffer of only {}, which slows large messages; run sysctl -w "
+      "net.core.rmem_max={}",
+      format_bytes(buffer), kReceiveBuffer);
+}
 
 Inbox::Inbox() : bytes_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kSlotBytes)) {}
 
@@ -85,8 +98,11 @@ std::span<const Arrival> Inbox::receive(int socket) {
   return std::span(arrivals_).first(count);
 }
 
-Plane::Plane(Interface interface, int paths, const NetworkSettings& settings)
-    : interface_(std::move(interface)) {
+Plane::Plane(Interface interface, std::span<const Interface> all, int paths,
+             const NetworkSettings& settings)
+    : interface_(std::move(interface)),
+      shares_subnet_(!interface_.is_inward &&
+                     std::ranges::count(all, interface_.subnet, &Interface::subnet) > 1) {
   for (int path = 0; path < paths; ++path) sockets_.push_back(open_socket(settings));
 
   const bool ipv6 = interface_.address.ipv6;
@@ -95,6 +111,8 @@ Plane::Plane(Interface interface, int paths, const NetworkSettings& settings)
     set_option(listener(), SOL_SOCKET, SO_RCVBUF, kReceiveBuffer);
   set_option(listener(), level, ipv6 ? IPV6_RECVTCLASS : IP_RECVTOS, 1);
   set_option(listener(), level, ipv6 ? IPV6_RECVERR : IP_RECVERR, 1);
+  // IPv6 has no need of this: an interface answers only for its own addresses.
+  if (all.size() > 1 && !ipv6) set_option(listener(), IPPROTO_IP, IP_PKTINFO, 1);
   if (!settings.offload) return;
   set_option(listener(), IPPROTO_UDP, UDP_GRO, 1);
   segments_ = set_option(listener(), IPPROTO_UDP, UDP_SEGMENT, 0);
@@ -112,11 +130,18 @@ Descriptor Plane::open_socket(const NetworkSettings& settings) {
   set_option(number, level, ipv6 ? IPV6_TCLASS : IP_TOS, IPTOS_ECN_ECT0);
   // Never fragment: probes find the path's MTU.
   set_option(number, level, ipv6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-  if (!settings.interfaces.empty()) {
+  if (interface_.is_pinned) {
     // Routing goes by destination alone, and would put planes that share a subnet on one link.
-    const std::uint32_t index = htonl(if_nametoindex(interface_.name.c_str()));
+    const std::uint32_t index = htonl(interface_.index);
     set_option(number, level, ipv6 ? IPV6_UNICAST_IF : IP_UNICAST_IF, static_cast<int>(index));
   }
+  // IPv6 takes that for a hint once a socket has an address.
+  if (ipv6 && shares_subnet_ &&
+      !set_option(number, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface_.index)))
+    fail_system_call(
+        fmt::format("bind to {}, which shares its subnet with another plane and so needs Linux 5.7 "
+                    "or CAP_NET_RAW",
+                    interface_.name));
   bind_socket(number, settings);
   return opened;
 }
@@ -145,7 +170,15 @@ Bytes Plane::receive_buffer() const {
   return size / 2;  // The kernel allows as much again for its own records.
 }
 
-bool Plane::is_up() const {
+bool Plane::is_up() {
+  if (const auto now = std::chrono::steady_clock::now(); now - asked_at_ > 4ms) {
+    asked_at_ = now;
+    was_up_ = ask_if_up();
+  }
+  return was_up_;
+}
+
+bool Plane::ask_if_up() const {
   const int flags = ask_about(interface_, listener(), SIOCGIFFLAGS).ifr_flags;
   if ((flags & IFF_UP) == 0 || (flags & IFF_RUNNING) != 0) return (flags & IFF_UP) != 0;
   // The flag can lag a second behind a link that comes up. The driver knows, but is slower to ask.
@@ -161,13 +194,15 @@ std::size_t Plane::send(std::span<Burst> bursts) {
     // The error may have been an ICMP message about an earlier send.
     if (sent < 0 && errno != EAGAIN) sent = send_on_one_path(bursts.subspan(done));
     if (sent < 0 && errno == EAGAIN) break;
-    // A device without checksum offload, or a tunnel, refuses GSO only when it is tried.
-    if (sent < 0 && errno == EIO && bursts[done].segment_size != 0) {
+    // A tunnel, or a device without checksum offload, refuses GSO only when it is tried.
+    if (sent < 0 && (errno == EIO || errno == EINVAL) && bursts[done].segment_size != 0) {
       segments_ = false;
       break;
     }
+    send_error_ = sent < 0 ? errno : 0;
     done += std::max(sent, 1);
   }
+  if (done < bursts.size()) blocked_socket_ = socket_of(bursts[done].path);
   return done;
 }
 

@@ -32,6 +32,8 @@ struct Arrival {
   std::span<std::byte> bytes;
   std::size_t segment_size;
   bool marked;
+  /// The interface that it came in by, or 0 if there is but one plane.
+  unsigned link = 0;
 };
 
 /// Room for what one system call receives.
@@ -52,7 +54,7 @@ class Inbox {
 
   struct Slot {
     iovec part;
-    alignas(cmsghdr) std::array<char, 2 * CMSG_SPACE(sizeof(int))> control;
+    alignas(cmsghdr) std::array<char, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(32)> control;
   };
 
   std::unique_ptr<std::byte[]> bytes_;
@@ -63,11 +65,19 @@ class Inbox {
   bool drained_ = true;
 };
 
+/// With a smaller receive buffer than this, the window holds large messages back.
+inline constexpr Bytes kAmpleBuffer = 1_MiB;
+
+/// Says so, and what mends it.
+std::string describe_small_buffer(Bytes buffer);
+
 /// The sockets on one interface: one for each path, since a path is a source port. Peers send to
 /// the first.
 class Plane {
  public:
-  Plane(Interface interface, int paths, const NetworkSettings& settings);
+  /// `all` has every plane's interface, this one's included.
+  Plane(Interface interface, std::span<const Interface> all, int paths,
+        const NetworkSettings& settings);
 
   [[nodiscard]] const Interface& interface() const { return interface_; }
   [[nodiscard]] const std::vector<std::uint16_t>& ports() const { return ports_; }
@@ -76,7 +86,16 @@ class Plane {
 
   [[nodiscard]] int mtu() const;
   [[nodiscard]] Bytes receive_buffer() const;
-  [[nodiscard]] bool is_up() const;
+  /// The answer may be a few milliseconds old, since many communicators ask.
+  [[nodiscard]] bool is_up();
+  [[nodiscard]] bool shares_subnet() const { return shares_subnet_; }
+
+  /// The socket that had no room, or -1.
+  [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
+  void unblock() { blocked_socket_ = -1; }
+
+  /// Why the latest send failed, or 0 if it did not.
+  [[nodiscard]] int send_error() const { return send_error_; }
 
   /// Room in which datagrams are put together just before they are sent.
   [[nodiscard]] std::span<std::byte> staging() { return {staging_.get(), kStagingBytes}; }
@@ -85,7 +104,7 @@ class Plane {
   [[nodiscard]] bool segments() const { return segments_; }
 
   /// Returns how many bursts are done with: sent, or refused as a network might lose them. The
-  /// rest must be offered again, once the socket of the first has room.
+  /// rest must be offered again, once the blocked socket has room.
   std::size_t send(std::span<Burst> bursts);
 
   /// A destination whose host has said that nothing listens there, if there is one.
@@ -94,6 +113,7 @@ class Plane {
  private:
   static constexpr std::size_t kStagingBytes = 384 << 10;
 
+  [[nodiscard]] bool ask_if_up() const;
   Descriptor open_socket(const NetworkSettings& settings);
   void bind_socket(int socket, const NetworkSettings& settings);
   [[nodiscard]] int send_on_one_path(std::span<Burst> bursts) const;
@@ -104,6 +124,11 @@ class Plane {
   std::unique_ptr<std::byte[]> staging_ =
       std::make_unique_for_overwrite<std::byte[]>(kStagingBytes);
   bool segments_ = false;
+  bool shares_subnet_;
+  int blocked_socket_ = -1;
+  int send_error_ = 0;
+  bool was_up_ = false;
+  std::chrono::steady_clock::time_point asked_at_;
 };
 
 }  // namespace sennit::comm::udp

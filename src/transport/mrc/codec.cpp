@@ -37,6 +37,9 @@ constexpr unsigned kProbeReplyBit = 0x02;
 
 constexpr unsigned kTrimmedReason = 1;
 constexpr unsigned kTrimmedAtLastHopReason = 2;
+/// No bitmap, no buffer, no resource, and a PSN beyond the window: each asks for a resend (Table
+/// 7-3).
+constexpr std::array<unsigned, 4> kRetryReasons = {0x06, 0x07, 0x0A, 0x0B};
 constexpr unsigned kPortStatusOp = 0;
 constexpr unsigned kEndpointProbeOp = 1;
 /// The timestamp word of a request that has no time in it: senders keep their own (§8.4).
@@ -135,18 +138,19 @@ class HeaderWriter {
     seth(sack, sack.trigger_was_marked ? kSkipOnceMark : 0);
   }
   void operator()(const ProbeReply& reply) const {
-    seth({.trigger_offset = static_cast<std::int16_t>(reply.id)}, kProbeReplyBit);
+    seth({.cumulative = frame_.cumulative, .trigger_offset = static_cast<std::int16_t>(reply.id)},
+         kProbeReplyBit);
   }
   void operator()(const Nack& nack) const {
     bth(kNackOpcode, nack.psn, nack.was_resend ? kResendBit : 0);
     out_.put(3, nack.at_last_hop ? kTrimmedAtLastHopReason : kTrimmedReason).put(1, 0);
     out_.put(4, frame_.echoed);
-    queue_pairs().put(4, nack.psn).put(1, 0x20).put(3, 0);
+    queue_pairs_of_reply().put(4, nack.psn).put(1, 0x20).put(3, 0);
   }
   void operator()(const Probe& probe) const {
     bth(kProbeOpcode, 0);
     out_.put(4, 0).put(2, probe.id).put(2, 0);
-    queue_pairs().put(4, kNoTimestamp);
+    out_.put(2, frame_.source_qp).put(2, frame_.destination_qp).put(4, kNoTimestamp);
   }
   void operator()(const PortStatus& status) const { erth(kPortStatusOp, status.id, status.live); }
   void operator()(const EndpointProbe& probe) const { erth(kEndpointProbeOp, probe.id, 0); }
@@ -158,13 +162,18 @@ class HeaderWriter {
     out_.put(1, opcode).put(1, padding_ << 4).put(2, frame_.partition_key);
     out_.put(1, 0).put(3, frame_.destination_qp).put(1, flags).put(3, psn);
   }
-  [[nodiscard]] FieldWriter& queue_pairs() const {
-    return out_.put(2, frame_.source_qp).put(2, frame_.destination_qp);
+  /// The requestor's comes first, as it does in a request.
+  [[nodiscard]] FieldWriter& queue_pairs_of_reply() const {
+    return out_.put(2, frame_.destination_qp).put(2, frame_.source_qp);
   }
   void seth(const Sack& sack, unsigned flags) const {
     bth(kSackOpcode, sack.cumulative, sack.trigger_was_resend ? kResendBit : 0);
     out_.put(2, flags).put(2, sack.trigger_offset).put(4, frame_.echoed);
-    queue_pairs().put(4, sack.cumulative).put(2, 0).put(2, sack.bitmap_offset).put(8, sack.bitmap);
+    queue_pairs_of_reply()
+        .put(4, sack.cumulative)
+        .put(2, 0)
+        .put(2, sack.bitmap_offset)
+        .put(8, sack.bitmap);
     out_.put(2, sack.service_time).put(3, 0).put(3, sack.received_units);
   }
   void erth(unsigned op, std::uint16_t id, PlaneMask ports) const {
@@ -205,11 +214,6 @@ DataHeader read_data(const Bth& bth, FieldReader& in, Frame& frame) {
   return data;
 }
 
-void read_queue_pairs(FieldReader& in, Frame& frame) {
-  frame.source_qp = in.get<std::uint16_t>();
-  in.take(2);
-}
-
 FrameBody read_sack(const Bth& bth, FieldReader& in, Frame& frame) {
   Sack sack{};
   const auto flags = in.get<std::uint16_t>();
@@ -217,31 +221,34 @@ FrameBody read_sack(const Bth& bth, FieldReader& in, Frame& frame) {
   sack.trigger_was_resend = (bth.flags & kResendBit) != 0;
   sack.trigger_offset = in.get<std::int16_t>();
   frame.echoed = in.get<std::uint32_t>();
-  read_queue_pairs(in, frame);
+  frame.source_qp = in.get<std::uint16_t>(4);
   sack.cumulative = to_psn(in.get<Psn>());
   sack.bitmap_offset = in.get<std::int16_t>(4);
   sack.bitmap = in.get<std::uint64_t>();
   sack.service_time = in.get<std::uint16_t>();
   sack.received_units = to_psn(in.get<Psn>(6));
   if ((flags & kProbeReplyBit) == 0) return sack;
+  frame.cumulative = sack.cumulative;
   return ProbeReply{static_cast<std::uint16_t>(sack.trigger_offset)};
 }
 
 std::optional<FrameBody> read_nack(const Bth& bth, FieldReader& in, Frame& frame) {
   const auto reason = in.get<std::uint8_t>(3);
   frame.echoed = in.get<std::uint32_t>(5);
-  read_queue_pairs(in, frame);
+  frame.source_qp = in.get<std::uint16_t>(4);
   const Psn psn = to_psn(in.get<Psn>());
   in.take(4);
-  if (reason != kTrimmedReason && reason != kTrimmedAtLastHopReason) return std::nullopt;
+  if (reason != kTrimmedReason && reason != kTrimmedAtLastHopReason &&
+      std::ranges::count(kRetryReasons, reason) == 0)
+    return std::nullopt;
   return Nack{psn, (bth.flags & kResendBit) != 0, reason == kTrimmedAtLastHopReason};
 }
 
 Probe read_probe(FieldReader& in, Frame& frame) {
   const auto id = in.get<std::uint16_t>(6);
   in.take(2);
-  read_queue_pairs(in, frame);
-  in.take(4);
+  frame.source_qp = in.get<std::uint16_t>();
+  in.take(6);
   return {id};
 }
 

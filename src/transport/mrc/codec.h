@@ -32,6 +32,7 @@ struct Frame {
   std::uint32_t remote_key = 0;  // In data.
   std::uint32_t echoed = 0;      // The entropy that a SACK, NACK or probe reply answers.
   FrameBody body;
+  Psn cumulative = 0;  // In a probe reply, which is a SACK on the wire.
 };
 
 /// The fields of the IP and UDP headers that the iCRC covers. IPv4 uses four bytes of an address.

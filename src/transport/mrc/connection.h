@@ -25,6 +25,9 @@ class Connection final : public transport::Connection {
   /// Keeps data off planes that the driver knows not to reach this peer.
   void deny_planes(PlaneMask denied);
 
+  /// Keeps data off a path until it has answered probes.
+  void distrust(Instant now, Entropy path) { sender_.distrust(now, path); }
+
   [[nodiscard]] const Sender& sender() const { return sender_; }
   [[nodiscard]] const Receiver& receiver() const { return receiver_; }
 

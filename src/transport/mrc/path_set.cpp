@@ -86,6 +86,13 @@ void PathSet::retire(Path path) {
   if (usable_planes() == 0) restore(plane, path.index);
 }
 
+void PathSet::retire(Entropy entropy) {
+  for (int index = 0; index < capacity_; ++index) {
+    if (entropy_of(entropy.plane(), index) == entropy)
+      retire({entropy, static_cast<std::uint16_t>(index)});
+  }
+}
+
 bool PathSet::is_retired(Entropy entropy) const {
   const int plane = entropy.plane();
   for (int index = 0; retired_count_ > 0 && index < capacity_; ++index) {

@@ -50,6 +50,9 @@ class PathSet final : public Balancer::Paths {
   /// route's previous packet was lost too, the same holds for every value that names the route.
   void retire(Path path);
 
+  /// The same for a path that is named by its entropy value.
+  void retire(Entropy entropy);
+
   /// The path delivered a packet, so its route is alive.
   void vouch_for(Path path) {
     if (!is_suspect_.empty()) is_suspect_[route_of(path)] = false;

@@ -22,6 +22,8 @@ class Receiver {
   /// Whether the packet has arrived before.
   [[nodiscard]] bool holds(Psn psn) const;
 
+  [[nodiscard]] Psn cumulative() const { return to_psn(expected_ - 1); }
+
   [[nodiscard]] bool has_sack(Instant now) const { return sack_due_ <= now; }
   Sack take_sack(Instant now);
 

@@ -52,6 +52,12 @@ class Sender {
   /// Says which planes are up at both ends.
   void set_live_planes(PlaneMask live);
 
+  /// Keeps data off the path until it has answered probes.
+  void distrust(Instant now, Entropy path) {
+    paths_.retire(path);
+    next_probes_ = std::min(next_probes_, now + config_.probe_interval);
+  }
+
   /// There is news that the peer can be reached, so any back-off starts afresh.
   void restart_retries();
 
