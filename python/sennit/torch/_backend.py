@@ -8,9 +8,11 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 from sennit._communicator import Communicator
-from sennit._errors import InputError
+from sennit._errors import CommError, InputError
+from sennit.torch._meeting import meet
 from sennit.torch._operations import Operations, Tensors
-from sennit.torch._work import Work
+from sennit.torch._tracing import GroupTrace
+from sennit.torch._work import Work, backend_error
 
 NAME = "sennit"
 _OLDEST_TORCH = "2.9"
@@ -21,9 +23,9 @@ HAS_PYTHON_BACKENDS = torch.__version__ >= "2.16"
 class Backend(Operations, c10d.Backend):
     """The CPU backend of an ordinary process group."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        c10d.Backend.__init__(self, rank, size)
-        self._join(store, rank, size, timeout)
+    def __init__(self, comm: Communicator, timeout: timedelta, trace: GroupTrace) -> None:
+        c10d.Backend.__init__(self, comm.rank, comm.size)
+        self._adopt(comm, timeout, trace)
 
     def getBackendName(self) -> str:
         return NAME
@@ -43,17 +45,36 @@ class Backend(Operations, c10d.Backend):
     def split(self, store: dist.Store, ranks: list[int], options: Any) -> "Backend | None":
         if self.comm.rank not in ranks:
             return None
-        return Backend(store, ranks.index(self.comm.rank), len(ranks), options._timeout)
+        comm = meet(store, ranks.index(self.comm.rank), len(ranks), options._timeout)
+        return Backend(comm, options._timeout, self._trace.of_part(ranks))
+
+    @property
+    def supports_shrinking(self) -> bool:
+        return True
+
+    def shrink(self, excluded: list[int], flags: int = 0, options: Any = None) -> "Backend":
+        if flags & dist.distributed_c10d.SHRINK_ABORT:
+            self.comm.abort()
+        try:
+            comm = self.comm.shrink(excluded)
+        except CommError as error:
+            raise backend_error(error) from error
+        ranks = [rank for rank in range(self.comm.size) if rank not in excluded]
+        if comm.size != len(ranks):
+            raise dist.DistBackendError(
+                f"only {comm.size} of the {len(ranks)} ranks that were to be kept are alive"
+            )
+        return Backend(comm, self._timeout, self._trace.of_part(ranks))
 
 
 class Group(Operations, dist.ProcessGroup):
     """A whole process group, for earlier releases."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        dist.ProcessGroup.__init__(self, rank, size)
+    def __init__(self, comm: Communicator, timeout: timedelta, trace: GroupTrace) -> None:
+        dist.ProcessGroup.__init__(self, comm.rank, comm.size)
         self._blocked = Work([], [], [], None)
         self._name = self._description = ""
-        self._join(store, rank, size, timeout)
+        self._adopt(comm, timeout, trace)
 
     def getBackendName(self) -> str:
         return NAME
@@ -96,10 +117,13 @@ class Group(Operations, dist.ProcessGroup):
 
 
 def _create(given: Any, pg_options: object) -> Operations:
-    if pg_options is not None:
+    # PyTorch gives each of a group's backends the options that are meant for one, such as NCCL.
+    if pg_options is not None and not isinstance(pg_options, c10d.Backend.Options):
         raise InputError("the sennit backend takes no pg_options; set SENNIT_* variables instead")
     kind = Backend if HAS_PYTHON_BACKENDS else Group
-    return kind(given.store, given.group_rank, given.group_size, given.timeout)
+    comm = meet(given.store, given.group_rank, given.group_size, given.timeout)
+    ranks = list(given.global_ranks_in_group or range(given.group_size))
+    return kind(comm, given.timeout, GroupTrace(given.group_id, ranks))
 
 
 def register() -> None:

@@ -3,10 +3,31 @@
 import secrets
 import time
 from collections.abc import Callable
+from datetime import timedelta
 
 import torch.distributed as dist
 
+from sennit._communicator import Communicator
+from sennit._errors import CommError
+from sennit.torch._work import backend_error
+
 _LONGEST_PAUSE_S = 0.05
+
+
+def meet(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Communicator:
+    seconds = timeout.total_seconds()
+    try:
+        keys = FreshKeys(store, rank, size, seconds)
+        return Communicator(rank, size, store=keys, store_host=_host_of(store), timeout=seconds)
+    except CommError as error:
+        raise backend_error(error) from error
+
+
+def _host_of(store: object) -> str | None:
+    """Where the store is, if it is on the network."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return store.host if isinstance(store, dist.TCPStore) else None
 
 
 class FreshKeys:

@@ -12,7 +12,7 @@ from torch import Tensor
 from sennit._communicator import Communicator
 from sennit._errors import CommError, InputError
 from sennit.torch._call import Call, check_types, counts_of, joined, readable
-from sennit.torch._meeting import FreshKeys
+from sennit.torch._tracing import GroupTrace, traced
 from sennit.torch._work import Courier, Work, backend_error, make_copies
 
 Item = TypeVar("Item")
@@ -43,17 +43,13 @@ class Operations:
     # What a call that has blocked returns.
     _blocked: Work | None = None
 
-    def _join(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def _adopt(self, comm: Communicator, timeout: timedelta, trace: GroupTrace) -> None:
+        self.comm = comm
+        self._trace = trace
         self._timeout = timeout
         self._collectives = 0
         self.courier = Courier()
         self._staged: weakref.WeakValueDictionary[int, Work] = weakref.WeakValueDictionary()
-        seconds = timeout.total_seconds()
-        try:
-            keys = FreshKeys(store, rank, size, seconds)
-            self.comm = Communicator(rank, size, store=keys, timeout=seconds)
-        except CommError as error:
-            raise backend_error(error) from error
 
     def _run(self, options: Any, outputs: Tensors, start: Callable[[Call], None]) -> Work | None:
         wait = options is not None and not options.asyncOp
@@ -90,6 +86,7 @@ class Operations:
                 raise InputError(f"each tensor must have {model.numel()} elements, not {count}")
         return tensors
 
+    @traced("all_reduce", inputs=0)
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         return self._run(
             opts, tensors, lambda call: call.all_reduce(_single(tensors), _op_of(opts))
@@ -98,6 +95,7 @@ class Operations:
     def allreduce_sparse(self, tensors: Tensors, opts: Any = None) -> Work | None:
         return self.allreduce(tensors, opts)
 
+    @traced("allreduce_coalesced", inputs=0)
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             for dtype, run in itertools.groupby(tensors, lambda tensor: tensor.dtype):
@@ -108,6 +106,7 @@ class Operations:
 
         return self._run(opts, tensors, start)
 
+    @traced("broadcast", inputs=0)
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             tensor, root = _single(tensors), _root_of(opts)
@@ -116,6 +115,7 @@ class Operations:
 
         return self._run(opts, tensors, start)
 
+    @traced("reduce", inputs=0)
     def reduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         tensor = _single(tensors)
         return self._run(
@@ -130,10 +130,12 @@ class Operations:
         else:
             call.all_gather_unequal(send, recv, counts)
 
+    @traced("all_gather")
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work | None:
         parts = _single(outputs)
         return self._run(opts, parts, lambda call: self._all_gather(call, parts, _single(inputs)))
 
+    @traced("ALLGATHER_coalesced")
     def allgather_coalesced(
         self, outputs: list[Tensors], inputs: Tensors, opts: Any = None
     ) -> Work | None:
@@ -148,6 +150,7 @@ class Operations:
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work | None:
         return self.all_gather_single_coalesced([output], [tensor], opts)
 
+    @traced("all_gather_into_tensor_coalesced")
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work | None:
@@ -157,6 +160,7 @@ class Operations:
 
         return self._run(opts, outputs, start)
 
+    @traced("gather")
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work | None:
         tensor, root = _single(inputs), _root_of(opts)
         parts = self._equal_parts(_single(outputs), tensor) if self.comm.rank == root else []
@@ -167,6 +171,7 @@ class Operations:
 
         return self._run(opts, parts, start)
 
+    @traced("gather")
     def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             root = _root_of(opts)
@@ -175,6 +180,7 @@ class Operations:
 
         return self._run(opts, [output], start)
 
+    @traced("scatter")
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             output, root, send = _single(outputs), _root_of(opts), None
@@ -184,6 +190,7 @@ class Operations:
 
         return self._run(opts, outputs, start)
 
+    @traced("reduce_scatter")
     def reduce_scatter(
         self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
     ) -> Work | None:
@@ -202,6 +209,7 @@ class Operations:
     ) -> Work | None:
         return self.reduce_scatter_single_coalesced([output], [tensor], opts)
 
+    @traced("reduce_scatter_tensor_coalesced")
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work | None:
@@ -211,6 +219,7 @@ class Operations:
 
         return self._run(opts, outputs, start)
 
+    @traced("all_to_all")
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             send = joined(self._for_each_rank(inputs), inputs[0].dtype)
@@ -227,6 +236,7 @@ class Operations:
             raise InputError(f"split sizes {list(rows)} do not add up to the {length} rows")
         return [count * tensor.shape[1:].numel() for count in rows or [length // ranks] * ranks]
 
+    @traced("all_to_all")
     def all_to_all_single(
         self,
         output: Tensor,
@@ -244,6 +254,7 @@ class Operations:
 
         return self._run(opts, [output], start)
 
+    @traced("barrier", inputs=None, outputs=None)
     def barrier(self, opts: Any = None) -> Work | None:
         def start(call: Call) -> None:
             call.start(self.comm.barrier)
@@ -257,10 +268,12 @@ class Operations:
         opts.asyncOp = False
         self.barrier(opts)
 
+    @traced("send {rank}->{1}", inputs=0)
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work:
         request = self.comm.send(readable(_single(tensors)), peer, tag, wait=False)
         return Work([request], [], tensors, None)
 
+    @traced("recv {rank}<-{1}", inputs=0)
     def recv(self, tensors: Tensors, peer: int | None, tag: int = 0) -> Work:
         call = Call(self.comm, wait=False)
         call.start(self.comm.recv, call.writable(_single(tensors)), peer, tag)
