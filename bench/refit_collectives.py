@@ -303,13 +303,17 @@ def refit(fit: Fit, timings: Timings, simulator: Simulator) -> None:
     simulator.presets.set(fit.figures, np.exp(best.x), digits=3)
 
 
+def band_of(size: int) -> str:
+    return [name for name, least in BANDS.items() if size >= least][-1]
+
+
 def print_errors(timings: Timings, simulator: Simulator, with_rows: bool) -> None:
     groups: dict[tuple[str, str, str], dict[str, list[float]]] = {}
     for series, errors in simulator.errors("simulate", timings).items():
         place = "in one node" if series.nodes == 1 else "between nodes"
         basis = "fitted" if any(fit.takes(series) for fit in FITS) else "kept aside"
         for (size, _), error in zip(timings[series], errors, strict=True):
-            band = [name for name, least in BANDS.items() if size >= least][-1]
+            band = band_of(size)
             for name in (series.cluster.name, "(all)"):
                 groups.setdefault((place, basis, name), {}).setdefault(band, []).append(error)
         if with_rows:

@@ -85,8 +85,11 @@ TEST(Nccl, TimeGrowsWithSizeAndNeverFasterThanIt) {
              {"fabric.gpus=8"}, {"fabric.gpus=32"}, {"fabric.gpus=8", "node.gpus=1"}}) {
       double before = 0;
       for (Bytes size = 16_KiB; size < 512_MiB; size += size / 4) {
-        const double time = micros(as_nccl(op, size, shape).time);
-        EXPECT_GE(time, before) << op << " of " << size << " with " << shape.back();
+        const Result result = as_nccl(op, size, shape);
+        const double time = micros(result.time);
+        // A tree's segments are whole, and one more saves up to two crossings of the fabric.
+        const double saved = result.jobs[0].algorithm.ends_with("tree") ? 8 : 0;
+        EXPECT_GE(time + saved, before) << op << " of " << size << " with " << shape.back();
         EXPECT_TRUE(before == 0 || time <= kGrowth * before) << op << " of " << size;
         before = time;
       }

@@ -129,8 +129,9 @@ TEST(Training, TensorParallelismBetweenNodesIsSentLayerByLayer) {
 }
 
 TEST(Training, ExpertsGetEachCopyOfATokenUpToTheGroupLimit) {
-  const Settings experts{kWithExperts, "job.0.placement=0,4,8,12", "job.0.ep=4",
-                         "job.0.global_batch=4", "job.0.overlap.data=false"};
+  const Settings experts{
+      kWithExperts,           "job.0.placement=0,4,8,12", "job.0.ep=4",
+      "job.0.global_batch=4", "job.0.overlap.data=false", "node.p2p.fabric_rate=1"};
   const double one_copy = wire_seconds(16 * 4 * kBoundaryBytes * 3 / 4, 400);
   const TrainingResult even = train(experts);
   EXPECT_NEAR(part(even, Purpose::kExpert) / one_copy, 4.1, 0.1);

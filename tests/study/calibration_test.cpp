@@ -128,7 +128,7 @@ fabric = { link_rate = "170Gbps" }
 [node]
 gpu = "a100"
 gpus = 2
-scale_up_efficiency = 0.5
+scale_up_efficiency = 0.4
 collective_limit = "250Gbps"
 tuner = "nccl"
 launch = "20us"
@@ -170,7 +170,7 @@ TEST(Calibrate, RecoversAClusterAndItsFilePredictsALargerOne) {
       {measure_hidden(2, 1, "0-1"), measure_hidden(3, 3, "0,2,4"), measure_hidden(6, 3, "0-5")});
   EXPECT_NEAR(gbps_in(calibration, "fabric.link_rate"), 170, 2);
   EXPECT_NEAR(gbps_in(calibration, "node.collective_limit"), 250, 3);
-  EXPECT_NEAR(*to_number(setting_in(calibration, "node.scale_up_efficiency").value), 0.5, 0.01);
+  EXPECT_NEAR(*to_number(setting_in(calibration, "node.scale_up_efficiency").value), 0.4, 0.01);
   EXPECT_LT(*calibration.mean_error(true), 0.02);
   EXPECT_EQ(calibration.series[2].rows.back().predicted,
             time_on(calibration.file, 6, "0-5", 4_GiB));

@@ -23,6 +23,11 @@ constexpr double kNegligibleMisfit = 0.005;
 /// The same for a detail, which is put back with no new fit.
 constexpr double kNegligibleDetail = 0.001;
 
+/// Changing a setting by a factor of e counts as this much error in one measurement. Rates are held
+/// harder, since they decide how the result carries over to larger sizes.
+constexpr double kPull = 0.03;
+constexpr double kPullOnRates = 0.3;
+
 std::string file_of(const std::vector<Calibration::Setting>& settings) {
   std::string text =
       "# Fitted to nccl-tests logs by `sennit calibrate`, on a non-blocking fabric of one plane.\n"
@@ -67,7 +72,7 @@ class Calibrator {
   Calibration run() && {
     values_ = fit(residuals(), main_unknowns(), values_);
     correct_by_simulation();
-    values_ = fit(residuals(), unknowns_, values_);
+    fit_with_details();
     drop_needless_details();
     drop_the_undetermined();
     snap_nic_rate();
@@ -162,6 +167,29 @@ class Calibrator {
       }
       return errors;
     };
+  }
+
+  /// Several settings can often stand in for each other. So each also counts as a measurement of
+  /// its anchor, and leaves that only as far as the logs pay for.
+  void fit_with_details() {
+    // Without the details, the first fit may have bent a time to do their work.
+    Values anchors = values_;
+    for (const Unknown& unknown : unknowns_) {
+      if (knobs()[unknown.index].access.unit != Knob::Unit::kTime) continue;
+      anchors[unknown.index] = defaults_[unknown.index];
+    }
+    const Residuals anchored = [&, of_logs = residuals()](const Values& values) {
+      Values errors = of_logs(values);
+      for (const Unknown& unknown : unknowns_) {
+        const bool is_rate = knobs()[unknown.index].access.unit == Knob::Unit::kRate;
+        errors.push_back((is_rate ? kPullOnRates : kPull) *
+                         std::log(values[unknown.index] / anchors[unknown.index]));
+      }
+      return errors;
+    };
+    values_ =
+        std::ranges::min({fit(anchored, unknowns_, values_), fit(anchored, unknowns_, anchors)}, {},
+                         [&](const Values& values) { return misfit(anchored(values)); });
   }
 
   void correct_by_simulation() {
