@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("clusters", nargs="*", metavar="CLUSTER", help="default: all")
     parser.add_argument("--program", type=Path, default=ROOT / "build/sennit")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
 
     timings = read_timings(arguments.folder)
     clusters = {series.cluster.name: series.cluster for series in timings if series.nodes > 1}
