@@ -7,6 +7,9 @@ import statistics
 from validation import simulate
 
 OPERATIONS = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")
+TRANSPORTS = ("mrc", "roce")
+
+Times = dict[str, list[float]]  # By transport, then by scenario.
 
 
 def random_job(rng: random.Random, gpus: int, per_node: int, each: float) -> str:
@@ -60,6 +63,26 @@ def difference(one: float, other: float) -> float:
     return max(one, other) / min(one, other) - 1
 
 
+def print_rows(name: str, packets: Times, rival: Times) -> None:
+    for transport in TRANSPORTS:
+        gaps = [
+            difference(*pair) for pair in zip(packets[transport], rival[transport], strict=True)
+        ]
+        figures = (
+            statistics.mean(gaps),
+            statistics.median(gaps),
+            statistics.quantiles(gaps, n=10, method="inclusive")[-1],
+            max(gaps),
+        )
+        print(f"| {transport} | {name} | " + " | ".join(f"{each:.1%}" for each in figures) + " |")
+    leads = [
+        [roce / mrc for mrc, roce in zip(times["mrc"], times["roce"], strict=True)]
+        for times in (packets, rival)
+    ]
+    turned = sum(min(pair) < 1 / 1.05 and max(pair) > 1.05 for pair in zip(*leads, strict=True))
+    print(f"Each has another transport ahead by 5% in {turned} of {len(leads[0])}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
@@ -67,36 +90,24 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, nargs="+", default=[32, 64, 128])
     parser.add_argument("--gigabytes", type=float, default=4, help="that a scenario sends in all")
     parser.add_argument(
-        "--noise", action="store_true", help="set packets beside packets on links 1 ns longer"
+        "--noise", action="store_true", help="also set packets beside packets on links 1 ns longer"
     )
     args = parser.parse_args()
-    rival = ("engine=packet", "fabric.link_delay=1001ns") if args.noise else ("engine=flow",)
     rng = random.Random(args.seed)
     scenarios = [random_scenario(rng, args.gpus, args.gigabytes * 1e9) for _ in range(args.cases)]
-    times: dict[str, list[tuple[float, float]]] = {}
-    print("| Transport | Mean | Median | Nine in ten | Worst |\n|---|--:|--:|--:|--:|")
-    for transport in ("mrc", "roce"):
-        runs = [(*settings, f"transport.kind={transport}") for settings in scenarios]
-        times[transport] = [
-            (simulate(*run)["time_s"], simulate(*run, *rival)["time_s"]) for run in runs
-        ]
-        gaps = [difference(*pair) for pair in times[transport]]
-        figures = (
-            statistics.mean(gaps),
-            statistics.median(gaps),
-            statistics.quantiles(gaps, n=10, method="inclusive")[-1],
-            max(gaps),
-        )
-        print(
-            f"| {transport} | " + " | ".join(f"{figure:.1%}" for figure in figures) + " |",
-            flush=True,
-        )
-    leads = [
-        sorted((roce[0] / mrc[0], roce[1] / mrc[1]))
-        for mrc, roce in zip(times["mrc"], times["roce"], strict=True)
-    ]
-    turned = sum(low < 1 / 1.05 and high > 1.05 for low, high in leads)
-    print(f"Each has another transport ahead by 5% in {turned} of {args.cases}")
+
+    def times_with(setting: str) -> Times:
+        return {
+            kind: [simulate(*run, f"transport.kind={kind}", setting)["time_s"] for run in scenarios]
+            for kind in TRANSPORTS
+        }
+
+    print("| Transport | Packets beside | Mean | Median | Nine in ten | Worst |")
+    print("|---|---|--:|--:|--:|--:|")
+    packets = times_with("engine=packet")
+    print_rows("flows", packets, times_with("engine=flow"))
+    if args.noise:
+        print_rows("packets", packets, times_with("fabric.link_delay=1001ns"))
 
 
 if __name__ == "__main__":

@@ -130,6 +130,15 @@ TEST(Agreement, ASlowPortOfTheSenderCostsOnlyItsOwnRate) {
   EXPECT_NEAR(micros(result.time) / wire_micros(1000_MB, 0.8), 1, 0.05);
 }
 
+TEST(Agreement, ASlowUplinkGetsItsShareOfAFirstWindow) {
+  // Half a bandwidth-delay product, of which a quarter meets a link at a twentieth of the rate.
+  const Settings settings{clos(16, 8), "fabric.link_delay=10us",
+                          R"(fault=[{kind="slow",target="plane0/leaf0/up0",rate="5Gbps"}])",
+                          R"(job=[{kind="flows",flows=[{from=0,to=4,size="500kB"}]}])"};
+  EXPECT_GT(micros(on("flow", settings).time), wire_micros(120_kB, 0.05));
+  EXPECT_NEAR(flows_over_packets(settings), 1, 0.2);
+}
+
 Settings leaves_that_lost(const char* first, const char* second) {
   return {
       clos(32, 8),
@@ -190,6 +199,57 @@ TEST(Agreement, ABurstThatIsTrimmedOnItsWayToTheBorderIsResentInOneRound) {
   EXPECT_GT(packets.network.trims, 500);
   EXPECT_THAT(micros(packets.time), between(2000, 3500));  // A round trip is 1 ms.
   EXPECT_NEAR(micros(on("flow", settings).time) / micros(packets.time), 1, 0.1);
+}
+
+TEST(Agreement, ATrimmedBurstDoesNotCloseALongWindow) {
+  // Bursts at 100G meet a spine at 10G, which could carry all 3 MB in a quarter of a round trip.
+  const Settings settings{
+      clos(16, 8, 1, 3), R"(sites={distance="1000km",ports=1})",
+      R"(fault=[{kind="slow",target="site0/plane0/spine0",rate="10Gbps"}])",
+      R"(job=[{kind="flows",flows=[{from=0,to=8,size="1MB"},{from=0,to=8,size="2MB",start="25ms"}]}])"};
+  const Result packets = on("packet", settings);
+  EXPECT_GT(packets.network.trims, 50);
+  // Each takes a round trip of 10 ms, and at worst another and a half for its resends.
+  EXPECT_LT(micros(packets.time), 25'000 + 26'000);
+}
+
+TEST(Agreement, QueuePairsThatShareAWindowPaceAllTheirResends) {
+  // At this distance a connection has five queue pairs.
+  const Settings settings{clos(24, 8), "fabric.link_rate=200Gbps",
+                          R"(sites={count=3,distance="1000km",ports=1})",
+                          R"(job=[{kind="incast",size="300kB"}])"};
+  const Result packets = on("packet", settings);
+  EXPECT_GT(packets.network.trims, 500);
+  // Most packets are trimmed once. If their resends were too, trims would outnumber them.
+  EXPECT_LT(packets.network.trims, 23 * 300_kB / 4096);
+}
+
+TEST(Agreement, AClassThatIsStarvedOnlyWaits) {
+  // Two strict flows fill a leaf's two uplinks for 0.7 ms, in front of an incast.
+  const Settings settings{
+      clos(24, 8, 1, 3), R"(class=[{name="a",strict=true},{name="b"}])",
+      R"(job=[{kind="flows",class="a",flows=[{from=0,to=6,size="8MB"},{from=1,to=7,size="8MB"}]},
+              {kind="flows",class="b",flows=[{from=2,to=12,size="1MB",start="20us"},
+                                             {from=3,to=12,size="1MB",start="20us"}]}])"};
+  EXPECT_NEAR(micros(on("flow", settings).time) / (wire_micros(8_MB, 1) + wire_micros(2_MB, 1)), 1,
+              0.1);
+}
+
+TEST(Agreement, AShortMessageIsNoLastingRival) {
+  const Settings settings{
+      clos(8, 16), "transport.kind=roce",
+      R"(job=[{kind="flows",flows=[{from=1,to=0,size="8MB"},{from=2,to=0,size="1kB"},
+                                   {from=3,to=0,size="1kB"},{from=4,to=0,size="1kB"}]}])"};
+  EXPECT_NEAR(micros(on("flow", settings).time) / wire_micros(8_MB, 1), 1, 0.03);
+}
+
+TEST(Agreement, ALossBehindAQueueWastesTheWholeQueue) {
+  const Settings clean{clos(16, 8), "transport.kind=roce", "transport.cc=none",
+                       R"(job=[{kind="incast",size="8MB",placement="0,4-11"}])"};
+  Settings lossy = clean;
+  lossy.emplace_back(R"(fault=[{kind="loss",target="plane0/leaf1-2/up0-3",probability=0.001}])");
+  EXPECT_GT(micros(on("flow", lossy).time), 1.25 * micros(on("flow", clean).time));
+  EXPECT_THAT(flows_over_packets(lossy), between(1 / 1.35, 1.35));
 }
 
 TEST(Agreement, AFaultStrikesAFlowThatLagsBehindItsFairShare) {

@@ -13,6 +13,7 @@ struct ActiveLoad {
   std::shared_ptr<Path> path;
   State state = State::kAbsent;
   bool is_counted = false;  // All its bytes are in the statistics, and it only waits out its lag.
+  bool is_starved = false;  // By a strict class. It only waits, and no controller lengthens that.
   int retries = 0;
   FlowId flow_id = 0;
   std::uint32_t version = 0;  // An alarm with another version is stale.
@@ -30,6 +31,7 @@ struct ActiveLoad {
   Instant updated;  // When `left` was true, or when it last tried a path that was cut.
   Instant not_before;
 
+  [[nodiscard]] bool moves() const { return fair_rate > 0 && !is_starved; }
   [[nodiscard]] std::span<const Flow> flows() const {
     return load.is_wave() ? load.flows : std::span(&message, 1);
   }

@@ -15,6 +15,9 @@ constexpr double kSwitchHeadStart = 1 + 4e-6;
 /// Classes hand each other what they cannot use, and that settles in a few rounds.
 constexpr int kMaxDivisions = 16;
 
+/// A class with less than this share of a link has only what rounding leaves.
+constexpr double kSliver = 1e-4;
+
 /// Returns `claimant`'s share of `capacity` if its demand is unlimited and others have `demands`.
 double class_share(std::span<const fabric::TrafficClass> classes, std::span<const double> demands,
                    std::size_t claimant, double capacity) {
@@ -136,6 +139,12 @@ void Links::solve(std::vector<FlowId>& solved) {
     undivided_.clear();
     share_.solve(solved);
   }
+}
+
+bool Links::is_starved(FlowId id) const {
+  if (classes_ == 1) return false;
+  const LinkId link = share_.bottleneck(id);
+  return link != kNoLink && share_.capacity(link) < kSliver * bundles_[bundle_of(link)].rate;
 }
 
 void Links::divide_among_classes(BundleId id) {

@@ -51,6 +51,9 @@ class Links {
 
   FlowId add(std::span<const Use> uses, double limit) { return share_.add(uses, limit); }
   void remove(FlowId id);
+
+  /// Whether a strict class leaves the flow nothing.
+  [[nodiscard]] bool is_starved(FlowId id) const;
   void solve(std::vector<FlowId>& solved);
   FairShare& share() { return share_; }
   [[nodiscard]] const FairShare& share() const { return share_; }

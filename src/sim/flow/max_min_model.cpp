@@ -114,6 +114,11 @@ std::shared_ptr<Path> MaxMinModel::path_of(Instant now, const ActiveLoad& active
 void MaxMinModel::follow_rate(Instant now, LoadId id) {
   ActiveLoad& active = loads_[id];
   active.fair_rate = links_.share().rate(active.flow_id);
+  if (links_.is_starved(active.flow_id) != active.is_starved) {
+    active.is_starved = !active.is_starved;
+    active.load.lag.change(now, 1, std::nullopt);
+    if (!active.is_starved) launched_.push_back(id);
+  }
   if (active.fair_rate < active.slowest_rate) {
     active.slowest_rate = active.fair_rate;
     active.bottleneck = links_.share().bottleneck(active.flow_id);

@@ -87,6 +87,8 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
 Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes) {
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Duration wait{};
+  double expected = 0;  // Timeouts.
+  double of_one_connection = 0;
   visit_hits(now, path, [&](int index, double share, double fastest) {
     const Fault& fault = simulation_.faults[index];
     const Duration exposed = std::min(now, fault.until) - std::max(start, fault.at);
@@ -101,17 +103,18 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost, or the last
     // packet of a message or its acknowledgement.
     const double last_packets = met / bytes * path.bursts * packet_;
-    const double expected = 2 * chance * (fault.probability * met + last_packets);
-    timeouts_due_ += expected;
-    auto timeouts = static_cast<std::int64_t>(timeouts_due_);
-    timeouts_due_ -= static_cast<double>(timeouts);
-    // Connections that do not wait for each other sit out their timeouts side by side.
-    if (path.bursts == 1)
-      timeouts = std::min(timeouts, 1 + static_cast<std::int64_t>(expected / std::max(share, 1.0)));
-    wait =
-        std::min(wait + *path.transport->rto(0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
+    const double own = 2 * chance * (fault.probability * met + last_packets);
+    expected += own;
+    of_one_connection += own / std::max(share, 1.0);
   });
-  return wait;
+  if (expected == 0) return wait;
+  timeouts_due_ += expected;
+  auto timeouts = static_cast<std::int64_t>(timeouts_due_);
+  timeouts_due_ -= static_cast<double>(timeouts);
+  // Connections that do not wait for each other sit out their timeouts side by side.
+  if (path.bursts == 1)
+    timeouts = std::min(timeouts, 1 + static_cast<std::int64_t>(of_one_connection));
+  return std::min(wait + *path.transport->rto(0) * std::min(timeouts, kMaxTimeouts), Duration(24h));
 }
 
 void Recovery::lose(Instant now, const Path& path, double bytes) {

@@ -51,6 +51,10 @@ Sender::Transmission Sender::transmit(Instant now, PlaneMask planes) {
 
   const Bytes size = size_of(sequence);
   sent_bytes_ += size;
+  // The controller may next hear from another queue pair, which must know of this packet.
+  if (config_.window_sharers > 1) [[unlikely]] {
+    in_flight_of_all();
+  }
   if (limits_.is_paced()) [[unlikely]] {
     notify(now, &Controller::on_paced_send, size);
   }

@@ -12,6 +12,11 @@ namespace {
 /// less and less, so that a run's work grows only with the root of the number of its patterns.
 constexpr double kAllowance = 1.2e7;
 
+/// DCQCN regains over tenths of a second what it cuts in microseconds, so a shortened scene makes
+/// it look worse than it is. An answer's first scene may be this much longer, so that it is whole
+/// at the sizes where `auto` turns from packets to flows.
+constexpr double kLongFirstScene = 2.5;
+
 /// A controller may make a scene last several times as long as was planned for.
 constexpr double kMaxOverrun = 3;
 
@@ -20,13 +25,18 @@ constexpr double kSlightStretch = 1.15;
 constexpr int kRehearsalsOfPattern = 4;
 constexpr std::size_t kStretchesOfPattern = 64;
 
-/// A large stretch is the work of a few unlucky marks, so such a scene is run several times.
+/// A large stretch is the work of a few unlucky marks or losses, so such a scene is run several
+/// times.
 constexpr double kLuckyStretch = 1.3;
 constexpr std::size_t kMaxTakes = 5;
 
 /// A scene's time over its max-min time is noise between these two.
 constexpr double kClearGain = 0.95;
 constexpr double kClearLoss = 1.05;
+
+/// A first window is sprayed blindly, so a slow link gets its full share of even a short message.
+/// Of a bandwidth-delay product.
+constexpr double kLeastNearFault = 1.0 / 16;
 
 /// A load this close to its senders' rate is held up by nothing.
 constexpr double kFullRate = 0.99;
@@ -63,6 +73,9 @@ Contention::Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads
       loads_(loads),
       load_of_flow_(load_of_flow),
       first_allowance_(kAllowance * effort),
+      lengthening_(effort >= 1 && !fabric.simulation.transport->fluid().sender_rules().hears_acks()
+                       ? kLongFirstScene
+                       : 1),
       random_(seed_for(Stream::kQueues, fabric.simulation.seed)) {
   const fabric::Topology& topology = *fabric.simulation.topology;
   bdp_ = static_cast<double>(
@@ -73,9 +86,13 @@ Contention::Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads
 /// Less than a bandwidth-delay product is gone before any controller hears of it, and a trim costs
 /// it little. Between sites, one trim costs a long round trip.
 bool Contention::is_long(const ActiveLoad& active) const {
-  const bool crosses_sites = active.path->transport != fabric_.simulation.transport.get();
-  return active.fabric_bytes() >=
-         (crosses_sites ? static_cast<double>(fabric_.simulation.sizes().payload) : bdp_);
+  if (active.path->transport != fabric_.simulation.transport.get())
+    return active.fabric_bytes() >= static_cast<double>(fabric_.simulation.sizes().payload);
+  return active.fabric_bytes() >= (sprays_into_fault(active) ? bdp_ * kLeastNearFault : bdp_);
+}
+
+bool Contention::sprays_into_fault(const ActiveLoad& active) const {
+  return fabric_.links.sprays() && active.path->worst_loss(fabric_.links) > 0;
 }
 
 /// Where partners change, one that is early meets another that is late. In a tree, two children
@@ -89,7 +106,7 @@ bool Contention::falls_out_of_step(const ActiveLoad& active) const {
 }
 
 bool Contention::contends(const ActiveLoad& active) const {
-  if (active.state != ActiveLoad::State::kFlowing || active.fair_rate <= 0 || !is_long(active))
+  if (active.state != ActiveLoad::State::kFlowing || !active.moves() || !is_long(active))
     return false;
   return active.fair_rate < kFullRate * active.path->line_rate ||
          active.path->worst_loss(fabric_.links) > 0 ||
@@ -167,15 +184,15 @@ std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seed
     return fabric_.simulation.jobs[loads_[id].load.job].traffic_class;
   };
   std::vector<LoadId> cast;
+  std::vector<LoadId> passing;
   std::unordered_set<LoadId> met;
   std::unordered_set<LinkId> followed;
   bool has_room = true;
   const auto meet = [&](LoadId id) {
     const ActiveLoad& active = loads_[id];
-    if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !is_long(active) ||
-        active.fair_rate <= 0 || active.left_at(now) < 1) {
+    if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !active.moves())
       return;
-    }
+    if (!is_long(active) || active.left_at(now) < 1) return passing.push_back(id);
     has_room = builder.add(active);
     if (has_room) cast.push_back(id);
   };
@@ -192,6 +209,7 @@ std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seed
     }
     if (!has_room) break;
   }
+  for (const LoadId id : passing) builder.disregard(loads_[id]);
   return cast;
 }
 
@@ -223,13 +241,15 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
     bytes += loads_[id].fabric_bytes();
     if (is_rewound(loads_[id], now)) since = std::min(since, loads_[id].joined);
   }
-  // A path and one queue hold so few bytes, unless a slow link leaves one plane's queue to do so.
+  // A path and one queue hold so few bytes, unless a fault leaves one link's queue to do so.
   const bool is_hurt = first.path->worst_loss(fabric_.links) > 0;
-  if (bytes < (is_hurt ? bdp_ / fabric_.simulation.topology->planes() : 2 * bdp_)) return;
+  if (bytes < bdp_ * (is_hurt ? kLeastNearFault : 2)) return;
 
-  const auto [scene, kept] = std::move(builder).finish();
+  const double lengthening = std::exchange(lengthening_, 1);
+  const auto [scene, kept] = std::move(builder).finish(lengthening);
   const std::vector<double> fair = fair_times(scene);
-  Rehearsal rehearsal = typical_rehearsal(scene, fair, allowance);
+  Rehearsal rehearsal = typical_rehearsal(scene, fair, allowance * lengthening);
+  work_ /= lengthening;  // Later scenes do not pay for it.
   const Duration length = bounded(std::ranges::max(rehearsal.times));
   for (auto& [link, series] : rehearsal.delays) {
     queues_[link] = {std::make_shared<Delays>(std::move(series), length, kept < 1), since,
@@ -283,7 +303,7 @@ Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const doub
     work_ += static_cast<double>(takes.back().work);
   };
   take();
-  const bool is_luck = end_of(takes[0]) > kLuckyStretch * std::ranges::max(fair);
+  const bool is_luck = scene.goes_back || end_of(takes[0]) > kLuckyStretch * std::ranges::max(fair);
   while (is_luck && takes.size() < kMaxTakes &&
          static_cast<double>(takes[0].work) * static_cast<double>(takes.size() + 2) <= allowance) {
     take();

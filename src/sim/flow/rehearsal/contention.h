@@ -49,6 +49,7 @@ class Contention {
   };
 
   [[nodiscard]] bool is_long(const ActiveLoad& active) const;
+  [[nodiscard]] bool sprays_into_fault(const ActiveLoad& active) const;
   [[nodiscard]] bool falls_out_of_step(const ActiveLoad& active) const;
   [[nodiscard]] bool contends(const ActiveLoad& active) const;
   [[nodiscard]] Pattern& pattern_of(const ActiveLoad& active);
@@ -66,6 +67,7 @@ class Contention {
   std::vector<ActiveLoad>& loads_;
   const std::vector<LoadId>& load_of_flow_;
   double first_allowance_;
+  double lengthening_;  // Of the next scene.
   double bdp_;
   Random random_;
   std::unordered_map<std::uint64_t, Pattern> patterns_;

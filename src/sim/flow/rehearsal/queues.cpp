@@ -21,6 +21,7 @@ struct Queues::Port {
   double room;  // In this step. A packet may overdraw it.
   std::int32_t step = 0;
   float mark_chance = 0;
+  float loss = 0;
   Bytes queued = 0;
   Ring<Stored> parcels{};
   std::int32_t batch = 0;  // The first so many parcels came in one step, and take turns.
@@ -72,6 +73,9 @@ Queues::Port& Queues::port_at(fabric::PortId id) {
   const double per_step = rate * share * to_seconds(scene_.step);
   port =
       std::make_unique<Port>(Port{.rate = per_step, .room = per_step, .step = step_, .link = link});
+
+  if (scene_.goes_back)
+    port->loss = static_cast<float>(scene_.fabric.faults.loss_at(id, scene_.now));
 
   // Other traffic has the same share of the buffer as of the rate.
   const double scale = share * (scene_.follows_paths ? 1 : links[bundle].links);
@@ -195,6 +199,7 @@ inline bool Queues::pass(Port& port, Parcel& parcel) {
 void Queues::forward(Port& port, Parcel parcel) {
   port.room -= static_cast<double>(parcel.bytes);
   parcel.marked += (1 - parcel.marked) * port.mark_chance;
+  parcel.loss += port.loss;
   if (port.far == nullptr) return outcomes_.push_back({Outcome::Kind::kArrived, parcel});
   if (port.fibre_steps == 0) return arrive(port, parcel);
   parcel.in_fibre += port.fibre_steps;

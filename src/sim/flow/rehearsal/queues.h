@@ -16,6 +16,7 @@ struct Parcel {
   std::int32_t sent_in;       // The step.
   std::int32_t in_fibre = 0;  // The steps that it has spent between sites.
   float marked = 0;           // The share of its packets.
+  float loss = 0;             // The chance that each is lost, if the scene goes back.
   Bytes bytes;
 };
 

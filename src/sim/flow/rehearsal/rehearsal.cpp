@@ -41,6 +41,7 @@ class Rehearser {
     Ring<Write> resends{};
     Ring<Write> writes{};
     bool is_ready = false;
+    std::int32_t wasted_until = 0;  // What it sent before this step has followed a lost packet.
 
     [[nodiscard]] bool has_bytes() const { return !writes.empty() || !resends.empty(); }
   };
@@ -204,6 +205,16 @@ class Rehearser {
     return wheel_[at % wheel_.size()];
   }
 
+  /// Under go-back-N a loss wastes all that is sent until it is found out. A lossy link's rate
+  /// already allows for an unloaded round trip of that, and this adds the time in queues.
+  bool is_wasted(Connection& connection, const Parcel& parcel) {
+    const double packets = static_cast<double>(parcel.bytes) / static_cast<double>(packet_);
+    if (parcel.sent_in >= connection.wasted_until && random_.chance(parcel.loss * packets)) {
+      connection.wasted_until = step_ - parcel.in_fibre;
+    }
+    return parcel.sent_in < connection.wasted_until;
+  }
+
   void handle_outcome(const Queues::Outcome& outcome) {
     const Parcel& parcel = outcome.parcel;
     Connection& connection = connections_[parcel.connection];
@@ -216,6 +227,10 @@ class Rehearser {
       handle_reply(outcome, 0);  // Nothing depends on when it comes.
     }
     if (outcome.kind != Kind::kArrived) return;
+    if (parcel.loss > 0 && is_wasted(connection, parcel)) {
+      connection.resends.push_back({parcel.connection, parcel.gate, parcel.bytes});
+      return wake(parcel.connection);
+    }
 
     // On average the last byte leaves half way through a step.
     const double steps = connection.flight_steps - parcel.in_fibre + 0.5;

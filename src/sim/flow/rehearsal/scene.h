@@ -44,6 +44,7 @@ struct Scene {
   std::unordered_map<LinkId, double> used{};  // By these transfers, at their max-min rates.
   Duration step{};                            // How far a rehearsal moves at a time.
   bool overruns_planes = false;               // As in a Path.
+  bool goes_back = false;                     // It may lose packets, and all that follow them.
   bool follows_paths = false;                 // Or else a bundle of links is one queue.
 
   /// The part of a link's rate that other traffic leaves, in bytes a second.
@@ -52,9 +53,9 @@ struct Scene {
     constexpr double kLeastShare = 0.125;
     const FairShare& share = fabric.links.share();
     const double spare = std::max(share.capacity(link) - share.used(link), 0.0);
+    const double whole = fabric.links[fabric.links.bundle_of(link)].rate;
     const auto own = used.find(link);
-    return own != used.end() ? spare + own->second
-                             : std::max(spare, share.capacity(link) * kLeastShare);
+    return own != used.end() ? spare + own->second : std::max(spare, whole * kLeastShare);
   }
 };
 

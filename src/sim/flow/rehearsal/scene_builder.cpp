@@ -152,11 +152,19 @@ bool SceneBuilder::add(const ActiveLoad& active) {
   }
   for (const Scene::Stage& stage : transfer.stages) {
     is_uneven_ |= stage.path->worst_loss(links) > 0;
+    scene_.goes_back |= is_uneven_ && stage.path->transport->fluid().goes_back_n();
     scene_.overruns_planes |= stage.path->overruns_planes;
   }
   efforts_.push_back(effort);
   scene_.transfers.push_back(std::move(transfer));
   return true;
+}
+
+void SceneBuilder::disregard(const ActiveLoad& active) {
+  for (const auto [link, weight] : active.path->uses) {
+    if (const auto own = scene_.used.find(link); own != scene_.used.end())
+      own->second += weight * active.fair_rate;
+  }
 }
 
 bool SceneBuilder::has_enough() const {
@@ -216,7 +224,7 @@ double SceneBuilder::settling_share(const Effort& effort, double round_trips) co
   return std::min(trip * round_trips / effort.seconds, 1.0);
 }
 
-std::pair<Scene, double> SceneBuilder::finish() && {
+std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
   const Horizon& horizon = hears_acks_ ? kWithAcks : kWithoutAcks;
   scene_.step = step_for(std::ranges::any_of(efforts_, &Effort::needs_fine_steps));
   const double first = std::ranges::min(scene_.transfers, {}, &Scene::Transfer::start).start;
@@ -229,7 +237,7 @@ std::pair<Scene, double> SceneBuilder::finish() && {
   const auto affordable = [&](bool follows_paths) {
     double work = 0;
     for (const Effort& effort : efforts_) work += work_of(effort, scene_.step, follows_paths);
-    const double share = allowance_ / work;
+    const double share = allowance_ * lengthening / work;
     return std::max(std::min(share, settling_share(longest, horizon.enough)),
                     std::min(share * kCheap, settling_share(longest, horizon.most)));
   };

@@ -20,11 +20,15 @@ class SceneBuilder {
   /// Returns false if the scene would then be too short for its controllers to settle.
   bool add(const ActiveLoad& active);
 
+  /// The load will soon be gone, so the scene has its bandwidth. Call it after adding all others.
+  void disregard(const ActiveLoad& active);
+
   /// Whether more loads would only be more of the same.
   [[nodiscard]] bool has_enough() const;
 
-  /// The scene, and how much of the time of its longest transfer it keeps.
-  std::pair<Scene, double> finish() &&;
+  /// The scene, and how much of the time of its longest transfer it keeps. It may take
+  /// `lengthening` times the allowance.
+  std::pair<Scene, double> finish(double lengthening) &&;
 
  private:
   /// What it takes to rehearse some stages in full.

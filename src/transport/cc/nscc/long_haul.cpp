@@ -118,27 +118,43 @@ double LongHaulNscc::change_at_border(const Ack& ack) const {
 }
 
 void LongHaulNscc::extend_sample(Instant now, Bytes received, Bytes answered, Bytes in_flight) {
+  // The path delivered nothing in a pause because nothing was sent, so a sample ends before one.
+  if (sample_.start != kNever && is_pause(now - sample_.end)) {
+    if (sample_.answered >= kMinSamplePackets * path_.packet) judge_sample(in_flight);
+    sample_ = {};
+  }
   if (sample_.start == kNever) {
-    sample_ = {.start = now};
+    sample_ = {.start = now, .end = now};
     return;
   }
+  sample_.end = now;
   sample_.received += received;
   sample_.answered += answered;
   const Duration length = now - sample_.start;
-  const bool is_complete =
-      length >= path_.base_rtt || (length >= path_.base_rtt / kSamplesPerRoundTrip &&
-                                   sample_.answered >= kMinSamplePackets * path_.packet);
-  if (is_complete && sample_.overloaded) {
-    // Unlike a cut by some factor, this can be repeated on old feedback without harm.
-    const Duration kept_queue = std::min(delay_, path_.long_haul->border_delay / 2);
-    const double fitting = static_cast<double>(sample_.received) *
-                           to_seconds(path_.base_rtt + kept_queue) / to_seconds(length);
-    if (fitting < kDeepDrop * cwnd_) stale_bytes_ = in_flight;
-    set_cwnd(std::min(cwnd_, fitting));
+  if (length >= path_.base_rtt || (length >= path_.base_rtt / kSamplesPerRoundTrip &&
+                                   sample_.answered >= kMinSamplePackets * path_.packet)) {
+    judge_sample(in_flight);
+    sample_ = {.start = now, .end = now};
   }
-  if (is_complete) sample_ = {.start = now};
   // With nothing left in flight a pause may follow, and little arriving then means nothing.
   if (in_flight <= 0 && received > 0) sample_ = {};
+}
+
+bool LongHaulNscc::is_pause(Duration silence) const {
+  const double round_trips = to_seconds(silence) / to_seconds(path_.base_rtt);
+  return round_trips * kSamplesPerRoundTrip >= 1 &&
+         round_trips * cwnd_ >= static_cast<double>(kMinSamplePackets * path_.packet);
+}
+
+/// Unlike a cut by some factor, this can be repeated on old feedback without harm.
+void LongHaulNscc::judge_sample(Bytes in_flight) {
+  if (!sample_.overloaded || sample_.end == sample_.start) return;
+  const Duration kept_queue = std::min(delay_, path_.long_haul->border_delay / 2);
+  const double fitting = static_cast<double>(sample_.received) *
+                         to_seconds(path_.base_rtt + kept_queue) /
+                         to_seconds(sample_.end - sample_.start);
+  if (fitting < kDeepDrop * cwnd_) stale_bytes_ = in_flight;
+  set_cwnd(std::min(cwnd_, fitting));
 }
 
 void LongHaulNscc::set_cwnd(double cwnd) {

@@ -31,6 +31,7 @@ class LongHaulNscc final : public Controller {
   /// A stretch of time over which the rate of delivery is measured.
   struct Sample {
     Instant start = kNever;
+    Instant end{};  // Its latest feedback.
     Bytes received = 0;
     Bytes answered = 0;  // Received or trimmed.
     bool overloaded = false;
@@ -39,6 +40,8 @@ class LongHaulNscc final : public Controller {
   [[nodiscard]] double change_in_site(Instant now, Ack ack);
   [[nodiscard]] double change_at_border(const Ack& ack) const;
   void extend_sample(Instant now, Bytes received, Bytes answered, Bytes in_flight);
+  [[nodiscard]] bool is_pause(Duration silence) const;
+  void judge_sample(Bytes in_flight);
   void set_cwnd(double cwnd);
 
   Path path_;
