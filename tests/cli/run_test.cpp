@@ -106,7 +106,8 @@ TEST_F(RunCommand, UnfinishedWorkExitsWithThreeAndStillWritesItsResult) {
 TEST_F(RunCommand, StepsThatAddUpToMoreThanAnyRunEndItUnfinished) {
   for (const char* key : {"fabric_step", "scale_up_step"}) {
     const Outcome outcome = run(fmt::format(
-        "--set node.gpu=h100 --set node.gpus=4 --set node.{}=100h --set engine=flow "
+        "--set node.gpu=h100 --set node.gpus=4 --set node.{0}=100h --set engine=flow "
+        "--set node.ll.{0}=1 --set node.ll128.{0}=1 "
         "--set 'job=[{{kind=\"collective\",op=\"all-reduce\",size=\"1GB\",algorithm=\"ring\"}}]' "
         "2>&1",
         key));

@@ -242,7 +242,19 @@ TEST(NcclLog, TakesKubectlsPrefixAndFlagsInPlaceOfDevices) {
               ElementsAre(FieldsAre(testing::_, Operation::kAllReduce, 4, 2, "",
                                     ElementsAre(FieldsAre(1_MB, 100us)))));
   EXPECT_THAT(log_refusal(log), HasSubstr("--ranks and --node-gpus"));
-  EXPECT_THAT(log_refusal(R"({"version": 1})"), HasSubstr("is JSON"));
+}
+
+TEST(NcclLog, ReadsTheJsonOfNcclTests) {
+  const std::string log = R"({"args": ["./build/all_gather_perf", "-b", "1M"],
+    "config": {"devices": [{"rank": 0, "hostname": "a", "device": 0, "device_info": "NVIDIA H200"},
+                           {"rank": 1, "hostname": "b", "device": 0, "device_info": "NVIDIA H200"}]},
+    "results": [{"size": 1000000, "count": 125000, "type": "float", "redop": "none", "root": " -1",
+                 "out_of_place": {"time": 125.0, "alg_bw": 8.0, "bus_bw": 4.0, "nwrong": 0},
+                 "in_place": {"time": 100, "alg_bw": 10, "bus_bw": 5, "nwrong": null}}]})";
+  EXPECT_THAT(tests_in(log),
+              ElementsAre(FieldsAre(testing::_, Operation::kAllGather, 2, 2, "nvidia h200",
+                                    ElementsAre(FieldsAre(1_MB, 100us)))));
+  EXPECT_THAT(log_refusal(R"({"results": [1, {"size": []}]})"), HasSubstr("has no row"));
 }
 
 TEST(Calibrate, RefusesUnknownAndMixedGpus) {

@@ -10,6 +10,7 @@
 #include "collective/names.h"
 #include "core/strings.h"
 #include "fabric/topology.h"
+#include "study/calibration/nccl_json.h"
 #include "workload/program.h"
 
 namespace sennit::study {
@@ -381,12 +382,10 @@ class TestJudge {
 std::vector<NcclTest> read_nccl_log(const TextFile& file, const LogHints& hints,
                                     std::vector<std::string>& warnings) {
   std::vector<LoggedTest> logged = split_into_tests(file);
-  std::erase_if(logged, [](const LoggedTest& test) { return test.timings.empty(); });
-  if (logged.empty() && trim(file.text()).starts_with('{')) {
-    throw InputError({file.name()},
-                     "is JSON, which is not read; give the table that nccl-tests printed beside "
-                     "its -J file");
+  if (logged.front().timings.empty() && trim(file.text()).starts_with('{')) {
+    logged = split_into_tests({file.name(), printed_form_of(file)});
   }
+  std::erase_if(logged, [](const LoggedTest& test) { return test.timings.empty(); });
   if (logged.empty()) {
     throw InputError({file.name()},
                      "has no row of nccl-tests output; give what a program such as "
