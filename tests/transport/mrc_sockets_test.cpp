@@ -49,6 +49,13 @@ struct Mishap {
 
 /// As in the library, a connection starts without the paths that answered no probe.
 struct ProbedProtocol final : Protocol {
+  ProbedProtocol(mrc::Config chosen, Random& random) : config(std::move(chosen)) {
+    for (auto count = random.chance(0.3) ? random.below(12) : 0; count > 0; --count) {
+      const auto plane = static_cast<int>(random.below(config.planes));
+      unproved.emplace_back(plane, random.below(mrc::sockets::routes(config)));
+    }
+  }
+
   [[nodiscard]] std::unique_ptr<Connection> connect(NicId self, ConnectionKey key) const override {
     auto connection = std::make_unique<mrc::Connection>(
         config, self, key, mrc::sockets::routes(config), hash_of(self, key.peer));
@@ -59,6 +66,12 @@ struct ProbedProtocol final : Protocol {
   mrc::Config config;
   std::vector<Entropy> unproved;
 };
+
+/// The library's short writes ask for no SACK.
+void leave_short_writes_to_the_timer(Packet& packet) {
+  auto* data = std::get_if<DataHeader>(&packet.body);
+  if (data != nullptr && data->write_size <= 1_KiB) data->ack_request = false;
+}
 
 /// SENNIT_TEST_SEEDS asks for a longer run.
 TEST(MrcOnSockets, EveryByteLandsExactlyOnceUnderFaults) {
@@ -77,19 +90,12 @@ TEST(MrcOnSockets, EveryByteLandsExactlyOnceUnderFaults) {
     std::vector<Mishap> mishaps;
     for (auto count = 1 + random.below(6); count > 0; --count) mishaps.emplace_back(random, config);
 
-    ProbedProtocol protocol;
-    protocol.config = config;
-    for (auto count = random.chance(0.3) ? random.below(12) : 0; count > 0; --count) {
-      const auto plane = static_cast<int>(random.below(planes));
-      protocol.unproved.emplace_back(plane, random.below(mrc::sockets::routes(config)));
-    }
+    const ProbedProtocol protocol(config, random);
     NicPair pair(protocol, planes);
     const Duration one_way = 1us * (20 + random.below(500));
     bool has_resent = false;
     pair.network = [&](Packet packet) {
-      // The library's short writes leave their SACK to the receiver's timer.
-      if (auto* data = std::get_if<DataHeader>(&packet.body); data && data->write_size <= 1_KiB)
-        data->ack_request = false;
+      leave_short_writes_to_the_timer(packet);
       has_resent |= packet.carries_payload() && std::get<DataHeader>(packet.body).resend;
       Duration delay = one_way;
       for (Mishap& mishap : mishaps) {

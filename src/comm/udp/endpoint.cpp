@@ -39,6 +39,7 @@ Endpoint::Endpoint(std::shared_ptr<Hub::Lease> lease, std::shared_ptr<const Dire
   hub_.attach(*this, roster_.own_keys().first_qp, directory_->queue_pairs());
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, or OpenSSL fails.
 Endpoint::~Endpoint() {
   Lock lock = hub_.acquire();
   close_gracefully(lock);
@@ -232,7 +233,7 @@ sennit_path Endpoint::path(std::size_t index) {
 }
 
 template <class Work>
-void Endpoint::failing_on_error(Work work) {
+void Endpoint::failing_on_error(const Work& work) {
   try {
     work();
   } catch (const Failure& failure) {

@@ -80,7 +80,7 @@ class Endpoint final : private Hub::Client {
   [[nodiscard]] Hub::Time next_timeout() const override;
 
   template <class Work>
-  void failing_on_error(Work work);
+  void failing_on_error(const Work& work);
   void close_gracefully(Lock& lock);
 
   std::shared_ptr<Hub::Lease> lease_;

@@ -243,16 +243,15 @@ void Hub::dispatch(Time now, int plane, const Arrival& arrival, std::span<std::b
   }
   const std::uint32_t queue_pair =
       queue_pair_at(datagram.subspan(SealHeader::read(datagram) ? 1 : 5));
-  if (auto above = clients_.upper_bound(queue_pair); above != clients_.begin()) {
-    if (Client& client = *(--above)->second; queue_pair < client.end_qp_) {
+  if (const auto next = clients_.upper_bound(queue_pair); next != clients_.begin()) {
+    if (Client& client = *std::prev(next)->second; queue_pair < client.end_qp_) {
       activate(client);
       return client.handle_datagram(now, plane, arrival, datagram);
     }
   }
   // A peer may be quicker to probe than this rank is to attach.
-  if (auto above = leased_.upper_bound(queue_pair);
-      above != leased_.begin() && queue_pair < (--above)->second.end)
-    return;
+  const auto above = leased_.upper_bound(queue_pair);
+  if (above != leased_.begin() && queue_pair < std::prev(above)->second.end) return;
   ++strays_.foreign;
   refuse(plane, arrival.from, queue_pair);
 }

@@ -18,6 +18,17 @@ void require_openssl(int result) {
   if (result != 1) throw std::runtime_error("OpenSSL cannot run AES-256-GCM");
 }
 
+/// Fetched once, since OpenSSL would otherwise look it up under a lock for every connection.
+const EVP_CIPHER* aes_gcm() {
+  static const EVP_CIPHER* const cipher = [] {
+    // The progress thread may still be answering peers while the process exits.
+    require_openssl(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr));
+    return EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
+  }();
+  require_openssl(cipher != nullptr ? 1 : 0);
+  return cipher;
+}
+
 void run_cipher(EVP_CIPHER_CTX* context, std::span<const std::byte> from, std::byte* to) {
   int written = 0;
   require_openssl(EVP_CipherUpdate(context, reinterpret_cast<unsigned char*>(to), &written,
@@ -63,10 +74,8 @@ void Cipher::Free::operator()(evp_cipher_ctx_st* context) const { EVP_CIPHER_CTX
 Cipher::Cipher(const Secret& secret, int plane, bool encrypts)
     : secret_(secret.derive(fmt::format("plane {}", plane))), context_(EVP_CIPHER_CTX_new()) {
   if (!context_) throw std::bad_alloc();
-  // The progress thread may still be answering peers while the process exits.
-  require_openssl(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr));
-  require_openssl(EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, nullptr, nullptr,
-                                    encrypts ? 1 : 0));
+  require_openssl(
+      EVP_CipherInit_ex(context_.get(), aes_gcm(), nullptr, nullptr, nullptr, encrypts ? 1 : 0));
 }
 
 evp_cipher_ctx_st* Cipher::start(std::uint64_t counter, const std::byte* header) {
