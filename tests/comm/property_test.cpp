@@ -168,11 +168,11 @@ std::vector<int> algorithms_for(const Trial& trial) {
   const bool averages = reduces(trial.operation) && trial.reduction == Reduction::kAverage;
   std::vector<int> algorithms;
   for (const std::string_view name : tuner().names(trial.operation)) {
+    if (collective::is_only_simulated(name)) continue;
     const auto number = static_cast<int>(std::ranges::find(comm::kAlgorithmNames, name) -
                                          comm::kAlgorithmNames.begin());
     CHECK(number < std::ssize(comm::kAlgorithmNames));
-    if (number == SENNIT_ALGORITHM_IN_SWITCH ||
-        (averages && is_integer(trial.type) && forwards_partial_sums(number)) ||
+    if ((averages && is_integer(trial.type) && forwards_partial_sums(number)) ||
         (number == SENNIT_ALGORITHM_HIERARCHICAL && !has_hierarchy(trial.operation)) ||
         // Some hosts cannot do these in stages. Hierarchy.* has those that can.
         (number == SENNIT_ALGORITHM_HIERARCHICAL && sums_in_stages() &&
