@@ -88,6 +88,12 @@ bench:
 bench-growth: build
 	python3 bench/growth.py $(ARGS)
 
+# MEASUREMENTS is a folder, as docs/accuracy.md lays it out.
+.PHONY: refit
+refit: build build/venv/ready
+	build/venv/bin/python bench/refit_collectives.py $(MEASUREMENTS)
+	PYTHONPATH=bench build/venv/bin/python -m refit $(MEASUREMENTS)
+
 # Runs the first command of each page.
 .PHONY: studies
 studies: build

@@ -2,13 +2,17 @@
 add_executable(bench_optical optical.cpp)
 target_link_libraries(bench_optical PRIVATE sennit_optical)
 
+# Training steps.
+find_package(nlohmann_json REQUIRED)
+add_executable(bench_figures figures.cpp)
+target_link_libraries(bench_figures PRIVATE sennit_study nlohmann_json::nlohmann_json)
+
 # The real runtime.
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(bench_numeric numeric.cpp)
   target_link_libraries(bench_numeric PRIVATE sennit_numeric benchmark::benchmark)
 endif()
-find_package(nlohmann_json REQUIRED)
 add_executable(bench_sockets sockets.cpp)
 target_include_directories(bench_sockets PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(bench_sockets PRIVATE sennit fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

@@ -11,6 +11,7 @@
 #include "core/strings.h"
 #include "fabric/topology.h"
 #include "report/calibration.h"
+#include "scenario/read_software.h"
 
 namespace sennit::cli {
 namespace {
@@ -18,7 +19,10 @@ namespace {
 constexpr int kMaxGpusInDomain = 1024;
 
 struct CalibrateArguments {
-  std::vector<std::string> logs;
+  std::vector<std::string> files;
+  std::vector<std::string> settings;
+  std::vector<std::string> starts;
+  bool allow_plugins = false;
   std::optional<std::string> out;
   std::optional<std::string> json;
   std::optional<std::string> report;
@@ -57,49 +61,125 @@ study::KnownOfCluster known_of(const CalibrateArguments& arguments) {
   return known;
 }
 
-ExitStatus run_calibration(const CalibrateArguments& arguments) {
-  if (arguments.logs.empty()) throw InputError("name at least one nccl-tests log");
+/// What either kind of calibration has to say.
+struct CalibrationOutputs {
+  std::string summary;
+  std::string file;
+  std::string json;
+};
+
+CalibrationOutputs calibrate_on_logs(const CalibrateArguments& arguments) {
+  if (!arguments.settings.empty() || !arguments.starts.empty()) {
+    throw InputError("--set and --start-from apply to scenarios, and not to logs");
+  }
   const study::KnownOfCluster known = known_of(arguments);
   study::LogHints hints{.node_gpus = known.node_gpus};
   if (arguments.ranks > 0) hints.ranks = static_cast<int>(arguments.ranks);
   if (arguments.operation) {
     hints.operation = parse_flag("--op", *arguments.operation, parse_logged_operation);
   }
-  const std::vector<std::filesystem::path> inputs(arguments.logs.begin(), arguments.logs.end());
-  auto out = optional_output(arguments.out, inputs);
-  auto json = optional_output(arguments.json, inputs);
-  refuse_collisions({"--json", json}, {{"--out", out}});
-  ReportFile page(arguments.report, inputs, {{"--out", out}, {"--json", json}});
-
   std::vector<std::string> warnings;
   std::vector<study::NcclTest> tests;
-  for (const std::filesystem::path& log : inputs) {
+  for (const std::string& log : arguments.files) {
     std::ranges::move(study::read_nccl_log(TextFile::read(log), hints, warnings),
                       std::back_inserter(tests));
   }
   if (tests.empty()) print_warnings(warnings);
   const study::Calibration calibration = study::calibrate(tests, known, warnings);
   print_warnings(warnings);
+  return {report::summarize(calibration), calibration.file, report::to_json(calibration, warnings)};
+}
 
+/// Adds the files that the scenarios read to `inputs`.
+std::vector<study::MeasuredRun> read_runs(const CalibrateArguments& arguments,
+                                          std::vector<std::filesystem::path>& inputs) {
+  if (arguments.operation || arguments.gpu || arguments.nic_rate || arguments.node_gpus > 0 ||
+      arguments.ranks > 0) {
+    throw InputError(
+        "--op, --ranks, --gpu, --node-gpus and --nic-rate describe logs; for scenarios use --set");
+  }
+  std::vector<study::MeasuredRun> runs;
+  for (const std::string& file : arguments.files) {
+    const ScenarioOptions options{file, arguments.settings, arguments.allow_plugins};
+    const study::MeasuredRun& run =
+        runs.emplace_back(file, scenario::read_scenario(options.load()));
+    std::ranges::copy(run.scenario().findings.inputs, std::back_inserter(inputs));
+  }
+  return runs;
+}
+
+std::vector<std::string> starts_of(const CalibrateArguments& arguments) {
+  const std::span<const std::string_view> stacks = scenario::stack_names();
+  for (const std::string& name : arguments.starts) {
+    if (std::ranges::count(stacks, name) > 0) continue;
+    throw InputError(fmt::format("--start-from {} is no stack; {}", name, suggest(name, stacks)));
+  }
+  return arguments.starts.empty() ? std::vector<std::string>(stacks.begin(), stacks.end())
+                                  : arguments.starts;
+}
+
+CalibrationOutputs calibrate_on_steps(std::vector<study::MeasuredRun>& runs,
+                                      std::span<const std::string> starts) {
+  std::vector<std::string> warnings;
+  for (const study::MeasuredRun& run : runs) {
+    std::ranges::copy(run.scenario().findings.warnings, std::back_inserter(warnings));
+  }
+  const study::StepCalibration calibration = study::calibrate_steps(runs, starts, warnings);
+  print_warnings(warnings);
+  return {report::summarize(calibration), calibration.file, report::to_json(calibration, warnings)};
+}
+
+bool is_scenario(const std::string& file) {
+  const std::string ending = lower_case(std::filesystem::path(file).extension().string());
+  return ending == ".toml" || ending == ".json";
+}
+
+ExitStatus run_calibration(const CalibrateArguments& arguments) {
+  const std::vector<std::string>& files = arguments.files;
+  if (files.empty()) {
+    throw InputError("name at least one nccl-tests log, or one scenario with a measured_step");
+  }
+  const bool has_steps = std::ranges::any_of(files, is_scenario);
+  if (has_steps && !std::ranges::all_of(files, is_scenario)) {
+    throw InputError(
+        "logs and scenarios (.toml or .json) are calibrated apart; calibrate on the logs first, "
+        "and "
+        "include that file in the scenarios");
+  }
+  std::vector<std::filesystem::path> inputs(files.begin(), files.end());
+  std::vector<study::MeasuredRun> runs;
+  if (has_steps) runs = read_runs(arguments, inputs);
+  auto out = optional_output(arguments.out, inputs);
+  auto json = optional_output(arguments.json, inputs);
+  refuse_collisions({"--json", json}, {{"--out", out}});
+  ReportFile page(arguments.report, inputs, {{"--out", out}, {"--json", json}});
+
+  const CalibrationOutputs outputs =
+      has_steps ? calibrate_on_steps(runs, starts_of(arguments)) : calibrate_on_logs(arguments);
   if (arguments.out != "-" && arguments.json != "-") {
-    print_answer(report::summarize(calibration));
+    print_answer(outputs.summary);
     if (!out)
       print_answer("Add --out FILE.toml to keep the settings for a scenario's `include`.\n");
   }
-  const std::string result = report::to_json(calibration, warnings);
-  write_outputs({saving(out, calibration.file), saving(json, result),
-                 [&] { page.write("calibrate", result); }});
+  write_outputs({saving(out, outputs.file), saving(json, outputs.json),
+                 [&] { page.write(has_steps ? "calibrate-steps" : "calibrate", outputs.json); }});
   return ExitStatus::kDone;
 }
 
 }  // namespace
 
 void add_calibrate_command(Command program) {
-  Command command =
-      program.add_command("calibrate", "Fit a cluster's node and NIC settings to nccl-tests logs",
-                          "sennit calibrate one-node.log ten-nodes.log --out cluster.toml");
+  Command command = program.add_command(
+      "calibrate", "Fit a cluster to nccl-tests logs, or a training stack to measured steps",
+      "sennit calibrate one-node.log ten-nodes.log --out cluster.toml");
   const auto arguments = std::make_shared<CalibrateArguments>();
-  command.positionals("LOG", arguments->logs, "What nccl-tests or rccl-tests printed");
+  command.positionals("FILE", arguments->files,
+                      "What nccl-tests or rccl-tests printed, or scenarios with a measured_step");
+  command.option("--set", arguments->settings, "KEY=VALUE: replace a setting in every scenario");
+  command.option(
+      "--start-from", arguments->starts,
+      "A stack whose figures the fit may start from, beside the scenarios' own. Default: all");
+  add_plugins_flag(command, arguments->allow_plugins);
   command.option("--out", arguments->out, "Write the settings to this file, for `include`");
   command.option("--json", arguments->json,
                  "Write the result as JSON to this file, or - for standard output");

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "study/calibration/calibration.h"
+#include "study/calibration/steps.h"
 
 namespace sennit::report {
 
@@ -11,6 +12,11 @@ namespace sennit::report {
 std::string summarize(const study::Calibration& calibration);
 
 std::string to_json(const study::Calibration& calibration,
+                    const std::vector<std::string>& warnings);
+
+std::string summarize(const study::StepCalibration& calibration);
+
+std::string to_json(const study::StepCalibration& calibration,
                     const std::vector<std::string>& warnings);
 
 }  // namespace sennit::report

@@ -22,7 +22,8 @@ std::string model_line(std::string_view job, const sim::ModelSummary& model) {
   return fmt::format("{}: {} ({} parameters{}) on {} x {}{}\n", job, model.name,
                      billions(model.parameters),
                      is_sparse ? fmt::format(", {} active", billions(model.active_parameters)) : "",
-                     format_count(model.grid.ranks()), model.gpu, model.fp8 ? ", in FP8" : "");
+                     format_count(model.grid.ranks()), model.gpu,
+                     model.dtype.empty() ? "" : ", in " + model.dtype);
 }
 
 std::string memory_of(const sim::ModelSummary& model) {
@@ -32,10 +33,15 @@ std::string memory_of(const sim::ModelSummary& model) {
                      model.fits() ? "" : ": DOES NOT FIT");
 }
 
-std::string evidence_line(const sim::ModelSummary& model) {
-  return fmt::format("  {}: {}\n",
-                     model.is_like_measured ? "Within measured range" : "Extrapolated",
-                     model.evidence);
+std::string range_lines(const sim::TrainingResult& training) {
+  std::string lines =
+      fmt::format("  Expect {} to {}: {}\n", format_duration(training.step_range.front()),
+                  format_duration(training.step_range.back()), training.model.evidence);
+  if (!training.measured_step) return lines;
+  return lines +
+         fmt::format("  Measured {}, so the prediction is off by {:+.1f}%\n",
+                     format_duration(*training.measured_step),
+                     100 * (to_seconds(training.step) / to_seconds(*training.measured_step) - 1));
 }
 
 std::string layout_line(const sim::TrainingResult& training) {
@@ -94,7 +100,7 @@ std::string describe(const sim::JobResult& job, const sim::TrainingResult& train
   return fmt::format("{}{}  {} tokens/s, MFU {:.1f}%{}\n{}{}", head, table.render(),
                      format_count(std::llround(training.tokens_per_second)), 100 * training.mfu,
                      training.step_times.size() > 1 ? spread : "", limit_lines(training),
-                     evidence_line(training.model));
+                     range_lines(training));
 }
 
 std::string describe(const sim::JobResult& job, const sim::InferenceResult& inference) {
@@ -114,9 +120,9 @@ std::string describe(const sim::JobResult& job, const sim::InferenceResult& infe
                    format_duration(phase->breakdown.exposed()), phase->algorithm,
                    is_shared ? format_duration(phase->breakdown.other_jobs) : ""});
   }
-  return fmt::format("{}{}  {} tokens/s decoded\n{}", head, table.render(),
+  return fmt::format("{}{}  {} tokens/s decoded\n  Extrapolated: {}\n", head, table.render(),
                      format_count(std::llround(inference.tokens_per_second)),
-                     evidence_line(inference.model));
+                     inference.model.evidence);
 }
 
 }  // namespace
@@ -126,6 +132,7 @@ std::string_view words_for(std::string_view loss) {
   if (loss == "scale_up") return "traffic inside nodes";
   if (loss == "bubble") return "the pipeline's bubble";
   if (loss == "imbalance") return "uneven work";
+  if (loss == "host") return "the host's launches";
   if (loss == "recompute") return "recomputation";
   return loss == "other_jobs" ? "other jobs" : loss;
 }

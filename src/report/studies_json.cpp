@@ -115,6 +115,18 @@ Json long_run_tree(const study::Goodput& goodput) {
             {"curve", curve}}}};
 }
 
+Json settings_tree(std::span<const study::Calibration::Setting> settings) {
+  Json list = Json::array();
+  for (const auto& [key, value, basis, note] : settings) {
+    // These numbers and strings are written alike in TOML and JSON.
+    list.push_back({{"key", key},
+                    {"value", value.empty() ? Json() : Json::parse(value)},
+                    {"basis", name(basis)},
+                    {"note", note}});
+  }
+  return list;
+}
+
 Json series_tree(const study::Calibration::Series& series) {
   Json rows = Json::array();
   for (const study::Calibration::Row& row : series.rows) {
@@ -215,21 +227,31 @@ std::string to_json(const study::Goodput& goodput) {
 
 std::string to_json(const study::Calibration& calibration,
                     const std::vector<std::string>& warnings) {
-  Json settings = Json::array();
-  for (const auto& [key, value, basis, note] : calibration.settings) {
-    // These numbers and strings are written alike in TOML and JSON.
-    settings.push_back({{"key", key},
-                        {"value", value.empty() ? Json() : Json::parse(value)},
-                        {"basis", name(basis)},
-                        {"note", note}});
-  }
   Json tests = Json::array();
   for (const auto& series : calibration.series) tests.push_back(series_tree(series));
   return stamped({{"warnings", warnings},
-                  {"settings", settings},
+                  {"settings", settings_tree(calibration.settings)},
                   {"fitted_error", or_null(calibration.mean_error(false))},
                   {"held_out_error", or_null(calibration.mean_error(true))},
                   {"tests", tests}});
+}
+
+std::string to_json(const study::StepCalibration& calibration,
+                    const std::vector<std::string>& warnings) {
+  Json runs = Json::array();
+  for (const auto& [name, measured, before, after] : calibration.runs) {
+    runs.push_back(
+        {{"file", name}, {"measured_s", measured}, {"before_s", before}, {"after_s", after}});
+  }
+  const auto ends = [](training::ErrorRange range) { return Json::array({range.low, range.high}); };
+  return stamped({{"warnings", warnings},
+                  {"software", calibration.software},
+                  {"start", calibration.start},
+                  {"settings", settings_tree(calibration.settings)},
+                  {"fitted_error", calibration.mean_error(&study::StepCalibration::Run::after)},
+                  {"range_before", ends(calibration.range_before)},
+                  {"range", ends(calibration.range_after)},
+                  {"runs", runs}});
 }
 
 std::string to_json(const study::DciPlan& plan) { return stamped(dci_tree(plan)); }

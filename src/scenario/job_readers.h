@@ -7,6 +7,7 @@
 #include "scenario/keys.h"
 #include "scenario/section.h"
 #include "sim/simulation.h"
+#include "training/software.h"
 #include "workload/cluster.h"
 
 // What the readers of each kind of job share.
@@ -21,6 +22,7 @@ struct JobContext {
   int ranks;
   sim::Placement& placement;  // A reader may reorder it.
   int traffic_class;
+  const std::optional<training::Software>& software;  // The scenario's own [software].
 
   [[nodiscard]] std::uint64_t seed() const {
     return hash_of(sim::seed_for(sim::Stream::kWorkload, simulation.seed), index);

@@ -13,22 +13,48 @@ namespace sennit::scenario {
 namespace {
 
 constexpr Key::Number kShareOfPeak{0.05, 1};
-constexpr std::string_view kByGpu = "that of `node.gpu`";
+constexpr Key stated(Key key) {
+  return key.or_word("auto").by_default("what `node.kernels` and `software` give");
+}
 
 constexpr std::array kEfficiencyKeys = {
-    Key{"matmul", kShareOfPeak, "The share of the peak that a large matrix product reaches."}
-        .by_default(kByGpu),
-    Key{"fp8_matmul", kShareOfPeak, "The same, of the FP8 peak."}.by_default(kByGpu),
-    Key{"attention", kShareOfPeak, "The same for fused attention."}.by_default(kByGpu),
-    Key{"memory", kShareOfPeak, "The share of `memory_rate` that a memory-bound kernel reaches."}
-        .by_default(kByGpu),
-    Key{"kernel", Key::Time{.max = 10ms}, "The fixed cost of each kernel."}.by_default(kByGpu),
+    stated({"matmul", kShareOfPeak, "The share of the peak that a large matrix product reaches."}),
+    stated({"fp8_matmul", kShareOfPeak, "The same, of the FP8 peak."}),
+    stated({"attention", kShareOfPeak, "The same for fused attention."}),
+    stated(
+        {"memory", kShareOfPeak, "The share of `memory_rate` that a memory-bound kernel reaches."}),
+    stated({"kernel", Key::Time{.max = 10ms}, "The fixed cost of each kernel."}),
 };
-constexpr auto kDtypes = words({"bf16", "fp16", "fp8"});
+
+/// After the first, they are in the order of training::Dtype.
+constexpr auto kDtypes = words({"fp16", "bf16", "fp8", "mxfp8", "nvfp4"});
 
 /// A job may take one day at peak FLOPs. Simulated time spans about a hundred days, which leaves
 /// room for inefficiency.
 constexpr double kMaxSecondsAtPeak = 86'400;
+
+training::Dtype read_dtype(Section& job, const workload::Node& node) {
+  using enum training::Dtype;
+  const auto dtype =
+      static_cast<training::Dtype>(std::max<std::size_t>(job.choice("dtype"), 1) - 1);
+  const auto require = [&](bool is_there, std::string_view units) {
+    if (is_there) return;
+    job.refuse("dtype", fmt::format(R"(needs {}, which {} lacks; write "{}")", units, node.gpu,
+                                    node.fp8_flops > 0 ? "fp8" : "bf16"));
+  };
+  if (dtype == kFp8 || dtype == kMxfp8) require(node.fp8_flops > 0, "FP8 units");
+  if (dtype == kMxfp8) require(node.microscaling, "units that apply block scales");
+  if (dtype == kNvfp4) require(node.fp4_flops > 0, "FP4 units");
+  return dtype;
+}
+
+training::Efficiency read_efficiency(Section& section) {
+  const auto share = [&](std::string_view key) {
+    return section.is_auto(key) ? std::nullopt : std::optional(section.number(key));
+  };
+  return {share("matmul"), share("fp8_matmul"), share("attention"), share("memory"),
+          section.is_auto("kernel") ? std::nullopt : std::optional(section.duration("kernel"))};
+}
 
 }  // namespace
 
@@ -38,7 +64,7 @@ std::array<Key, 5> deployment_keys() {
                  Key{"dtype", Key::Choice{kDtypes, "bf16"},
                      "The type of the layers' matrix products. `fp16` costs the same as `bf16`."},
                  Key{"efficiency", table_of(kEfficiencyKeys),
-                     "How near kernels come to the GPU's peaks."}},
+                     "How near kernels come to the GPU's peaks, stated outright."}},
       kCollectiveLibraryKeys);
 }
 
@@ -60,19 +86,9 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
              "has no [node], so its GPUs are taken for lone H100s, with all their traffic on the "
              R"(fabric; add [node] with gpus = 8 and gpu = "h100")");
   }
-  deployment.fp8 = kDtypes[job.choice("dtype")] == "fp8";
-  if (deployment.fp8 && deployment.node.fp8_flops == 0) {
-    job.refuse("dtype", fmt::format(R"(needs FP8 units, which {} lacks; write "bf16")",
-                                    deployment.node.gpu));
-  }
-  Section& section = job.table("efficiency");
-  const training::Efficiency defaults = training::default_efficiency(deployment.node.gpu);
-
-  deployment.efficiency = {section.number("matmul", {.fallback = defaults.matmul}),
-                           section.number("fp8_matmul", {.fallback = defaults.fp8_matmul}),
-                           section.number("attention", {.fallback = defaults.attention}),
-                           section.number("memory", {.fallback = defaults.memory}),
-                           section.duration("kernel", {.fallback = defaults.kernel})};
+  deployment.node.gpus = simulation.scale_up.gpus;
+  deployment.dtype = read_dtype(job, deployment.node);
+  deployment.efficiency = read_efficiency(job.table("efficiency"));
 }
 
 void read_algorithm_and_precision(Section& job, const JobContext& context,
@@ -119,7 +135,7 @@ void warn_unless_fits(Section& job, const training::MemoryUsage& usage, const wo
   if (fits(usage, node)) return;
   job.warn("model", fmt::format("will not fit in memory: a GPU needs {:.1f} GB for weights and "
                                 "{:.1f} GB besides, and has {:.1f} GB; {}",
-                                usage.weights / 1e9, usage.activations / 1e9,
+                                usage.weights / 1e9, (usage.total() - usage.weights) / 1e9,
                                 static_cast<double>(node.memory) / 1e9, advice));
 }
 

@@ -20,7 +20,7 @@ constexpr std::array kInferenceKeys = {
 };
 
 WorkloadPointer read_inference(Section& job, const JobContext& context) {
-  training::InferenceSetup setup{{.model = read_model(job), .software = {.fused_attention = true}}};
+  training::InferenceSetup setup{{.model = read_model(job)}};
   const int in_node = std::gcd(context.ranks, context.simulation.scale_up.gpus);
   const int tp = job.integer("tp", {.fallback = std::gcd(in_node, setup.model.common_heads())});
   require_divisor(job, "tp", tp, context.ranks, "the job's " + format_count(context.ranks, "GPU"));

@@ -4,6 +4,7 @@
 
 #include "core/strings.h"
 #include "scenario/job_readers.h"
+#include "scenario/read_software.h"
 #include "scenario/readers.h"
 #include "sim/analysis/cluster.h"
 
@@ -111,6 +112,7 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
   if (jobs.size() > sim::kMaxJobs) {
     root.refuse("job", fmt::format("has more than {} jobs; merge some", sim::kMaxJobs));
   }
+  const std::optional<training::Software> software = read_software_table(root);
   std::set<std::string> names;
   std::vector<sim::Job> all;  // Kept apart until the end, since a trial copies the simulation.
   for (Section& job : jobs) {
@@ -123,8 +125,8 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
                   .placement = read_placement(job, simulation.topology->gpu_count()),
                   .traffic_class = read_class(job, simulation.switches.classes),
                   .sla = read_sla(job)};
-    read.workload = kind.read(
-        job, {simulation, index, read.placement.size(), read.placement, read.traffic_class});
+    read.workload = kind.read(job, {simulation, index, read.placement.size(), read.placement,
+                                    read.traffic_class, software});
     job.refuse_unread(fmt::format("to a job of kind \"{}\"", kind.name));
     all.push_back(std::move(read));
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "scenario/figures.h"
 #include "scenario/presets.h"
 #include "scenario/readers.h"
 
@@ -45,6 +46,7 @@ workload::Node read_figures(Section& section, workload::Node node) {
   node.sms = section.integer("sms", {.fallback = node.sms});
   node.memory = section.size("memory", {.fallback = node.memory});
   node.memory_rate = section.rate("memory_rate", node.memory_rate);
+  node.kernels = read_kernels(section.table("kernels"), node.kernels);
   node.scale_up_rate = section.rate("scale_up_rate", node.scale_up_rate);
   node.scale_up_delay = section.duration("scale_up_delay", {.fallback = node.scale_up_delay});
   node.mesh = section.flag("mesh", node.mesh);
@@ -103,6 +105,7 @@ Keys node_keys() {
           .by_default(kOfPreset),
       Key{"memory", Key::Size{1_MiB}, "The HBM of one GPU."}.by_default(kOfPreset),
       Key{"memory_rate", Key::Rate{}, "The bandwidth of that HBM."}.by_default(kOfPreset),
+      Key{"kernels", table_of(kernel_keys()), "How near its kernels come to those peaks."},
       Key{"scale_up_rate", Key::Rate{}, "One GPU's NVLink or Infinity Fabric, each way."}
           .by_default(kOfPreset),
       Key{"scale_up_delay", Key::Time{1ns}, "The latency from GPU to GPU in a node."}.by_default(

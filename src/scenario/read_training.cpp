@@ -7,6 +7,7 @@
 #include "scenario/read_crossing.h"
 #include "scenario/read_deployment.h"
 #include "scenario/read_model.h"
+#include "scenario/read_software.h"
 #include "scenario/readers.h"
 #include "training/training_job.h"
 
@@ -23,25 +24,10 @@ constexpr double kMaxLayerMessages = 2e6;
 
 constexpr auto kGradientTypes = words({"bf16", "fp32"});
 constexpr Key::Integer kDegree{1, fabric::kMaxGpus, 1};
-constexpr std::string_view kBySoftware = "that of `software`";
-
-constexpr std::array kOverlapKeys = {
-    Key{"tensor", Key::Number{0, 1},
-        "The share of tensor-parallel time inside a node that hides behind its products."}
-        .by_default("that of `software`, or 0 without sequence parallelism"),
-    Key{"context", Key::Flag{}, "Keys and values travel beside attention."}.by_default(kBySoftware),
-    Key{"expert", Key::Flag{},
-        "Two halves of a batch take turns, so that dispatch runs beside attention and combine "
-        "beside the experts. Otherwise only shared experts run beside the dispatch."}
-        .by_default(kBySoftware),
-    Key{"data", Key::Flag{}, "Buckets travel beside compute."}.by_default(kBySoftware),
-};
 
 Keys training_keys() {
-  static const std::vector<std::string_view> stacks =
-      names_of(training::known_software(), &training::Software::name);
   static const auto keys = concat(
-      deployment_keys(),
+      concat(deployment_keys(), software_choice_keys("that of `software`")),
       std::array{
           Key{"sequence", Key::Integer{1, kMaxTokens}, "The tokens of one sequence."},
           Key{"global_batch", Key::Integer{1, kMaxTokens}, "The sequences of one step."},
@@ -61,7 +47,10 @@ Keys training_keys() {
               .by_default("`tp`"),
           Key{"expert_skew", Key::Number{1, fabric::kMaxGpus, 1},
               "The load of the busiest GPU of experts, over the mean. The others fall off by "
-              "Zipf's law, in an order that the seed picks."},
+              "Zipf's law, in an order that changes by layer. Layers take a list's values in turn. "
+              "`natural` is what a router gives if nothing forces its balance."}
+              .or_list()
+              .or_word("natural"),
           Key{"schedule", Key::Component{training::ScheduleType::kKind, "1f1b"},
               "The order of each pipeline stage's passes."},
           Key{"interleave", Key::Integer{1, kMaxChunks, 1},
@@ -73,20 +62,30 @@ Keys training_keys() {
               .by_default(
                   "equal shares if they are whole, and otherwise fewer to the last and the first"),
           kAcrossSitesKey,
-          Key{"software", Key::Choice{stacks, stacks.front()},
-              "The training stack, which gives other keys their defaults."},
-          Key{"sequence_parallel", Key::Flag{},
-              "Tensor-parallel ranks split the norms and residuals by sequence."}
-              .by_default(kBySoftware),
-          Key{"sharding", Key::Choice{training::kShardingNames},
-              "`optimizer` is ZeRO-1. `full` is ZeRO-3 or FSDP: every pass gathers its parameters, "
-              "a bucket ahead."}
-              .by_default(kBySoftware),
-          Key{"overlap", table_of(kOverlapKeys), "Which communication runs beside compute."},
+          Key{"software", Key::Choice{stack_names()},
+              "The training stack, which gives the kernels' speed and other keys' defaults: one of "
+              "these, or the `name` of `[software]`."}
+              .or_text()
+              .or_word("auto")
+              .by_default("`[software]`, or else `nemo` with the range of an unknown stack"),
+          Key{"shard_replicas", kDegree,
+              "Hybrid sharding (HSDP): the data-parallel ranks form this many groups, each with a "
+              "whole copy of what is sharded."},
+          Key{"reshard", Key::Flag{},
+              "Under full sharding, every pass gathers its parameters a bucket ahead, and frees "
+              "them. Otherwise they are gathered once a step."}
+              .by_default("true without a pipeline"),
           Key{"recompute", Key::Choice{training::kRecomputeNames},
-              "`selective` redoes unfused attention, or else the norms and activations."}
+              "The backward pass first repeats nothing, the `recompute_modules`, or whole layers."}
               .or_word("auto")
               .by_default("the least that fits in memory"),
+          Key{"recompute_layers", Key::Integer{1, training::kMaxLayers},
+              "Only this many layers of each chunk are recomputed."}
+              .by_default("all"),
+          Key{"measured_step", Key::Time{1us},
+              "What a step of the real run took. The result sets it beside the prediction, and "
+              "`sennit calibrate` fits to it."}
+              .by_default("none"),
           Key{"gradient_dtype", Key::Choice{kGradientTypes, "bf16"},
               "The type of gradients, in memory and on the wire."},
           Key{"buckets", Key::Integer{1, kMaxChunks},
@@ -124,7 +123,9 @@ void read_expert_grid(Section& job, TrainingSetup& setup) {
                               grid.stage_size(), grid.expert_tp));
   // At most, one rank gets every routed copy, and one expert gets every token.
   const double max_skew = std::min(1.0 * grid.ep, 1.0 * experts->count / experts->top_k);
-  setup.expert_skew = job.number("expert_skew", {.max = max_skew});
+  setup.expert_skew.clear();
+  if (job.says_word("expert_skew", false)) return;
+  setup.expert_skew = job.numbers("expert_skew", {.max = max_skew});
 }
 
 void read_grid(Section& job, int gpus, TrainingSetup& setup) {
@@ -176,12 +177,13 @@ void read_chunks(Section& job, TrainingSetup& setup) {
     setup.interleave = 1;
   }
   if (job.is_auto("stage_layers")) {
-    if (setup.chunks() > layers) {
-      job.refuse(setup.grid.pp > layers ? "pp" : "interleave",
-                 fmt::format("makes pp x interleave = {} chunks of the model's {} layers; lower it",
+    if (setup.chunks() > layers + 2) {
+      job.refuse(setup.grid.pp > layers + 2 ? "pp" : "interleave",
+                 fmt::format("makes pp x interleave = {} chunks of the model's {} layers, its "
+                             "embedding and its output layer; lower it",
                              setup.chunks(), layers));
     }
-    setup.chunk_layers = split_layers(setup.model, setup.chunks());
+    setup.chunk_layers = split_layers(setup.model, setup.sequence, setup.chunks());
     return;
   }
   setup.chunk_layers = job.integers("stage_layers", {.max = layers});
@@ -193,20 +195,60 @@ void read_chunks(Section& job, TrainingSetup& setup) {
   }
 }
 
+training::Software read_stack_of_job(Section& job, const JobContext& context,
+                                     TrainingSetup& setup) {
+  const std::optional<training::Software>& own = context.software;
+  if (job.is_auto("software")) {
+    setup.names_software = own.has_value();
+    return own ? *own : preset_software(kDefaultStack);
+  }
+  std::vector names(stack_names().begin(), stack_names().end());
+  if (own && std::ranges::count(names, own->name) == 0) names.emplace_back(own->name);
+  const std::string_view name = names[job.choice_among("software", names)];
+  if (own && own->name == name) return *own;
+  if (own) {
+    job.warn("software",
+             fmt::format("is not {}, so [software] does not apply to this job", own->name));
+  }
+  return preset_software(name);
+}
+
+void read_sharding(Section& job, TrainingSetup& setup) {
+  using enum training::Sharding;
+  const training::Sharding sharding = setup.software.sharding;
+  if (sharding == kFull) {
+    setup.reshards = job.flag("reshard", setup.grid.pp == 1);
+  } else if (job.has("reshard")) {
+    job.refuse("reshard", R"(applies only to sharding = "full"; remove it)");
+  }
+  const int ranks = setup.grid.size_of(training::ParallelAxis::kData);
+  setup.grid.replicas = job.integer("shard_replicas");
+  if (sharding == kNone && setup.grid.replicas > 1) {
+    job.refuse("shard_replicas", R"(needs sharding = "optimizer" or "full"; write 1)");
+  }
+  require_divisor(job, "shard_replicas", setup.grid.replicas, ranks,
+                  fmt::format("the {} data-parallel ranks", ranks));
+}
+
+/// An all-to-all gives each context-parallel rank some of the tensor-parallel rank's heads.
+void check_context_exchange(Section& job, const TrainingSetup& setup) {
+  if (setup.software.context_exchange != training::ContextExchange::kAllToAll) return;
+  for (const training::Layer& kind : setup.model.kinds) {
+    if (!kind.attention) continue;
+    const int heads = kind.attention->heads / setup.grid.tp;
+    require_divisor(
+        job, "cp", setup.grid.cp, heads,
+        fmt::format("the {} heads of a tensor-parallel rank, which an all-to-all shares out",
+                    heads));
+  }
+}
+
 void read_software(Section& job, const JobContext& context, TrainingSetup& setup) {
   training::Software& software = setup.software;
-  software = training::known_software()[job.choice("software")];
-  software.sequence_parallel = job.flag("sequence_parallel", software.sequence_parallel);
-  const auto& shardings = training::kShardingNames;
-  software.sharding = static_cast<training::Sharding>(
-      job.choice("sharding", shardings[static_cast<std::size_t>(software.sharding)]));
-  Section& overlap = job.table("overlap");
-  // Only the all-gathers and reduce-scatters of sequence parallelism can overlap the matmuls.
-  const double tensor = software.sequence_parallel ? software.overlap.tensor : 0;
-  software.overlap = {overlap.number("tensor", {.fallback = tensor}),
-                      overlap.flag("context", software.overlap.context),
-                      overlap.flag("expert", software.overlap.expert),
-                      overlap.flag("data", software.overlap.data)};
+  software = read_stack_of_job(job, context, setup);
+  read_software_choices(job, software);
+  read_sharding(job, setup);
+  check_context_exchange(job, setup);
   setup.gradient_size = kGradientTypes[job.choice("gradient_dtype")] == "bf16" ? 2 : 4;
   setup.buckets = job.integer("buckets", {.fallback = std::max(8, 16 / setup.grid.pp)});
   read_algorithm_and_precision(job, context,
@@ -219,6 +261,7 @@ void read_software(Section& job, const JobContext& context, TrainingSetup& setup
 /// "auto" picks the least recomputation that fits in memory, or none if nothing fits.
 void read_recompute(Section& job, TrainingSetup& setup) {
   using enum training::Recompute;
+  if (job.has("recompute_layers")) setup.recompute_layers = job.integer("recompute_layers");
   std::optional<training::Recompute> enough;
   for (const training::Recompute recompute : {kFull, kSelective, kNone}) {
     setup.recompute = recompute;
@@ -228,6 +271,9 @@ void read_recompute(Section& job, TrainingSetup& setup) {
   setup.recompute = job.is_auto("recompute")
                         ? enough.value_or(kNone)
                         : static_cast<training::Recompute>(job.choice("recompute"));
+  if (setup.recompute == kNone && job.has("recompute_layers")) {
+    job.warn("recompute_layers", "changes nothing, since nothing is recomputed");
+  }
   warn_unless_fits(
       job, memory_usage_of(setup), setup.node,
       enough ? fmt::format(R"(write recompute = "{}")", names[static_cast<std::size_t>(*enough)])
@@ -258,6 +304,7 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
                            setup.global_batch * setup.steps / context.ranks,
                        setup.node);
   read_recompute(job, setup);
+  if (job.has("measured_step")) setup.measured_step = job.duration("measured_step");
   const auto make = [&](TrainingSetup tried) {
     return make_training_job(job, context, std::move(tried));
   };

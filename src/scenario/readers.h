@@ -27,6 +27,7 @@ void read_engine(Section& root, const Value& written, std::optional<std::string>
 // The keys of the top level's tables, each of which stands beside its reader.
 Keys fabric_keys();
 Keys node_keys();
+Keys software_keys();
 Keys sites_keys();
 Keys switch_keys();
 Keys transport_keys();

@@ -103,6 +103,9 @@ Keys scenario_keys() {
       Key{"node", table_of(node_keys()),
           "GPUs of one node reach each other over its scale-up links, such as NVLink. Without this "
           "table the GPUs are bare NICs."},
+      Key{"software", table_of(software_keys()),
+          "A training stack of your own, or changes to a built-in one. Training jobs run on it "
+          "unless they name another."},
       Key{"switch", table_of(switch_keys()), "Queues, marking and PFC in every switch."},
       Key{"class", table_of(class_keys()), "Up to 8 traffic classes."}.list(),
       Key{"sites", table_of(sites_keys()),

@@ -222,6 +222,29 @@ std::size_t Section::choice(std::string_view key, std::optional<std::string_view
   return choice_among(key, type.names, fallback ? fallback : type.fallback);
 }
 
+std::vector<std::size_t> Section::choices(std::string_view key, std::vector<std::size_t> fallback) {
+  const std::span<const std::string_view> names = type_of<Key::Choice>(key).names;
+  std::vector<std::size_t> chosen = std::move(fallback);
+  if (const Value* value = take(key, true, "")) {
+    const auto* items = value->as<Value::Array>();
+    chosen.clear();
+    for (const Value& item : items != nullptr ? std::span(*items) : std::span(value, 1)) {
+      const auto* text = item.as<std::string>();
+      const std::string name = text != nullptr ? lower_case(*text) : item.brief();
+      chosen.push_back(std::ranges::find(names, name) - names.begin());
+      if (chosen.back() < names.size()) continue;
+      refuse(key,
+             fmt::format("holds {}, which is not offered; {}", item.brief(), suggest(name, names)));
+    }
+    if (chosen.empty())
+      refuse(key, fmt::format("is empty; list some of {}", fmt::join(names, ", ")));
+  }
+  Value::Array resolved;
+  for (const std::size_t index : chosen) resolved.push_back({std::string(names[index])});
+  resolve(key, {std::move(resolved)});
+  return chosen;
+}
+
 std::size_t Section::choice_among(std::string_view key, std::span<const std::string_view> names,
                                   std::optional<std::string_view> fallback) {
   const Value* value =

@@ -51,6 +51,9 @@ class Section final : public Settings {
   std::string text(std::string_view key, std::optional<std::string> fallback = {}) override;
   std::size_t choice(std::string_view key, std::optional<std::string_view> fallback = {}) override;
 
+  /// Reads one of the key's names, or a list of them.
+  std::vector<std::size_t> choices(std::string_view key, std::vector<std::size_t> fallback);
+
   /// As choice(), where other settings decide which names are offered.
   std::size_t choice_among(std::string_view key, std::span<const std::string_view> names,
                            std::optional<std::string_view> fallback = {});

@@ -53,16 +53,18 @@ struct Losses {
   Duration bubble{};
   Duration imbalance{};  // The busiest rank's compute beyond the average rank's.
   Duration recompute{};
+  Duration host{};  // The GPU's queue is empty, because the host launches too slowly.
   Duration other_jobs{};
 
   using Named = std::pair<std::string_view, Duration>;
 
-  [[nodiscard]] std::array<Named, 6> named() const {
+  [[nodiscard]] std::array<Named, 7> named() const {
     return {{{"network", network},
              {"scale_up", scale_up},
              {"bubble", bubble},
              {"imbalance", imbalance},
              {"recompute", recompute},
+             {"host", host},
              {"other_jobs", other_jobs}}};
   }
   [[nodiscard]] Named largest() const { return std::ranges::max(named(), {}, &Named::second); }
@@ -78,19 +80,19 @@ struct ModelSummary {
   double parameters = 0;
   double active_parameters = 0;
   std::string gpu;
-  bool fp8 = false;
+  std::string dtype;  // Empty for 16 bits.
   training::ParallelGrid grid;
   Bytes memory = 0;        // What it needs on its fullest GPU.
   Bytes total_memory = 0;  // The most that one of its GPUs holds, with the jobs that run beside it.
   Bytes capacity = 0;
-  /// Whether docs/validation.md holds a measured cluster like this one: which, or why not.
-  bool is_like_measured = false;
+  /// Whether the job has something that no measured run had, and what the measured runs say of it.
+  bool is_extrapolated = true;
   std::string evidence;
 
   [[nodiscard]] bool fits() const { return total_memory <= capacity; }
 
   void describe(FieldVisitor& visitor) const {
-    visitor.field("extrapolated", !is_like_measured);
+    visitor.field("extrapolated", is_extrapolated);
     visitor.field("evidence", evidence);
     visitor.field("parameters", std::llround(parameters));
     visitor.field("active_parameters", std::llround(active_parameters));
@@ -113,10 +115,13 @@ struct TrainingResult {
   std::string across_sites;             // Empty unless one kind of parallelism crosses.
   workload::Rank busiest_rank = 0;
   std::string busiest_gpu;
+  std::string software;
+  std::optional<Duration> measured_step;
 
   // The rest is a mean over the steps, and is set only if the job finished.
   std::vector<Duration> step_times;
   Duration step{};
+  std::vector<Duration> step_range;  // Its low end and its high end.
   double tokens_per_second = 0;
   double mfu = 0;
   Breakdown breakdown;
@@ -132,6 +137,8 @@ struct TrainingResult {
 
   void describe(FieldVisitor& visitor, bool is_finished) const {
     visitor.field("step_s", only_if(is_finished, step));
+    visitor.with(Basis::kEstimated, [&] { visitor.list("step_range_s", step_range); });
+    visitor.field("measured_step_s", measured_step);
     visitor.field("exposed_s", only_if(is_finished, breakdown.exposed()));
     visitor.field("tokens_per_s", only_if(is_finished, tokens_per_second));
     visitor.field("mfu", only_if(is_finished, mfu));
@@ -145,6 +152,7 @@ struct TrainingResult {
                     visitor.field("time_s", link_time);
                   }));
     model.describe(visitor);
+    visitor.field("software", software);
     visitor.field("micro_batches", micro_batches);
     visitor.list("stage_layers", chunk_layers, 0);
     visitor.field("recompute", recompute);

@@ -2,32 +2,13 @@
 
 #include <vector>
 
-#include "training/kernels.h"
+#include "training/chunks.h"
+#include "training/layer_costs.h"
 #include "training/pass_segment.h"
 
 namespace sennit::training {
 
-/// A range of consecutive layers. The embedding goes with the model's first layer, and the output
-/// layer with its last.
-struct LayerRange {
-  int begin = 0;
-  int end = 0;
-  bool has_embedding = false;
-  bool has_output = false;
-};
-
-/// Returns the layers of each pipeline chunk. The last one includes the prediction layers.
-std::vector<LayerRange> layer_ranges_of(const TrainingSetup& setup);
-
-/// The number of parameters that one rank holds, before any ZeRO sharding.
-struct Parameters {
-  double dense = 0;
-  double expert = 0;
-};
-
-Parameters parameters_of(const TrainingSetup& setup, const LayerRange& range);
-
-/// What one micro-batch of training costs a rank.
+/// What one micro-batch of training costs a rank: its kernels, and the traffic between them.
 class MicroBatchCosts {
  public:
   explicit MicroBatchCosts(const TrainingSetup& setup);
@@ -46,18 +27,34 @@ class MicroBatchCosts {
  private:
   using Segments = std::vector<PassSegment>;
 
-  void add_layer(Segments& pass, int layer, bool is_forward) const;
-  void add_recomputation(Segments& pass, int layer) const;
+  struct Kind {
+    LayerShape shape;
+    LayerKernels kernels;
+  };
+
+  void add_layer(Segments& pass, int layer, bool is_forward, Modules modules) const;
+  void add_recomputation(Segments& pass, const LayerRange& range, int layer) const;
   void add_attention(Segments& pass, const MixerShape& mixer, double seconds,
                      bool is_forward) const;
-  void add_experts(Segments& pass, double during_dispatch, double seconds, bool is_forward) const;
+  void add_experts(Segments& pass, int layer, double during_dispatch, double seconds,
+                   bool is_forward) const;
   /// Adds the collectives around one tensor-parallel block, whose matmuls take `seconds`.
   void add_tensor_traffic(Segments& pass, double seconds) const;
   void add_embedding_and_output(Segments& pass, const LayerRange& range, bool is_forward) const;
 
   const TrainingSetup& setup_;
-  KernelModel kernels_;
-  Batch batch_;
+  const Software& software_;
+  LayerCosts layers_;
+  std::vector<Kind> kinds_;  // As the model's.
 };
+
+/// Returns the work of one tensor-parallel group on one micro-batch.
+Batch micro_batch_of(const TrainingSetup& setup);
+
+/// Returns the parts of a layer in `range` that its backward pass runs again.
+Modules recomputed_in(const TrainingSetup& setup, const LayerRange& range, int layer);
+
+/// Returns the bytes of each element that is gathered for a product.
+double gathered_size(const Deployment& deployment);
 
 }  // namespace sennit::training

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "training/workload_names.h"
 
 namespace sennit::training {
@@ -8,10 +10,14 @@ namespace sennit::training {
 enum class ParallelAxis : std::uint8_t {
   kTensor,
   kContext,
-  kData,  // All ranks with the same dense parameters, across both cp and dp.
+  kData,     // All ranks with the same dense parameters, across both cp and dp.
+  kShard,    // Those of them that divide one copy of the sharded state,
+  kReplica,  // and those that hold the same shard.
   kExpertTensor,
   kExpert,
   kExpertData,
+  kExpertShard,
+  kExpertReplica,
   /// The first and the last stage, which share a tied embedding.
   kPipelineEnds,
   kAll,
@@ -26,6 +32,7 @@ struct ParallelGrid {
   int pp = 1;
   int ep = 1;
   int expert_tp = 1;
+  int replicas = 1;  // Hybrid sharding keeps this many copies of the sharded state.
 
   [[nodiscard]] int stage_size() const { return tp * cp * dp; }
   [[nodiscard]] int ranks() const { return stage_size() * pp; }
@@ -47,6 +54,9 @@ struct ParallelGrid {
   }
 
  private:
+  [[nodiscard]] int expert_data() const { return stage_size() / (expert_tp * ep); }
+  [[nodiscard]] int expert_replicas() const { return std::gcd(replicas, expert_data()); }
+
   [[nodiscard]] Group first_group(ParallelAxis axis) const {
     switch (axis) {
       case ParallelAxis::kTensor:
@@ -55,12 +65,20 @@ struct ParallelGrid {
         return {0, tp, cp};
       case ParallelAxis::kData:
         return {0, tp, cp * dp};
+      case ParallelAxis::kShard:
+        return {0, tp, cp * dp / replicas};
+      case ParallelAxis::kReplica:
+        return {0, stage_size() / replicas, replicas};
       case ParallelAxis::kExpertTensor:
         return {0, 1, expert_tp};
       case ParallelAxis::kExpert:
         return {0, expert_tp, ep};
       case ParallelAxis::kExpertData:
-        return {0, expert_tp * ep, stage_size() / (expert_tp * ep)};
+        return {0, expert_tp * ep, expert_data()};
+      case ParallelAxis::kExpertShard:
+        return {0, expert_tp * ep, expert_data() / expert_replicas()};
+      case ParallelAxis::kExpertReplica:
+        return {0, stage_size() / expert_replicas(), expert_replicas()};
       case ParallelAxis::kPipelineEnds:
         return pp > 1 ? Group{0, stage_size() * (pp - 1), 2} : Group{0, 1, 1};
       case ParallelAxis::kAll:

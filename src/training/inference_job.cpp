@@ -1,13 +1,14 @@
 #include "training/inference_job.h"
 
-#include "training/kernels.h"
+#include "training/layer_costs.h"
 #include "training/pass_program.h"
 
 namespace sennit::training {
 
 InferenceJob::InferenceJob(InferenceSetup setup, Cluster cluster)
     : setup_(std::move(setup)),
-      context_(setup_, std::move(cluster)),
+      planner_(setup_, std::move(cluster)),
+      context_{planner_, setup_.software},
       prefill_(write_phase(false)),
       decode_(write_phase(true)) {}
 
@@ -23,7 +24,6 @@ std::optional<double> InferenceJob::rough_bytes() const {
 }
 
 InferenceJob::Phase InferenceJob::write_phase(bool is_decoding) {
-  const KernelModel kernels(setup_);
   const Batch batch{.sequences = 1.0 * setup_.batch,
                     .queries = is_decoding ? 1.0 : setup_.prompt,
                     .keys = setup_.prompt + (is_decoding ? (setup_.output + 1) / 2.0 : 0),
@@ -32,22 +32,22 @@ InferenceJob::Phase InferenceJob::write_phase(bool is_decoding) {
                     .bytes = batch.tokens() * setup_.model.hidden * kActivationSize,
                     .uses_job_algorithm = true};
 
-  std::vector<PassSegment> segments{{kernels.embedding(batch.tokens())}, {.traffic = sum}};
+  const LayerCosts costs(setup_, batch);
+  std::vector<PassSegment> segments{{costs.embedding().forward.seconds}, {.traffic = sum}};
   for (int layer = 0; layer < setup_.model.layers; ++layer) {
-    const LayerTimes times = kernels.layer(layer, batch);
-    segments.insert(segments.end(), {{times.projections + times.attention + times.other},
-                                     {.traffic = sum},
-                                     {times.mlp + times.experts + times.norms},
-                                     {.traffic = sum}});
+    const LayerShape shape = layer_shape(setup_.model, layer, setup_.grid.tp, batch.keys);
+    const double seconds = costs.layer(shape).all().forward.seconds;
+    for (int block = 0; block < shape.blocks(); ++block) {
+      segments.insert(segments.end(), {{seconds / shape.blocks()}, {.traffic = sum}});
+    }
   }
   // Only each sequence's last token needs logits.
-  segments.push_back({kernels.output(batch.sequences)});
+  segments.push_back({costs.output(batch.sequences).forward.seconds});
 
-  PassWriter writer(context_, PassWriter::StageTraits::of(context_, 0, false),
-                    is_decoding ? "decode" : "prefill");
+  PassWriter writer(context_, is_decoding ? "decode" : "prefill");
   writer.add(segments);
   writer.end_step();
-  const PlannedCollective* planned = context_.plan_collective(0, sum);
+  const PlannedCollective* planned = context_.plan(sum);
   return {writer.finish(), planned != nullptr ? planned->lowerings.front()->algorithm : ""};
 }
 

@@ -32,6 +32,7 @@ class InferenceJob final : public Workload, PassSequence {
   [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;
 
   InferenceSetup setup_;
+  CollectivePlanner planner_;
   PassContext context_;
   Phase prefill_;
   Phase decode_;

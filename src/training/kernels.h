@@ -17,46 +17,54 @@ struct Batch {
   [[nodiscard]] double tokens() const { return sequences * queries; }
 };
 
-/// The seconds that one rank spends on each part of a layer's forward pass.
-struct LayerTimes {
-  double projections = 0;
-  double attention = 0;
-  double scores = 0;   // The memory traffic of unfused attention.
-  double mlp = 0;      // The dense MLP, or the router and the shared experts.
-  double experts = 0;  // The routed experts, with a balanced load.
-  double norms = 0;    // Norms and activation functions: cheap to recompute, large to store.
-  double other = 0;    // Residuals, RoPE, permuting tokens, and casts to FP8.
+/// The time that some kernels take on the GPU, and how many of them the host has to launch.
+struct Kernels {
+  double seconds = 0;
+  double count = 0;
+
+  friend Kernels operator+(Kernels one, Kernels other) {
+    return {one.seconds + other.seconds, one.count + other.count};
+  }
+  friend Kernels operator*(double times, Kernels kernels) {
+    return {times * kernels.seconds, times * kernels.count};
+  }
+  [[nodiscard]] Kernels at_speed(double speed) const { return {seconds / speed, count}; }
 };
 
-/// An additive roofline model. A kernel takes its FLOPs at a share of the GPU's peak, plus its
-/// bytes at a share of the HBM bandwidth, plus a fixed overhead. So small matmuls are less
-/// efficient than large ones.
+/// `count` independent matrix products of one shape, in one kernel.
+struct Gemm {
+  double rows = 0;
+  double inner = 0;
+  double columns = 0;
+  Dtype dtype = Dtype::kBf16;
+  double count = 1;
+  double output_bytes = kActivationSize;  // What is read and written for each element of a result.
+};
+
+/// The time of single kernels, by their shape. The GPU's figures come from measured kernels, and
+/// the software's scale them.
 class KernelModel {
  public:
-  explicit KernelModel(const Deployment& deployment) : deployment_(deployment) {}
+  explicit KernelModel(const Deployment& deployment);
 
-  [[nodiscard]] LayerTimes layer(int index, const Batch& batch) const;
-  [[nodiscard]] double embedding(double tokens) const;
-  /// Returns the time of the output layer and its softmax.
-  [[nodiscard]] double output(double tokens) const;
-  /// Returns the time of elementwise kernels, which only read and write memory.
-  [[nodiscard]] double memory_bound(double bytes, int kernels = 1) const;
-
-  /// Returns the tokens that a rank holds between tensor-parallel blocks, where sequence
-  /// parallelism splits them.
-  [[nodiscard]] double local_tokens(double tokens) const;
+  [[nodiscard]] Kernels gemm(const Gemm& gemm) const;
+  /// The forward pass of causal attention whose keys come in `blocks` parts, a kernel for each.
+  [[nodiscard]] Kernels fused_attention(const AttentionShape& shape, const Batch& batch,
+                                        int blocks = 1) const;
+  /// FLOPs that are interleaved with other work, as in a scan or in decoding.
+  [[nodiscard]] double attention_flops(double flops) const { return flops / attention_rate_; }
+  /// Kernels that only read and write memory.
+  [[nodiscard]] Kernels memory_bound(double bytes, double count = 1) const {
+    return {bytes / memory_rate_ + count * overhead_, count};
+  }
 
  private:
-  /// With several `matrices` this is a grouped GEMM: the rows are divided among that many weight
-  /// matrices of the same shape.
-  [[nodiscard]] double matmul(double rows, double inner, double columns, bool fp8,
-                              double matrices = 1) const;
-  [[nodiscard]] double mlp(double rows, double token_width, double width,
-                           double matrices = 1) const;
-  [[nodiscard]] double projections(std::span<const Product> products, double tokens) const;
-  [[nodiscard]] double attention(const MixerShape& mixer, const Batch& batch) const;
-
-  const Deployment& deployment_;
+  const workload::KernelFigures& figures_;
+  double sms_;
+  std::array<double, 4> matmul_rates_{};  // By Dtype.
+  double attention_rate_;
+  double memory_rate_;
+  double overhead_;
 };
 
 }  // namespace sennit::training

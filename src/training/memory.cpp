@@ -7,68 +7,75 @@ namespace sennit::training {
 namespace {
 
 constexpr double kWeightSize = 2;
-constexpr double kOptimizerSize = 12;  // An FP32 master weight, and Adam's two moments.
-constexpr double kLogitSize = 4;
+constexpr double kSavedLogitSize = 4;
 constexpr double kSavedScoreSize = 5;  // A score before and after dropout, and the mask.
 
 /// Returns the bytes of activations that a layer saves from one micro-batch for its backward pass.
-double saved_by_layer(const TrainingSetup& setup, int layer, Recompute recompute) {
-  const Model& model = setup.model;
-  const ParallelGrid& grid = setup.grid;
-  const KernelModel kernels(setup);
-  const double tokens = 1.0 * setup.micro_batch * setup.sequence / grid.cp;
-  const double input = kernels.local_tokens(tokens) * model.hidden;
-  if (recompute == Recompute::kFull) return kActivationSize * input;
+double saved_by_layer(const TrainingSetup& setup, int layer, Modules recomputed) {
+  const LayerCosts costs(setup, micro_batch_of(setup));
+  const double tokens = costs.batch().tokens();
+  const double input = costs.local_tokens() * setup.model.hidden;
+  if (recomputed.all()) return kActivationSize * input * setup.model.streams;
 
-  const bool is_fused = setup.software.fused_attention;
-  const bool recomputes_norms = is_fused && recompute == Recompute::kSelective;
-  const LayerShape shape = layer_shape(model, layer, grid.tp, setup.sequence);
-  const double heads = shape.mixer && shape.mixer->attention ? shape.mixer->attention->heads : 0;
-  const double per_neuron = (model.gated ? 3 : 2) - (recomputes_norms ? 1 : 0);
-  double elements = (recomputes_norms ? 1 : 2) * shape.blocks() * input;
-  if (shape.mixer) elements += tokens * shape.mixer->saved_elements_per_token;
-  if (shape.mlp) elements += tokens * per_neuron * shape.mlp->width / grid.tp;
-  if (shape.experts) {
-    const ExpertsShape& experts = *shape.experts;
-    const double copies = tokens / grid.tp * experts.top_k * setup.expert_skew;
-    elements += copies * (grid.expert_tp * experts.token_width + per_neuron * experts.mlp.width);
+  const LayerShape shape = layer_shape(setup.model, layer, setup.grid.tp, setup.sequence);
+  // A product keeps its input in its own type. Norms and activation functions make those inputs.
+  const double product_input = recomputed[kNorms] ? 0 : size_of(setup.dtype);
+  const auto per_neuron = [&](const MlpShape& mlp) {
+    return (mlp.gated ? 2 : 1) * kActivationSize + product_input;
+  };
+  double bytes = shape.blocks() * input * (kActivationSize + product_input);
+  if (const std::optional<MixerShape>& mixer = shape.mixer) {
+    const AttentionShape heads = mixer->attention.value_or(AttentionShape{});
+    const double outputs = heads.heads * heads.value_dim;
+    double elements = recomputed[kProjections] ? 0 : mixer->saved_elements_per_token - outputs;
+    const bool is_fused = setup.software.attention_kernel != AttentionKernel::kUnfused;
+    if (!recomputed[kAttention] || !is_fused) elements += outputs;
+    bytes += kActivationSize * tokens * elements;
+    if (!is_fused && !recomputed[kAttention]) {
+      bytes += kSavedScoreSize * tokens * setup.sequence * heads.heads;
+    }
   }
-  const bool keeps_scores = !is_fused && recompute == Recompute::kNone;
-  return kActivationSize * elements +
-         (keeps_scores ? kSavedScoreSize * tokens * setup.sequence * heads : 0);
+  if (shape.mlp && !recomputed[kMlp]) {
+    bytes += tokens * per_neuron(*shape.mlp) * shape.mlp->width / setup.grid.tp;
+  }
+  if (shape.experts && !recomputed[kExperts]) {
+    const ExpertsShape& experts = *shape.experts;
+    bytes += costs.expert_rows(experts) * expert_load_of(setup, layer).peak *
+             (experts.token_width * size_of(setup.dtype) +
+              per_neuron(experts.mlp) * experts.mlp.width / setup.grid.expert_tp);
+  }
+  return bytes * setup.software.activation_memory;
 }
 
-double weights_of(const TrainingSetup& setup, double parameters, ParallelAxis replicas) {
-  const Sharding sharding = setup.software.sharding;
-  const double shard = parameters / setup.grid.size_of(replicas);
-  return (sharding == Sharding::kFull ? shard : parameters) * (kWeightSize + setup.gradient_size) +
-         (sharding == Sharding::kNone ? parameters : shard) * kOptimizerSize;
+double weights_of(const TrainingSetup& setup, const Parameters& held) {
+  const Software& software = setup.software;
+  const double shard = held.shard(setup.grid);
+  return (setup.reshards ? shard : held.all()) * (kWeightSize + setup.gradient_size) +
+         (software.sharding == Sharding::kNone ? held.all() : shard) * software.optimizer_bytes;
 }
 
 MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const LayerRange> ranges,
                                   int stage) {
-  const ParallelGrid& grid = setup.grid;
-  MemoryUsage usage;
+  const Software& software = setup.software;
+  MemoryUsage usage{.buffers = software.buffers};
   std::vector<double> saved;  // By chunk.
-  double working = 0;         // What one layer or the output needs while it runs.
-  for (int chunk = stage; chunk < setup.chunks(); chunk += grid.pp) {
+  double working = 0;         // What one layer or the loss needs while it runs.
+  for (int chunk = stage; chunk < setup.chunks(); chunk += setup.grid.pp) {
     const LayerRange& range = ranges[chunk];
-    const Parameters held = parameters_of(setup, range);
-    usage.weights += weights_of(setup, held.dense, ParallelAxis::kData) +
-                     weights_of(setup, held.expert, ParallelAxis::kExpertData);
+    usage.weights += weights_of(setup, parameters_of(setup, range));
     double& bytes = saved.emplace_back();
     for (int layer = range.begin; layer < range.end; ++layer) {
-      bytes += saved_by_layer(setup, layer, setup.recompute);
-      double need = saved_by_layer(setup, layer, Recompute::kNone);
-      if (setup.software.sharding == Sharding::kFull) {
-        const Parameters whole = parameters_of(setup, {layer, layer + 1});
-        need += (whole.dense + whole.expert) * (2 * kWeightSize + setup.gradient_size);
-      }
-      working = std::max(working, need);
+      bytes += saved_by_layer(setup, layer, recomputed_in(setup, range, layer));
+      // Resharding gathers a layer and the next, and sums one's gradients.
+      const double gathered = setup.reshards ? parameters_of(setup, {layer, layer + 1}).all() : 0;
+      working = std::max(working, saved_by_layer(setup, layer, {}) +
+                                      gathered * (2 * kWeightSize + setup.gradient_size));
     }
     if (range.has_output) {
-      working = std::max(working, kLogitSize * setup.micro_batch * setup.sequence / grid.cp *
-                                      setup.model.vocabulary / grid.tp);
+      const double logits = micro_batch_of(setup).tokens() * setup.model.vocabulary / setup.grid.tp;
+      const double kept = std::min(kSavedLogitSize, software.logit_bytes);
+      bytes += (1 + setup.model.prediction_layers) * logits * kept;
+      working = std::max(working, logits * (software.logit_bytes - kept));
     }
   }
 
@@ -82,6 +89,8 @@ MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const La
     held += slot.forward ? saved[slot.chunk] : -saved[slot.chunk];
     usage.activations = std::max(usage.activations, held + working);
   }
+  // Weights are allocated once. Activations come and go, and leave gaps in the allocator's blocks.
+  usage.fragmentation = software.fragmentation * usage.activations;
   return usage;
 }
 
@@ -107,7 +116,7 @@ MemoryUsage memory_usage_of(const InferenceSetup& setup) {
         layer_shape(setup.model, layer, setup.grid.tp, setup.prompt + setup.output);
     if (shape.mixer) cache += shape.mixer->cache_elements;
   }
-  return {setup.model.parameters() * (setup.fp8 ? 1 : kWeightSize) / setup.grid.tp,
+  return {setup.model.parameters() * size_of(setup.dtype) / setup.grid.tp,
           setup.batch * cache * kActivationSize};
 }
 

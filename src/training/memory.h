@@ -4,12 +4,14 @@
 
 namespace sennit::training {
 
-/// A GPU's peak memory in bytes, leaving out the framework's own buffers.
+/// A GPU's peak memory in bytes.
 struct MemoryUsage {
-  double weights = 0;      // Includes the gradients and the optimizer's state.
-  double activations = 0;  // In inference, this is the KV cache.
+  double weights = 0;        // Includes the gradients and the optimizer's state.
+  double activations = 0;    // In inference, this is the KV cache.
+  double fragmentation = 0;  // What the allocator reserves beyond those tensors.
+  double buffers = 0;        // What the driver and the libraries hold outside the allocator.
 
-  [[nodiscard]] double total() const { return weights + activations; }
+  [[nodiscard]] double total() const { return weights + activations + fragmentation + buffers; }
 };
 
 std::vector<MemoryUsage> memory_usage_by_stage(const TrainingSetup& setup);

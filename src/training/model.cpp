@@ -136,23 +136,4 @@ double Model::flops_per_token(int sequence) const {
          3 * sum_over_layers(*this, layers + prediction_layers, forward_flops);
 }
 
-std::vector<int> split_layers(const Model& model, int chunks) {
-  const bool is_even = model.layers % chunks == 0;
-  std::vector<int> layers(chunks, is_even ? model.layers / chunks : 1);
-  if (is_even) return layers;
-
-  // Loads are measured in layers. The embedding costs little, so it only breaks ties.
-  std::vector<double> loads(chunks, 1);
-  loads.front() += 1e-3;
-  loads.back() += model.prediction_layers + (1 + model.prediction_layers) *
-                                                model.embedding_parameters() /
-                                                model.active_parameters(model.layers - 1);
-  for (int left = model.layers - chunks; left > 0; --left) {
-    const auto lightest = std::ranges::min_element(loads);
-    ++*lightest;
-    ++layers[lightest - loads.begin()];
-  }
-  return layers;
-}
-
 }  // namespace sennit::training

@@ -146,8 +146,4 @@ inline constexpr int kMaxLayers = 4096;
 
 std::span<const Model> known_models();
 
-/// Returns the number of layers in each chunk. They are equal if the layers divide evenly.
-/// Otherwise the last chunk, which has the output layer, gets fewer, and so does the first.
-std::vector<int> split_layers(const Model& model, int chunks);
-
 }  // namespace sennit::training

@@ -12,6 +12,7 @@ namespace sennit::training {
 /// groups.
 struct PlannedCollective {
   Label label;
+  Label wait_label;  // For the time that software adds to it between nodes.
   ParallelAxis axis = ParallelAxis::kTensor;
   std::vector<const LoweredCollective*> lowerings;  // Indexed by ParallelGrid::group_index().
   bool is_inside_nodes = true;
@@ -28,8 +29,9 @@ struct Pass {
   struct Work {
     const Label* label = nullptr;
     Duration fixed{};
-    Duration per_load{};          // This part is multiplied by the load of the rank's experts.
-    bool syncs_tp_group = false;  // The tensor-parallel group starts it together.
+    Duration per_load{};  // This part is multiplied by the rank's entry in `loads`.
+    const std::vector<double>* loads = nullptr;  // By member of the expert-parallel group.
+    bool syncs_tp_group = false;                 // The tensor-parallel group starts it together.
     const PlannedCollective* overlapped = nullptr;
     GpuUse use;
   };
@@ -51,6 +53,7 @@ struct Pass {
   struct AsyncCollective {
     const PlannedCollective* planned = nullptr;
     bool is_awaited = false;
+    Duration wait{};  // The stream is held for this long before it starts.
   };
   /// Queues the next pass's `prefetched` collectives.
   struct Prefetch {};
@@ -69,7 +72,8 @@ struct Pass {
   std::vector<AsyncCollective> prefetched;
   double compute = 0;       // The seconds of compute on the busiest rank,
   double mean_compute = 0;  // and on the average one,
-  double recompute = 0;     // of which these repeat a forward pass.
+  double recompute = 0;     // of which these repeat a forward pass,
+  double stall = 0;         // and these wait for the host.
   double fabric_bytes = 0;
   double messages = 0;
 };

@@ -1,5 +1,6 @@
 #include "training/pass_program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <fmt/core.h>
@@ -9,12 +10,13 @@ namespace {
 
 class PassProgram final : public Program {
  public:
-  PassProgram(const PassSequence& sequence, const ParallelGrid& grid, Rank rank, double load)
+  PassProgram(const PassSequence& sequence, const ParallelGrid& grid, Rank rank,
+              bool is_always_busiest)
       : sequence_(sequence),
         grid_(grid),
         rank_(rank),
         stage_(grid.stage_of(rank)),
-        load_(load),
+        is_always_busiest_(is_always_busiest),
         current_(sequence.pass_at(stage_, 0)) {}
 
   std::optional<Operation> poll() override {
@@ -89,18 +91,32 @@ class PassProgram final : public Program {
     }
     if (queued_.empty() || in_flight_[kBackground] > 0) return std::nullopt;
     const Pass::AsyncCollective next = queued_.front();
+    if (next.wait > 0s) {
+      queued_.front().wait = 0s;
+      running_is_awaited_ = false;
+      ++in_flight_[kBackground];
+      return Operation{kBackground, Compute{next.wait, {}}, &next.planned->wait_label, -1};
+    }
     queued_.erase(queued_.begin());
     --backlog_;
     running_is_awaited_ = next.is_awaited;
     return call(kBackground, *next.planned, -1);
   }
 
+  [[nodiscard]] Duration duration_of(const Pass::Work& work) const {
+    if (work.loads == nullptr) return work.fixed;
+    const double load =
+        is_always_busiest_
+            ? std::ranges::max(*work.loads)
+            : (*work.loads)[grid_.group_of(ParallelAxis::kExpert, rank_).member_of(rank_)];
+    return work.fixed + scale(work.per_load, load);
+  }
+
   std::optional<Operation> issue(const Pass::Work& work) {
     overlapped_ = work.overlapped;
     if (work.label == nullptr) return std::nullopt;
     ++in_flight_[kMain];
-    Operation operation{kMain, Compute{work.fixed + scale(work.per_load, load_), work.use},
-                        work.label, current_.number};
+    Operation operation{kMain, Compute{duration_of(work), work.use}, work.label, current_.number};
     if (work.syncs_tp_group) {
       operation.action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
                                          next_tag(kMain), work.fixed, work.use};
@@ -183,7 +199,7 @@ class PassProgram final : public Program {
   const ParallelGrid& grid_;
   Rank rank_;
   int stage_;
-  double load_;
+  bool is_always_busiest_;
 
   ScheduledPass current_;
   std::int64_t pass_index_ = 0;
@@ -207,8 +223,8 @@ class PassProgram final : public Program {
 }  // namespace
 
 std::unique_ptr<Program> run_passes(const PassSequence& sequence, const ParallelGrid& grid,
-                                    Rank rank, double load) {
-  return std::make_unique<PassProgram>(sequence, grid, rank, load);
+                                    Rank rank, bool is_always_busiest) {
+  return std::make_unique<PassProgram>(sequence, grid, rank, is_always_busiest);
 }
 
 }  // namespace sennit::training

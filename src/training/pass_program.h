@@ -4,9 +4,9 @@
 
 namespace sennit::training {
 
-/// Returns the program that takes a rank through its stage's passes. `load` is the load of the
-/// rank's experts, relative to the mean.
+/// Returns the program that takes a rank through its stage's passes. With `is_always_busiest`, the
+/// rank has the busiest experts of every layer.
 std::unique_ptr<Program> run_passes(const PassSequence& sequence, const ParallelGrid& grid,
-                                    Rank rank, double load = 1);
+                                    Rank rank, bool is_always_busiest = false);
 
 }  // namespace sennit::training

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "training/grid.h"
+#include "training/routing.h"
 #include "workload/lowering_cache.h"
 
 namespace sennit::training {
@@ -18,6 +19,7 @@ struct Traffic {
   int element_size = 2;
   bool uses_job_algorithm = false;  // The job's `algorithm` and `precision` apply to it.
   bool is_combine = false;  // The all-to-all is the combine, which returns tokens from the experts.
+  ExpertLoad load{};
 
   auto operator<=>(const Traffic&) const = default;
 };
@@ -26,12 +28,16 @@ struct Traffic {
 struct PassSegment {
   double compute = 0;
   double expert_compute = 0;  // It is multiplied by the load of the rank's experts.
+  ExpertLoad load{};
+  double host = 0;  // The host takes this long to launch kernels, ahead of the GPU if it can.
   std::optional<Traffic> traffic;
   /// Tensor-parallel overlap: inside a node, a matmul and its collective can be split and
   /// interleaved. This share of the traffic then hides behind at most `hiding_compute` seconds,
   /// which another segment counts.
   double hidden_share = 0;
   double hiding_compute = 0;
+
+  [[nodiscard]] double peak_compute() const { return compute + expert_compute * load.peak; }
 
   bool operator==(const PassSegment&) const = default;
 };

@@ -2,22 +2,15 @@
 
 #include <cmath>
 #include <numeric>
-#include <set>
+#include <ranges>
 
 namespace sennit::training {
 namespace {
 
-/// Calls `visit` with each group along an axis that has members in a stage.
-template <class Visit>
-void for_each_group(const ParallelGrid& grid, int stage, ParallelAxis axis, Visit visit) {
-  const Rank first = stage * grid.stage_size();
-  int seen = 0;
-  for (Rank rank = first; rank < first + grid.stage_size(); ++rank) {
-    if (grid.group_index(axis, rank) < seen) continue;
-    ++seen;
-    visit(grid.group_of(axis, rank));
-  }
-}
+/// A pass takes the longer of the host's time and the GPU's. Where they are alike it takes somewhat
+/// more, since short kernels drain the queue faster than long ones let it fill. This is the order
+/// of the norm that joins the two.
+constexpr double kQueueSharpness = 6;
 
 double& part(ByPurpose<double>& parts, Purpose purpose) {
   return parts[static_cast<std::size_t>(purpose)];
@@ -25,84 +18,37 @@ double& part(ByPurpose<double>& parts, Purpose purpose) {
 
 }  // namespace
 
-PassContext::PassContext(const Deployment& deployment, Cluster cluster, std::vector<double> loads)
-    : deployment_(deployment), lowering_cache_(std::move(cluster)), loads_(std::move(loads)) {}
+double PassContext::overhead_of(const PlannedCollective& planned) const {
+  if (planned.is_inside_nodes) return 0;
+  return software.fabric_overhead(planned.seconds, planner.grid().size_of(planned.axis));
+}
 
-const PlannedCollective* PassContext::plan_collective(int stage, const Traffic& traffic) {
-  const int members = grid().size_of(traffic.axis);
-  if (members == 1 || traffic.bytes <= 0) return nullptr;
-  if (traffic.axis == ParallelAxis::kAll) stage = 0;
-  const auto [entry, is_new] = collectives_.try_emplace({stage, traffic});
-  PlannedCollective& planned = entry->second;
-  if (!is_new) return &planned;
+PassWriter::PassWriter(PassContext& context, std::string name)
+    : context_(context),
+      syncs_tp_group_(context.planner.grid().tp > 1 &&
+                      context.planner.is_inside_nodes(context.stage, ParallelAxis::kTensor)),
+      runs_at_peak_load_(context.planner.grid().ep == 1 ||
+                         context.planner.is_inside_nodes(context.stage, ParallelAxis::kExpert)),
+      name_(std::move(name)) {}
 
-  const bool is_all_to_all = traffic.operation == collective::Operation::kAllToAll;
-  Request request{.operation = traffic.operation,
-                  .size = std::llround(std::ceil(std::min<double>(traffic.bytes, kLargestFlow))),
-                  .element_size = traffic.element_size};
-  if (traffic.uses_job_algorithm) {
-    request.algorithm = deployment_.algorithm;
-    request.parameters = deployment_.algorithm_parameters;
-    request.precision = deployment_.precision;
-    request.search = workload::Search::kInJob;
+void PassWriter::pace(std::span<const std::vector<PassSegment>> whole) {
+  double host = 0;
+  double gpu = 0;
+  for (const PassSegment& segment : std::views::join(whole)) {
+    const PlannedCollective* planned = plan(segment);
+    host += host_time(segment, planned);
+    gpu += segment.peak_compute() + (planned != nullptr ? exposed_time(segment, *planned) : 0);
   }
-  if (is_all_to_all && !loads_.empty()) request.skew = {&loads_, traffic.is_combine};
-
-  planned.label = Label::of(std::string(traffic.name), traffic.purpose);
-  planned.axis = traffic.axis;
-  std::vector<Group> groups;
-  for_each_group(grid(), stage, traffic.axis, [&](const Group& group) { groups.push_back(group); });
-  planned.lowerings = lowering_cache_.lower(request, groups);
-  for (const LoweredCollective* each : planned.lowerings) {
-    const LoweredCollective& lowered = *each;
-    planned.seconds = std::max(planned.seconds, to_seconds(lowered.estimate));
-    planned.link_seconds = std::max(planned.link_seconds, to_seconds(lowered.floor));
-    if (lowered.plans.empty()) continue;
-    planned.is_inside_nodes = false;
-    planned.messages = is_all_to_all ? members - lowered.hierarchy().rails() : 1;
-    planned.fabric_bytes = traffic.bytes * bus_factor(traffic.operation, members) /
-                           (is_all_to_all ? 1 : lowered.hierarchy().rails());
-  }
-  return &planned;
-}
-
-std::vector<std::string> PassContext::algorithms() const {
-  std::set<std::string_view> names;
-  for (const auto& [key, planned] : collectives_) {
-    if (!key.second.uses_job_algorithm) continue;
-    for (const LoweredCollective* lowered : planned.lowerings) names.insert(lowered->algorithm);
-  }
-  return {names.begin(), names.end()};
-}
-
-bool PassContext::is_inside_nodes(int stage, ParallelAxis axis) const {
-  bool is_inside = true;
-  for_each_group(grid(), stage, axis, [&](const Group& group) {
-    const int node = cluster().place_of(group.first).node;
-    for (int member = 1; is_inside && member < group.size; ++member) {
-      is_inside = cluster().place_of(group.rank_of(member)).node == node;
-    }
-  });
-  return is_inside;
-}
-
-double PassContext::load_of(Rank rank) const {
-  return loads_.empty() ? 1 : loads_[grid().group_of(ParallelAxis::kExpert, rank).member_of(rank)];
-}
-
-double PassContext::peak_load() const { return loads_.empty() ? 1 : std::ranges::max(loads_); }
-
-PassWriter::StageTraits PassWriter::StageTraits::of(const PassContext& context, int index,
-                                                    bool merges_layers) {
-  return {index, context.grid().tp > 1 && context.is_inside_nodes(index, ParallelAxis::kTensor),
-          context.peak_load() == 1 || context.is_inside_nodes(index, ParallelAxis::kExpert),
-          merges_layers};
+  if (host == 0) return;
+  const double ratio = gpu / host;
+  stall_share_ = std::pow(1 + std::pow(ratio, kQueueSharpness), 1 / kQueueSharpness) - ratio;
+  stall_share_ = std::clamp(stall_share_, 0.0, 1.0);
 }
 
 void PassWriter::add(std::span<const PassSegment> segments) {
   std::vector<std::pair<PassSegment, int>> runs;
   for (const PassSegment& segment : segments) {
-    const auto same = stage_.merges_layers
+    const auto same = context_.merges_layers
                           ? std::ranges::find(runs, segment, &std::pair<PassSegment, int>::first)
                           : runs.end();
     if (same == runs.end()) {
@@ -120,45 +66,72 @@ void PassWriter::add(const Pass::Action& action) {
   if (const auto* queue = std::get_if<Pass::AsyncCollective>(&action)) count(*queue->planned);
 }
 
+void PassWriter::add_stall(double seconds) {
+  add_compute({seconds}, 1);
+  pass_.stall += seconds;
+}
+
+void PassWriter::expose(Purpose purpose, double seconds, bool is_on_fabric) {
+  part(seconds_, purpose) += seconds;
+  if (is_on_fabric) on_fabric_ += seconds;
+}
+
 Pass PassWriter::finish() {
   flush();
   return std::move(pass_);
 }
 
+const PlannedCollective* PassWriter::plan(const PassSegment& segment) const {
+  return segment.traffic ? context_.plan(*segment.traffic) : nullptr;
+}
+
+double PassWriter::host_time(const PassSegment& segment, const PlannedCollective* planned) const {
+  return segment.host + (planned != nullptr ? context_.software.call : 0);
+}
+
+double PassWriter::exposed_time(const PassSegment& segment,
+                                const PlannedCollective& planned) const {
+  const double seconds = planned.seconds + context_.overhead_of(planned);
+  // A collective's kernel takes SMs and memory bandwidth from the compute beside it.
+  double hidden = std::min(seconds, segment.peak_compute()) * (1 - context_.software.interference);
+  if (planned.is_inside_nodes) {
+    hidden += std::min(segment.hidden_share * seconds, segment.hiding_compute);
+  }
+  return seconds - hidden;
+}
+
 void PassWriter::add(const PassSegment& segment, int repeats) {
-  const PlannedCollective* once =
-      segment.traffic ? context_.plan_collective(stage_.index, *segment.traffic) : nullptr;
+  const PlannedCollective* once = plan(segment);
+  add_stall(repeats * stall_share_ * host_time(segment, once));
   if (once == nullptr) return add_compute(segment, repeats);
 
-  const double overlapped = segment.compute + segment.expert_compute * context_.peak_load();
-  double& exposed = part(seconds_, segment.traffic->purpose);
+  const Purpose purpose = segment.traffic->purpose;
+  const double exposed = repeats * exposed_time(segment, *once);
   if (once->is_inside_nodes) {
-    const double hidden =
-        overlapped + std::min(segment.hidden_share * once->seconds, segment.hiding_compute);
-    exposed += repeats * std::max(once->seconds - hidden, 0.0);
+    expose(purpose, exposed, false);
     on_links_ += repeats * once->link_seconds;
     return add_compute(segment, repeats);
   }
+  // The engine times one collective for all the repeats, beside their compute. What they would take
+  // beyond that on an idle fabric is added before it.
   Traffic traffic = *segment.traffic;
   traffic.bytes *= repeats;
-  const PlannedCollective* all = context_.plan_collective(stage_.index, traffic);
-  // The merged collective pays its start-up latency once, where the layers' own collectives would
-  // each pay it. The difference is added back.
-  on_fabric_ = std::max(0.0, repeats * std::max(once->seconds, overlapped) -
-                                 std::max(all->seconds, repeats * overlapped));
-  exposed += on_fabric_;
+  const PlannedCollective* all = context_.plan(traffic);
+  const double simulated = std::max(0.0, all->seconds - repeats * segment.peak_compute());
+  if (exposed - simulated > to_seconds(1ns)) expose(purpose, exposed - simulated, true);
   flush();
   add_compute(segment, repeats);
   flush(all);
 }
 
 void PassWriter::add_compute(const PassSegment& segment, int repeats) {
-  const double seconds =
-      repeats * (segment.compute + segment.expert_compute * context_.peak_load());
+  const double seconds = repeats * segment.peak_compute();
   part(seconds_, Purpose::kCompute) += seconds;
   pass_.compute += seconds;
   pass_.mean_compute += repeats * (segment.compute + segment.expert_compute);
-  if (!stage_.runs_at_peak_load) per_load_ += repeats * segment.expert_compute;
+  if (runs_at_peak_load_ || segment.load.peak == 1) return;
+  per_load_ += repeats * segment.expert_compute;
+  load_ = segment.load;
 }
 
 void PassWriter::flush(const PlannedCollective* overlapped, bool ends_step) {
@@ -169,9 +142,10 @@ void PassWriter::flush(const PlannedCollective* overlapped, bool ends_step) {
     work.label = context_.keep({name_, seconds_, ends_step, on_fabric_ / total});
     work.use = {static_cast<float>(part(seconds_, Purpose::kCompute)),
                 static_cast<float>(on_links_ / total)};
-    work.fixed = scale(1s, std::max(total - per_load_ * context_.peak_load(), 0.0));
+    work.fixed = scale(1s, std::max(total - per_load_ * load_.peak, 0.0));
     work.per_load = scale(1s, per_load_);
-    work.syncs_tp_group = stage_.syncs_tp_group && per_load_ == 0;
+    if (per_load_ > 0) work.loads = &context_.planner.loads(load_);
+    work.syncs_tp_group = syncs_tp_group_ && per_load_ == 0;
   }
   if (overlapped != nullptr) count(*overlapped);
   if (total > 0 || overlapped != nullptr) pass_.actions.emplace_back(work);

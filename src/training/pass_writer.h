@@ -1,82 +1,71 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <span>
 
-#include "training/pass.h"
-#include "training/pass_segment.h"
-#include "training/setup.h"
+#include "training/collective_planner.h"
 
 namespace sennit::training {
 
-/// What all of a job's passes share. It owns the collectives and labels that they point to.
-class PassContext {
- public:
-  /// `loads` has the load of each member of an expert-parallel group, or is empty if they are
-  /// balanced.
-  PassContext(const Deployment& deployment, Cluster cluster, std::vector<double> loads = {});
+/// What the passes of one stage are written with. It must outlive them, since it owns their labels.
+struct PassContext {
+  CollectivePlanner& planner;
+  const Software& software;
+  int stage = 0;
+  bool merges_layers = false;  // Equal segments become one.
+  std::deque<Label> labels{};
 
-  /// Returns null if the groups have one member, or there is nothing to send. Throws as
-  /// LoweringCache::lower does.
-  const PlannedCollective* plan_collective(int stage, const Traffic& traffic);
-  const Label* keep(Label label) { return &labels_.emplace_back(std::move(label)); }
-
-  /// Whether each of a stage's groups along an axis lies inside one node.
-  [[nodiscard]] bool is_inside_nodes(int stage, ParallelAxis axis) const;
-  [[nodiscard]] const ParallelGrid& grid() const { return deployment_.grid; }
-  [[nodiscard]] const Cluster& cluster() const { return lowering_cache_.cluster(); }
-  [[nodiscard]] double load_of(Rank rank) const;
-  [[nodiscard]] double peak_load() const;
-  /// The algorithms of the collectives that the job's own `algorithm` governs, by name.
-  [[nodiscard]] std::vector<std::string> algorithms() const;
-
- private:
-  const Deployment& deployment_;
-  LoweringCache lowering_cache_;
-  std::vector<double> loads_;
-  std::map<std::pair<int, Traffic>, PlannedCollective> collectives_;
-  std::deque<Label> labels_;
+  const Label* keep(Label label) { return &labels.emplace_back(std::move(label)); }
+  [[nodiscard]] const PlannedCollective* plan(const Traffic& traffic) const {
+    return planner.plan(stage, traffic);
+  }
+  [[nodiscard]] double overhead_of(const PlannedCollective& planned) const;
 };
 
 /// Turns segments into a pass. Compute and the traffic that stays inside nodes are fused into as
 /// few operations as the other actions allow.
 class PassWriter {
  public:
-  struct StageTraits {
-    int index = 0;
-    bool syncs_tp_group = false;  // The stage's tensor-parallel groups lie inside nodes.
-    /// Every rank takes the busiest experts' time, because the loads are balanced or the
-    /// expert-parallel groups lie inside nodes.
-    bool runs_at_peak_load = false;
-    bool merges_layers = false;  // Equal segments become one.
+  PassWriter(PassContext& context, std::string name);
 
-    static StageTraits of(const PassContext& context, int index, bool merges_layers);
-  };
-
-  PassWriter(PassContext& context, const StageTraits& stage, std::string name)
-      : context_(context), stage_(stage), name_(std::move(name)) {}
+  /// Sets the host's time to launch all of a pass's segments beside the GPU's time to run them.
+  /// As they are added, each takes its part of the time for which the GPU's queue runs empty.
+  void pace(std::span<const std::vector<PassSegment>> whole);
 
   void add(std::span<const PassSegment> segments);
   void add(const Pass::Action& action);
+  /// Adds time for which the GPU waits for its host.
+  void add_stall(double seconds);
+  /// Adds time that communication takes from compute, or that nothing hides.
+  void expose(Purpose purpose, double seconds, bool is_on_fabric);
   /// Marks what was added last, which must be compute, as the end of a step.
   void end_step() { flush(nullptr, true); }
   Pass finish();
 
  private:
+  [[nodiscard]] const PlannedCollective* plan(const PassSegment& segment) const;
+  [[nodiscard]] double host_time(const PassSegment& segment,
+                                 const PlannedCollective* planned) const;
+  /// Returns what a segment's traffic adds to its compute, on an idle fabric.
+  [[nodiscard]] double exposed_time(const PassSegment& segment,
+                                    const PlannedCollective& planned) const;
   void add(const PassSegment& segment, int repeats);
   void add_compute(const PassSegment& segment, int repeats);
   void flush(const PlannedCollective* overlapped = nullptr, bool ends_step = false);
   void count(const PlannedCollective& planned);
 
   PassContext& context_;
-  StageTraits stage_;
+  bool syncs_tp_group_;  // The stage's tensor-parallel groups lie inside nodes.
+  /// Every rank takes the busiest experts' time, because their groups lie inside nodes.
+  bool runs_at_peak_load_;
   std::string name_;
+  double stall_share_ = 0;  // Of the host's time.
   Pass pass_;
   ByPurpose<double> seconds_{};  // The time that is not yet flushed, at the peak expert load.
   double per_load_ = 0;
+  ExpertLoad load_;
   double on_links_ = 0;   // The node's links are busy for this long, hidden or not.
-  double on_fabric_ = 0;  // This much of it is the latency of merged collectives.
+  double on_fabric_ = 0;  // This much of it is there only because traffic crosses the fabric.
 };
 
 }  // namespace sennit::training

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "training/grid.h"
 #include "training/model.h"
 #include "training/schedule.h"
@@ -13,6 +15,26 @@ enum class Recompute : std::uint8_t { kNone, kSelective, kFull };
 inline constexpr auto kRecomputeNames =
     std::to_array<std::string_view>({"none", "selective", "full"});
 
+/// The type of the layers' matrix products.
+enum class Dtype : std::uint8_t { kBf16, kFp8, kMxfp8, kNvfp4 };
+
+/// Returns the bytes of one element, with its share of its block's one-byte scale.
+constexpr double size_of(Dtype dtype) {
+  constexpr std::array kSizes = {2.0, 1.0, 1 + 1.0 / 32, 0.5 + 1.0 / 16};
+  return kSizes[static_cast<std::size_t>(dtype)];
+}
+
+/// Figures that a job states outright, in place of what its GPU and its software would give.
+struct Efficiency {
+  std::optional<double> matmul;
+  std::optional<double> fp8_matmul;
+  std::optional<double> attention;
+  std::optional<double> memory;
+  std::optional<Duration> kernel;
+
+  bool operator==(const Efficiency&) const = default;
+};
+
 /// What training and inference share: a model, spread over GPUs.
 struct Deployment {
   Model model;
@@ -20,7 +42,7 @@ struct Deployment {
   Node node;
   Software software;
   Efficiency efficiency;
-  bool fp8 = false;  // The layers' matmuls run in FP8.
+  Dtype dtype = Dtype::kBf16;
   /// These two apply to the data-parallel collectives of training, and to the all-reduces of
   /// inference.
   std::string_view algorithm = collective::kAuto;
@@ -39,13 +61,19 @@ struct TrainingSetup : Deployment {
   /// The layers of each chunk, in the model's order. Chunk c is on stage c mod pp.
   std::vector<int> chunk_layers;
   Recompute recompute = Recompute::kNone;
+  int recompute_layers = kMaxLayers;  // The first this many of each chunk.
+  bool reshards = false;  // Under full sharding, every pass gathers its parameters anew.
   int gradient_size = 2;  // Bytes.
   int buckets = 1;        // The most buckets that a rank's parameters are split into.
-  double expert_skew = 1;
+  /// The busiest GPU's load over the mean, which layers take in turn. It is empty if the load is
+  /// what a router that nothing forces would give.
+  std::vector<double> expert_skew{1};
   std::uint64_t seed = 0;
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
   bool merge_layers = false;
   std::string_view across_sites;  // The kind of parallelism that alone crosses, if one does.
+  bool names_software = true;     // Otherwise the stack is only the default one.
+  std::optional<Duration> measured_step;
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
   [[nodiscard]] int chunks() const { return grid.pp * interleave; }

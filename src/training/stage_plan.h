@@ -9,7 +9,9 @@ namespace sennit::training {
 /// What one pipeline stage does in a step.
 class StagePlan {
  public:
-  StagePlan(const TrainingSetup& setup, PassContext& context, int stage);
+  StagePlan(const TrainingSetup& setup, CollectivePlanner& planner, int stage);
+  StagePlan(const StagePlan&) = delete;
+  StagePlan& operator=(const StagePlan&) = delete;
 
   [[nodiscard]] std::int64_t length() const { return schedule_->length() + 2; }
   [[nodiscard]] ScheduledPass pass_at(std::int64_t index) const;
@@ -27,6 +29,7 @@ class StagePlan {
     Pass last_backward;
   };
 
+  PassContext context_;
   std::unique_ptr<const PipelineSchedule> schedule_;
   int micro_batches_;
   Pass prologue_;

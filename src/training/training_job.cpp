@@ -5,18 +5,25 @@
 namespace sennit::training {
 
 TrainingJob::TrainingJob(TrainingSetup setup, Cluster cluster)
-    : setup_(std::move(setup)),
-      context_(setup_, std::move(cluster),
-               setup_.expert_skew > 1
-                   ? skewed_loads(setup_.grid.ep, setup_.expert_skew, setup_.seed)
-                   : std::vector<double>()) {
+    : TrainingJob(std::make_shared<CollectivePlanner>(setup, std::move(cluster), setup.seed),
+                  std::move(setup)) {}
+
+TrainingJob::TrainingJob(TrainingSetup setup, const TrainingJob& original)
+    : TrainingJob(original.planner_, std::move(setup)) {}
+
+TrainingJob::TrainingJob(std::shared_ptr<CollectivePlanner> planner, TrainingSetup&& setup)
+    : setup_(std::move(setup)), planner_(std::move(planner)) {
   for (int stage = 0; stage < setup_.grid.pp; ++stage) {
-    stages_.emplace_back(setup_, context_, stage);
+    stages_.emplace_back(setup_, *planner_, stage);
   }
 }
 
 std::unique_ptr<Program> TrainingJob::program(Rank rank) const {
-  return run_passes(*this, setup_.grid, rank, context_.load_of(rank));
+  return run_passes(*this, setup_.grid, rank);
+}
+
+std::unique_ptr<Program> TrainingJob::pacing_program(Rank rank) const {
+  return run_passes(*this, setup_.grid, rank, true);
 }
 
 std::optional<double> TrainingJob::rough_bytes() const {
@@ -24,7 +31,7 @@ std::optional<double> TrainingJob::rough_bytes() const {
 }
 
 double TrainingJob::rough_pairs() const {
-  const collective::Algorithm* named = context_.cluster().tuner.find(setup_.algorithm);
+  const collective::Algorithm* named = planner_->cluster().tuner.find(setup_.algorithm);
   const bool is_dense = named != nullptr && named->graph == collective::Graph::kMesh;
   const ParallelGrid& grid = setup_.grid;
   return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(ParallelAxis::kData) : 0));
@@ -33,9 +40,9 @@ double TrainingJob::rough_pairs() const {
 TrainingJob::Busiest TrainingJob::busiest() const {
   const auto compute = [](const StagePlan& stage) { return stage.sum(&Pass::compute); };
   const auto stage = std::ranges::max_element(stages_, {}, compute);
-  Rank rank = static_cast<int>(stage - stages_.begin()) * setup_.grid.stage_size();
-  while (context_.load_of(rank) < context_.peak_load()) ++rank;
-  return {rank, scale(1s, compute(*stage))};
+  const auto index = static_cast<int>(stage - stages_.begin());
+  return {index * setup_.grid.stage_size() + busiest_member(setup_, index) * setup_.grid.expert_tp,
+          scale(1s, compute(*stage))};
 }
 
 ScheduledPass TrainingJob::pass_at(int stage, std::int64_t index) const {

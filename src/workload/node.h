@@ -4,6 +4,7 @@
 #include <string>
 
 #include "sennit/units.hpp"
+#include "workload/kernel_figures.h"
 
 namespace sennit::workload {
 
@@ -29,6 +30,7 @@ struct Node {
   int sms = 1;
   Bytes memory = 0;
   Bandwidth memory_rate;
+  KernelFigures kernels{};
 
   Bandwidth scale_up_rate;  // Each GPU has this rate each way.
   Duration scale_up_delay{};

@@ -139,6 +139,7 @@ def cases(folder):
             ["Efficiency"],
         ),
         "calibrate": (["calibrate", folder / "nccl.log"], ["all-reduce on 8 GPUs"]),
+        "calibrate-steps": (["calibrate", *example("llama-70b", "job.0.measured_step=17s")], []),
     }
 
 

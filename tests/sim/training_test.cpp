@@ -1,53 +1,14 @@
 #include <numeric>
 
-#include "sim/simulate.h"
+#include "sim/small_training.h"
 
 namespace sennit::sim::test {
 namespace {
 
-using Settings = std::vector<std::string>;
-using workload::Purpose;
-
-// The vocabulary is too small to unbalance the stages.
-constexpr std::string_view kSmallTraining = R"(
-engine = "flow"
-fabric = { gpus = 16, radix = 16, link_rate = "400Gbps" }
-node = { gpus = 4, gpu = "h100" }
-
-[[job]]
-kind = "training"
-model = { layers = 16, hidden = 4096, heads = 32, ffn = 8192, vocabulary = 8 }
-sequence = 4096
-global_batch = 16
-)";
-constexpr double kLayerParameters = 4096.0 * (4 * 4096 + 3 * 8192);
-constexpr double kSmallParameters = 16 * kLayerParameters + 2 * 8 * 4096;
-constexpr double kBoundaryBytes = 4096.0 * 4096 * 2;
-constexpr auto kWithExperts = "job.0.model.experts={count=16,top_k=4,ffn=2048}";
-
-Result run_training(const Settings& settings) {
-  return run(scenario_with(settings, kSmallTraining).simulation);
-}
-
-TrainingResult train(const Settings& settings) {
-  return run_training(settings).jobs[0].training.value();
-}
-
-Settings operator+(Settings settings, const std::string& more) {
-  settings.push_back(more);
-  return settings;
-}
-
-double part(const TrainingResult& result, Purpose purpose) {
-  return to_seconds(result.breakdown.parts[static_cast<std::size_t>(purpose)]);
-}
-
-/// The seconds that payload takes on a link of `gbps`, under MRC's headers.
-double wire_seconds(double bytes, double gbps) { return bytes * 4258 / 4096 * 8 / (gbps * 1e9); }
-
 TEST(Training, OneGpuAtItsPeakTakesItsFlops) {
   const TrainingResult result =
-      train({"job.0.placement=0", "job.0.software=megatron-2021", "node.memory_rate=100Tbps",
+      train({"job.0.placement=0", "software.attention_kernel=unfused", "node.memory_rate=100Tbps",
+             "software.attention_speed=1", "node.kernels={matmul_ramp=0,matmul_tail=0}",
              R"(job.0.efficiency={matmul=0.05,memory=1,kernel="0s"})", "job.0.recompute=none"});
   const double flops = 16 * 4096 * 6 * (16 * (kLayerParameters + 2 * 4096 * 4096));
   EXPECT_NEAR(to_seconds(result.step) / (flops / (0.05 * 989e12)), 1.015, 0.015);
@@ -100,7 +61,7 @@ TEST(Training, ASlowLinkBetweenStagesIsNamedAndCarriesEveryActivation) {
   EXPECT_NEAR(part(result, Purpose::kPipeline), 2 * wire_seconds(kBoundaryBytes, 1), 1e-3);
   EXPECT_EQ(result.limited_by(), "network");
   EXPECT_THAT(result.slowest_link, testing::AnyOf(HasSubstr("gpu4"), HasSubstr("down4")));
-  EXPECT_FALSE(result.model.is_like_measured);
+  EXPECT_TRUE(result.model.is_extrapolated);
 }
 
 TEST(Training, GradientsTakeARingsTimeUnlessComputeHidesThem) {
@@ -128,16 +89,18 @@ TEST(Training, TensorParallelismBetweenNodesIsSentLayerByLayer) {
               0.02);
 }
 
-TEST(Training, ExpertsGetEachCopyOfATokenUpToTheGroupLimit) {
+TEST(Training, ExpertsGetEachCopyOfATokenOrOneForEachNode) {
   const Settings experts{
       kWithExperts,           "job.0.placement=0,4,8,12", "job.0.ep=4",
       "job.0.global_batch=4", "job.0.overlap.data=false", "node.p2p.fabric_rate=1"};
   const double one_copy = wire_seconds(16 * 4 * kBoundaryBytes * 3 / 4, 400);
   const TrainingResult even = train(experts);
   EXPECT_NEAR(part(even, Purpose::kExpert) / one_copy, 4.1, 0.1);
-  EXPECT_NEAR(
-      part(train(experts + "job.0.model.experts.top_groups=2"), Purpose::kExpert) / one_copy, 2.1,
-      0.1);
+  // Four picks of 16 miss a node's four experts in C(12, 4) = 495 ways of C(16, 4) = 1,820.
+  const Settings deep = experts + "job.0.dispatch=deepep";
+  EXPECT_NEAR(part(train(deep), Purpose::kExpert) / one_copy, 4 * (1 - 495.0 / 1820) + 0.1, 0.1);
+  EXPECT_NEAR(part(train(deep + "job.0.model.experts.top_groups=2"), Purpose::kExpert) / one_copy,
+              2.1, 0.1);
   // The backward half, at least, has enough compute to hide behind.
   EXPECT_LT(part(train(experts + "job.0.overlap.expert=true"), Purpose::kExpert),
             part(even, Purpose::kExpert) / 2);
@@ -157,7 +120,11 @@ TEST(Training, EveryMixOfParallelismFinishesAndItsPartsAddUp) {
            {"job.0.placement=1-12", "job.0.tp=2", "job.0.pp=3", "job.0.start=1s"},
            {kWithExperts, "job.0.tp=2", "job.0.ep=8", "job.0.expert_tp=1", "job.0.pp=2",
             "job.0.expert_skew=1.5", "job.0.global_batch=4"},
-           {kWithExperts, "job.0.tp=2", "job.0.ep=2", "job.0.sharding=full"}}) {
+           {kWithExperts, "job.0.tp=2", "job.0.ep=2", "job.0.sharding=full"},
+           {kWithExperts, "job.0.ep=8", "job.0.sharding=full", "job.0.shard_replicas=4",
+            "job.0.expert_skew=natural", "job.0.software=nanotron"},
+           {"job.0.pp=2", "job.0.interleave=9", "job.0.cp=4", "job.0.context_exchange=all-to-all",
+            "job.0.shard_replicas=2", "job.0.software=torchtitan", "job.0.reshard=true"}}) {
     const JobResult job = run_training(mix + "job.0.steps=3").jobs[0];
     ASSERT_TRUE(job.time) << mix[0];
     const std::vector<Duration>& steps = job.training->step_times;
@@ -177,6 +144,7 @@ TEST(Training, IsLimitedByItsLargestAvoidableLoss) {
   const std::vector<std::pair<std::string_view, Settings>> cases{
       {"compute", {"job.0.placement=0"}},
       {"recompute", {"job.0.placement=0", "job.0.recompute=full"}},
+      {"host", {"job.0.placement=0", "software.launch=1ms"}},
       {"bubble", {"job.0.placement=0-3", "job.0.pp=4"}},
       {"imbalance", {"job.0.placement=0-3", "job.0.pp=4", "job.0.stage_layers=[3,3,7,3]"}},
       {"imbalance", {kWithExperts, "job.0.placement=0-3", "job.0.ep=4", "job.0.expert_skew=2"}},
@@ -225,7 +193,7 @@ TEST(Training, NoOverlapSlowsAStep) {
                              {"job.0.tp=2", "job.0.cp=2", "job.0.ep=2", "job.0.sharding=full"}}) {
     for (const char* nodes : {"node.gpus=1", "node.gpus=4"}) {
       const Settings all = layout + nodes + kWithExperts + "job.0.expert_tp=1" +
-                           "fabric.link_rate=100Gbps" +
+                           "fabric.link_rate=100Gbps" + "software.interference=0.3" +
                            "job.0.overlap={tensor=0.5,context=true,expert=true,data=true}";
       const Duration overlapped = train(all).step;
       for (const std::string off : {"tensor=0", "context=false", "expert=false", "data=false"}) {
@@ -260,13 +228,6 @@ TEST(Training, AnUnfinishedJobHasNoStep) {
   const Result result = run_training({"time_limit=1ms"});
   EXPECT_EQ(result.status, Status::kTimeLimit);
   EXPECT_THAT(result.jobs[0].training->step_times, testing::IsEmpty());
-}
-
-TEST(Training, SaysWhetherAMeasuredClusterIsLikeIt) {
-  const Settings measured{"node.gpus=8", "job.0.model=llama3.1-8b"};
-  EXPECT_TRUE(train(measured).model.is_like_measured);
-  EXPECT_THAT(train(measured + "fabric.link_rate=100Gbps").model.evidence, HasSubstr("100 Gb/s"));
-  EXPECT_FALSE(train(measured + "node.gpu=mi300x").model.is_like_measured);
 }
 
 InferenceResult serve(const Settings& settings) {

@@ -5,6 +5,8 @@
 
 #include "core/built_in.h"
 #include "support/settings.h"
+#include "training/chunks.h"
+#include "training/layer_costs.h"
 #include "training/memory.h"
 #include "training/schedule.h"
 
@@ -45,10 +47,13 @@ TEST(Models, CountFlopsAsMegatronsFormulaDoes) {
 }
 
 TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
-  const ParallelGrid grid{.tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 8, .expert_tp = 1};
+  const ParallelGrid grid{
+      .tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 4, .expert_tp = 1, .replicas = 2};
   for (const ParallelAxis axis :
        {ParallelAxis::kTensor, ParallelAxis::kContext, ParallelAxis::kData,
-        ParallelAxis::kExpertTensor, ParallelAxis::kExpert, ParallelAxis::kExpertData}) {
+        ParallelAxis::kExpertTensor, ParallelAxis::kExpert, ParallelAxis::kExpertData,
+        ParallelAxis::kShard, ParallelAxis::kReplica, ParallelAxis::kExpertShard,
+        ParallelAxis::kExpertReplica}) {
     std::set<std::pair<int, int>> seen;
     for (Rank rank = 0; rank < grid.ranks(); ++rank) {
       const Group group = grid.group_of(axis, rank);
@@ -121,10 +126,17 @@ TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
 }
 
 TEST(Schedule, GivesTheEndsFewerLayersOnlyWhereTheyDoNotDivide) {
-  EXPECT_THAT(split_layers(model_named("llama3.1-70b"), 20), testing::Each(4));
+  EXPECT_THAT(split_layers(model_named("llama3.1-70b"), 8192, 20), testing::Each(4));
   std::vector<int> metas(16, 8);
   metas.front() = metas.back() = 7;
-  EXPECT_EQ(split_layers(model_named("llama3.1-405b"), 16), metas);
+  EXPECT_EQ(split_layers(model_named("llama3.1-405b"), 8192, 16), metas);
+  // Meta's interleaved chunks: the embedding and the output layer each have one to themselves.
+  std::vector<int> alone(128, 1);
+  alone.front() = alone.back() = 0;
+  EXPECT_EQ(split_layers(model_named("llama3.1-405b"), 8192, 128), alone);
+  // At this length attention dwarfs the output layers, and only the prediction layer counts.
+  EXPECT_THAT(split_layers(model_named("deepseek-v3"), 131'072, 8),
+              testing::ElementsAre(8, 8, 8, 8, 8, 8, 7, 6));
 }
 
 TrainingSetup gpt3_setup() {
@@ -132,7 +144,9 @@ TrainingSetup gpt3_setup() {
   setup.schedule = schedule_named("1f1b");
   setup.sequence = 2048;
   setup.global_batch = 256;
-  setup.chunk_layers = split_layers(setup.model, 8);
+  setup.chunk_layers = split_layers(setup.model, 2048, 8);
+  setup.software.attention_kernel = AttentionKernel::kUnfused;
+  setup.software.recompute_modules.set(kAttention);
   return setup;
 }
 
@@ -145,7 +159,7 @@ TEST(Memory, ActivationsFollowThePublishedFormulas) {
   const double plain = sbh * (8 + 24.0 / 8 + scores);
   EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 97 * plain);
   setup.recompute = Recompute::kFull;
-  EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 96 * 2 * sbh + plain);
+  EXPECT_DOUBLE_EQ(memory_usage_by_stage(setup).front().activations, 96 * 2 * sbh + plain);
   setup.recompute = Recompute::kSelective;
   setup.software.sequence_parallel = true;
   EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, 97 * sbh * 32 / 8 + sbh * scores);
@@ -156,7 +170,7 @@ TEST(Memory, GPipeHoldsEveryMicroBatchWhereOneFOneBHoldsAPipelinesWorth) {
   TrainingSetup setup = gpt3_setup();
   const double one_layer = memory_usage_of(setup).activations / (8 * 12 + 1);
   setup.schedule = schedule_named("gpipe");
-  EXPECT_NEAR(memory_usage_of(setup).activations / one_layer, 64 * 12 + 1, 1e-6);
+  EXPECT_NEAR(memory_usage_by_stage(setup).front().activations / one_layer, 64 * 12 + 1, 1e-6);
 }
 
 TEST(Memory, WeightsFollowZerosStages) {
@@ -166,7 +180,44 @@ TEST(Memory, WeightsFollowZerosStages) {
   setup.software.sharding = Sharding::kOptimizer;
   EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, (4 + 12.0 / 4) * held);
   setup.software.sharding = Sharding::kFull;
+  setup.reshards = true;
   EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, 16.0 / 4 * held);
+  setup.grid.replicas = 2;
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).weights, 16.0 / 2 * held);
+}
+
+TEST(Memory, RecomputingHalfTheLayersSavesHalfAsMuch) {
+  TrainingSetup setup = gpt3_setup();
+  const double none = memory_usage_of(setup).activations;
+  setup.recompute = Recompute::kFull;
+  const double all = memory_usage_by_stage(setup).front().activations;
+  setup.recompute_layers = 6;
+  EXPECT_DOUBLE_EQ(memory_usage_of(setup).activations, (none + all) / 2);
+}
+
+/// A GPU of 1 PFLOP/s in BF16 and 1 TB/s, whose kernels reach those peaks.
+Deployment on_a_perfect_gpu() {
+  return {.model = model_named("gpt3-175b"),
+          .node = {.flops = 1e15, .fp8_flops = 2e15, .fp4_flops = 4e15, .memory_rate = 8000_Gbps}};
+}
+
+TEST(Kernels, AProductTakesItsFlopsIfItIsLargeAndItsWeightsIfItIsThin) {
+  const Deployment deployment = on_a_perfect_gpu();
+  const KernelModel kernels(deployment);
+  EXPECT_NEAR(kernels.gemm({1e5, 1e5, 1e5}).seconds, 2, 0.002);
+  EXPECT_NEAR(kernels.gemm({1e5, 1e5, 1e5, Dtype::kMxfp8}).seconds, 1, 0.002);
+  EXPECT_NEAR(kernels.gemm({1e5, 1e5, 1e5, Dtype::kNvfp4}).seconds, 0.5, 0.002);
+  EXPECT_NEAR(kernels.gemm({1, 1e5, 1e5}).seconds, 0.02, 1e-5);
+}
+
+TEST(Kernels, AWindowOfAHundredthTakesAFiftiethOfCausalAttention) {
+  const Deployment deployment = on_a_perfect_gpu();
+  const KernelModel kernels(deployment);
+  const Batch batch{.queries = 1e6, .keys = 1e6};
+  // Half of 10^12 scores, for each of 10 heads, at 4 x 128 FLOPs.
+  EXPECT_NEAR(kernels.fused_attention({10, 10, 128, 128}, batch).seconds, 2.56, 0.001);
+  EXPECT_NEAR(kernels.fused_attention({10, 10, 128, 128, {.window = 10'000}}, batch).seconds,
+              2.56 / 50, 0.001);
 }
 
 }  // namespace

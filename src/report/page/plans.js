@@ -163,6 +163,17 @@ function fitChart({op, gpus, hosts, rows}) {
   );
 }
 
+function settingsSection(settings) {
+  return section(
+    "Settings",
+    table(
+      ["Setting", "value", "basis", ""],
+      settings.map(({key, value, basis, note: why}) => [key, String(value ?? "–"), basis, why]),
+      4,
+    ),
+  );
+}
+
 function calibratePage(result) {
   const mostTests = 48;
   const fitted = show("share", result.fitted_error, 2);
@@ -179,19 +190,7 @@ function calibratePage(result) {
           }.`,
     ),
     alerts(result.warnings),
-    section(
-      "Settings",
-      table(
-        ["Setting", "value", "basis", ""],
-        result.settings.map(({key, value, basis, note: why}) => [
-          key,
-          String(value ?? "–"),
-          basis,
-          why,
-        ]),
-        4,
-      ),
-    ),
+    settingsSection(result.settings),
     section(
       "Measured and simulated",
       pair(

@@ -19,6 +19,7 @@ const LIMITS = {
   bubble: "the pipeline's bubble",
   imbalance: "uneven work",
   recompute: "recomputation",
+  host: "the host's launches",
   other_jobs: "other jobs",
 };
 
@@ -279,11 +280,13 @@ function stepCharts(jobs) {
     ),
     stepTimesChart(trained.map((job) => [job.name, job.training])),
     pair(phase("Prefill", "prefill"), phase("One decoded token", "token")),
-    [...trained, ...served].map(({name, training, inference}) => {
-      const {extrapolated, evidence} = training ?? inference;
-      const range = extrapolated ? "extrapolated" : "within measured range";
-      return note(`${name} is ${range}: ${evidence}.`);
-    }),
+    trained.map(({name, training: {step_range_s: range, evidence}}) =>
+      note(
+        `Expect a step of ${name} to take ${show("time", range[0])} to ` +
+          `${show("time", range[1])}: ${evidence}.`,
+      ),
+    ),
+    served.map(({name, inference}) => note(`${name} is extrapolated: ${inference.evidence}.`)),
   ];
 }
 

@@ -15,6 +15,7 @@ document.addEventListener("DOMContentLoaded", () => {
     optical: [opticalPage, "plan optical"],
     dci: [dciPage, "plan dci"],
     calibrate: [calibratePage, "calibrate"],
+    "calibrate-steps": [stepCalibrationPage, "calibrate"],
   };
   const {
     kind,

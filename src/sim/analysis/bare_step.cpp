@@ -8,18 +8,23 @@
 namespace sennit::sim {
 namespace {
 
-/// A Network on which messages and library calls take no time, unless they stay in a node. It runs
-/// only the busiest rank of each pipeline stage, since the others could only wait for that one.
-class FreeNetwork : public SerialNetwork<FreeNetwork> {
+/// What messages and library calls take if they leave their node: no time, or their time alone.
+enum class Fabric : std::uint8_t { kFree, kIdle };
+
+/// A Network on which nothing contends. It runs only the busiest rank of each pipeline stage, since
+/// the others could only wait for that one.
+class BareNetwork : public SerialNetwork<BareNetwork> {
  public:
   static constexpr Expands kExpands = Expands::kNothing;
 
-  FreeNetwork(const Simulation& simulation, int job, const training::TrainingJob& training,
-              RunStats& stats)
-      : SerialNetwork(simulation, stats), grid_(training.setup().grid) {
+  BareNetwork(const Simulation& simulation, int job, const training::TrainingJob& training,
+              Fabric fabric, RunStats& stats)
+      : SerialNetwork(simulation, stats),
+        grid_(training.setup().grid),
+        is_free_(fabric == Fabric::kFree) {
     const workload::Rank place = training.busiest().rank % grid_.stage_size();
     for (int stage = 0; stage < grid_.pp; ++stage) {
-      add_rank(job, stage * grid_.stage_size() + place, {.keeps_critical_path = true});
+      add_rank(job, stage * grid_.stage_size() + place, {.keeps_critical_path = is_free_});
     }
   }
 
@@ -32,7 +37,7 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
     const fabric::NodeId from = executor()[id].gpu;
     const fabric::NodeId to = simulation().jobs[executor()[id].job].placement.gpu_of(send.to);
     Instant end = now;
-    if (simulation().scale_up.joins(from, to))
+    if (!is_free_ || simulation().scale_up.joins(from, to))
       end += unloaded(simulation(), from, to, send.size).delivery();
     deliver_at(end, id, send.to, send.tag, std::move(request.critical_path));
     finish_at(end, id, request.ticket);
@@ -43,7 +48,8 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
       return finish_at(now + local->duration, id, request.ticket);
     }
     const auto& call = std::get<workload::Call>(request.action);
-    const Instant end = call.lowered->plans.empty() ? now + call.lowered->estimate : now;
+    const Instant end =
+        !is_free_ || call.lowered->plans.empty() ? now + call.lowered->estimate : now;
     if (call.group.size < grid_.ranks()) return finish_at(end, id, request.ticket);
     // A call over all ranks, as for the gradients' norm, is still a barrier between the stages.
     at_barrier_.emplace_back(id, request.ticket);
@@ -57,11 +63,17 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
  private:
   friend SerialNetwork;
 
+  static std::unique_ptr<workload::Program> program_of(const workload::Workload& workload,
+                                                       workload::Rank rank) {
+    return dynamic_cast<const training::TrainingJob&>(workload).pacing_program(rank);
+  }
+
   [[nodiscard]] RankId peer_of(RankId /*id*/, workload::Rank peer) const {
     return grid_.stage_of(peer);
   }
 
   const training::ParallelGrid& grid_;
+  bool is_free_;
   std::vector<std::pair<RankId, Ticket>> at_barrier_;
 };
 
@@ -70,8 +82,15 @@ class FreeNetwork : public SerialNetwork<FreeNetwork> {
 std::vector<Span> bare_critical_path(const Simulation& simulation, int job,
                                      const training::TrainingJob& training) {
   RunStats stats(simulation, false);
-  FreeNetwork(simulation, job, training, stats).run();
+  BareNetwork(simulation, job, training, Fabric::kFree, stats).run();
   return spans_of(stats.jobs[job].critical_path, stats.jobs[job].last_rank_done.time_since_epoch());
+}
+
+Duration time_on_idle_fabric(const Simulation& simulation, int job) {
+  const auto& training = dynamic_cast<const training::TrainingJob&>(*simulation.jobs[job].workload);
+  RunStats stats(simulation, false);
+  BareNetwork(simulation, job, training, Fabric::kIdle, stats).run();
+  return stats.jobs[job].last_rank_done.time_since_epoch() - simulation.jobs[job].start;
 }
 
 }  // namespace sennit::sim

@@ -14,4 +14,8 @@ namespace sennit::sim {
 std::vector<Span> bare_critical_path(const Simulation& simulation, int job,
                                      const training::TrainingJob& training);
 
+/// Returns the time of a training job if each message and collective took what it does on an idle
+/// fabric. It runs one rank of each stage, so its cost does not grow with the replicas.
+Duration time_on_idle_fabric(const Simulation& simulation, int job);
+
 }  // namespace sennit::sim

@@ -7,15 +7,18 @@
 
 namespace sennit::sim {
 
+/// How far a predicted step can be trusted.
 struct Evidence {
-  bool is_like_measured = false;
-  std::string text;  // The measured series, or how the job differs from the nearest.
+  training::ErrorRange range;
+  bool is_extrapolated = false;  // The job has something that no measured run had.
+  std::string text;              // Which runs the range is from, and what they all lacked.
 };
 
-/// Sets a job beside the measured clusters of docs/validation.md.
+training::RunKind kind_of_run(const Simulation& simulation, const Job& job,
+                              const training::TrainingSetup& setup);
+
+/// Sets a job beside the measured runs of docs/accuracy.md.
 Evidence evidence_for(const Simulation& simulation, const Job& job,
                       const training::TrainingSetup& setup);
-Evidence evidence_for(const Simulation& simulation, const Job& job,
-                      const training::InferenceSetup& setup);
 
 }  // namespace sennit::sim

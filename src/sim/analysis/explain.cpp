@@ -108,23 +108,24 @@ void divide_step(Path path, Path bare_path, const training::TrainingJob& job,
       .bubble = breakdown.bubble,
       .imbalance = std::max<Duration>(own - job.mean(&training::Pass::mean_compute), 0s),
       .recompute = job.mean(&training::Pass::recompute),
+      .host = job.mean(&training::Pass::stall),
       .other_jobs = other_jobs};
 }
 
 template <class Setup>
-ModelSummary summary_of(const Simulation& simulation, const Job& job, const Setup& setup) {
-  Evidence evidence = evidence_for(simulation, job, setup);
+ModelSummary summary_of(const Setup& setup, Evidence evidence) {
+  constexpr auto kDtypes = std::to_array<std::string_view>({"", "FP8", "MXFP8", "NVFP4"});
   const Bytes memory = std::llround(std::min(memory_usage_of(setup).total(), 1e18));
   return {.name = setup.model.name,
           .parameters = setup.model.parameters(),
           .active_parameters = setup.model.active_parameters(),
           .gpu = std::string(setup.node.gpu),
-          .fp8 = setup.fp8,
+          .dtype = std::string(kDtypes[static_cast<std::size_t>(setup.dtype)]),
           .grid = setup.grid,
           .memory = memory,
           .total_memory = memory,
           .capacity = setup.node.memory,
-          .is_like_measured = evidence.is_like_measured,
+          .is_extrapolated = evidence.is_extrapolated,
           .evidence = std::move(evidence.text)};
 }
 
@@ -145,7 +146,8 @@ TrainingResult explain(const Simulation& simulation, int index,
   const Job& job = simulation.jobs[index];
   const training::TrainingSetup& setup = workload.setup();
   const auto rank = workload.busiest().rank;
-  TrainingResult result{.model = summary_of(simulation, job, setup),
+  const Evidence evidence = evidence_for(simulation, job, setup);
+  TrainingResult result{.model = summary_of(setup, evidence),
                         .recompute = std::string(
                             training::kRecomputeNames[static_cast<std::size_t>(setup.recompute)]),
                         .micro_batches = setup.micro_batches(),
@@ -154,7 +156,9 @@ TrainingResult explain(const Simulation& simulation, int index,
                         .algorithms = workload.algorithms(),
                         .across_sites = std::string(setup.across_sites),
                         .busiest_rank = rank,
-                        .busiest_gpu = simulation.topology->node_name(job.placement.gpu_of(rank))};
+                        .busiest_gpu = simulation.topology->node_name(job.placement.gpu_of(rank)),
+                        .software = setup.software.name,
+                        .measured_step = setup.measured_step};
   if (path.empty()) return result;
 
   // Steps are told apart by their numbers, since an engine may cut one operation in two.
@@ -167,6 +171,8 @@ TrainingResult explain(const Simulation& simulation, int index,
   for (const Duration end : ends) result.step_times.push_back(end - std::exchange(start, end));
 
   result.step = length_of(path) / setup.steps;
+  result.step_range = {scale(result.step, evidence.range.low),
+                       scale(result.step, evidence.range.high)};
   result.tokens_per_second = 1.0 * setup.global_batch * setup.sequence / to_seconds(result.step);
   result.mfu = result.tokens_per_second * setup.model.flops_per_token(setup.sequence) /
                (setup.node.flops * setup.grid.ranks());
@@ -175,10 +181,12 @@ TrainingResult explain(const Simulation& simulation, int index,
   return result;
 }
 
-InferenceResult explain(const Simulation& simulation, const Job& job,
-                        const training::InferenceJob& workload, Path path) {
+InferenceResult explain(const training::InferenceJob& workload, Path path) {
   const training::InferenceSetup& setup = workload.setup();
-  InferenceResult result{.model = summary_of(simulation, job, setup)};
+  InferenceResult result{
+      .model =
+          summary_of(setup, {.is_extrapolated = true,
+                             .text = "no inference time has been compared with a measured one"})};
   if (path.empty()) return result;
   const Path prefill(path.begin(), std::ranges::find_if(path, &Span::number));
   const Path decode = path.subspan(prefill.size());
@@ -199,7 +207,7 @@ void explain_model(const Simulation& simulation, int index, JobResult& result) {
     result.training = explain(simulation, index, *steps, path);
   }
   if (const auto* tokens = dynamic_cast<const training::InferenceJob*>(job.workload.get())) {
-    result.inference = explain(simulation, job, *tokens, path);
+    result.inference = explain(*tokens, path);
   }
 }
 

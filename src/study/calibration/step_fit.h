@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "scenario/figures.h"
+#include "study/calibration/measured_run.h"
+
+namespace sennit::study {
+
+/// A figure that measured steps can determine.
+struct Candidate {
+  std::string_view name;
+  double deviation;  // Of its logarithm, roughly as between two similar stacks.
+  std::string_view needs;
+
+  [[nodiscard]] const scenario::Figure<training::Software>& figure() const;
+};
+
+inline constexpr auto kCandidates = std::to_array<Candidate>({
+    {"speed", 0.12, "any run"},
+    {"attention_speed", 0.3, "runs with a short sequence and with a long one"},
+    {"elementwise_speed", 0.25, "runs of a narrow model and of a wide one"},
+    {"loss_speed", 0.4, "a run of a small model with a large vocabulary"},
+    {"expert_speed", 0.2, "runs with experts of different sizes"},
+    {"cast_speed", 0.4, "runs in BF16 and in FP8"},
+    {"optimizer_speed", 0.4, "a run with one micro-batch a step"},
+    {"launch", 0.4, "a run whose micro-batches are so small that the host sets the pace"},
+    {"routing", 0.4, "a run with experts and small micro-batches"},
+    {"fabric_speed", 0.4, "a run that waits for large collectives between nodes"},
+    {"fabric_call", 1, "a run that waits for many small collectives between nodes"},
+});
+
+/// Gives `software` another stack's kernels, host and traffic. Its layout and its memory stay.
+void borrow_speed(training::Software& software, const training::Software& other);
+
+/// Finds the likeliest figures of a stack, given some of its runs and a stack to start from.
+class StepFit {
+ public:
+  /// How far each candidate is from its start, in deviations.
+  using Moves = std::array<double, kCandidates.size()>;
+  using Chosen = std::vector<std::size_t>;  // Indices of candidates.
+
+  StepFit(std::span<MeasuredRun> runs, training::Software start)
+      : runs_(runs), start_(std::move(start)) {}
+
+  /// Returns how unlikely the runs are under the start, once its main figures have moved to suit
+  /// them. It is infinite if one of them would not fit in memory.
+  [[nodiscard]] double surprise() const;
+  /// Returns the likeliest moves of the `free` candidates. The others stay at their start.
+  [[nodiscard]] Moves likeliest(const Chosen& free) const;
+  /// Returns the candidates that the runs say most about near `moves`: `speed`, and at most one for
+  /// each further run.
+  [[nodiscard]] Chosen determined(const Moves& moves) const;
+  /// Returns each run's step in seconds, and corrects the estimates that the fit works with.
+  std::vector<double> simulate(const Moves& moves);
+
+  [[nodiscard]] training::Software moved(training::Software software, const Moves& moves) const;
+
+ private:
+  [[nodiscard]] training::TrainingSetup variant(const MeasuredRun& run, const Moves& moves) const;
+  /// Returns each run's error, in deviations.
+  [[nodiscard]] std::vector<double> misses(const Moves& moves) const;
+  [[nodiscard]] double cost(const Moves& moves) const;
+
+  std::span<MeasuredRun> runs_;
+  training::Software start_;
+};
+
+}  // namespace sennit::study
