@@ -16,20 +16,17 @@ DRAWS = 3
 SERIES_SIZE = 16  # A series gives this many runs. One with under 12 is not calibrated on.
 
 
-def calibrated(series: list[Outcome], stack: str, seed: int) -> list[float]:
-    """Calibrates on three runs, and returns measured over predicted for the others."""
-    known, others = (order := random.Random(seed).sample(series, len(series)))[:3], order[3:]
-    # Neither the true stack's preset nor its relatives may help.
-    family = stack.partition("-")[0]
-    starts = [path.stem for path in ROOT.glob("presets/software/*.toml")]
-    flags = [f"--start-from={name}" for name in starts if not name.startswith(family)]
+def calibrated(series: list[Outcome], starts: list[str], seed: int) -> list[tuple[float, bool]]:
+    """Calibrates on three runs. Returns the others' measured over predicted, and if in range."""
+    order = random.Random(seed).sample(series, len(series))
     with tempfile.TemporaryDirectory() as folder:
-        files = [one.run.save(Path(folder, f"{index}.json")) for index, one in enumerate(known)]
+        files = [one.run.save(Path(folder, f"{index}.json")) for index, one in enumerate(order[:3])]
         fit = Path(folder, "fit.toml")
-        sennit("calibrate", *files, *flags, "--out", fit)
+        flags = [f"--start-from={name}" for name in starts]
+        low, high = sennit("calibrate", *files, *flags, "--out", fit)["range"]
         included = {"include": [str(fit)]}
-        fitted = [replace(one.run, scenario=one.run.scenario | included) for one in others]
-        return [outcome.ratio for outcome in outcomes_of(Runs(fitted))]
+        fitted = [replace(one.run, scenario=one.run.scenario | included) for one in order[3:]]
+        return [(one.ratio, low <= one.ratio <= high) for one in outcomes_of(Runs(fitted))]
 
 
 def errors_of(ratios: list[float]) -> str:
@@ -41,10 +38,10 @@ def judge_unknown_stacks(outcomes: list[Outcome]) -> None:
     others = [one for one in outcomes if one.run.stack not in (None, "nemo")]
     others = [one for one in others if one.kind != "tensor_between_nodes"]
     uncalibrated = [one.ratio for one in outcomes if one.run.stack is None]
+    presets = [path.stem for path in ROOT.glob("presets/software/*.toml")]
     before: list[float] = []
-    after: list[float] = []
-    print("\n| Taken for `nemo` | Mean | Median | After three runs, mean | Median |")
-    print("|---|--:|--:|--:|--:|")
+    after: dict[str, list[tuple[float, bool]]] = {"its own preset": [], "other presets only": []}
+    print("\n| Mean and median | Taken for `nemo` | | With its preset | | Without | |")
     for name, group in grouped(others, lambda one: one.run.series).items():
         runs = [one.run for one in random.Random(0).sample(group, min(len(group), SERIES_SIZE))]
         series = outcomes_of(Runs([run.with_job(software="nemo") for run in runs]))
@@ -52,11 +49,18 @@ def judge_unknown_stacks(outcomes: list[Outcome]) -> None:
         uncalibrated += ratios
         if len(series) < 12:
             continue
-        stack = str(runs[0].stack)
-        fitted = [ratio for seed in range(DRAWS) for ratio in calibrated(series, stack, seed)]
-        print(f"| {name} | {errors_of(ratios)} | {errors_of(fitted)} |", flush=True)
         before += ratios
-        after += fitted
-    print(f"| All | {errors_of(before)} | {errors_of(after)} |")
+        family = str(runs[0].stack).partition("-")[0]
+        strangers = [preset for preset in presets if not preset.startswith(family)]
+        cells = [name, errors_of(ratios)]
+        for pool, starts in zip(after.values(), (presets, strangers), strict=True):
+            found = [each for seed in range(DRAWS) for each in calibrated(series, starts, seed)]
+            cells.append(errors_of([ratio for ratio, _ in found]))
+            pool += found
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"Uncalibrated: {errors_of(before)}")
+    for label, pool in after.items():
+        inside = statistics.mean(is_inside for _, is_inside in pool)
+        print(f"With {label}: {errors_of([ratio for ratio, _ in pool])}, {inside:.0%} in range")
     write_range("nemo", "unknown", *middle(uncalibrated))
-    write_range("nemo", "calibrated", *middle(after))
+    write_range("nemo", "calibrated", *middle([ratio for ratio, _ in after["other presets only"]]))

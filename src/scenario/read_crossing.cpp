@@ -8,7 +8,7 @@
 #include "core/strings.h"
 #include "scenario/readers.h"
 #include "sim/analysis/bare_step.h"
-#include "sim/analysis/trial.h"
+#include "sim/trial.h"
 
 namespace sennit::scenario {
 namespace {

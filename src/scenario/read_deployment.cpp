@@ -86,7 +86,6 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
              "has no [node], so its GPUs are taken for lone H100s, with all their traffic on the "
              R"(fabric; add [node] with gpus = 8 and gpu = "h100")");
   }
-  deployment.node.gpus = simulation.scale_up.gpus;
   deployment.dtype = read_dtype(job, deployment.node);
   deployment.efficiency = read_efficiency(job.table("efficiency"));
 }

@@ -7,6 +7,7 @@
 #include "scenario/read_software.h"
 #include "scenario/readers.h"
 #include "sim/analysis/cluster.h"
+#include "sim/trial.h"
 
 namespace sennit::scenario {
 namespace {

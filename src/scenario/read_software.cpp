@@ -43,7 +43,8 @@ constexpr std::array kErrorKeys = {
               "For a layout whose tensor-parallel groups span nodes."),
     range_key(training::RunKind::kUnknown,
               "The least range for a job that names no stack, or a GPU with no measured steps."),
-    range_key(training::RunKind::kCalibrated, "What `sennit calibrate` narrows a range to."),
+    range_key(training::RunKind::kCalibrated,
+              "What `sennit calibrate` expects of an unknown stack, before it sees the runs."),
 };
 
 template <class Enum>

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -149,6 +150,22 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
   read_expert_grid(job, setup);
 }
 
+/// Groups that start part of the way through a node lie on one more, and set the pace.
+int nodes_of_expert_group(const JobContext& context, const ParallelGrid& grid) {
+  const auto node_of = [&](int rank) {
+    return context.placement.gpu_of(rank) / context.simulation.scale_up.gpus;
+  };
+  std::size_t most = 1;
+  for (int first = 0; grid.ep > 1 && first < grid.ranks(); first += grid.ep * grid.expert_tp) {
+    std::set<fabric::NodeId> nodes;
+    for (int member = 0; member < grid.ep; ++member) {
+      nodes.insert(node_of(first + member * grid.expert_tp));
+    }
+    most = std::max(most, nodes.size());
+  }
+  return static_cast<int>(most);
+}
+
 void read_batch(Section& job, TrainingSetup& setup) {
   setup.sequence = job.integer("sequence");
   setup.global_batch = job.integer("global_batch");
@@ -295,6 +312,7 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
   TrainingSetup setup{{.model = read_model(job)}};
   setup.seed = context.seed();
   read_grid(job, context.ranks, setup);
+  setup.expert_nodes = nodes_of_expert_group(context, setup.grid);
   read_batch(job, setup);
   read_chunks(job, setup);
   read_gpu(job, context.simulation, setup);

@@ -54,13 +54,12 @@ int busiest_member(const TrainingSetup& setup, int stage) {
   return static_cast<int>(std::ranges::max_element(sums) - sums.begin());
 }
 
-double copies_of_token(const Deployment& deployment) {
-  const Experts& experts = *deployment.model.experts;
-  if (deployment.software.dispatch == Dispatch::kAllToAll) return experts.top_k;
-  const ParallelGrid& grid = deployment.grid;
-  const int nodes = std::min(grid.ep, ceil_div(grid.ep * grid.expert_tp, deployment.node.gpus));
+double copies_of_token(const TrainingSetup& setup) {
+  const Experts& experts = *setup.model.experts;
+  if (setup.software.dispatch == Dispatch::kAllToAll) return experts.top_k;
+  const int nodes = setup.expert_nodes;
   // Between nodes, one copy reaches a node and is passed on there. In one, it reaches a GPU.
-  const double places = nodes > 1 ? nodes : grid.ep;
+  const double places = nodes > 1 ? nodes : setup.grid.ep;
   const double elsewhere = experts.count * (1 - 1 / places);
   double missed = 1;
   for (int pick = 0; pick < experts.top_k; ++pick) {

@@ -23,6 +23,6 @@ std::vector<double> loads_of(ExpertLoad load, int members, std::uint64_t seed);
 int busiest_member(const TrainingSetup& setup, int stage);
 
 /// Returns how many copies of a token its GPU sends, on average, with those to itself.
-double copies_of_token(const Deployment& deployment);
+double copies_of_token(const TrainingSetup& setup);
 
 }  // namespace sennit::training

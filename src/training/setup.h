@@ -68,6 +68,7 @@ struct TrainingSetup : Deployment {
   /// The busiest GPU's load over the mean, which layers take in turn. It is empty if the load is
   /// what a router that nothing forces would give.
   std::vector<double> expert_skew{1};
+  int expert_nodes = 1;  // How many nodes an expert-parallel group lies on.
   std::uint64_t seed = 0;
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
   bool merge_layers = false;

@@ -103,7 +103,7 @@ TEST_P(SharedGpus, ThreadedRunsAgreeWhereJobsOverlapInPart) {
 
 TEST_P(SharedGpus, CostNothingToJobsThatTakeTurns) {
   const std::string trains(kTrains);
-  const Result result = run_jobs({trains, trains + R"(,start="20ms")"});
+  const Result result = run_jobs({trains, trains + R"(,start="1s")"});
   EXPECT_NEAR(micros(result.jobs[0].time), micros(run_jobs({trains}).time), 1);
   EXPECT_EQ(result.jobs[1].training->breakdown.other_jobs, 0s);
 }

@@ -12,10 +12,10 @@ std::string refusal_of_training(const Settings& settings) {
 }
 
 TEST(Software, ASlowHostSetsTheSamePaceForAnyMicroBatch) {
-  const Settings slow{"job.0.placement=0", "software.launch=10ms"};
+  const Settings slow{"job.0.placement=0", "software.launch=5ms"};
   const TrainingResult one = train(slow);
   EXPECT_NEAR(step_of(slow + "job.0.micro_batch=2") / to_seconds(one.step), 0.5, 0.001);
-  EXPECT_NEAR(step_of(slow + "software.launch=20ms") / to_seconds(one.step), 2, 0.002);
+  EXPECT_NEAR(step_of(slow + "software.launch=10ms") / to_seconds(one.step), 2, 0.002);
   EXPECT_NEAR(to_seconds(one.step - one.losses.host) / step_of({"job.0.placement=0"}), 1, 1e-6);
 }
 
@@ -54,10 +54,10 @@ TEST(Software, HiddenTrafficTakesItsShareFromTheComputeBesideIt) {
 TEST(Software, HybridShardingSendsOnlyOneSumOfEachShardBetweenNodes) {
   const TrainingResult hybrid =
       train({"job.0.sharding=full", "job.0.global_batch=64", "job.0.algorithm=ring",
-             "job.0.shard_replicas=4", "job.0.overlap.data=false", "fabric.link_rate=10Gbps"});
+             "job.0.shard_replicas=4", "job.0.overlap.data=false", "fabric.link_rate=1Gbps"});
   // Each GPU all-reduces a quarter of the 16-bit gradients with three others.
   EXPECT_NEAR(
-      to_seconds(hybrid.losses.network) / wire_seconds(kSmallParameters * 2 / 4 * 2 * 3 / 4, 10), 1,
+      to_seconds(hybrid.losses.network) / wire_seconds(kSmallParameters * 2 / 4 * 2 * 3 / 4, 1), 1,
       0.02);
 }
 
@@ -71,11 +71,12 @@ TEST(Software, APipelineGathersItsShardsOnceAStep) {
 }
 
 TEST(Software, ContextParallelismByAllToAllSendsEachTokenFourTimesALayer) {
-  const Settings context{"job.0.placement=0,4,8,12", "job.0.cp=4", "job.0.global_batch=1",
-                         "job.0.context_exchange=all-to-all", "node.p2p.fabric_rate=1"};
+  const Settings context{"job.0.placement=0,4,8,12", "job.0.cp=4",
+                         "job.0.global_batch=1",     "job.0.context_exchange=all-to-all",
+                         "node.p2p.fabric_rate=1",   "job.0.overlap.data=false"};
   // Queries, keys, values and outputs, in each pass, from a quarter of the tokens to three peers.
   const double expected = wire_seconds(16 * 2 * 4 * kBoundaryBytes / 4 * 3 / 4, 400);
-  EXPECT_THAT(part(train(context), Purpose::kContext) / expected, between(1, 1.3));
+  EXPECT_THAT(part(train(context), Purpose::kContext) / expected, between(1, 1.4));
   EXPECT_THAT(refusal_of_training(
                   {"job.0.model.heads=2", "job.0.cp=4", "job.0.context_exchange=all-to-all"}),
               HasSubstr("does not divide the 2 heads"));

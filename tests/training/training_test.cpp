@@ -136,7 +136,7 @@ TEST(Schedule, GivesTheEndsFewerLayersOnlyWhereTheyDoNotDivide) {
   EXPECT_EQ(split_layers(model_named("llama3.1-405b"), 8192, 128), alone);
   // At this length attention dwarfs the output layers, and only the prediction layer counts.
   EXPECT_THAT(split_layers(model_named("deepseek-v3"), 131'072, 8),
-              testing::ElementsAre(8, 8, 8, 8, 8, 8, 7, 6));
+              testing::ElementsAre(7, 8, 8, 8, 8, 8, 8, 6));
 }
 
 TrainingSetup gpt3_setup() {

@@ -1,48 +1,12 @@
 #include "sim/analysis/cluster.h"
 
 #include "fabric/sites.h"
-#include "sim/analysis/trial.h"
 #include "sim/exec/unloaded.h"
-#include "workload/call_program.h"
 
 namespace sennit::sim {
 namespace {
 
-/// A trial lays out the whole fabric, however small the job. So the job must fill this share of it,
-/// unless the fabric's GPUs times the jobs so far are few.
-constexpr int kMaxGpusForEachRank = 64;
-constexpr std::int64_t kFewGpusLaidOut = 1 << 17;
-
-/// Beyond this, scheduling circuits for every candidate takes far longer than the job's own run.
-constexpr int kMaxRanksTriedOnCircuits = 64;
-
 constexpr double kFullBisection = 0.999;  // Rates are rounded.
-
-/// Each run of `size` ranks makes one call.
-class SideBySide final : public workload::Workload {
- public:
-  SideBySide(const workload::LoweredCollective& lowered, int size)
-      : lowered_(lowered), size_(size) {}
-
-  [[nodiscard]] std::unique_ptr<workload::Program> program(workload::Rank rank) const override {
-    const workload::Group group{rank - rank % size_, 1, size_};
-    return std::make_unique<workload::CallProgram>(workload::Call{&lowered_, group}, rank);
-  }
-
- private:
-  const workload::LoweredCollective& lowered_;
-  int size_;
-};
-
-Placement placement_of(std::span<const workload::Group> groups, const Placement& of_job) {
-  std::vector<Placement::Range> ranges;
-  for (const workload::Group& group : groups) {
-    for (int member = 0; member < group.size; ++member) {
-      ranges.push_back({of_job.gpu_of(group.rank_of(member)), 1});
-    }
-  }
-  return Placement(ranges);
-}
 
 }  // namespace
 
@@ -74,23 +38,6 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
           .max_open_messages = max_open_messages(simulation),
           .ranks = placement.size(),
           .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
-}
-
-void allow_trials(const Simulation& simulation, const Placement& placement, int job,
-                  int traffic_class, workload::Cluster& cluster) {
-  const std::int64_t gpus = simulation.topology->gpu_count();
-  if (gpus / kMaxGpusForEachRank > placement.size() && gpus * (job + 1) > kFewGpusLaidOut) return;
-  if (simulation.circuits && placement.size() > kMaxRanksTriedOnCircuits) return;
-  cluster.trial = [simulation, placement, traffic_class](const workload::LoweredCollective& lowered,
-                                                         std::span<const workload::Group> groups,
-                                                         std::optional<Duration> limit) {
-    Simulation trial =
-        trial_of(simulation, {.placement = placement_of(groups, placement),
-                              .workload = std::make_shared<SideBySide>(lowered, groups[0].size),
-                              .traffic_class = traffic_class});
-    trial.time_limit = limit;
-    return time_of_trial(trial);
-  };
 }
 
 }  // namespace sennit::sim

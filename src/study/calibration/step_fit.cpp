@@ -115,6 +115,12 @@ StepFit::Chosen StepFit::determined(const Moves& moves) const {
   return chosen;
 }
 
+double StepFit::unforeseen(const Moves& moves) const {
+  double sum = std::inner_product(moves.begin() + 1, moves.end(), moves.begin() + 1, 0.0);
+  for (const double miss : misses(moves)) sum += miss * miss;
+  return sum * kStepNoise * kStepNoise;
+}
+
 std::vector<double> StepFit::simulate(const Moves& moves) {
   std::vector<double> steps;
   steps.reserve(runs_.size());

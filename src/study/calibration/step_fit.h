@@ -52,6 +52,9 @@ class StepFit {
   /// Returns the candidates that the runs say most about near `moves`: `speed`, and at most one for
   /// each further run.
   [[nodiscard]] Chosen determined(const Moves& moves) const;
+  /// Returns the sum of squares, in logarithms of a step, that the start did not foresee: what the
+  /// runs still miss by, and how far figures other than `speed` had to move.
+  [[nodiscard]] double unforeseen(const Moves& moves) const;
   /// Returns each run's step in seconds, and corrects the estimates that the fit works with.
   std::vector<double> simulate(const Moves& moves);
 

@@ -82,22 +82,21 @@ void require_one_stack(std::span<const MeasuredRun> runs) {
   }
 }
 
-/// Kinds of run that were measured get the range of a calibrated stack, or the stack's own if that
-/// is narrower, and at least what the fit leaves unexplained. The others stay as they were.
-void narrow_ranges(std::span<const MeasuredRun> runs, const StepCalibration& calibration,
-                   Software& software) {
-  double squares = 0;
-  for (const StepCalibration::Run& run : calibration.runs) {
-    squares += std::pow(std::log(run.after / run.measured), 2) / static_cast<double>(runs.size());
-  }
-  const double left = std::exp(kDeviationsInRange * std::sqrt(squares));
+/// Kinds of run that were measured get a new range. Its variance is the mean of what these runs
+/// showed and of what was expected, which counts as a few runs. The other kinds stay as they were.
+void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Software& software) {
+  constexpr double kExpectedRuns = 4;
   const ErrorRange unknown = software.error(RunKind::kUnknown);
   const ErrorRange usual = software.error(RunKind::kCalibrated);
   const bool is_named = runs.front().setup().names_software;
   const bool is_known_gpu = runs.front().setup().node.kernels.has_measured_steps;
   const auto calibrated = [&](ErrorRange before) {
-    const double half = std::sqrt(std::min(before.high / before.low, usual.high / usual.low));
-    return ErrorRange{1 / half, half}.with({1 / left, left});
+    const double width = std::min(before.high / before.low, usual.high / usual.low);
+    const double expected = std::log(width) / (2 * kDeviationsInRange);
+    const double variance = (kExpectedRuns * expected * expected + unforeseen) /
+                            (kExpectedRuns + static_cast<double>(runs.size()) - 1);
+    const double half = std::exp(kDeviationsInRange * std::sqrt(variance));
+    return ErrorRange{1 / half, half};
   };
   for (const RunKind kind : {RunKind::kDense, RunKind::kExperts, RunKind::kTensorBetweenNodes}) {
     ErrorRange& range = software.errors[static_cast<std::size_t>(kind)];
@@ -205,7 +204,7 @@ StepCalibration calibrate_steps(std::span<MeasuredRun> runs, std::span<const std
     calibration.settings.push_back(std::move(setting));
   }
   calibration.range_before = runs.front().range();
-  narrow_ranges(runs, calibration, software);
+  narrow_ranges(runs, fit.unforeseen(moves), software);
   calibration.range_after = software.error(runs.front().kind());
   calibration.file = file_of(runs.front(), calibration, software);
   return calibration;
