@@ -104,6 +104,9 @@ bool Offers::is_worth_a_look(const collective::Algorithm& algorithm, bool in_hie
   const bool has_levels = in_hierarchy && hierarchy_.sites() > 1;
   if (has_levels && !supports(collective::Operation::kAllGather, algorithm)) return false;
   if (algorithm.graph != collective::Graph::kMesh || has_root(operation)) return true;
+  // No library that trains or serves a model connects every pair to sum, and a step that did would
+  // hide what the fabric costs a real one.
+  if (search_ == Search::kInJob) return false;
   return has_few_pairs(in_hierarchy ? hierarchy_.nodes() / hierarchy_.sites() : hierarchy_.ranks());
 }
 

@@ -121,11 +121,12 @@ TEST(AutoChoice, GradientsAvoidCollisionsToo) {
       R"(model={layers=4,hidden=1024,heads=8,ffn=4096,vocabulary=2048}}])"};
   const Result chosen = run_with(settings);
   EXPECT_FALSE(chosen.jobs[0].training->algorithms.empty());
-  for (const std::string algorithm : {"ring", "halving-doubling", "direct"}) {
+  for (const std::string algorithm : {"ring", "halving-doubling"}) {
     EXPECT_LE(micros(chosen.time),
               1.1 * micros(run_with(settings, {"job.0.algorithm=" + algorithm}).time))
         << algorithm;
   }
+  EXPECT_THAT(chosen.jobs[0].training->algorithms, testing::Not(testing::Contains("direct")));
 }
 
 TEST(AutoChoice, CrossesSitesWithTheFasterKindOfParallelism) {
