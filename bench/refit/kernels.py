@@ -60,7 +60,7 @@ def refit_gpu(model: Model, folder: Path, gpu: str) -> str:
 
     def errors(values: Array, kind: str, rows: Rows) -> Array:
         times = model.ask(kind, gpu=gpu, figures=named(figures, values, used), rows=rows)
-        return np.log(np.array(times, dtype=float) / np.array([row[-1] for row in rows]))
+        return np.array(np.log(times) - np.log([row[-1] for row in rows]))
 
     values = fit(
         figures,

@@ -57,7 +57,7 @@ def refit_steps(seen: Runs) -> None:
     steps = np.array([run.step_s for run in seen.runs])
 
     def errors(tried: Array) -> Array:
-        return np.log(np.array(seen.ask("estimate", figures, tried, uses), dtype=float) / steps)
+        return np.array(np.log(seen.ask("estimate", figures, tried, uses)) - np.log(steps))
 
     values = fit(figures, errors, values, weights_of(seen.runs))
     for figure, value in zip(figures, values, strict=True):

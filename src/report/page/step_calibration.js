@@ -12,7 +12,6 @@ const stepAndError = (run, predicted) => {
 /** @param {number[]} range */
 const rangeInWords = ([low, high]) => `${low.toFixed(2)} to ${high.toFixed(2)} times`;
 
-// biome-ignore lint/correctness/noUnusedVariables: The build joins the scripts, and start.js calls it.
 function stepCalibrationPage(result) {
   return [
     lead(
