@@ -125,6 +125,11 @@ CalibrationOutputs calibrate_on_steps(std::vector<study::MeasuredRun>& runs,
     std::ranges::copy(run.scenario().findings.warnings, std::back_inserter(warnings));
   }
   const study::StepCalibration calibration = study::calibrate_steps(runs, starts, warnings);
+  if (runs.front().scenario().resolved.find("software") != nullptr) {
+    warnings.emplace_back(
+        "the fit takes the place of the scenarios' [software]; remove that table, or its include, "
+        "where you include the fit, since a scenario's own keys win");
+  }
   print_warnings(warnings);
   return {report::summarize(calibration), calibration.file, report::to_json(calibration, warnings)};
 }

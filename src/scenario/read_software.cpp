@@ -8,6 +8,7 @@
 namespace sennit::scenario {
 namespace {
 
+using training::RunKind;
 using training::Software;
 
 constexpr std::string_view kByStack = "that of `stack`";
@@ -30,20 +31,20 @@ constexpr std::array kOverlapKeys = {
     Key{"data", Key::Flag{}, "Buckets travel beside compute."}.by_default("the stack's"),
 };
 
-constexpr Key range_key(training::RunKind kind, std::string_view help) {
+constexpr Key range_key(RunKind kind, std::string_view help) {
   return Key{training::kRunKindNames[static_cast<std::size_t>(kind)], Key::Number{0.01, 100}, help}
       .list()
       .by_default(kByStack);
 }
 
 constexpr std::array kErrorKeys = {
-    range_key(training::RunKind::kDense, "For a model with no experts."),
-    range_key(training::RunKind::kExperts, "For a mixture of experts."),
-    range_key(training::RunKind::kTensorBetweenNodes,
+    range_key(RunKind::kDense, "For a model with no experts."),
+    range_key(RunKind::kExperts, "For a mixture of experts."),
+    range_key(RunKind::kTensorBetweenNodes,
               "For a layout whose tensor-parallel groups span nodes."),
-    range_key(training::RunKind::kUnknown,
+    range_key(RunKind::kUnknown,
               "The least range for a job that names no stack, or a GPU with no measured steps."),
-    range_key(training::RunKind::kCalibrated,
+    range_key(RunKind::kCalibrated,
               "What `sennit calibrate` expects of an unknown stack, before it sees the runs."),
 };
 
@@ -182,7 +183,19 @@ std::optional<Software> read_software_table(Section& root) {
     root.refuse("software", "names a stack only in a training job; move it into the [[job]]");
   }
   Section& section = root.table("software");
-  return read_stack(section, preset_software(stack_names()[section.choice("stack")]));
+  // A table that takes a preset's name starts from that preset.
+  const std::string name = section.has("name") ? lower_case(section.text("name")) : "";
+  const auto namesake = std::ranges::find(stack_names(), name);
+  const std::string_view usual = namesake != stack_names().end() ? *namesake : kDefaultStack;
+  Software software = preset_software(stack_names()[section.choice("stack", usual)]);
+  if (!section.has("stack") && namesake == stack_names().end()) {
+    // Nothing says that the default stack is the user's.
+    for (const RunKind kind : {RunKind::kDense, RunKind::kExperts, RunKind::kTensorBetweenNodes}) {
+      software.errors[static_cast<std::size_t>(kind)] =
+          software.error(kind).with(software.error(RunKind::kUnknown));
+    }
+  }
+  return read_stack(section, std::move(software));
 }
 
 }  // namespace sennit::scenario

@@ -150,7 +150,9 @@ void MicroBatchCosts::add_attention(Segments& pass, const MixerShape& mixer, dou
   // In a ring, keys and values travel while attention runs on the blocks that have arrived. In the
   // backward pass their gradients travel too.
   const double overlapped = software_.overlap.context ? seconds * (cp - 1) / cp : 0;
-  const double elements = batch.keys * mixer.context_elements_per_token + cp * mixer.state_elements;
+  // A rank receives all but its own part of what is gathered, and needs only what it looks back to.
+  const double tokens = std::min(batch.keys, layers_.lookback(mixer) * cp / std::max(cp - 1, 1));
+  const double elements = tokens * mixer.context_elements_per_token + cp * mixer.state_elements;
   add("keys and values", kAllGather, elements, is_forward ? overlapped : overlapped / 2);
   if (!is_forward) add("gradients of keys and values", kReduceScatter, elements, overlapped / 2);
   pass.push_back({seconds - overlapped});

@@ -84,6 +84,13 @@ double LayerCosts::expert_rows(const ExpertsShape& experts) const {
          (software_.sequence_parallel ? deployment_.grid.expert_tp : 1);
 }
 
+double LayerCosts::lookback(const MixerShape& mixer) const {
+  if (!mixer.attention) return batch_.keys;
+  const Reach& reach = mixer.attention->reach;
+  const bool is_local = reach.stride == 0 && reach.compression == 0 && reach.top_keys == 0;
+  return is_local ? mixer.attention->most_keys(batch_.keys) : batch_.keys;
+}
+
 TwoWay LayerCosts::linear(const Gemm& whole) const {
   const auto& [rows, inner, columns, dtype, count, output_bytes] = whole;
   const double each = rows / count;
@@ -152,7 +159,10 @@ TwoWay LayerCosts::attention(const MixerShape& mixer) const {
   if (software_.attention_kernel == AttentionKernel::kUnfused) {
     return sum += unfused_attention(shape);
   }
-  const int blocks = software_.context_exchange == ContextExchange::kRing ? deployment_.grid.cp : 1;
+  // A ring brings the keys of each other rank that a query looks back to.
+  const int reached = 1 + static_cast<int>(std::ceil(lookback(mixer) / batch_.queries));
+  const bool is_ring = software_.context_exchange == ContextExchange::kRing;
+  const int blocks = is_ring ? std::min(reached, deployment_.grid.cp) : 1;
   sum += with_backward(kFusedAttentionBackward, kernels_.fused_attention(shape, batch_, blocks));
   const double outputs = batch_.tokens() * shape.heads * shape.value_dim;
   return sum += elementwise((blocks - 1) * kMergeBytes * outputs, blocks - 1);

@@ -51,6 +51,9 @@ class LayerCosts {
   /// Returns the copies of tokens that a rank's experts take, with a balanced load.
   [[nodiscard]] double expert_rows(const ExpertsShape& experts) const;
 
+  /// Returns how far back a query looks, in tokens: its window, or the whole sequence.
+  [[nodiscard]] double lookback(const MixerShape& mixer) const;
+
   [[nodiscard]] const KernelModel& kernels() const { return kernels_; }
   [[nodiscard]] const Batch& batch() const { return batch_; }
 

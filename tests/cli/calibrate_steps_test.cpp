@@ -7,7 +7,6 @@
 namespace sennit::cli {
 namespace {
 
-using nlohmann::json;
 using testing::HasSubstr;
 
 constexpr std::string_view kOneNode = R"(
@@ -31,9 +30,9 @@ class CalibrateSteps : public testing::Test {
     const std::string text = fmt::format("{}sequence = {}\n{}\n", kOneNode, sequence, more);
     return folder.write(fmt::format("{}.toml", sequence), text);
   }
-  json step(int sequence, std::string_view flags) {
+  nlohmann::json step(int sequence, std::string_view flags) {
     const std::string command = fmt::format("run '{}' --json - {}", scenario(sequence), flags);
-    return json::parse(test::run_sennit(command).text)["jobs"][0]["training"];
+    return nlohmann::json::parse(test::run_sennit(command).text)["jobs"][0]["training"];
   }
   std::string measured(int sequence) {
     const double seconds = step(sequence, kHiddenStack)["step_s"];
@@ -50,23 +49,23 @@ class CalibrateSteps : public testing::Test {
 };
 
 TEST_F(CalibrateSteps, ThreeRunsOfAHiddenStackPredictAFourthAndNarrowItsRange) {
-  const json result = json::parse(
+  const nlohmann::json result = nlohmann::json::parse(
       test::run_sennit(fmt::format("calibrate --start-from=nemo '{}' '{}' '{}' --out '{}' --json -",
                                    measured(4096), measured(8192), measured(65'536), fit))
           .text);
   std::map<std::string, std::string> bases;
-  for (const json& setting : result["settings"]) bases[setting["key"]] = setting["basis"];
+  for (const nlohmann::json& setting : result["settings"]) bases[setting["key"]] = setting["basis"];
   EXPECT_EQ(bases["software.speed"], "fitted");
   EXPECT_EQ(bases["software.attention_speed"], "fitted");
   EXPECT_EQ(bases["software.expert_speed"], "undetermined");
   EXPECT_EQ(bases["software.fabric_speed"], "undetermined");
 
   const double truth = step(32'768, kHiddenStack)["step_s"];
-  const json before = step(32'768, "");
-  const json after = step(32'768, fmt::format("--set 'include=[\"{}\"]'", fit));
+  const nlohmann::json before = step(32'768, "");
+  const nlohmann::json after = step(32'768, fmt::format("--set 'include=[\"{}\"]'", fit));
   EXPECT_LT(before["step_s"].get<double>() / truth, 0.7);
   EXPECT_NEAR(after["step_s"].get<double>() / truth, 1, 0.02);
-  const auto width = [](const json& training) {
+  const auto width = [](const nlohmann::json& training) {
     return training["step_range_s"][1].get<double>() / training["step_range_s"][0].get<double>();
   };
   EXPECT_LT(width(after), width(before));
@@ -79,7 +78,8 @@ TEST_F(CalibrateSteps, StartsFromAnotherStackIfThatExplainsTheRuns) {
     runs += " " + scenario(sequence, fmt::format(R"(measured_step = "{:.6f}s")", seconds));
   }
   const auto start = [&](const std::string& flags) {
-    return json::parse(test::run_sennit("calibrate --json - " + flags + runs).text)["start"];
+    return nlohmann::json::parse(
+        test::run_sennit("calibrate --json - " + flags + runs).text)["start"];
   };
   EXPECT_EQ(start("--out " + fit), "nanotron");
   EXPECT_THAT(test::contents_of(fit),
@@ -88,12 +88,15 @@ TEST_F(CalibrateSteps, StartsFromAnotherStackIfThatExplainsTheRuns) {
 }
 
 TEST_F(CalibrateSteps, OneRunFitsOneFigureAndRunsThatDisagreeWidenTheRange) {
-  const json one = json::parse(test::run_sennit("calibrate --json - " + measured(4096)).text);
-  EXPECT_EQ(
-      std::ranges::count(one["settings"], "fitted", [](const json& of) { return of["basis"]; }), 1);
+  const nlohmann::json one =
+      nlohmann::json::parse(test::run_sennit("calibrate --json - " + measured(4096)).text);
+  EXPECT_EQ(std::ranges::count(one["settings"], "fitted",
+                               [](const nlohmann::json& of) { return of["basis"]; }),
+            1);
   const std::string arguments = scenario(4096, R"(measured_step = "0.2s")") + " " +
                                 scenario(4097, R"(measured_step = "0.45s")");
-  const json apart = json::parse(test::run_sennit("calibrate --json - " + arguments).text);
+  const nlohmann::json apart =
+      nlohmann::json::parse(test::run_sennit("calibrate --json - " + arguments).text);
   EXPECT_GT(apart["range"][1], 1.5);
 }
 
@@ -103,6 +106,7 @@ TEST_F(CalibrateSteps, RefusesWhatItCannotFit) {
   EXPECT_THAT(
       refusal(run + " " + scenario(2048, "measured_step = \"1s\"\nsoftware = \"nanotron\"")),
       HasSubstr("different stacks"));
+  EXPECT_THAT(refusal(run + " " + run), HasSubstr("the same run"));
   EXPECT_THAT(refusal(run + " nccl.log"), HasSubstr("calibrated apart"));
   EXPECT_THAT(refusal(run + " --gpu h100"), HasSubstr("describe logs"));
   EXPECT_THAT(refusal(run + " --set time_limit=1us"), HasSubstr("does not finish"));

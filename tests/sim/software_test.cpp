@@ -82,6 +82,20 @@ TEST(Software, ContextParallelismByAllToAllSendsEachTokenFourTimesALayer) {
               HasSubstr("does not divide the 2 heads"));
 }
 
+TEST(Software, AWindowPassesOnlyItsOwnKeysRoundTheRing) {
+  const Settings ring{"job.0.placement=0,4,8,12",
+                      "job.0.cp=4",
+                      "job.0.global_batch=1",
+                      "job.0.sequence=65536",
+                      "job.0.overlap={data=false,context=false}",
+                      "fabric.link_rate=10Gbps",
+                      "job.0.recompute=none"};
+  // A rank takes 4,096 tokens of keys, where full attention takes three quarters of 65,536.
+  EXPECT_NEAR(part(train(ring + "job.0.model.window=4096"), Purpose::kContext) /
+                  part(train(ring), Purpose::kContext),
+              1.0 / 12, 0.005);
+}
+
 TEST(Software, WithoutSequenceParallelismEveryTensorRankDispatchesEveryToken) {
   const Settings experts{kWithExperts,          "job.0.tp=4",           "job.0.ep=16",
                          "job.0.expert_tp=1",   "job.0.global_batch=4", "job.0.micro_batch=1",
@@ -158,6 +172,8 @@ TEST(Software, ATableThatAJobPassesOverIsWarnedOf) {
   const scenario::Scenario other = scenario_with({"job.0.software=nanotron"}, kSmallTraining);
   EXPECT_THAT(other.findings.warnings, testing::Contains(HasSubstr("[software] does not apply")));
   EXPECT_EQ(train({"software.name=mine", "job.0.software=mine"}).step, train({}).step);
+  EXPECT_EQ(train({"software.name=nanotron"}).step, train({"software.stack=nanotron"}).step);
+  EXPECT_GT(train({}).step_range[1], train({"software.stack=nemo"}).step_range[1]);
   EXPECT_THAT(refusal_of_training({"job.0.software=megatorn"}), HasSubstr("megatron"));
   EXPECT_THAT(refusal_of_training({"software.error.dense=[2,1]"}), HasSubstr("is no range"));
   EXPECT_THAT(refusal_of_training({R"(job.0.recompute_modules=["mpl"])"}), HasSubstr("mlp"));

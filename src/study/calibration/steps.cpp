@@ -33,6 +33,18 @@ constexpr double kMarginOverNamed = 3;
 constexpr double kMarginOverDefault = 1;
 constexpr double kMarginForUnfused = 3;
 
+bool leaves_recompute_open(const MeasuredRun& run) {
+  return std::ranges::any_of(
+      *run.scenario().resolved.find("job")->as<Value::Array>(), [](const Value& job) {
+        const Value* recompute = job.find("recompute");
+        return recompute != nullptr && *recompute->as<std::string>() == "auto";
+      });
+}
+
+bool is_unfused(const Software& software) {
+  return software.attention_kernel == training::AttentionKernel::kUnfused;
+}
+
 /// Returns the stack that explains the runs best: their own, or one of `others`.
 Software nearest_stack(std::span<MeasuredRun> runs, std::span<const std::string> others) {
   const training::TrainingSetup& setup = runs.front().setup();
@@ -42,8 +54,10 @@ Software nearest_stack(std::span<MeasuredRun> runs, std::span<const std::string>
   for (const std::string& name : others) {
     if (name == setup.software.name) continue;
     Software other = scenario::preset_software(name);
-    const bool unfuses = other.attention_kernel == training::AttentionKernel::kUnfused &&
-                         other.attention_kernel != setup.software.attention_kernel;
+    // Fusing changes the memory, and with it what "auto" recomputes when the fit is included.
+    const bool changes_memory = is_unfused(other) != is_unfused(setup.software);
+    if (changes_memory && std::ranges::any_of(runs, leaves_recompute_open)) continue;
+    const bool unfuses = changes_memory && is_unfused(other);
     const double surprise = StepFit(runs, other).surprise() + (unfuses ? kMarginForUnfused : 0);
     if (surprise >= least) continue;
     least = surprise;
@@ -82,20 +96,35 @@ void require_one_stack(std::span<const MeasuredRun> runs) {
   }
 }
 
+/// A run that is given twice would count as twice the evidence.
+void refuse_repeats(std::span<const MeasuredRun> runs, std::span<const double> predicted) {
+  for (std::size_t one = 0; one < runs.size(); ++one) {
+    for (std::size_t other = 0; other < one; ++other) {
+      if (predicted[one] != predicted[other] || runs[one].measured() != runs[other].measured())
+        continue;
+      throw InputError(fmt::format("{} and {} are the same run; give it once", runs[other].name(),
+                                   runs[one].name()));
+    }
+  }
+}
+
 /// Kinds of run that were measured get a new range. Its variance is the mean of what these runs
 /// showed and of what was expected, which counts as a few runs. The other kinds stay as they were.
 void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Software& software) {
   constexpr double kExpectedRuns = 4;
+  constexpr double kLeastWidth = 1.15;  // Or calibrating again and again would narrow it for ever.
+  constexpr double kMostFactor = 50;
   const ErrorRange unknown = software.error(RunKind::kUnknown);
   const ErrorRange usual = software.error(RunKind::kCalibrated);
   const bool is_named = runs.front().setup().names_software;
   const bool is_known_gpu = runs.front().setup().node.kernels.has_measured_steps;
   const auto calibrated = [&](ErrorRange before) {
-    const double width = std::min(before.high / before.low, usual.high / usual.low);
+    const double width =
+        std::max(kLeastWidth, std::min(before.high / before.low, usual.high / usual.low));
     const double expected = std::log(width) / (2 * kDeviationsInRange);
     const double variance = (kExpectedRuns * expected * expected + unforeseen) /
                             (kExpectedRuns + static_cast<double>(runs.size()) - 1);
-    const double half = std::exp(kDeviationsInRange * std::sqrt(variance));
+    const double half = std::min(kMostFactor, std::exp(kDeviationsInRange * std::sqrt(variance)));
     return ErrorRange{1 / half, half};
   };
   for (const RunKind kind : {RunKind::kDense, RunKind::kExperts, RunKind::kTensorBetweenNodes}) {
@@ -168,6 +197,7 @@ StepCalibration calibrate_steps(std::span<MeasuredRun> runs, std::span<const std
   require_one_stack(runs);
   const Software& stated = runs.front().setup().software;
   const std::vector<double> before = StepFit(runs, stated).simulate({});
+  refuse_repeats(runs, before);
   const Software start = nearest_stack(runs, starts);
   StepFit fit(runs, start);
   StepFit::Chosen free(kCandidates.size());
