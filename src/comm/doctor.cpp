@@ -84,7 +84,7 @@ class Examiner {
 
   std::string measure(int peer, int plane, const std::string& way, const udp::PlaneReport& report) {
     endpoint_.rest_planes(peer, static_cast<PlaneMask>(~plane_bit(plane)));
-    const double rate = best_rate(peer);
+    const double rate = lasting_rate(peer);
     double packets = 0;
     double losses = 0;
     double round_trip = 0;
@@ -109,11 +109,12 @@ class Examiner {
   }
 
   /// Both ends send ever longer messages. Each one's first byte says whether its sender's time is
-  /// up.
-  double best_rate(int peer) {
+  /// up. Only the last two count, since short ones pass within a shaper's burst.
+  double lasting_rate(int peer) {
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = Clock::now();
-    double best = 0;
+    Clock::time_point earlier = start;
+    std::size_t earlier_size = 0;
     for (std::size_t size = kFirstTrialMessage;; size = std::min(2 * size, kLargestTrialMessage)) {
       sent_.resize(size);
       received_.resize(size);
@@ -126,9 +127,12 @@ class Examiner {
           {peer, udp::Channel::kP2p, true, sent_.data(), size, {}, done}};
       endpoint_.post(messages);
       endpoint_.wait(unfinished);
-      best = std::max(best, static_cast<double>(size) /
-                                std::chrono::duration<double>(Clock::now() - before).count());
-      if ((sent_[0] | received_[0]) != std::byte{0}) return best;
+      if ((sent_[0] | received_[0]) != std::byte{0}) {
+        return static_cast<double>(earlier_size + size) /
+               std::chrono::duration<double>(Clock::now() - earlier).count();
+      }
+      earlier = before;
+      earlier_size = size;
     }
   }
 

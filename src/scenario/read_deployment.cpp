@@ -8,14 +8,13 @@
 #include "scenario/read_model.h"
 #include "scenario/read_node.h"
 #include "scenario/readers.h"
+#include "training/kernels.h"
 
 namespace sennit::scenario {
 namespace {
 
-constexpr Key::Number kShareOfPeak{0.05, 1};
-constexpr Key stated(Key key) {
-  return key.or_word("auto").by_default("what `node.kernels` and `software` give");
-}
+constexpr Key::Number kShareOfPeak{training::kLeastShareOfPeak, 1};
+constexpr Key stated(Key key) { return key.by_default("what `node.kernels` and `software` give"); }
 
 constexpr std::array kEfficiencyKeys = {
     stated({"matmul", kShareOfPeak, "The share of the peak that a large matrix product reaches."}),
@@ -48,12 +47,17 @@ training::Dtype read_dtype(Section& job, const workload::Node& node) {
   return dtype;
 }
 
-training::Efficiency read_efficiency(Section& section) {
-  const auto share = [&](std::string_view key) {
-    return section.is_auto(key) ? std::nullopt : std::optional(section.number(key));
+/// A result states every figure. Those that equal the usual ones still follow a calibration.
+training::Efficiency read_efficiency(Section& section, const training::Efficiency& usual) {
+  const auto unless_usual = [](auto value, const auto& other) {
+    return value == other ? std::nullopt : std::optional(value);
   };
-  return {share("matmul"), share("fp8_matmul"), share("attention"), share("memory"),
-          section.is_auto("kernel") ? std::nullopt : std::optional(section.duration("kernel"))};
+  const auto share = [&](std::string_view key, std::optional<double> other) {
+    return unless_usual(section.number(key, {.fallback = other}), other);
+  };
+  return {share("matmul", usual.matmul), share("fp8_matmul", usual.fp8_matmul),
+          share("attention", usual.attention), share("memory", usual.memory),
+          unless_usual(section.duration("kernel", {.fallback = usual.kernel}), usual.kernel)};
 }
 
 }  // namespace
@@ -87,7 +91,8 @@ void read_gpu(Section& job, const sim::Simulation& simulation, training::Deploym
              R"(fabric; add [node] with gpus = 8 and gpu = "h100")");
   }
   deployment.dtype = read_dtype(job, deployment.node);
-  deployment.efficiency = read_efficiency(job.table("efficiency"));
+  deployment.efficiency = read_efficiency(job.table("efficiency"),
+                                          usual_efficiency(deployment.node, deployment.software));
 }
 
 void read_algorithm_and_precision(Section& job, const JobContext& context,

@@ -16,7 +16,8 @@ std::array<Key, 5> deployment_keys();
 void require_divisor(const Section& job, std::string_view key, std::int64_t degree,
                      std::int64_t whole, std::string_view what);
 
-/// Reads the node, the type of the matmuls (`dtype`), and the kernels' efficiency.
+/// Reads the node, the type of the matmuls (`dtype`), and the kernels' efficiency, whose defaults
+/// follow the deployment's software.
 void read_gpu(Section& job, const sim::Simulation& simulation, training::Deployment& deployment);
 
 /// Reads `precision` and `algorithm`, which must be one that can run `operation`.

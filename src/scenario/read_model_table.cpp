@@ -144,6 +144,10 @@ class LayerReader {
   }
 
   int ffn() {
+    if (outline_.gated && !owner("ffn").has("ffn")) {
+      owner("ffn").refuse("ffn",
+                          "is missing; add the inner width of the gated MLP, as ffn = 14336");
+    }
     return owner("ffn").integer(
         "ffn", {.fallback = outline_.gated ? std::nullopt : std::optional(4 * outline_.hidden)});
   }

@@ -315,8 +315,8 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
   setup.expert_nodes = nodes_of_expert_group(context, setup.grid);
   read_batch(job, setup);
   read_chunks(job, setup);
-  read_gpu(job, context.simulation, setup);
   read_software(job, context, setup);
+  read_gpu(job, context.simulation, setup);
   require_bounded_time(job, setup.steps > 1 ? "steps" : "global_batch",
                        setup.model.flops_per_token(setup.sequence) * setup.sequence *
                            setup.global_batch * setup.steps / context.ranks,

@@ -1,5 +1,6 @@
 #include "training/kernels.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace sennit::training {
@@ -14,26 +15,37 @@ constexpr double kUsualHeadWidth = 256;
 /// Fused kernels exist for heads whose width is a multiple of this, and others are padded.
 constexpr double kHeadStep = 32;
 
+double of_peak(double share) { return std::clamp(share, kLeastShareOfPeak, 1.0); }
+
 double padded(double width) { return kHeadStep * std::ceil(width / kHeadStep); }
 
 }  // namespace
 
+Efficiency usual_efficiency(const Node& node, const Software& software) {
+  const workload::KernelFigures& figures = node.kernels;
+  const double lasting = figures.sustained * software.speed;
+  const bool is_portable = software.attention_kernel == AttentionKernel::kPortable;
+  const double attention =
+      software.attention_speed * (is_portable ? figures.portable_attention : 1);
+  return {of_peak(figures.matmul * lasting), of_peak(figures.fp8_matmul * lasting),
+          of_peak(figures.attention * lasting * attention),
+          of_peak(figures.memory * software.speed),
+          std::chrono::round<Duration>(std::chrono::duration<double>(figures.kernel))};
+}
+
 KernelModel::KernelModel(const Deployment& deployment)
     : figures_(deployment.node.kernels), sms_(deployment.node.sms) {
   const Node& node = deployment.node;
-  const Software& software = deployment.software;
-  const Efficiency& stated = deployment.efficiency;
-  const double lasting = figures_.sustained * software.speed;
-  const double fp8 = node.fp8_flops * stated.fp8_matmul.value_or(figures_.fp8_matmul * lasting);
-  matmul_rates_ = {node.flops * stated.matmul.value_or(figures_.matmul * lasting), fp8, fp8,
-                   node.fp4_flops * figures_.fp4_matmul * lasting};
-  const bool is_portable = software.attention_kernel == AttentionKernel::kPortable;
-  attention_rate_ = node.flops * stated.attention.value_or(
-                                     figures_.attention * lasting * software.attention_speed *
-                                     (is_portable ? figures_.portable_attention : 1));
-  memory_rate_ = node.memory_rate.bytes_per_second() *
-                 stated.memory.value_or(figures_.memory * software.speed);
-  overhead_ = stated.kernel ? to_seconds(*stated.kernel) : figures_.kernel;
+  const Efficiency usual = usual_efficiency(node, deployment.software);
+  const auto figure = [&](auto member) {
+    return (deployment.efficiency.*member).value_or(*(usual.*member));
+  };
+  const double fp8 = node.fp8_flops * figure(&Efficiency::fp8_matmul);
+  const double fp4 = of_peak(figures_.fp4_matmul * figures_.sustained * deployment.software.speed);
+  matmul_rates_ = {node.flops * figure(&Efficiency::matmul), fp8, fp8, node.fp4_flops * fp4};
+  attention_rate_ = node.flops * figure(&Efficiency::attention);
+  memory_rate_ = node.memory_rate.bytes_per_second() * figure(&Efficiency::memory);
+  overhead_ = to_seconds(figure(&Efficiency::kernel));
 }
 
 Kernels KernelModel::gemm(const Gemm& gemm) const {

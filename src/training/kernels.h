@@ -6,6 +6,7 @@
 namespace sennit::training {
 
 inline constexpr double kActivationSize = 2;
+inline constexpr double kLeastShareOfPeak = 0.05;
 
 /// What a tensor-parallel group works on in one pass.
 struct Batch {
@@ -40,6 +41,9 @@ struct Gemm {
   double count = 1;
   double output_bytes = kActivationSize;  // What is read and written for each element of a result.
 };
+
+/// Returns every figure that a job's `efficiency` can state, as its GPU and its software give it.
+Efficiency usual_efficiency(const Node& node, const Software& software);
 
 /// The time of single kernels, by their shape. The GPU's figures come from measured kernels, and
 /// the software's scale them.

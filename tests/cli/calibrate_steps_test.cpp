@@ -15,7 +15,7 @@ node = { gpu = "h100" }
 
 [[job]]
 kind = "training"
-model = { layers = 8, hidden = 4096, heads = 32, vocabulary = 32000 }
+model = { layers = 8, hidden = 4096, heads = 32, ffn = 11008, vocabulary = 32000 }
 global_batch = 16
 recompute = "none"
 )";

@@ -26,6 +26,7 @@ sim::Result full_result() {
       .chunk_layers = {2, 1},
       .step_times = std::vector<Duration>(20, 4ms),
       .step = 4ms,
+      .step_range = {3ms, 5ms},
       .breakdown = {{1ms, 2ms}, 1ms},
       .slowest_link = "leaf0/spine1",
       .link_time = 1ms};

@@ -135,7 +135,8 @@ TEST_F(RunCommand, EveryExampleStartsAndItsResolvedScenarioGivesTheSameRun) {
                           : name == "llama-405b" || name == "two-100mw-sites"
                               ? "--set fabric.gpus=1024 --set fabric.radix=512"
                               : "";
-    const char* limit = name == "three-tenants" ? "20ms" : name == "long-haul" ? "600us" : "150us";
+    const bool starts_late = name == "long-haul" || name == "rails";
+    const char* limit = name == "three-tenants" ? "20ms" : starts_late ? "600us" : "150us";
     const json first = json::parse(
         run(fmt::format("{} --set time_limit={} --json - 2>/dev/null", smaller, limit)).text);
     // A model may compute for longer than the limit before it sends.

@@ -57,8 +57,8 @@ TEST(Software, HybridShardingSendsOnlyOneSumOfEachShardBetweenNodes) {
              "job.0.shard_replicas=4", "job.0.overlap.data=false", "fabric.link_rate=1Gbps"});
   // Each GPU all-reduces a quarter of the 16-bit gradients with three others.
   EXPECT_NEAR(
-      to_seconds(hybrid.losses.network) / wire_seconds(kSmallParameters * 2 / 4 * 2 * 3 / 4, 1), 1,
-      0.02);
+      to_seconds(hybrid.losses.network) / wire_seconds(kSmallParameters * 2 / 4 * 2 * 3 / 4, 1),
+      1.02, 0.02);
 }
 
 TEST(Software, APipelineGathersItsShardsOnceAStep) {

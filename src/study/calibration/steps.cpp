@@ -214,6 +214,10 @@ StepCalibration calibrate_steps(std::span<MeasuredRun> runs, std::span<const std
   for (std::size_t index = 0; index < runs.size(); ++index) {
     const MeasuredRun& run = runs[index];
     calibration.runs.push_back({run.name(), run.measured(), before[index], after[index]});
+    if (run.setup().efficiency != training::Efficiency{}) {
+      warnings.push_back(
+          fmt::format("{} states an `efficiency`, which no fit can move; remove it", run.name()));
+    }
     if (const double ratio = run.measured() / before[index];
         std::max(ratio, 1 / ratio) > kSuspectFactor) {
       warnings.push_back(fmt::format(
