@@ -70,15 +70,8 @@ std::int64_t add_differences(SideBySide& table, const Comparison& comparison) {
   return std::ssize(comparison.differences) - shown;
 }
 
-void add_job_rows(SideBySide& table, std::size_t index, const std::string& indent) {
-  const auto add = [&](const std::string& label, const auto& cell,
-                       sim::Basis sim::Coverage::*kind = nullptr) {
-    table.add(indent + label, [&](const Design& design) -> std::string {
-      if (index >= design.result.jobs.size()) return "";
-      const std::string text = cell(design.result.jobs[index]);
-      return kind == nullptr || text.empty() ? text : marked(design.result.coverage.*kind, text);
-    });
-  };
+/// `add` takes a label, and a function that gives a job's cell.
+void add_training_rows(const auto& add) {
   using Job = sim::JobResult;
   const auto add_training = [&](const std::string& label, const auto& cell) {
     add(label, [&](const Job& job) { return job.training && job.time ? cell(*job.training) : ""; });
@@ -100,6 +93,19 @@ void add_job_rows(SideBySide& table, std::size_t index, const std::string& inden
   add_training("limited by", [](const Training& training) {
     return std::string(words_for(training.limited_by()));
   });
+}
+
+void add_job_rows(SideBySide& table, std::size_t index, const std::string& indent) {
+  const auto add = [&](const std::string& label, const auto& cell,
+                       sim::Basis sim::Coverage::*kind = nullptr) {
+    table.add(indent + label, [&](const Design& design) -> std::string {
+      if (index >= design.result.jobs.size()) return "";
+      const std::string text = cell(design.result.jobs[index]);
+      return kind == nullptr || text.empty() ? text : marked(design.result.coverage.*kind, text);
+    });
+  };
+  using Job = sim::JobResult;
+  add_training_rows(add);
   add("memory a GPU", [](const Job& job) {
     const sim::ModelSummary* model = job.model();
     return model != nullptr ? marked(sim::Basis::kEstimated, format_bytes(model->total_memory))
@@ -128,6 +134,21 @@ std::string format_change(double ratio) {
   return fmt::format("{}{}", ratio - 1 >= 5e-5 ? "+" : "", format_share(ratio - 1));
 }
 
+void add_jobs(SideBySide& table, const std::vector<Design>& designs) {
+  const auto job_count = [](const Design& design) { return design.result.jobs.size(); };
+  const auto& jobs = std::ranges::max_element(designs, {}, job_count)->result.jobs;
+  for (std::size_t index = 0; index < std::min(jobs.size(), kMaxJobsShown); ++index) {
+    if (jobs.size() > 1) {
+      table.add("  " + jobs[index].name, [&](const Design& design) -> std::string {
+        if (index >= job_count(design)) return "";
+        const std::optional<Duration>& time = design.result.jobs[index].time;
+        return time ? format_duration(*time) : "unfinished";
+      });
+    }
+    add_job_rows(table, index, jobs.size() > 1 ? "    " : "  ");
+  }
+}
+
 void add_times(SideBySide& table, const Comparison& comparison) {
   const std::vector<Design>& designs = comparison.designs;
   table.add_for_all("  time", [&](const Design& design) -> std::string {
@@ -149,19 +170,7 @@ void add_times(SideBySide& table, const Comparison& comparison) {
     const std::optional<double> cost = slowdown_of(comparison, design);
     return cost && design.without_fault != 0 ? format_change(1 + *cost) : "";
   });
-
-  const auto job_count = [](const Design& design) { return design.result.jobs.size(); };
-  const auto& jobs = std::ranges::max_element(designs, {}, job_count)->result.jobs;
-  for (std::size_t index = 0; index < std::min(jobs.size(), kMaxJobsShown); ++index) {
-    if (jobs.size() > 1) {
-      table.add("  " + jobs[index].name, [&](const Design& design) -> std::string {
-        if (index >= job_count(design)) return "";
-        const std::optional<Duration>& time = design.result.jobs[index].time;
-        return time ? format_duration(*time) : "unfinished";
-      });
-    }
-    add_job_rows(table, index, jobs.size() > 1 ? "    " : "  ");
-  }
+  add_jobs(table, designs);
 }
 
 void add_losses(SideBySide& table, const std::vector<Design>& designs) {

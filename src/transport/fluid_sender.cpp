@@ -105,4 +105,9 @@ void FluidSender::take_back(Bytes bytes, Sprayer::Path path) {
   if (sprayer_) sprayer_->on_loss(path);
 }
 
+void FluidSender::handle_loss(Instant now, Bytes bytes, Sprayer::Path path) {
+  take_back(bytes, path);
+  control_.notify(now, &Controller::on_loss, bytes);
+}
+
 }  // namespace sennit::transport

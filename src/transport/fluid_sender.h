@@ -81,8 +81,10 @@ class FluidSender {
   double handle_feedback(Instant now, const Feedback& feedback, Random& random);
   void handle_trim(Instant now, Bytes bytes, Sprayer::Path path, bool at_last_hop);
 
-  /// The path is dead. Neither the controller nor the clock pays for finding that out.
+  /// The path is dead, which the connection knew before the rehearsal began.
   void take_back(Bytes bytes, Sprayer::Path path);
+  /// The same, for a connection that has only now found it out, and so cuts its window.
+  void handle_loss(Instant now, Bytes bytes, Sprayer::Path path);
 
  private:
   [[nodiscard]] Bytes cwnd() const;

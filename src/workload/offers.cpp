@@ -24,6 +24,8 @@ constexpr std::int64_t kMaxPairsAlone = 1 << 18;
 constexpr int kMaxRanksTriedInJob = 256;
 constexpr int kMaxRanksTriedAlone = 2048;
 
+Standing rival_if(bool holds) { return holds ? Standing::kRival : Standing::kByNameOnly; }
+
 }  // namespace
 
 Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
@@ -53,7 +55,6 @@ Offers::Offers(const Cluster& cluster, const Request& request, CostModel& model,
 }
 
 Standing Offers::standing(const Choice& choice) const {
-  const auto rival_if = [](bool holds) { return holds ? Standing::kRival : Standing::kByNameOnly; };
   const collective::Operation operation = request_.operation;
   const bool spans_nodes = hierarchy_.nodes() > 1;
   const bool spans_sites = hierarchy_.sites() > 1 && !is_personalized(operation);
@@ -78,7 +79,15 @@ Standing Offers::standing(const Choice& choice) const {
       }
       break;
   }
+  return standing_of_plan(choice);
+}
 
+Standing Offers::standing_of_plan(const Choice& choice) const {
+  const collective::Operation operation = request_.operation;
+  const bool spans_nodes = hierarchy_.nodes() > 1;
+  const bool spans_sites = hierarchy_.sites() > 1 && !is_personalized(operation);
+  const bool searches = search_ != Search::kAsLibrary;
+  const int per_node = hierarchy_.layout().per_node;
   const bool in_hierarchy = choice.form == Choice::Form::kHierarchy;
   if (is_untried_exchange_) {
     // Only a trial could show that taking turns pays. Each turn waits for its slowest flow.

@@ -148,6 +148,22 @@ Settings leaves_that_lost(const char* first, const char* second) {
           first, second)};
 }
 
+TEST(Agreement, NewConnectionsPayToFindADeadUplink) {
+  std::vector<std::string> flows;
+  for (int gpu = 0; gpu < 8; ++gpu) {
+    flows.push_back(fmt::format(R"({{from={0},to={1},size="2MB"}},{{from={1},to={0},size="2MB"}})",
+                                gpu, gpu + 32));
+  }
+  Settings settings{R"(fabric={gpus=128,radix=16,link_rate="400Gbps"})",
+                    fmt::format(R"(job=[{{kind="flows",flows=[{}]}}])", fmt::join(flows, ","))};
+  const double healthy = micros(on("flow", settings).time);
+  settings.emplace_back(R"(fault=[{kind="down",target="plane0/leaf0/up0"}])");
+  // Seven uplinks of eight would cost only a seventh more.
+  for (const char* engine : {"flow", "packet"}) {
+    EXPECT_GT(micros(on(engine, settings).time), healthy * 8 / 7 * 1.1) << engine;
+  }
+}
+
 TEST(Agreement, TwoLeavesHaveOnlyTheSpinesThatBothCanReach) {
   EXPECT_EQ(on("flow", leaves_that_lost("up0-1", "up2-3")).status, Status::kStalled);
   EXPECT_NEAR(micros(on("flow", leaves_that_lost("up0-1", "up1-2")).time) / wire_micros(24_MB, 1),

@@ -113,7 +113,7 @@ void divide_step(Path path, Path bare_path, const training::TrainingJob& job,
 }
 
 template <class Setup>
-ModelSummary summary_of(const Setup& setup, Evidence evidence) {
+ModelSummary summary_of(const Setup& setup, const Evidence& evidence) {
   constexpr auto kDtypes = std::to_array<std::string_view>({"", "FP8", "MXFP8", "NVFP4"});
   const Bytes memory = std::llround(std::min(memory_usage_of(setup).total(), 1e18));
   return {.name = setup.model.name,
@@ -126,7 +126,7 @@ ModelSummary summary_of(const Setup& setup, Evidence evidence) {
           .total_memory = memory,
           .capacity = setup.node.memory,
           .is_extrapolated = evidence.is_extrapolated,
-          .evidence = std::move(evidence.text)};
+          .evidence = evidence.text};
 }
 
 void find_slowest_link(const fabric::Topology& topology, Path path, TrainingResult& result) {

@@ -30,6 +30,8 @@ struct ActiveLoad {
   Instant started;
   Instant updated;  // When `left` was true, or when it last tried a path that was cut.
   Instant not_before;
+  /// It, or a later wave of it, sprays into an outage that its senders have not yet found out.
+  bool is_blind = false;
 
   [[nodiscard]] bool moves() const { return fair_rate > 0 && !is_starved; }
   [[nodiscard]] std::span<const Flow> flows() const {

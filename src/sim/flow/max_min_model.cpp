@@ -136,6 +136,16 @@ void MaxMinModel::follow_rate(Instant now, LoadId id) {
   set_alarm(ends ? now + Duration(static_cast<std::int64_t>(picoseconds)) : kEndOfTime + 1s, id);
 }
 
+bool MaxMinModel::is_blind(Instant now, const ActiveLoad& active) {
+  if (simulation_.faults.empty()) return false;
+  if (recovery_.is_blind(now, *active.path)) return true;
+  for (std::span<const PlacedWave> waves = active.load.waves; waves.size() > 1;) {
+    waves = waves.subspan(1);
+    if (recovery_.is_blind(now, *paths_.find(now, Load::of(active.load.job, waves)))) return true;
+  }
+  return false;
+}
+
 void MaxMinModel::launch(Instant now, LoadId id) {
   ActiveLoad& active = loads_[id];
   active.path = path_of(now, active);
@@ -143,6 +153,7 @@ void MaxMinModel::launch(Instant now, LoadId id) {
   active.rate = 0;
   const Path& path = *active.path;
   if (path.is_cut) return wait_for_retry(now, id);
+  if (active.load.lag.epoch != link_faults_.epoch()) active.is_blind = is_blind(now, active);
   if (!path.exposed.empty()) {
     recovery_.note_reuse(now, path);
     if (!path.transport->fluid().goes_back_n()) {

@@ -39,6 +39,7 @@ class MaxMinModel final : public NetworkModel {
 
   std::shared_ptr<Path> path_of(Instant now, const ActiveLoad& active);
   void follow_rate(Instant now, LoadId id);
+  bool is_blind(Instant now, const ActiveLoad& active);
   void launch(Instant now, LoadId id);
   void join(LoadId id, double limit);
   bool stays_for_fault(Instant now, LoadId id);

@@ -178,12 +178,9 @@ void Paths::spray(Instant now, const Flow& flow, double weight, Path& path) {
     if (links_[bundle].faulty >= 0) faulty.push_back(bundle);
     const NodeId next = topology_.link(port)->far.node;
     if (topology_.is_gpu(next)) return;
-    const auto same = std::ranges::find(reached_, next, &std::pair<NodeId, double>::first);
-    if (same == reached_.end()) {
-      reached_.emplace_back(next, share);
-    } else {
-      same->second += share;
-    }
+    auto same = std::ranges::find(reached_, next, &std::pair<NodeId, double>::first);
+    if (same == reached_.end()) same = reached_.emplace(same, next, 0);
+    same->second += share;
   };
   const fabric::LinkPredicate is_unusable = [&](fabric::PortId port) {
     const BundleId bundle = links_.bundle_at(port);

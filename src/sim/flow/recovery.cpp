@@ -64,6 +64,17 @@ void Recovery::visit_hits(Instant now, const Path& path, Visit visit) {
   }
 }
 
+bool Recovery::is_blind(Instant now, const Path& path) {
+  if (path.exposed.empty() || path.transport->fluid().goes_back_n()) return false;
+  const auto known = knows_of_.find(path.ends);
+  bool has_news = false;
+  visit_hits(now, path, [&](int index, double /*share*/, double /*fastest*/) {
+    const std::optional<Instant> outage = outage_at(simulation_.faults[index], now);
+    has_news |= outage && (known == knows_of_.end() || *outage >= known->second);
+  });
+  return has_news;
+}
+
 Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
   Instant& knows_of = knows_of_[path.ends];
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);

@@ -11,6 +11,9 @@ class Recovery {
  public:
   Recovery(const Simulation& simulation, Links& links, const LinkFaults& link_faults);
 
+  /// Whether the path has an outage that its senders have not yet found out.
+  bool is_blind(Instant now, const Path& path);
+
   /// For a sprayed load with `left` bytes to go: counts what it loses to the outages that its
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
   /// busy meanwhile, so only a load that would have ended sooner is the later for it.

@@ -10,8 +10,7 @@ class RoceFluidModel final : public FluidModel {
  public:
   /// `config` outlives this.
   RoceFluidModel(const Config& config, int queue_pairs)
-      : config_(config),
-        queue_pairs_(queue_pairs),
+      : queue_pairs_(queue_pairs),
         rules_{.controller = config.controller,
                .keeps_to_one_port = true,
                .ack_bytes =
@@ -36,7 +35,6 @@ class RoceFluidModel final : public FluidModel {
   [[nodiscard]] Duration reuse_delay() const override { return 0s; }
 
  private:
-  const Config& config_;
   int queue_pairs_;
   FluidRules rules_;
 };

@@ -100,7 +100,8 @@ class PlanFollower::Overlaps {
 
   void count_missing(int member, int step, int more) {
     std::map<int, int>& missing = cursors_[member].missing;
-    if ((missing[step] += more) == 0) missing.erase(step);
+    missing[step] += more;
+    if (missing[step] == 0) missing.erase(step);
   }
 
   void send_next(const Hop& hop) {

@@ -120,7 +120,7 @@ Contention::Pattern& Contention::pattern_of(const ActiveLoad& active) {
       fabric_.simulation.jobs[active.load.job].traffic_class, std::bit_width(active.flows().size()),
       active.load.waves.size(), path.bursts > 1, active.load.takes_turns(), std::ilogb(active.size),
       half_octaves(path.line_rate / active.fair_rate), std::ilogb(to_seconds(path.round_trip)),
-      loss > 0 ? half_octaves(loss) : 1)];
+      loss > 0 ? half_octaves(loss) : 1, active.is_blind)];
 }
 
 bool Contention::Pattern::is_known() const {

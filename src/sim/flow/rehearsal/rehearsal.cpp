@@ -38,6 +38,7 @@ class Rehearser {
     Duration round_trip;
     double flight_steps;
     double round_trip_steps;
+    double steps_to_find_loss = 0;
     Ring<Write> resends{};
     Ring<Write> writes{};
     bool is_ready = false;
@@ -96,11 +97,17 @@ class Rehearser {
       const fabric::Route route = topology.route(from, to);
       flight = route.transit_time(packet_);
       connection.round_trip = unloaded_round_trip(route, simulation_.sizes());
+      const Duration recovery =
+          simulation_.transport_between(from, to).fluid().recovery_time(connection.round_trip);
+      if (scene_.is_blind) {
+        connection.steps_to_find_loss =
+            to_seconds(recovery - connection.round_trip) / step_seconds_;
+      }
     }
     connection.flight_steps = to_seconds(flight) / step_seconds_;
     connection.round_trip_steps = to_seconds(connection.round_trip) / step_seconds_;
-    longest_delay_ =
-        std::max({longest_delay_, connection.flight_steps, connection.round_trip_steps});
+    longest_delay_ = std::max({longest_delay_, connection.flight_steps, connection.round_trip_steps,
+                               connection.steps_to_find_loss});
     const auto [nic, is_first] =
         nic_numbers_.try_emplace(ports.front(), static_cast<std::uint32_t>(nics_.size()));
     if (is_first) nics_.push_back({std::move(ports)});
@@ -191,7 +198,8 @@ class Rehearser {
       parcel.bytes = std::min(parcel.bytes, packet_);
       port = nic.ports[entropy.plane()];
     }
-    if ((writes.front().bytes -= parcel.bytes) == 0) writes.pop_front();
+    writes.front().bytes -= parcel.bytes;
+    if (writes.front().bytes == 0) writes.pop_front();
     if (connection.sender) connection.sender->send(now(), parcel.bytes);
     queues_.send(*port, parcel);
     return parcel.bytes;
@@ -218,7 +226,10 @@ class Rehearser {
   void handle_outcome(const Queues::Outcome& outcome) {
     const Parcel& parcel = outcome.parcel;
     Connection& connection = connections_[parcel.connection];
-    if (outcome.kind == Kind::kLost) return handle_reply(outcome, 0);
+    if (outcome.kind == Kind::kLost) {
+      if (!scene_.is_blind) return handle_reply(outcome, 0);
+      return due_in(connection.steps_to_find_loss).replies.push_back({outcome, 0});
+    }
     if (connection.sender &&
         (outcome.kind != Kind::kArrived || parcel.marked > 0 || connection.sender->hears_acks())) {
       due_in(connection.round_trip_steps - parcel.in_fibre)
@@ -249,6 +260,8 @@ class Rehearser {
     if (kind == Kind::kArrived) {
       const Duration rtt = connection.round_trip + scene_.step * steps_queued;
       replies = sender.handle_feedback(now(), {parcel.bytes, parcel.marked, rtt, path}, random_);
+    } else if (kind == Kind::kLost && scene_.is_blind) {
+      sender.handle_loss(now(), parcel.bytes, path);
     } else if (kind == Kind::kLost) {
       sender.take_back(parcel.bytes, path);
     } else {

@@ -45,6 +45,7 @@ struct Scene {
   Duration step{};                            // How far a rehearsal moves at a time.
   bool overruns_planes = false;               // As in a Path.
   bool goes_back = false;                     // It may lose packets, and all that follow them.
+  bool is_blind = false;                      // Its senders have yet to find out an outage.
   bool follows_paths = false;                 // Or else a bundle of links is one queue.
 
   /// The part of a link's rate that other traffic leaves, in bytes a second.

@@ -155,6 +155,7 @@ bool SceneBuilder::add(const ActiveLoad& active) {
     scene_.goes_back |= is_uneven_ && stage.path->transport->fluid().goes_back_n();
     scene_.overruns_planes |= stage.path->overruns_planes;
   }
+  scene_.is_blind |= active.is_blind;
   efforts_.push_back(effort);
   scene_.transfers.push_back(std::move(transfer));
   return true;
