@@ -18,8 +18,8 @@ class Offers final : public collective::Costs {
   [[nodiscard]] double margin(const collective::Choice& rival) const override;
 
  private:
-  /// Whether a search of all algorithms takes in one that the library would not offer.
   [[nodiscard]] collective::Standing standing_of_plan(const collective::Choice& choice) const;
+  /// Whether a search of all algorithms takes in one that the library would not offer.
   [[nodiscard]] bool is_worth_a_look(const collective::Algorithm& algorithm,
                                      bool in_hierarchy) const;
   [[nodiscard]] bool has_few_pairs(int peers) const;

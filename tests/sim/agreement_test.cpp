@@ -150,6 +150,7 @@ Settings leaves_that_lost(const char* first, const char* second) {
 
 TEST(Agreement, NewConnectionsPayToFindADeadUplink) {
   std::vector<std::string> flows;
+  flows.reserve(8);
   for (int gpu = 0; gpu < 8; ++gpu) {
     flows.push_back(fmt::format(R"({{from={0},to={1},size="2MB"}},{{from={1},to={0},size="2MB"}})",
                                 gpu, gpu + 32));

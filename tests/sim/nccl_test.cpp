@@ -102,7 +102,7 @@ TEST(Nccl, BothEnginesAgreeOnItsOwnAlgorithms) {
                                       {"all-gather", "pat"},
                                       {"reduce-scatter", "pat"},
                                       {"all-to-all", "pxn"}}) {
-    const auto on = [&, op = op, algorithm = algorithm](std::string_view engine) {
+    const auto on = [&](std::string_view engine) {
       return as_nccl(op, 3_MiB,
                      {"fabric.gpus=12", "node.gpus=4", fmt::format("job.0.algorithm={}", algorithm),
                       fmt::format("engine={}", engine)});
@@ -117,7 +117,7 @@ TEST(Nccl, BothEnginesAgreeOnItsOwnAlgorithms) {
 
 TEST(Nccl, PxnKeepsToTheRailsAndDeliversWhatDirectDoes) {
   const auto received_by = [](const std::string& algorithm) {
-    std::map<int, double> received;
+    std::map<fabric::NodeId, double> received;
     for (const FlowRecord& flow : as_nccl("all-to-all", 1200_kB,
                                           {"fabric.gpus=12", "node.gpus=4", "engine=packet",
                                            "job.0.skew=3", "job.0.algorithm=" + algorithm})

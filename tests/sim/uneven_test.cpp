@@ -53,7 +53,7 @@ TEST(Uneven, EachByteCrossesOnceToEachOtherSiteOnBothEngines) {
                                    {"reduce-scatter", 2},
                                    {"broadcast", 2},
                                    {"reduce", 2}}) {
-    const auto on = [&, op = op](std::string_view engine) {
+    const auto on = [&](std::string_view engine) {
       return on_h100s({"fabric.gpus=48", "node.gpus=4", R"(sites={count=3,distance="100km"})",
                        placement, "job.0.size=2.7MB", "job.0.algorithm=hierarchical",
                        fmt::format("job.0.op={}", op), fmt::format("engine={}", engine)});
