@@ -128,8 +128,8 @@ TEST(Nccl, PxnKeepsToTheRailsAndDeliversWhatDirectDoes) {
     }
     return received;
   };
-  const std::map<int, double> direct = received_by("direct");
-  std::map<int, double> relayed = received_by("pxn");
+  const auto direct = received_by("direct");
+  auto relayed = received_by("pxn");
   ASSERT_EQ(direct.size(), 12);
   for (const auto& [gpu, bytes] : direct) EXPECT_NEAR(relayed[gpu], bytes, 10) << gpu;
 }
