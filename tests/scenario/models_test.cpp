@@ -190,9 +190,10 @@ TEST(TrainingKeys, RecomputesNoMoreThanMemoryDemands) {
 }
 
 TEST(Precision, BetweenSitesIsWarnedOfInAnyJobThatHasOneSite) {
-  for (const std::string_view job :
-       {R"(kind="collective",size="1MB")", R"(kind="inference",model="llama3.1-8b",prompt=16)",
-        R"(kind="training",model="llama3.1-8b",sequence=1024,global_batch=64)"}) {
+  for (
+      const std::string_view job :
+      {R"(kind="collective",size="1MB")", R"(kind="inference",model="llama3.1-8b",prompt=16)",
+       R"(kind="training",model="llama3.1-8b",sequence=1024,global_batch=64,algorithm="hierarchical")"}) {
     const auto warnings_on = [&](std::string_view gpus) {
       return training_with(
                  {"sites.distance=1km",
