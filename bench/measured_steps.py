@@ -111,16 +111,16 @@ def read_lines(path: Path) -> list[Run]:
     return runs
 
 
-def sennit(*arguments: str | Path, program: Path = PROGRAM) -> Any:
-    done = subprocess.run([program, *arguments, "--json", "-"], capture_output=True, text=True)
+def sennit(*arguments: str | Path) -> Any:
+    done = subprocess.run([PROGRAM, *arguments, "--json", "-"], capture_output=True, text=True)
     if done.returncode != 0:
         raise RuntimeError(done.stderr)
     return json.loads(done.stdout)
 
 
-def predict(run: Run, settings: Sequence[str] = (), program: Path = PROGRAM) -> Any:
+def predict(run: Run, settings: Sequence[str] = ()) -> Any:
     """Returns the result's `training` table."""
     with tempfile.TemporaryDirectory() as folder:
         flags = [f"--set={setting}" for setting in settings]
-        result = sennit("run", run.save(Path(folder, "run.json")), *flags, program=program)
+        result = sennit("run", run.save(Path(folder, "run.json")), *flags)
     return result["jobs"][0]["training"]
