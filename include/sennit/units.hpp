@@ -53,6 +53,11 @@ constexpr double to_seconds(Duration duration) {
   return static_cast<double>(duration.count()) / 1e12;
 }
 
+/// Rounds to the nearest picosecond.
+constexpr Duration from_seconds(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
+
 constexpr Duration scale(Duration duration, double factor) {
   return Duration(static_cast<std::int64_t>(static_cast<double>(duration.count()) * factor));
 }

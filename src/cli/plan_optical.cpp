@@ -142,7 +142,7 @@ std::string schedule_json(const OpticalRun& run, DescribeSlot describe) {
 std::string describe_time(const OpticalRun& run, double time) {
   if (!run.rate) return fmt::format("{:.6g}", time);
   if (time >= 1) return fmt::format("{:.6g} s", time);
-  return format_duration(std::chrono::round<Duration>(std::chrono::duration<double>(time)));
+  return format_duration(from_seconds(time));
 }
 
 /// Lists only the first few circuits, to fit one line of a terminal.

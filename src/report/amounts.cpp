@@ -33,7 +33,7 @@ std::string format_seconds(double seconds) {
   if (seconds >= 2 * kDay) return fmt::format("{:.4g} days", seconds / kDay);
   if (seconds >= 2 * kHour) return fmt::format("{:.3g} h", seconds / kHour);
   if (seconds >= 2 * kMinute) return fmt::format("{:.3g} min", seconds / kMinute);
-  return format_duration(Duration(std::llround(seconds * 1e12)));
+  return format_duration(from_seconds(seconds));
 }
 
 std::string format_share(double share) {

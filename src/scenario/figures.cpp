@@ -11,10 +11,6 @@ namespace {
 using training::Software;
 using workload::KernelFigures;
 
-Duration nearest_duration(double seconds) {
-  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
-}
-
 template <class Owner>
 std::vector<Key> keys_for(std::span<const Figure<Owner>> figures, std::string_view source) {
   std::vector<Key> keys;
@@ -36,7 +32,7 @@ void read_each(Section& section, std::span<const Figure<Owner>> figures, Owner& 
         value = section.number(figure.name, {.fallback = value});
         break;
       case Unit::kSeconds:
-        value = to_seconds(section.duration(figure.name, {.fallback = nearest_duration(value)}));
+        value = to_seconds(section.duration(figure.name, {.fallback = from_seconds(value)}));
         break;
       case Unit::kBytes:
         value = static_cast<double>(section.size(figure.name, {.fallback = std::llround(value)}));

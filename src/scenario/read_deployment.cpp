@@ -1,9 +1,11 @@
 #include "scenario/read_deployment.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <fmt/core.h>
 
+#include "core/quantity.h"
 #include "core/strings.h"
 #include "scenario/read_model.h"
 #include "scenario/read_node.h"
@@ -16,7 +18,7 @@ namespace {
 constexpr Key::Number kShareOfPeak{training::kLeastShareOfPeak, 1};
 constexpr Key stated(Key key) { return key.by_default("what `node.kernels` and `software` give"); }
 
-constexpr std::array kEfficiencyKeys = {
+constexpr std::array kShareKeys = {
     stated({"matmul", kShareOfPeak, "The share of the peak that a large matrix product reaches."}),
     stated({"fp8_matmul", kShareOfPeak, "The same, of the FP8 peak."}),
     stated({"attention", kShareOfPeak, "The same for fused attention."}),
@@ -24,6 +26,12 @@ constexpr std::array kEfficiencyKeys = {
         {"memory", kShareOfPeak, "The share of `memory_rate` that a memory-bound kernel reaches."}),
     stated({"kernel", Key::Time{.max = 10ms}, "The fixed cost of each kernel."}),
 };
+
+constexpr auto kEfficiencyKeys = concat(
+    kShareKeys,
+    std::array{Key{"derived", table_of(kShareKeys),
+                   "Results note here what `node.kernels` and `software` gave. A figure that still "
+                   "equals its note follows them when the result is run again."}});
 
 /// After the first, they are in the order of training::Dtype.
 constexpr auto kDtypes = words({"fp16", "bf16", "fp8", "mxfp8", "nvfp4"});
@@ -47,17 +55,34 @@ training::Dtype read_dtype(Section& job, const workload::Node& node) {
   return dtype;
 }
 
-/// A result states every figure. Those that equal the usual ones still follow a calibration.
-training::Efficiency read_efficiency(Section& section, const training::Efficiency& usual) {
-  const auto unless_usual = [](auto value, const auto& other) {
-    return value == other ? std::nullopt : std::optional(value);
+/// Returns the figure if the job states it outright. A result lists every figure, and those that
+/// were only derived must still follow a calibration or another stack.
+template <class Figure, class Reader>
+std::optional<Figure> read_stated(Section& section, std::string_view key, Figure usual,
+                                  Reader read) {
+  Section& notes = section.table("derived");
+  const auto resolve = [&](Section& table) {
+    if constexpr (std::is_same_v<Figure, Duration>) {
+      table.resolve(key, {exact_duration(usual)});
+    } else {
+      table.resolve(key, {usual});
+    }
   };
-  const auto share = [&](std::string_view key, std::optional<double> other) {
-    return unless_usual(section.number(key, {.fallback = other}), other);
+  const Figure noted = std::invoke(read, notes, key, Derived<Figure>{.fallback = usual});
+  const Figure figure = std::invoke(read, section, key, Derived<Figure>{.fallback = noted});
+  resolve(notes);
+  if (figure != noted && figure != usual) return figure;
+  resolve(section);
+  return std::nullopt;
+}
+
+training::Efficiency read_efficiency(Section& section, const training::Efficiency& usual) {
+  const auto share = [&](std::string_view key, std::optional<double> figure) {
+    return read_stated(section, key, *figure, &Section::number);
   };
   return {share("matmul", usual.matmul), share("fp8_matmul", usual.fp8_matmul),
           share("attention", usual.attention), share("memory", usual.memory),
-          unless_usual(section.duration("kernel", {.fallback = usual.kernel}), usual.kernel)};
+          read_stated(section, "kernel", *usual.kernel, &Section::duration)};
 }
 
 }  // namespace

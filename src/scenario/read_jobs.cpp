@@ -115,10 +115,12 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
   }
   const std::optional<training::Software> software = read_software_table(root);
   std::set<std::string> names;
+  bool has_training = false;
   std::vector<sim::Job> all;  // Kept apart until the end, since a trial copies the simulation.
   for (Section& job : jobs) {
     const auto index = static_cast<int>(all.size());
     const auto& kind = job.component<JobType>("kind");
+    has_training |= kind.name == "training";
     const std::string default_name =
         jobs.size() == 1 ? std::string(kind.name) : fmt::format("{}-{}", kind.name, index);
     sim::Job read{.name = job.unique_name(default_name, names),
@@ -131,6 +133,9 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
     job.refuse_unread(fmt::format("to a job of kind \"{}\"", kind.name));
     all.push_back(std::move(read));
   }
+  // Any scenario may include a fitted stack, so this is no error.
+  if (software && !has_training)
+    root.warn("software", "applies only to training jobs, and there is none");
   simulation.jobs = std::move(all);
 }
 

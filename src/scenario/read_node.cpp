@@ -59,6 +59,10 @@ workload::Node read_figures(Section& section, workload::Node node) {
   node.dda = section.flag("dda", node.dda);
   node.pxn = section.flag("pxn", node.pxn);
   node.tunes_as_nccl = kTuners[section.choice("tuner")] == "nccl";
+  node.tree_bias = section.number("tree_bias");
+  if (node.tree_bias != 1 && !node.tunes_as_nccl) {
+    section.refuse("tree_bias", R"(applies only to tuner = "nccl"; write 1)");
+  }
   if (section.says_word("collective_limit", !node.collective_limit)) {
     node.collective_limit.reset();
   } else {
@@ -133,6 +137,10 @@ Keys node_keys() {
       Key{"tuner", Key::Choice{kTuners, "best"},
           "How `algorithm = \"auto\"` chooses between nodes: the best on this fabric, or by "
           "estimate among what NCCL offers, which suits a comparison with NCCL's measured times."},
+      Key{"tree_bias", Key::Number{0.01, 100, 1},
+          "With `tuner = \"nccl\"`, an all-reduce between nodes takes a tree that is up to this "
+          "many "
+          "times slower than the ring, since NCCL's model of the network is not the network."},
       Key{"collective_limit", Key::Rate{},
           "The most that one ring or tree collective moves between a node and the fabric."}
           .or_word("none")

@@ -22,8 +22,8 @@ constexpr std::array kOverlapKeys = {
     Key{"tensor", Key::Number{0, 1},
         "The share of tensor-parallel time inside a node that hides behind its products."}
         .by_default("the stack's, or 0 without sequence parallelism"),
-    Key{"context", Key::Flag{}, "Keys and values travel beside attention."}.by_default(
-        "the stack's"),
+    Key{"context", Key::Flag{}, "Keys and values travel round their ring beside attention."}
+        .by_default("the stack's, or false without a ring"),
     Key{"expert", Key::Flag{},
         "Two halves of a batch take turns, so that dispatch runs beside attention and combine "
         "beside the experts. Otherwise only shared experts run beside the dispatch."}
@@ -54,16 +54,10 @@ void read_enum(Section& section, std::string_view key, std::span<const std::stri
   value = static_cast<Enum>(section.choice(key, names[static_cast<std::size_t>(value)]));
 }
 
-void read_modules(Section& section, training::Modules& modules) {
-  std::vector<std::size_t> chosen;
-  for (std::size_t module = 0; module < modules.size(); ++module) {
-    if (modules[module]) chosen.push_back(module);
-  }
-  modules.reset();
-  for (const std::size_t module : section.choices("recompute_modules", chosen)) modules.set(module);
-}
-
+/// A result states every range, so one that a preset gives keeps that preset's basis.
 void read_errors(Section& section, Software& software) {
+  Software unknown = software;
+  unknown.widen_ranges();
   for (std::size_t kind = 0; kind < software.errors.size(); ++kind) {
     const std::string_view key = training::kRunKindNames[kind];
     training::ErrorRange& range = software.errors[kind];
@@ -75,7 +69,10 @@ void read_errors(Section& section, Software& software) {
     if (ends.size() != 2 || ends[0] > ends[1]) {
       section.refuse(key, "is no range; write its low end and its high end, as [0.9, 1.15]");
     }
-    range = {ends[0], ends[1]};
+    if (ends == std::vector{range.low, range.high}) continue;
+    range = unknown.errors[kind];
+    if (ends == std::vector{range.low, range.high}) continue;
+    range = {ends[0], ends[1], training::ErrorRange::Basis::kStated};
   }
 }
 
@@ -86,6 +83,7 @@ Software read_stack(Section& section, Software software) {
   software.fused_accumulation = section.flag("fused_accumulation", software.fused_accumulation);
   software.fp8_gather = section.flag("fp8_gather", software.fp8_gather);
   read_software_choices(section, software);
+  software.recompute_modules = read_recompute_modules(section, software.recompute_modules);
   read_software_figures(section, software);
   read_errors(section.table("error"), software);
   return software;
@@ -153,16 +151,31 @@ Keys software_keys() {
 void read_software_choices(Section& section, Software& software) {
   software.sequence_parallel = section.flag("sequence_parallel", software.sequence_parallel);
   read_enum(section, "sharding", kShardings, software.sharding);
+  read_enum(section, "dispatch", kDispatches, software.dispatch);
+  read_enum(section, "context_exchange", kContextExchanges, software.context_exchange);
+  const bool has_ring = software.context_exchange == training::ContextExchange::kRing;
   Section& overlap = section.table("overlap");
   // Only the all-gathers and reduce-scatters of sequence parallelism can overlap the matmuls.
   const double tensor = software.sequence_parallel ? software.overlap.tensor : 0;
   software.overlap = {overlap.number("tensor", {.fallback = tensor}),
-                      overlap.flag("context", software.overlap.context),
+                      overlap.flag("context", has_ring && software.overlap.context),
                       overlap.flag("expert", software.overlap.expert),
                       overlap.flag("data", software.overlap.data)};
-  read_enum(section, "dispatch", kDispatches, software.dispatch);
-  read_enum(section, "context_exchange", kContextExchanges, software.context_exchange);
-  read_modules(section, software.recompute_modules);
+  if (software.overlap.context && !has_ring) {
+    overlap.refuse("context",
+                   R"(needs context_exchange = "ring", since attention waits for an all-to-all; )"
+                   "write false");
+  }
+}
+
+training::Modules read_recompute_modules(Section& section, training::Modules usual) {
+  std::vector<std::size_t> chosen;
+  for (std::size_t module = 0; module < usual.size(); ++module) {
+    if (usual[module]) chosen.push_back(module);
+  }
+  training::Modules modules;
+  for (const std::size_t module : section.choices("recompute_modules", chosen)) modules.set(module);
+  return modules;
 }
 
 Software preset_software(std::string_view stack) {
@@ -174,7 +187,16 @@ Software preset_software(std::string_view stack) {
                   findings);
   // A preset that names itself starts from nothing.
   const std::string_view base = stack_names()[section.choice("stack")];
-  return read_stack(section, base == stack ? Software{} : preset_software(base));
+  Software software = read_stack(section, base == stack ? Software{} : preset_software(base));
+  software.preset = stack;
+  for (training::ErrorRange& range : software.errors) range.basis = {};
+  return software;
+}
+
+Software unknown_software() {
+  Software software = preset_software(kDefaultStack);
+  software.widen_ranges();
+  return software;
 }
 
 std::optional<Software> read_software_table(Section& root) {
@@ -188,13 +210,8 @@ std::optional<Software> read_software_table(Section& root) {
   const auto namesake = std::ranges::find(stack_names(), name);
   const std::string_view usual = namesake != stack_names().end() ? *namesake : kDefaultStack;
   Software software = preset_software(stack_names()[section.choice("stack", usual)]);
-  if (!section.has("stack") && namesake == stack_names().end()) {
-    // Nothing says that the default stack is the user's.
-    for (const RunKind kind : {RunKind::kDense, RunKind::kExperts, RunKind::kTensorBetweenNodes}) {
-      software.errors[static_cast<std::size_t>(kind)] =
-          software.error(kind).with(software.error(RunKind::kUnknown));
-    }
-  }
+  // Nothing says that the default stack is the user's.
+  if (!section.has("stack") && namesake == stack_names().end()) software.widen_ranges();
   return read_stack(section, std::move(software));
 }
 

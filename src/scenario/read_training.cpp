@@ -212,13 +212,9 @@ void read_chunks(Section& job, TrainingSetup& setup) {
   }
 }
 
-training::Software read_stack_of_job(Section& job, const JobContext& context,
-                                     TrainingSetup& setup) {
+training::Software read_stack_of_job(Section& job, const JobContext& context) {
   const std::optional<training::Software>& own = context.software;
-  if (job.is_auto("software")) {
-    setup.names_software = own.has_value();
-    return own ? *own : preset_software(kDefaultStack);
-  }
+  if (job.is_auto("software")) return own ? *own : unknown_software();
   std::vector names(stack_names().begin(), stack_names().end());
   if (own && std::ranges::count(names, own->name) == 0) names.emplace_back(own->name);
   const std::string_view name = names[job.choice_among("software", names)];
@@ -260,9 +256,26 @@ void check_context_exchange(Section& job, const TrainingSetup& setup) {
   }
 }
 
+/// A stated efficiency takes the place of the stack's speed, and must have kernels to apply to.
+void check_efficiency(Section& job, const JobContext& context, const TrainingSetup& setup) {
+  const bool has_scans = std::ranges::any_of(
+      setup.model.kinds, [](const training::Layer& kind) { return kind.recurrence.has_value(); });
+  if (setup.efficiency.attention && !has_scans &&
+      setup.software.attention_kernel == training::AttentionKernel::kUnfused) {
+    job.table("efficiency")
+        .refuse("attention", fmt::format("is for fused kernels, which {} lacks; remove it, and set "
+                                         "software.attention_speed",
+                                         setup.software.name));
+  }
+  if (setup.efficiency != training::Efficiency{} && context.software) {
+    job.warn("efficiency",
+             "takes the place of the speeds in [software]; remove it to use a fitted stack");
+  }
+}
+
 void read_software(Section& job, const JobContext& context, TrainingSetup& setup) {
   training::Software& software = setup.software;
-  software = read_stack_of_job(job, context, setup);
+  software = read_stack_of_job(job, context);
   read_software_choices(job, software);
   read_sharding(job, setup);
   check_context_exchange(job, setup);
@@ -275,19 +288,37 @@ void read_software(Section& job, const JobContext& context, TrainingSetup& setup
                                setup);
 }
 
+/// Reads what `recompute` may run again. A result repeats the stack's modules, so only others are
+/// refused where they have no use.
+void read_recomputed_parts(Section& job, std::optional<training::Recompute> stated,
+                           TrainingSetup& setup) {
+  using enum training::Recompute;
+  training::Modules& modules = setup.software.recompute_modules;
+  if (stated.value_or(kSelective) == kSelective) {
+    modules = read_recompute_modules(job, modules);
+  } else if (job.has("recompute_modules") && read_recompute_modules(job, modules) != modules) {
+    job.refuse("recompute_modules", R"(applies only to recompute = "selective"; remove it)");
+  }
+  if (!job.has("recompute_layers")) return;
+  if (stated == kNone) {
+    job.refuse("recompute_layers", R"(does not apply to recompute = "none"; remove it)");
+  }
+  setup.recompute_layers = job.integer("recompute_layers");
+}
+
 /// "auto" picks the least recomputation that fits in memory, or none if nothing fits.
 void read_recompute(Section& job, TrainingSetup& setup) {
   using enum training::Recompute;
-  if (job.has("recompute_layers")) setup.recompute_layers = job.integer("recompute_layers");
+  std::optional<training::Recompute> stated;
+  if (!job.is_auto("recompute")) stated = static_cast<training::Recompute>(job.choice("recompute"));
+  read_recomputed_parts(job, stated, setup);
   std::optional<training::Recompute> enough;
   for (const training::Recompute recompute : {kFull, kSelective, kNone}) {
     setup.recompute = recompute;
     if (fits(memory_usage_of(setup), setup.node)) enough = recompute;
   }
   const auto& names = training::kRecomputeNames;
-  setup.recompute = job.is_auto("recompute")
-                        ? enough.value_or(kNone)
-                        : static_cast<training::Recompute>(job.choice("recompute"));
+  setup.recompute = stated.value_or(enough.value_or(kNone));
   if (setup.recompute == kNone && job.has("recompute_layers")) {
     job.warn("recompute_layers", "changes nothing, since nothing is recomputed");
   }
@@ -317,6 +348,7 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
   read_chunks(job, setup);
   read_software(job, context, setup);
   read_gpu(job, context.simulation, setup);
+  check_efficiency(job, context, setup);
   require_bounded_time(job, setup.steps > 1 ? "steps" : "global_batch",
                        setup.model.flops_per_token(setup.sequence) * setup.sequence *
                            setup.global_batch * setup.steps / context.ranks,

@@ -15,7 +15,6 @@ enum class ParallelAxis : std::uint8_t {
   kReplica,  // and those that hold the same shard.
   kExpertTensor,
   kExpert,
-  kExpertData,
   kExpertShard,
   kExpertReplica,
   /// The first and the last stage, which share a tied embedding.
@@ -73,8 +72,6 @@ struct ParallelGrid {
         return {0, 1, expert_tp};
       case ParallelAxis::kExpert:
         return {0, expert_tp, ep};
-      case ParallelAxis::kExpertData:
-        return {0, expert_tp * ep, expert_data()};
       case ParallelAxis::kExpertShard:
         return {0, expert_tp * ep, expert_data() / expert_replicas()};
       case ParallelAxis::kExpertReplica:

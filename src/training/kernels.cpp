@@ -29,8 +29,7 @@ Efficiency usual_efficiency(const Node& node, const Software& software) {
       software.attention_speed * (is_portable ? figures.portable_attention : 1);
   return {of_peak(figures.matmul * lasting), of_peak(figures.fp8_matmul * lasting),
           of_peak(figures.attention * lasting * attention),
-          of_peak(figures.memory * software.speed),
-          std::chrono::round<Duration>(std::chrono::duration<double>(figures.kernel))};
+          of_peak(figures.memory * software.speed), from_seconds(figures.kernel)};
 }
 
 KernelModel::KernelModel(const Deployment& deployment)

@@ -78,11 +78,6 @@ void Model::set_layers(std::span<const Layer> stack) {
   add(prediction_layer_after(stack));
 }
 
-bool Model::has_latent_attention() const {
-  return std::ranges::any_of(
-      kinds, [](const Layer& kind) { return kind.attention && kind.attention->latent; });
-}
-
 int Model::common_heads() const {
   int common = 0;
   for (const Layer& kind : kinds) {

@@ -119,7 +119,6 @@ struct Model {
     return layer_kinds[layer < layers ? layer : layers];
   }
   [[nodiscard]] bool has_experts(int layer) const { return kinds[kind_of(layer)].has_experts; }
-  [[nodiscard]] bool has_latent_attention() const;
   /// Returns the greatest number that divides the heads of every layer.
   [[nodiscard]] int common_heads() const;
 

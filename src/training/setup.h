@@ -73,7 +73,6 @@ struct TrainingSetup : Deployment {
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
   bool merge_layers = false;
   std::string_view across_sites;  // The kind of parallelism that alone crosses, if one does.
-  bool names_software = true;     // Otherwise the stack is only the default one.
   std::optional<Duration> measured_step;
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }

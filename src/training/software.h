@@ -43,18 +43,22 @@ struct Overlap {
 /// The kinds of run whose errors differ enough to need a range of their own.
 enum class RunKind : std::uint8_t { kDense, kExperts, kTensorBetweenNodes, kUnknown, kCalibrated };
 
+/// Those that a job can be of.
+inline constexpr std::array kKindsOfRun = {RunKind::kDense, RunKind::kExperts,
+                                           RunKind::kTensorBetweenNodes};
+
 inline constexpr auto kRunKindNames = std::to_array<std::string_view>(
     {"dense", "experts", "tensor_between_nodes", "unknown", "calibrated"});
 
 /// Where 80% of measured steps fell, as multiples of the predicted ones.
 struct ErrorRange {
+  /// It is from the runs of a preset's stack, from those of stacks that were taken for another, or
+  /// from the scenario, as after a calibration.
+  enum class Basis : std::uint8_t { kPreset, kUnknownStacks, kStated };
+
   double low = 1;
   double high = 1;
-
-  /// Returns the least range that holds both.
-  [[nodiscard]] ErrorRange with(ErrorRange other) const {
-    return {std::min(low, other.low), std::max(high, other.high)};
-  }
+  Basis basis = Basis::kPreset;
 };
 
 /// What a training stack does, and how fast. The tables in scenario/read_software.cpp and
@@ -62,6 +66,7 @@ struct ErrorRange {
 /// are those of a stack that costs nothing.
 struct Software {
   std::string name;
+  std::string preset;  // The one that it starts from.
   AttentionKernel attention_kernel = AttentionKernel::kNative;
   bool sequence_parallel = false;
   Sharding sharding = Sharding::kNone;
@@ -106,6 +111,17 @@ struct Software {
   }
   [[nodiscard]] ErrorRange error(RunKind kind) const {
     return errors[static_cast<std::size_t>(kind)];
+  }
+  /// Makes each kind's range hold that of an unknown stack, for runs that the figures were not
+  /// fitted to.
+  void widen_ranges() {
+    const ErrorRange unknown = error(RunKind::kUnknown);
+    for (const RunKind kind : kKindsOfRun) {
+      ErrorRange& range = errors[static_cast<std::size_t>(kind)];
+      range = {std::min(range.low, unknown.low), std::max(range.high, unknown.high),
+               unknown.basis == ErrorRange::Basis::kStated ? unknown.basis
+                                                           : ErrorRange::Basis::kUnknownStacks};
+    }
   }
 };
 

@@ -46,6 +46,7 @@ struct Node {
   bool pxn = false;                // Its library passes an all-to-all's blocks to their rails.
   /// Between nodes, `auto` chooses as NCCL would, and not the best of all algorithms.
   bool tunes_as_nccl = false;
+  double tree_bias = 1;  // NCCL then takes a tree that is up to this many times slower than a ring.
   /// The most that one ring or tree collective moves between a node and the fabric, each way.
   std::optional<Bandwidth> collective_limit;
   double tree_efficiency = 1;  // The share of a ring's rate on the fabric that a tree gets,

@@ -24,6 +24,12 @@ constexpr std::int64_t kMaxPairsAlone = 1 << 18;
 constexpr int kMaxRanksTriedInJob = 256;
 constexpr int kMaxRanksTriedAlone = 2048;
 
+bool is_tree(const Choice& choice) {
+  return choice.form == Choice::Form::kNvlsTree ||
+         (choice.form == Choice::Form::kPlan &&
+          choice.algorithm->graph == collective::Graph::kTree);
+}
+
 Standing rival_if(bool holds) { return holds ? Standing::kRival : Standing::kByNameOnly; }
 
 }  // namespace
@@ -158,6 +164,8 @@ std::int64_t Offers::least_cost(const Choice& choice) {
 
 double Offers::margin(const Choice& rival) const {
   if (hierarchy_.nodes() == 1) return 1;
+  if (cluster_.node && cluster_.node->tunes_as_nccl && is_tree(rival))
+    return cluster_.node->tree_bias;
   // NCCL takes the least time. Only where flows can meet is there a reason to distrust that.
   const bool takes_least =
       !cluster_.is_contended || (cluster_.node && cluster_.node->tunes_as_nccl);

@@ -14,7 +14,7 @@ constexpr double kChunkBytes = 128_KiB;
 constexpr Duration kEndless = kNever.time_since_epoch() / 2 + 1s;
 
 Duration bounded(double seconds) {
-  return seconds >= to_seconds(kEndless) ? kEndless : Duration(std::llround(seconds * 1e12));
+  return seconds >= to_seconds(kEndless) ? kEndless : from_seconds(seconds);
 }
 
 double seconds_for(double bytes, Bandwidth rate) {

@@ -51,9 +51,8 @@ TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
       .tp = 2, .cp = 3, .dp = 4, .pp = 3, .ep = 4, .expert_tp = 1, .replicas = 2};
   for (const ParallelAxis axis :
        {ParallelAxis::kTensor, ParallelAxis::kContext, ParallelAxis::kData,
-        ParallelAxis::kExpertTensor, ParallelAxis::kExpert, ParallelAxis::kExpertData,
-        ParallelAxis::kShard, ParallelAxis::kReplica, ParallelAxis::kExpertShard,
-        ParallelAxis::kExpertReplica}) {
+        ParallelAxis::kExpertTensor, ParallelAxis::kExpert, ParallelAxis::kShard,
+        ParallelAxis::kReplica, ParallelAxis::kExpertShard, ParallelAxis::kExpertReplica}) {
     std::set<std::pair<int, int>> seen;
     for (Rank rank = 0; rank < grid.ranks(); ++rank) {
       const Group group = grid.group_of(axis, rank);

@@ -57,13 +57,16 @@ Evidence evidence_for(const Simulation& simulation, const Job& job, const Traini
   constexpr auto kRuns = std::to_array<std::string_view>(
       {"of dense models", "with experts", "with tensor parallelism between nodes"});
   const RunKind kind = kind_of_run(simulation, job, setup);
-  const training::Software& software = setup.software;
+  training::Software software = setup.software;
+  if (!setup.node.kernels.has_measured_steps) software.widen_ranges();
   Evidence evidence{.range = software.error(kind)};
-  const bool is_known = setup.names_software && setup.node.kernels.has_measured_steps;
-  if (!is_known) evidence.range = evidence.range.with(software.error(RunKind::kUnknown));
-  evidence.text = fmt::format("80% of measured runs {}, on {}, were this near",
-                              kRuns[static_cast<std::size_t>(kind)],
-                              is_known ? software.name : "stacks that were not named");
+  using enum training::ErrorRange::Basis;
+  const std::string_view runs = kRuns[static_cast<std::size_t>(kind)];
+  evidence.text = evidence.range.basis == kStated
+                      ? fmt::format("[software.error] expects 80% of runs {} this near", runs)
+                      : fmt::format("80% of measured runs {}, on {}, were this near", runs,
+                                    evidence.range.basis == kPreset ? software.preset
+                                                                    : "stacks that were not named");
   const std::vector<std::string> unmeasured = unmeasured_in(simulation, setup);
   evidence.is_extrapolated = !unmeasured.empty();
   if (evidence.is_extrapolated) {

@@ -28,9 +28,7 @@ constexpr Knob::Access kShareAt{
 template <Duration Node::*Member>
 constexpr Knob::Access kTimeAt{
     Knob::Unit::kTime, [](const Figures& figures) { return to_seconds(figures.node.*Member); },
-    [](Figures& figures, double seconds) {
-      figures.node.*Member = Duration(std::llround(seconds * 1e12));
-    }};
+    [](Figures& figures, double seconds) { figures.node.*Member = from_seconds(seconds); }};
 
 constexpr Knob::Access kNicAccess{
     Knob::Unit::kRate, [](const Figures& figures) { return bits_of(figures.nic); },

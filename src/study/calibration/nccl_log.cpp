@@ -360,7 +360,7 @@ class TestJudge {
     if (least.empty()) refuse("no row of this test has an algbw that is its size over its time");
     if (broken > 0) warn(format_count(broken, "cut or garbled timing") + " left out of this test");
     for (const auto& [size, seconds] : least) {
-      test_.rows.push_back({size, Duration(std::llround(seconds * 1e12))});
+      test_.rows.push_back({size, from_seconds(seconds)});
     }
   }
 

@@ -49,8 +49,10 @@ bool is_unfused(const Software& software) {
 Software nearest_stack(std::span<MeasuredRun> runs, std::span<const std::string> others) {
   const training::TrainingSetup& setup = runs.front().setup();
   Software nearest = setup.software;
-  double least = StepFit(runs, nearest).surprise() -
-                 (setup.names_software ? kMarginOverNamed : kMarginOverDefault);
+  const bool is_named =
+      nearest.error(runs.front().kind()).basis != ErrorRange::Basis::kUnknownStacks;
+  double least =
+      StepFit(runs, nearest).surprise() - (is_named ? kMarginOverNamed : kMarginOverDefault);
   for (const std::string& name : others) {
     if (name == setup.software.name) continue;
     Software other = scenario::preset_software(name);
@@ -116,7 +118,6 @@ void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Softwar
   constexpr double kMostFactor = 50;
   const ErrorRange unknown = software.error(RunKind::kUnknown);
   const ErrorRange usual = software.error(RunKind::kCalibrated);
-  const bool is_named = runs.front().setup().names_software;
   const bool is_known_gpu = runs.front().setup().node.kernels.has_measured_steps;
   const auto calibrated = [&](ErrorRange before) {
     const double width =
@@ -127,9 +128,9 @@ void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Softwar
     const double half = std::min(kMostFactor, std::exp(kDeviationsInRange * std::sqrt(variance)));
     return ErrorRange{1 / half, half};
   };
-  for (const RunKind kind : {RunKind::kDense, RunKind::kExperts, RunKind::kTensorBetweenNodes}) {
+  if (!is_known_gpu) software.widen_ranges();
+  for (const RunKind kind : training::kKindsOfRun) {
     ErrorRange& range = software.errors[static_cast<std::size_t>(kind)];
-    if (!is_named || !is_known_gpu) range = range.with(unknown);
     if (std::ranges::count(runs, kind, &MeasuredRun::kind) > 0) range = calibrated(range);
   }
   if (!is_known_gpu)

@@ -100,7 +100,7 @@ std::vector<std::uint32_t> Successors::in_degrees() const {
 
 std::optional<Duration> task_duration(double seconds) {
   if (seconds >= 0 && seconds <= to_seconds(kMaxTraceDuration)) {
-    return Duration(std::llround(seconds * 1e12));
+    return from_seconds(seconds);
   }
   return std::nullopt;
 }
