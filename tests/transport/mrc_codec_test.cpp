@@ -109,7 +109,8 @@ TEST(MrcCodec, AProbeReplyCarriesTheCumulativePsn) {
 
 TEST(MrcCodec, TheIcrcIsRightAtAnyLength) {
   Random random(1);
-  for (std::uint32_t size = 0; size < 64'000; size += size < 900 ? 7 : size) {
+  mrc::FlowCodec codec(kIpv6Flow);
+  for (std::uint32_t size = 0; size < 64'000; size += size < 400 ? 1 : size) {
     std::vector<std::byte> payload(size);
     for (std::byte& byte : payload) byte = static_cast<std::byte>(random.bits());
     const Datagram datagram = encoded(kIpv6Flow, frame_of(write_of(size, true, true)), payload);
@@ -117,6 +118,11 @@ TEST(MrcCodec, TheIcrcIsRightAtAnyLength) {
     seal(kIpv6Flow, resealed);
     ASSERT_TRUE(datagram == resealed) << size;
     EXPECT_EQ(decoded(kIpv6Flow, datagram).verdict, Verdict::kSound);
+    Datagram whole(datagram.size());
+    EXPECT_EQ(codec.encode_into(frame_of(write_of(size, true, true)), payload,
+                                std::as_writable_bytes(std::span(whole)).data()),
+              whole.size());
+    ASSERT_TRUE(whole == datagram) << size;
   }
 }
 

@@ -59,6 +59,7 @@ DelayControl::DelayControl(const Path& path, const Tuning& tuning)
     : packet_(path.packet),
       target_(tuning.target),
       max_cwnd_(std::max(packet_, tuning.max_cwnd)),
+      receive_window_(tuning.receive_window),
       base_rtt_(path.base_rtt),
       latest_rtt_(path.base_rtt) {
   set_cwnd(tuning.first_cwnd);
@@ -87,6 +88,10 @@ void DelayControl::on_loss(Instant now, Bytes size) {
   round_.lost += size;
   // With nothing getting through, no SACK will end the round.
   if (round_.received == 0 && now - round_.start >= latest_rtt_ + target_) end_round(now);
+}
+
+Controller::Limits DelayControl::limits() const {
+  return {receive_window_ != nullptr ? std::clamp(*receive_window_, packet_, cwnd_) : cwnd_};
 }
 
 double DelayControl::cut() const {

@@ -15,13 +15,15 @@ class DelayControl final : public Controller {
     Duration target{};  // The queueing delay that it holds.
     Bytes first_cwnd = 0;
     Bytes max_cwnd = 0;
+    /// If set, it holds what the receiver has room for, which may change at any time.
+    const Bytes* receive_window = nullptr;
   };
 
   DelayControl(const Path& path, const Tuning& tuning);
 
   void on_ack(Instant now, const Ack& ack) override;
   void on_loss(Instant now, Bytes size) override;
-  [[nodiscard]] Limits limits() const override { return {cwnd_}; }
+  [[nodiscard]] Limits limits() const override;
 
  private:
   struct Round {
@@ -41,6 +43,7 @@ class DelayControl final : public Controller {
   Bytes packet_;
   Duration target_;
   Bytes max_cwnd_;
+  const Bytes* receive_window_;
   Duration base_rtt_;
   Duration latest_rtt_;
   Bytes cwnd_ = 0;

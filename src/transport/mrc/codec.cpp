@@ -1,7 +1,11 @@
 #include "transport/mrc/codec.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
+#include <utility>
+
+#include <endian.h>
 
 #include "transport/mrc/crc.h"
 
@@ -22,8 +26,6 @@ enum Opcode : std::uint8_t {
   kNackOpcode = 0xDD,
   kProbeOpcode = 0xDE,
 };
-
-constexpr std::size_t kBthSize = 12;
 
 // The BTH's ninth byte.
 constexpr unsigned kAckRequestBit = 0x80;
@@ -51,22 +53,22 @@ constexpr std::size_t kLongestTrimmed = 256;
 /// Writes big-endian fields.
 class FieldWriter {
  public:
-  explicit FieldWriter(std::span<std::byte> bytes) : bytes_(bytes) {}
+  explicit FieldWriter(std::byte* bytes) : start_(bytes), at_(bytes) {}
 
-  FieldWriter& put(int size, std::uint64_t value) {
-    while (size-- > 0) bytes_[at_++] = static_cast<std::byte>(value >> 8 * size);
+  [[gnu::always_inline]] FieldWriter& put(std::size_t size, std::uint64_t value) {
+    const std::uint64_t big = htobe64(value << (64 - 8 * size));
+    std::memcpy(std::exchange(at_, at_ + size), &big, size);
     return *this;
   }
   FieldWriter& put(std::span<const std::byte> bytes) {
-    std::ranges::copy(bytes, bytes_.subspan(at_).begin());
-    at_ += bytes.size();
+    at_ = std::ranges::copy(bytes, at_).out;
     return *this;
   }
-  [[nodiscard]] std::size_t size() const { return at_; }
+  [[nodiscard]] std::size_t size() const { return at_ - start_; }
 
  private:
-  std::span<std::byte> bytes_;
-  std::size_t at_ = 0;
+  std::byte* start_;
+  std::byte* at_;
 };
 
 /// Reads big-endian fields, and zeros once the bytes have run out.
@@ -75,10 +77,12 @@ class FieldReader {
   explicit FieldReader(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
   template <class Integer>
-  Integer get(std::size_t size = sizeof(Integer)) {
-    std::uint64_t value = 0;
-    for (const std::byte byte : take(size)) value = value << 8 | std::to_integer<unsigned>(byte);
-    return static_cast<Integer>(value);
+  [[gnu::always_inline]] Integer get(std::size_t size = sizeof(Integer)) {
+    const std::span<const std::byte> field = take(size);
+    if (ran_out_) return 0;
+    std::uint64_t big = 0;
+    std::memcpy(&big, field.data(), size);
+    return static_cast<Integer>(be64toh(big) >> (64 - 8 * size));
   }
   std::span<const std::byte> take(std::size_t size) {
     ran_out_ |= size > bytes_.size();
@@ -95,15 +99,14 @@ class FieldReader {
   bool ran_out_ = false;
 };
 
-/// The iCRC as far as the end of the BTH, with ones for what may change on the way (§6.2.2.1).
-std::uint32_t start_icrc(const Flow& flow, std::size_t datagram_size,
-                         std::span<const std::byte> bth) {
+/// The iCRC as far as the BTH, with ones for what may change on the way (§6.2.2.1).
+std::uint32_t start_icrc(const Flow& flow, std::size_t datagram_size) {
   constexpr std::uint64_t kOnes = ~std::uint64_t{0};
   constexpr unsigned kUdp = 17;
   constexpr unsigned kDoNotFragment = 0x4000;
   const std::size_t udp_size = datagram_size + 8;
-  std::array<std::byte, 8 + 40 + 8 + kBthSize> bytes;
-  FieldWriter out(bytes);
+  std::array<std::byte, 8 + 40 + 8> bytes;
+  FieldWriter out(bytes.data());
   out.put(8, kOnes);
   if (flow.ipv6) {
     out.put(4, 0x6FFFFFFF).put(2, udp_size).put(1, kUdp).put(1, kOnes);
@@ -115,7 +118,6 @@ std::uint32_t start_icrc(const Flow& flow, std::size_t datagram_size,
   for (const auto* address : {&flow.source, &flow.destination})
     out.put(std::as_bytes(std::span(*address).first(flow.ipv6 ? 16 : 4)));
   out.put(2, flow.source_port).put(2, flow.destination_port).put(2, udp_size).put(2, kOnes);
-  out.put(bth.first(4)).put(1, kOnes).put(bth.subspan(5, kBthSize - 5));
   return extend_crc(0, std::span(bytes).first(out.size()));
 }
 
@@ -130,7 +132,7 @@ class HeaderWriter {
     const unsigned opening = data.first ? kWriteFirst : kWriteMiddle;
     bth(data.last ? ending : opening, data.psn,
         (data.ack_request ? kAckRequestBit : 0) | (data.resend ? kResendBit : 0));
-    out_.put(2, data.message_number).put(2, data.message_number);
+    out_.put(4, data.message_number * 0x10001U);
     out_.put(8, data.address).put(4, frame_.remote_key).put(4, data.write_size);
     if (data.has_immediate) out_.put(4, data.immediate);
   }
@@ -159,8 +161,8 @@ class HeaderWriter {
 
  private:
   void bth(unsigned opcode, Psn psn, unsigned flags = 0) const {
-    out_.put(1, opcode).put(1, padding_ << 4).put(2, frame_.partition_key);
-    out_.put(1, 0).put(3, frame_.destination_qp).put(1, flags).put(3, psn);
+    out_.put(4, opcode << 24 | padding_ << 20 | frame_.partition_key);
+    out_.put(4, frame_.destination_qp & 0xffffff).put(4, flags << 24 | (psn & 0xffffff));
   }
   /// The requestor's comes first, as it does in a request.
   [[nodiscard]] FieldWriter& queue_pairs_of_reply() const {
@@ -197,21 +199,23 @@ struct Bth {
   Psn psn;
 };
 
-DataHeader read_data(const Bth& bth, FieldReader& in, Frame& frame) {
-  DataHeader data{};
-  data.psn = bth.psn & 0xffffff;
-  data.first = bth.opcode == kWriteFirst || bth.opcode >= kWriteOnly;
-  data.last = bth.opcode >= kWriteLast;
-  data.has_immediate = bth.opcode == kWriteLastImmediate || bth.opcode == kWriteOnlyImmediate;
-  data.ack_request = (bth.flags & kAckRequestBit) != 0;
-  data.resend = (bth.flags & kResendBit) != 0;
-  data.message_number = in.get<std::uint16_t>(4);
+void read_data(const Bth& bth, FieldReader& in, Frame& frame) {
+  const bool has_immediate = bth.opcode == kWriteLastImmediate || bth.opcode == kWriteOnlyImmediate;
+  const auto message_number = in.get<std::uint16_t>(4);
   if ((bth.flags & kTimestampBit) != 0) in.take(4);
-  data.address = in.get<std::uint64_t>();
+  const auto address = in.get<std::uint64_t>();
   frame.remote_key = in.get<std::uint32_t>();
-  data.write_size = in.get<std::uint32_t>();
-  if (data.has_immediate) data.immediate = in.get<std::uint32_t>();
-  return data;
+  const auto write_size = in.get<std::uint32_t>();
+  frame.body = DataHeader{.address = address,
+                          .write_size = write_size,
+                          .immediate = has_immediate ? in.get<std::uint32_t>() : 0,
+                          .psn = bth.psn & 0xffffff,
+                          .first = bth.opcode == kWriteFirst || bth.opcode >= kWriteOnly,
+                          .last = bth.opcode >= kWriteLast,
+                          .has_immediate = has_immediate,
+                          .ack_request = (bth.flags & kAckRequestBit) != 0,
+                          .resend = (bth.flags & kResendBit) != 0,
+                          .message_number = message_number};
 }
 
 FrameBody read_sack(const Bth& bth, FieldReader& in, Frame& frame) {
@@ -264,9 +268,7 @@ std::optional<FrameBody> read_endpoint(const Bth& bth, FieldReader& in) {
   return is_request ? FrameBody(EndpointProbe{id}) : FrameBody(EndpointProbeReply{id});
 }
 
-std::optional<FrameBody> read_body(const Bth& bth, FieldReader& in, Frame& frame) {
-  if (bth.opcode >= kWriteFirst && bth.opcode <= kWriteOnlyImmediate)
-    return read_data(bth, in, frame);
+std::optional<FrameBody> read_control(const Bth& bth, FieldReader& in, Frame& frame) {
   switch (bth.opcode) {
     case kSackOpcode:
       return read_sack(bth, in, frame);
@@ -282,10 +284,9 @@ std::optional<FrameBody> read_body(const Bth& bth, FieldReader& in, Frame& frame
   }
 }
 
-bool icrc_holds(const Flow& flow, std::span<const std::byte> datagram) {
+bool icrc_holds(std::uint32_t start, std::span<const std::byte> datagram) {
   const std::size_t covered = datagram.size() - kIcrcSize;
-  const std::uint32_t icrc = extend_crc(start_icrc(flow, datagram.size(), datagram),
-                                        datagram.subspan(kBthSize, covered - kBthSize));
+  const std::uint32_t icrc = extend_crc_from_bth(start, datagram.first(covered));
   return FieldReader(datagram.subspan(covered)).get<std::uint32_t>() == __builtin_bswap32(icrc);
 }
 
@@ -294,67 +295,99 @@ bool payload_fits(const DataHeader& data, std::size_t size) {
   return data.first && data.last ? size == data.write_size : size > 0 && size < data.write_size;
 }
 
-/// With no flow, there is no iCRC.
-Decoded decode_packet(const Flow* flow, std::span<const std::byte> datagram) {
-  Decoded decoded;
+/// Fills in all but the verdict, which it returns. With no start, there is no iCRC.
+[[gnu::flatten]] Verdict read_packet(std::optional<std::uint32_t> icrc_start,
+                                     std::span<const std::byte> datagram, Decoded& decoded) {
   FieldReader in(datagram);
   const auto opcode = in.get<std::uint8_t>();
   const auto format = in.get<std::uint8_t>();
   decoded.frame.partition_key = in.get<std::uint16_t>();
   decoded.frame.destination_qp = in.get<std::uint32_t>() & 0xffffff;
-  const auto flags = in.get<std::uint8_t>();
-  const Bth bth{opcode, format >> 4 & 3U, flags, in.get<Psn>(3)};
-  const std::optional<FrameBody> body = read_body(bth, in, decoded.frame);
-  if (!body || in.ran_out() || (format & 0x0F) != 0) return {};
-  decoded.frame.body = *body;
+  const auto flags_and_psn = in.get<std::uint32_t>();
+  const Bth bth{opcode, format >> 4 & 3U, flags_and_psn >> 24, flags_and_psn & 0xffffff};
+  if (opcode >= kWriteFirst && opcode <= kWriteOnlyImmediate) {
+    read_data(bth, in, decoded.frame);
+  } else if (const std::optional<FrameBody> body = read_control(bth, in, decoded.frame)) {
+    decoded.frame.body = *body;
+  } else {
+    return Verdict::kMalformed;
+  }
+  if (in.ran_out() || (format & 0x0F) != 0) return Verdict::kMalformed;
 
   auto* data = std::get_if<DataHeader>(&decoded.frame.body);
-  const std::size_t tail = bth.padding + (flow != nullptr ? kIcrcSize : 0);
-  if (in.left() < tail || (flow != nullptr && !icrc_holds(*flow, datagram))) {
-    const bool was_cut = flow != nullptr && data != nullptr && datagram.size() <= kLongestTrimmed &&
+  const std::size_t tail = bth.padding + (icrc_start ? kIcrcSize : 0);
+  if (in.left() < tail || (icrc_start && !icrc_holds(*icrc_start, datagram))) {
+    const bool was_cut = icrc_start && data != nullptr && datagram.size() <= kLongestTrimmed &&
                          in.left() < data->write_size + tail;
-    decoded.verdict = was_cut ? Verdict::kTrimmed : Verdict::kCorrupt;
-    return decoded;
+    return was_cut ? Verdict::kTrimmed : Verdict::kCorrupt;
   }
-  decoded.payload = in.take(in.left() - tail);
-  if (data != nullptr) {
-    if (!payload_fits(*data, decoded.payload.size())) return {};
-    data->payload = static_cast<std::uint16_t>(decoded.payload.size());
-  } else if (!decoded.payload.empty() && !std::holds_alternative<EndpointProbe>(*body)) {
-    return {};
-  }
-  decoded.verdict = Verdict::kSound;
+  const std::size_t size = in.left() - tail;
+  if (data != nullptr ? !payload_fits(*data, size)
+                      : size > 0 && !std::holds_alternative<EndpointProbe>(decoded.frame.body))
+    return Verdict::kMalformed;
+  if (data != nullptr) data->payload = static_cast<std::uint16_t>(size);
+  decoded.payload = in.take(size);
+  return Verdict::kSound;
+}
+
+Decoded decode_packet(std::optional<std::uint32_t> icrc_start,
+                      std::span<const std::byte> datagram) {
+  Decoded decoded;
+  decoded.verdict = read_packet(icrc_start, datagram, decoded);
   return decoded;
 }
 
 }  // namespace
 
-Framing encode_bare(const Frame& frame, std::span<const std::byte> payload) {
+[[gnu::flatten]] std::size_t write_headers(const Frame& frame, std::size_t payload_size,
+                                           std::byte* out) {
+  FieldWriter fields(out);
+  std::visit(HeaderWriter(frame, padding_of(payload_size), fields), frame.body);
+  return fields.size();
+}
+
+std::uint32_t FlowCodec::icrc_start(std::size_t datagram_size) {
+  if (std::exchange(size_, datagram_size) != datagram_size)
+    start_ = start_icrc(flow_, datagram_size);
+  return start_;
+}
+
+Framing FlowCodec::encode(const Frame& frame, std::span<const std::byte> payload) {
   Framing framing{};
-  const std::size_t padding = -payload.size() % 4;
-  FieldWriter out(framing.head);
-  std::visit(HeaderWriter(frame, padding, out), frame.body);
-  framing.head_size = static_cast<std::uint8_t>(out.size());
-  framing.tail_size = static_cast<std::uint8_t>(padding);
+  const std::size_t padding = padding_of(payload.size());
+  framing.head_size =
+      static_cast<std::uint8_t>(write_headers(frame, payload.size(), framing.head.data()));
+  framing.tail_size = static_cast<std::uint8_t>(padding + kIcrcSize);
+  std::uint32_t icrc = icrc_start(framing.head_size + payload.size() + framing.tail_size);
+  icrc = extend_crc_from_bth(icrc, std::span(framing.head).first(framing.head_size));
+  icrc = extend_crc(extend_crc(icrc, payload), std::span(framing.tail).first(padding));
+  FieldWriter(&framing.tail[padding]).put(4, __builtin_bswap32(icrc));
   return framing;
+}
+
+std::size_t FlowCodec::encode_into(const Frame& frame, std::span<const std::byte> payload,
+                                   std::byte* out) {
+  std::byte* end =
+      std::copy_n(payload.data(), payload.size(), out + write_headers(frame, payload.size(), out));
+  end = std::fill_n(end, padding_of(payload.size()), std::byte{0});
+  const std::span<const std::byte> covered(out, end);
+  const std::uint32_t icrc = extend_crc_from_bth(icrc_start(covered.size() + kIcrcSize), covered);
+  FieldWriter(end).put(4, __builtin_bswap32(icrc));
+  return covered.size() + kIcrcSize;
+}
+
+Decoded FlowCodec::decode(std::span<const std::byte> datagram) {
+  return decode_packet(icrc_start(datagram.size()), datagram);
 }
 
 Framing encode(const Flow& flow, const Frame& frame, std::span<const std::byte> payload) {
-  Framing framing = encode_bare(frame, payload);
-  const std::size_t padding = framing.tail_size;
-  framing.tail_size += kIcrcSize;
-  const std::span<const std::byte> head = std::span(framing.head).first(framing.head_size);
-  std::uint32_t icrc = start_icrc(flow, head.size() + payload.size() + framing.tail_size, head);
-  icrc = extend_crc(extend_crc(icrc, head.subspan(kBthSize)), payload);
-  icrc = extend_crc(icrc, std::span(framing.tail).first(padding));
-  FieldWriter(std::span(framing.tail).subspan(padding)).put(4, __builtin_bswap32(icrc));
-  return framing;
+  return FlowCodec(flow).encode(frame, payload);
 }
 
 Decoded decode(const Flow& flow, std::span<const std::byte> datagram) {
-  return decode_packet(&flow, datagram);
+  return FlowCodec(flow).decode(datagram);
 }
 
-Decoded decode_bare(std::span<const std::byte> packet) { return decode_packet(nullptr, packet); }
+Decoded decode_bare(std::span<const std::byte> packet) { return decode_packet({}, packet); }
 
 }  // namespace sennit::transport::mrc

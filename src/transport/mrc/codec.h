@@ -61,8 +61,11 @@ struct Framing {
 /// `payload` is a data packet's, or an endpoint probe's padding.
 Framing encode(const Flow& flow, const Frame& frame, std::span<const std::byte> payload);
 
-/// With no iCRC, for a packet that something stronger vouches for.
-Framing encode_bare(const Frame& frame, std::span<const std::byte> payload);
+/// Writes the headers alone, for a packet that something stronger than the iCRC vouches for, and
+/// returns their size. `out` has room for a Framing's head. The payload follows, and its padding.
+std::size_t write_headers(const Frame& frame, std::size_t payload_size, std::byte* out);
+
+constexpr std::size_t padding_of(std::size_t payload_size) { return -payload_size % 4; }
 
 enum class Verdict : std::uint8_t {
   kSound,
@@ -80,5 +83,23 @@ struct Decoded {
 /// Takes any bytes at all.
 Decoded decode(const Flow& flow, std::span<const std::byte> datagram);
 Decoded decode_bare(std::span<const std::byte> packet);
+
+/// The same for many datagrams of one flow. Those of one size share the iCRC's start.
+class FlowCodec {
+ public:
+  explicit FlowCodec(const Flow& flow = {}) : flow_(flow) {}
+
+  Framing encode(const Frame& frame, std::span<const std::byte> payload);
+  /// Writes the whole datagram, and returns its size.
+  std::size_t encode_into(const Frame& frame, std::span<const std::byte> payload, std::byte* out);
+  Decoded decode(std::span<const std::byte> datagram);
+
+ private:
+  std::uint32_t icrc_start(std::size_t datagram_size);
+
+  Flow flow_;
+  std::size_t size_ = 0;
+  std::uint32_t start_ = 0;
+};
 
 }  // namespace sennit::transport::mrc

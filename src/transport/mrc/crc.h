@@ -9,4 +9,7 @@ namespace sennit::transport::mrc {
 /// The IEEE CRC-32 of what `crc` covers and then `bytes`. That of nothing is 0.
 std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes);
 
+/// The same for bytes that begin with a BTH, whose fifth byte counts as all ones (§6.2.2.1).
+std::uint32_t extend_crc_from_bth(std::uint32_t crc, std::span<const std::byte> bytes);
+
 }  // namespace sennit::transport::mrc

@@ -66,7 +66,8 @@ Config sockets_profile(const sockets::Peer& peer) {
       delay_controller({.payload = payload, .packet = packet, .base_rtt = config.base_rtt},
                        {.target = 3ms,
                         .first_cwnd = std::min(128_KiB, 10 * packet),
-                        .max_cwnd = peer.receive_buffer * peer.planes});
+                        .max_cwnd = peer.receive_buffer * peer.planes,
+                        .receive_window = peer.receive_window});
   return config;
 }
 

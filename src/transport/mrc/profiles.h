@@ -46,6 +46,8 @@ struct Peer {
   int planes = 1;
   int paths = 1;  // This is the total over all planes.
   Bytes receive_buffer = kReceiveBuffer;
+  /// If set, it holds this sender's share of the peer's buffers, and outlives the connection.
+  const Bytes* receive_window = nullptr;
 };
 
 }  // namespace sockets
