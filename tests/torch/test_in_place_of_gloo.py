@@ -69,6 +69,22 @@ def test_a_straggler_shows_in_the_profile(on_ranks):
     assert sum(punctual) > sum(late)
 
 
+def test_the_flight_record_is_kept_by_default_as_gloos_is(on_ranks):
+    def body(rank):
+        gloo = dist.new_group(backend="gloo")
+        for group in (gloo, None):
+            dist.all_reduce(torch.ones(2, 3), group=group)
+            dist.broadcast(torch.ones(4, dtype=torch.int64), 0, group=group, async_op=True).wait()
+        keys = ("profiling_name", "input_sizes", "input_dtypes", "collective_seq_id", "is_p2p")
+        entries = json.loads(c10d._dump_fr_trace_json())["entries"]
+        ours = [entry for entry in entries if entry["process_group"][1] == "sennit"]
+        assert [entry["state"] for entry in ours] == ["completed"] * 2
+        return [[entry[key] for key in keys] for entry in entries]
+
+    for entries in on_ranks(2, body):
+        assert len(entries) == 4 and entries[:2] == entries[2:]
+
+
 def test_the_flight_record_names_the_rank_that_stayed_away(on_ranks, tmp_path, monkeypatch, caplog):
     from torch.distributed.flight_recorder import fr_trace
     from torch.distributed.flight_recorder.components.fr_logger import FlightRecorderLogger
@@ -96,6 +112,7 @@ def test_the_flight_record_names_the_rank_that_stayed_away(on_ranks, tmp_path, m
     assert on_ranks(2, body) == [["gloo:broadcast"], []]
     first = pickle.loads((dumps / "trace_1").read_bytes())["entries"][0]
     assert first["input_sizes"] == [[2, 3]] and first["input_dtypes"] == ["Float"]
+    assert "body" in [frame["name"] for frame in first["frames"]]
     assert first["state"] == "completed" and first["collective_seq_id"] == 1
 
     FlightRecorderLogger().logger.addHandler(caplog.handler)

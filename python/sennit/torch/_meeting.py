@@ -12,6 +12,8 @@ from sennit._errors import CommError
 from sennit.torch._work import backend_error
 
 _LONGEST_PAUSE_S = 0.05
+# All the ranks together then ask the store no more often than this.
+_PAUSE_FOR_A_RANK_S = 50e-6
 
 
 def meet(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Communicator:
@@ -41,6 +43,7 @@ class FreshKeys:
         self._store = store
         self._prefix = "sennit"
         self._timeout = timeout
+        self._longest_pause = max(_LONGEST_PAUSE_S, size * _PAUSE_FOR_A_RANK_S)
         word = secrets.token_hex(16)
         self._prefix = self._answer_all(word, size) if rank == 0 else self._ask(word, rank)
 
@@ -84,4 +87,4 @@ class FreshKeys:
                     f"timed out: {ranks}{more} did not join the group within {self._timeout:g} s"
                 )
             time.sleep(pause)
-            pause = min(1.5 * pause, _LONGEST_PAUSE_S)
+            pause = min(1.5 * pause, self._longest_pause)

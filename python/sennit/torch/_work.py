@@ -98,6 +98,7 @@ class Work(dist.Work):
         self._courier = courier
         self._lock = threading.Lock()
         self._error: Exception | None = None
+        self.on_success: Callable[[], None] | None = None
         self._future: torch.futures.Future[list[torch.Tensor]] | None = None
         if copies:
             self._in_background(self.settle)
@@ -110,6 +111,8 @@ class Work(dist.Work):
         except CommError as error:
             self._error = backend_error(error)
             return
+        if self.on_success is not None:
+            self.on_success()
         if not self._copies:
             return
         with self._lock:
