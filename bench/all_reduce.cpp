@@ -1,5 +1,6 @@
 // Times fp32 all-reduce beside MPI inside the same processes, in alternating batches. Run it with
-// mpirun; the arguments are sizes in bytes.
+// mpirun; the arguments are sizes in bytes. After --sockets, the contenders are MRC on loopback
+// with and without encryption, and MPI should then be held to TCP.
 //
 // The input is rewritten before each call, outside the timing. A figure is the median over batches
 // of a call's time, summed over ranks and divided by their number.
@@ -8,6 +9,8 @@
 #include <chrono>
 #include <cmath>
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <fmt/core.h>
@@ -70,16 +73,33 @@ double time_batch(const sennit::Comm& comm, const Contender& contender, float* s
   return us / ranks;
 }
 
+/// The first two are MPI and Sennit's default, and the last column sets the third beside that.
+struct Field {
+  std::vector<Contender> contenders;
+  const char* last_heading;
+};
+
+Field field_in_memory(const sennit::Comm& comm) {
+  return {{{"MPI", mpi_all_reduce},
+           {"Sennit", sennit_by(comm, SENNIT_ALGORITHM_AUTO)},
+           {"ring", sennit_by(comm, SENNIT_ALGORITHM_RING)},
+           {"flat", sennit_by(comm, SENNIT_ALGORITHM_DDA_FLAT)},
+           {"tree", sennit_by(comm, SENNIT_ALGORITHM_DDA_TREE)},
+           {"allocator", sennit_by(comm, SENNIT_ALGORITHM_AUTO), true},
+           {"FP8", sennit_by(comm, SENNIT_ALGORITHM_AUTO, SENNIT_PRECISION_FP8)}},
+          "DDA below ring"};
+}
+
+Field field_on_sockets(const sennit::Comm& plain, const sennit::Comm& encrypted) {
+  return {{{"MPI", mpi_all_reduce},
+           {"Sennit", sennit_by(plain, SENNIT_ALGORITHM_AUTO)},
+           {"encrypted", sennit_by(encrypted, SENNIT_ALGORITHM_AUTO)}},
+          "speed lost"};
+}
+
 /// Prints a row, and returns how many times as fast as MPI Sennit is.
-double compare_at(const sennit::Comm& comm, std::size_t bytes, bool heading) {
-  std::vector<Contender> contenders = {
-      {"MPI", mpi_all_reduce},
-      {"Sennit", sennit_by(comm, SENNIT_ALGORITHM_AUTO)},
-      {"ring", sennit_by(comm, SENNIT_ALGORITHM_RING)},
-      {"flat", sennit_by(comm, SENNIT_ALGORITHM_DDA_FLAT)},
-      {"tree", sennit_by(comm, SENNIT_ALGORITHM_DDA_TREE)},
-      {"allocator", sennit_by(comm, SENNIT_ALGORITHM_AUTO), true},
-      {"FP8", sennit_by(comm, SENNIT_ALGORITHM_AUTO, SENNIT_PRECISION_FP8)}};
+double compare_at(const sennit::Comm& comm, Field field, std::size_t bytes, bool heading) {
+  std::vector<Contender>& contenders = field.contenders;
   const std::size_t count = std::max<std::size_t>(bytes / sizeof(float), 1);
   std::vector<float> ordinary(2 * count);
   const sennit::Comm::Buffer shared = comm.allocate(2 * count * sizeof(float));
@@ -96,7 +116,7 @@ double compare_at(const sennit::Comm& comm, std::size_t bytes, bool heading) {
   if (heading) {
     fmt::print("{} ranks, microseconds\n{:>10}", comm.size(), "bytes");
     for (const Contender& contender : contenders) fmt::print("{:>11}", contender.name);
-    fmt::print("{:>12}{:>16}\n", "MPI/Sennit", "DDA below ring");
+    fmt::print("{:>12}{:>16}\n", "MPI/Sennit", field.last_heading);
   }
   fmt::print("{:10}", bytes);
   for (Contender& contender : contenders) fmt::print("{:11.2f}", contender.median_us());
@@ -110,12 +130,20 @@ double compare_at(const sennit::Comm& comm, std::size_t bytes, bool heading) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   try {
-    const sennit::Comm comm = sennit::Comm::from_env();
+    std::vector<std::string> sizes(argv + 1, argv + argc);
+    const bool on_sockets = std::erase(sizes, "--sockets") > 0;
+    const sennit::Comm comm = on_sockets ? sennit::Comm({.transport = "mrc", .encryption = "off"})
+                                         : sennit::Comm::from_env();
+    std::optional<sennit::Comm> encrypted;
+    if (on_sockets) encrypted = sennit::Comm({.transport = "mrc", .encryption = "on"});
+    const Field field = on_sockets ? field_on_sockets(comm, *encrypted) : field_in_memory(comm);
     double log_sum = 0;
-    for (int i = 1; i < argc; ++i)
-      log_sum += std::log(compare_at(comm, std::stoull(argv[i]), i == 1));
-    if (comm.rank() == 0)
-      fmt::print("Geometric mean of MPI/Sennit: {:.2f}\n", std::exp(log_sum / (argc - 1)));
+    for (const std::string& size : sizes)
+      log_sum += std::log(compare_at(comm, field, std::stoull(size), &size == sizes.data()));
+    if (comm.rank() == 0) {
+      fmt::print("Geometric mean of MPI/Sennit: {:.2f}\n",
+                 std::exp(log_sum / static_cast<double>(sizes.size())));
+    }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);

@@ -29,8 +29,8 @@ if(SENNIT_SANITIZERS)
   target_compile_options(sennit_numeric PRIVATE -fno-sanitize=alignment)
 endif()
 sennit_find_with_pkg_config(sodium libsodium)
-sennit_find_with_pkg_config(crypto libcrypto>=3)
-sennit_module(comm USES core collective numeric transport LIBRARIES PkgConfig::sodium PkgConfig::crypto)
+sennit_find_with_pkg_config(gcrypt libgcrypt>=1.9)
+sennit_module(comm USES core collective numeric transport LIBRARIES PkgConfig::sodium PkgConfig::gcrypt)
 include(../cmake/Library.cmake)
 
 # Optical circuits.

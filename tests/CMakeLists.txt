@@ -15,7 +15,9 @@ sennit_tests(transport LIBRARIES sennit_scenario)
 # The real runtime.
 sennit_tests(numeric)
 find_package(rapidcheck REQUIRED)
-sennit_tests(comm LIBRARIES rapidcheck)
+# OpenSSL is the reference for the cipher.
+find_package(OpenSSL REQUIRED)
+sennit_tests(comm LIBRARIES rapidcheck OpenSSL::Crypto)
 # The same tests again, with the ranks spread over hosts. See tests/comm/ranks.h.
 set(operations "ThreadedRequests.*:ThreadedP2p.*:ThreadedSplit.*:Threaded*AllToAllV.*:ThreadedDynamic.*")
 set(faults "ThreadedMismatch.*:ThreadedAbort.*")
@@ -96,12 +98,13 @@ endif()
 sennit_tests(fuzz LIBRARIES sennit_comm sennit_study)
 if(SENNIT_SANITIZERS MATCHES fuzzer)
   # A few files stand in for comm, whose vector kernels take minutes to instrument.
-  set(decoders bootstrap/pack bootstrap/secrets bootstrap/signed udp/card udp/fabric_map udp/ip udp/keyring udp/seal)
+  set(decoders bootstrap/pack bootstrap/secrets bootstrap/signed udp/card udp/card_table udp/fabric_map udp/ip
+               udp/keyring udp/records udp/seal)
   list(TRANSFORM decoders REPLACE ".+" "../src/comm/\\0.cpp")
-  add_executable(fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp ${decoders})
+  add_executable(fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp fuzz/wire_parsers.cpp ${decoders})
   target_include_directories(fuzzer PRIVATE .)
   target_compile_definitions(fuzzer PRIVATE SENNIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(fuzzer PRIVATE sennit_study PkgConfig::sodium PkgConfig::crypto -fsanitize=fuzzer)
+  target_link_libraries(fuzzer PRIVATE sennit_study PkgConfig::sodium PkgConfig::gcrypt -fsanitize=fuzzer)
 endif()
 
 if(SENNIT_BUILD_PYTHON)

@@ -86,6 +86,7 @@ typedef struct sennit_config {
   const char* fabric_map;    /* SENNIT_FABRIC_MAP */
   const char* encryption;    /* SENNIT_ENCRYPTION */
   const char* store_host;    /* MASTER_ADDR. The interface that reaches it is the default. */
+  int64_t threads;           /* SENNIT_THREADS */
 } sennit_config;
 
 /* Both return once every rank has joined. */
@@ -99,7 +100,7 @@ sennit_status sennit_comm_split(sennit_comm* comm, int color, int key, sennit_co
 /* Makes a communicator of the ranks that go on, in their old order, even after `comm` has failed.
  * It leaves out the ranks that have died or destroyed `comm`, and the `count` that `excluded`
  * lists, such as one that is stuck. All the others call it, with the same list, before they destroy
- * `comm`. A communicator can be shrunk once. */
+ * `comm`. It may be shrunk again, and a rank that was once left out stays out. */
 sennit_status sennit_comm_shrink(sennit_comm* comm, const int* excluded, size_t count,
                                  sennit_comm** survivors);
 

@@ -56,7 +56,7 @@ class StoreBridge {
 
 /// An argument that is zero or None takes its value from the environment.
 std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int64_t timeout_ms,
-                           std::size_t fp8_from, const std::array<Text, 8>& texts) {
+                           std::size_t fp8_from, int threads, const std::array<Text, 8>& texts) {
   const auto create = [=](const sennit_store* callbacks) {
     const auto& [root, token, transport, interfaces, ports, fabric_map, encryption, store_host] =
         texts;
@@ -73,7 +73,8 @@ std::unique_ptr<Rank> join(int rank, int size, const py::object& store, std::int
                  .ports = text(ports),
                  .fabric_map = text(fabric_map),
                  .encryption = text(encryption),
-                 .store_host = text(store_host)});
+                 .store_host = text(store_host),
+                 .threads = threads});
   };
   if (store.is_none()) return std::make_unique<Rank>(run_detached([=] { return create(nullptr); }));
   StoreBridge bridge(store);

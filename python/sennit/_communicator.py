@@ -134,6 +134,7 @@ class Communicator:
         ports: str | None = None,
         fabric_map: str | os.PathLike[str] | None = None,
         encryption: Literal["on", "off"] | None = None,
+        threads: int | None = None,
         fp8_from: int | None = None,
     ) -> None:
         if (rank is None) != (size is None):
@@ -158,6 +159,7 @@ class Communicator:
                 store,
                 0 if timeout is None else _milliseconds(timeout),
                 0 if fp8_from is None else whole_number("fp8_from", fp8_from, 1, sys.maxsize),
+                0 if threads is None else whole_number("threads", threads, 1, _INT_MAX),
                 texts,
             )
         )

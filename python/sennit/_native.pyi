@@ -43,6 +43,7 @@ class Rank:
         store: object,
         timeout_ms: int,
         fp8_from: int,
+        threads: int,
         texts: Sequence[str | None],
         /,
     ) -> None: ...

@@ -20,6 +20,9 @@ constexpr std::int64_t kCpuBarrier = 32 << 10;
 /// RCCLX's default for eight MI300X keeps to the flat all-reduce up to this size.
 constexpr std::int64_t kGpuBarrier = 200 << 10;
 
+/// Up to this size two hosts sum faster in one step than in two.
+constexpr std::int64_t kFlatPairUntil = 1 << 20;
+
 /// From this size a broadcast between hosts is faster along a chain.
 constexpr std::int64_t kChainFrom = 1 << 20;
 
@@ -69,8 +72,9 @@ class RowCosts final : public collective::Costs {
 
 std::vector<CostRow> cpu_costs(int ranks, bool spans_hosts) {
   // Flat reads N - 1 arrays from its peers and the tree less than two, so for a pair they tie.
-  // Between hosts the tree wins even then, since each rank sums only half.
-  std::vector<CostRow> rows = direct_costs(kCpuBarrier, std::max(ranks - 2, spans_hosts ? 1 : 0));
+  // Between hosts a step costs far more, but in the end the tree wins, as each rank sums only half.
+  std::vector<CostRow> rows = direct_costs(spans_hosts && ranks == 2 ? kFlatPairUntil : kCpuBarrier,
+                                           std::max(ranks - 2, spans_hosts ? 1 : 0));
   if (!spans_hosts) return rows;
   // Sent directly, a broadcast leaves the root's NIC once for each peer.
   for (CostRow& row : rows) {

@@ -6,8 +6,6 @@
 #include <fmt/core.h>
 
 #include "comm/arguments.h"
-#include "comm/shrink.h"
-#include "comm/udp/join.h"
 #include "core/error.h"
 
 namespace sennit::comm {
@@ -28,7 +26,7 @@ std::vector<int> ranks_of_own_host(const Settings& settings, const Hosts& hosts)
 Communicator::Communicator(const Settings& settings, bootstrap::Membership membership)
     : settings_(settings),
       algorithms_(collective::built_in_algorithms(),
-                  cpu_costs(settings.size, membership.endpoint != nullptr)),
+                  cpu_costs(settings.size, membership.net != nullptr)),
       group_(std::move(membership.segment), ranks_of_own_host(settings, membership.hosts),
              settings.rank, settings.timeout),
       heap_(group_.segment()),
@@ -44,16 +42,16 @@ Communicator::Communicator(const Settings& settings, bootstrap::Membership membe
   }
   group_.settle();
 
-  settings_.spans_hosts = membership.endpoint != nullptr;
+  settings_.spans_hosts = membership.net != nullptr;
   if (!settings_.spans_hosts) return;
   settings_.port_sharers = std::max(settings_.port_sharers, membership.neighbours);
-  multi_host_ = std::make_unique<MultiHostBackend>(algorithms_, std::move(membership.endpoint),
+  multi_host_ = std::make_unique<MultiHostBackend>(algorithms_, std::move(membership.net),
                                                    std::move(membership.hosts), rank(), shm_);
-  multi_host_->endpoint().set_failure_hooks(
-      {[this](const Failure& failure) {
-         group_.publish_failure(failure.status(), failure.what(), failure.lost_rank());
-       },
-       [this] { group_.throw_if_failed(); }});
+  multi_host_->net().set_failure_hooks({[this](const Failure& failure) {
+                                          group_.publish_failure(failure.status(), failure.what(),
+                                                                 failure.lost_rank());
+                                        },
+                                        [this] { group_.throw_if_failed(); }});
 }
 
 void Communicator::Turn::refuse() {
@@ -92,30 +90,35 @@ void Communicator::deliver(const shm::P2pOp& op, sennit_request** request) {
 bool Communicator::has_unexpected(int peer) {
   group_.throw_if_failed();
   const std::optional<int> neighbour = group_.find(peer);
-  return neighbour ? p2p_.has_unexpected(*neighbour) : multi_host_->endpoint().has_unexpected(peer);
+  return neighbour ? p2p_.has_unexpected(*neighbour)
+                   : multi_host_->net().has_unexpected({peer, net::kP2p});
 }
 
 void Communicator::deliver_to_other_host(const shm::P2pOp& op, sennit_request** request) {
-  udp::Endpoint& endpoint = multi_host_->endpoint();
-  std::atomic<int> unfinished = 1;
-  std::vector<udp::Message> messages = {{op.peer,
-                                         udp::Channel::kP2p,
-                                         op.sending,
-                                         op.data,
-                                         op.count * size_of(op.type),
-                                         {.count = op.count, .type = op.type},
-                                         [&](const Failure*) { --unfinished; }}};
+  net::Net& net = multi_host_->net();
+  const net::Message message{op.peer,
+                             net::kP2p,
+                             op.sending,
+                             {op.data, op.count * size_of(op.type)},
+                             {.count = op.count, .type = op.type}};
   if (request == nullptr) {
-    endpoint.post(messages);
-    return endpoint.wait(unfinished);
+    net::Request own;
+    post(net, message, own);
+    return net.wait(own);
   }
   const auto outcome = std::make_shared<std::promise<void>>();
-  messages[0].done = [outcome](const Failure* failure) {
+  hand_over(request, outcome->get_future());
+  auto* detached = new net::Request([outcome](net::Request& done) {
+    const Failure* failure = done.failure();
+    delete &done;
     failure != nullptr ? outcome->set_exception(std::make_exception_ptr(*failure))
                        : outcome->set_value();
-  };
-  hand_over(request, outcome->get_future());
-  endpoint.post(messages);
+  });
+  // This count keeps it open until all of the message's shares are posted.
+  detached->add();
+  post(net, message, *detached);
+  detached->finish(0);
+  net.flush();
 }
 
 std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int key) {
@@ -140,7 +143,7 @@ std::pair<Settings, bootstrap::Membership> Communicator::split(int color, int ke
     part.rank = static_cast<int>(std::ranges::find(members, rank()) - members.begin());
 
     bootstrap::ParentRendezvous rendezvous(backend, std::move(members));
-    const int rounds = 1 + (multi_host_ ? udp::kJoinRounds : 0);
+    const int rounds = bootstrap::rounds_to_join(multi_host_ != nullptr);
     try {
       bootstrap::SegmentExchange exchange(rendezvous, part);
       if (color >= 0) membership = exchange.join();
@@ -160,51 +163,49 @@ std::pair<Settings, bootstrap::Membership> Communicator::shrink(std::span<const 
   if (gone.contains(rank()))
     throw InputError(
         fmt::format("rank {} excludes itself; only the ranks that go on call shrink", rank()));
-  if (std::exchange(was_shrunk_, true))
-    throw InputError("this communicator has been shrunk already; shrink the one that came of that");
   if (!worker_.idle()) worker_.submit([] {}).get();
 
   Settings part = settings_;
   part.store.reset();
   part.timeout = timeout();
-  if (!multi_host_) return shrink_in_host(part, group_, gone);
+  if (!multi_host_) return shrinker_.in_host(part, group_, gone);
   try {
-    multi_host_->endpoint().throw_if_failed();
+    multi_host_->net().throw_if_failed();
     group_.throw_if_failed();
   } catch (const Failure& failure) {
     if (failure.lost_rank() >= 0) gone.insert(failure.lost_rank());
   }
-  return shrink_across_hosts(part, multi_host_->endpoint(), algorithms_, gone);
+  return shrinker_.across_hosts(part, multi_host_->net(), algorithms_, gone);
 }
 
 void Communicator::abort() {
   const Failure failure(SENNIT_ABORTED, fmt::format("rank {} aborted the communicator", rank()));
-  if (multi_host_) multi_host_->endpoint().fail(failure);
+  if (multi_host_) multi_host_->net().fail(failure);
   group_.publish_failure(failure.status(), failure.what());
 }
 
 void Communicator::set_timeout(std::chrono::milliseconds timeout) {
   group_.set_timeout(timeout);
-  if (multi_host_) multi_host_->endpoint().set_timeout(timeout);
+  if (multi_host_) multi_host_->net().set_timeout(timeout);
 }
 
 void Communicator::on_long_wait(const std::function<void()>& callback) {
   group_.on_long_wait(callback);
-  if (multi_host_) multi_host_->endpoint().on_long_wait(callback);
+  if (multi_host_) multi_host_->net().on_long_wait(callback);
 }
 
 sennit_counters Communicator::counters() {
-  return multi_host_ ? multi_host_->endpoint().counters() : sennit_counters{};
+  return multi_host_ ? multi_host_->net().counters() : sennit_counters{};
 }
 
 sennit_path Communicator::path(std::size_t index) {
   if (const std::size_t paths = counters().paths; index >= paths)
     throw InputError(fmt::format("there is no path {}: this rank has {}", index, paths));
-  return multi_host_->endpoint().path(index);
+  return multi_host_->net().path(index);
 }
 
 void Communicator::fail(sennit_status status, const std::string& message, int lost_rank) {
-  if (multi_host_) multi_host_->endpoint().fail({status, message, lost_rank});
+  if (multi_host_) multi_host_->net().fail({status, message, lost_rank});
   group_.fail(status, message, lost_rank);
 }
 

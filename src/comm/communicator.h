@@ -8,6 +8,7 @@
 #include "comm/settings.h"
 #include "comm/shm/backend.h"
 #include "comm/shm/p2p_channel.h"
+#include "comm/shrink.h"
 #include "comm/worker.h"
 
 struct sennit_request {
@@ -114,7 +115,7 @@ class Communicator {
 
   Settings settings_;
   std::atomic<bool> is_in_use_ = false;
-  bool was_shrunk_ = false;
+  Shrinker shrinker_;
   AlgorithmTable algorithms_;
   shm::Group group_;
   shm::Heap heap_;

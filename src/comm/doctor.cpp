@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "comm/bootstrap/pack.h"
-#include "comm/udp/endpoint.h"
 #include "comm/udp/join.h"
+#include "comm/udp/network.h"
 #include "core/error.h"
 
 namespace sennit::comm {
@@ -27,13 +27,14 @@ constexpr double kNotableLoss = 0.01;
 /// One host's part in a diagnosis.
 class Examiner {
  public:
-  Examiner(udp::Endpoint& endpoint, int rank) : endpoint_(endpoint), rank_(rank) {}
+  Examiner(udp::Network& network, int rank)
+      : network_(network), endpoint_(network.lane(0)), rank_(rank) {}
 
   /// `usable` are the planes that work as both ends see them.
   void examine(int peer, PlaneMask usable) {
     const std::vector<udp::PlaneReport> reports = endpoint_.report(peer);
     for (int plane = 0; plane < std::ssize(reports); ++plane) {
-      const std::string& name = endpoint_.planes()[plane].interface().name;
+      const std::string& name = endpoint_.hub().planes()[plane].interface().name;
       const std::string way = fmt::format("from rank {} to rank {} on {}", rank_, peer, name);
       const udp::PlaneReport& report = reports[plane];
       judge(way, report);
@@ -45,15 +46,16 @@ class Examiner {
   }
 
   void examine_host() {
-    for (int plane = 0; plane < std::ssize(endpoint_.planes()); ++plane) {
-      if (endpoint_.has_offloads(plane)) continue;
-      const std::string& name = endpoint_.planes()[plane].interface().name;
+    for (int plane = 0; plane < std::ssize(endpoint_.hub().planes()); ++plane) {
+      if (has_offloads(plane)) continue;
+      const std::string& name = endpoint_.hub().planes()[plane].interface().name;
       advice.push_back(
           fmt::format("rank {}: {} takes no UDP bursts (GSO), so each packet costs more CPU; try "
                       "ethtool -K {} tx on",
                       rank_, name, name));
     }
-    if (const Bytes buffer = endpoint_.planes()[0].receive_buffer(); buffer < udp::kAmpleBuffer)
+    if (const Bytes buffer = endpoint_.hub().planes()[0].receive_buffer();
+        buffer < udp::kAmpleBuffer)
       advice.push_back(fmt::format("rank {}: {}", rank_, udp::describe_small_buffer(buffer)));
   }
 
@@ -63,6 +65,21 @@ class Examiner {
 
  private:
   [[nodiscard]] int paths() const { return endpoint_.directory().paths; }
+
+  [[nodiscard]] bool has_offloads(int plane) const {
+    return endpoint_.locked(
+        [&](udp::Session& session) { return session.roster().plane(plane).segments(); });
+  }
+
+  /// Keeps what goes to the peer off the other planes.
+  void use_only(int peer, int plane) {
+    for (int lane = 0; lane < network_.lanes(); ++lane) {
+      network_.lane(lane).locked([&](udp::Session& session) {
+        session.roster().peer(peer).rested = static_cast<PlaneMask>(~plane_bit(plane));
+        session.roster().peer(peer).steer();
+      });
+    }
+  }
 
   void judge(const std::string& way, const udp::PlaneReport& report) {
     if (!report.shared_link.empty())
@@ -83,15 +100,17 @@ class Examiner {
   }
 
   std::string measure(int peer, int plane, const std::string& way, const udp::PlaneReport& report) {
-    endpoint_.rest_planes(peer, static_cast<PlaneMask>(~plane_bit(plane)));
+    use_only(peer, plane);
     const double rate = lasting_rate(peer);
     double packets = 0;
     double losses = 0;
     double round_trip = 0;
     const std::size_t first =
-        ((peer - (peer > rank_ ? 1 : 0)) * endpoint_.planes().size() + plane) * paths();
-    for (int index = 0; index < paths(); ++index) {
-      const sennit_path path = endpoint_.path(first + index);
+        ((peer - (peer > rank_ ? 1 : 0)) * endpoint_.hub().planes().size() + plane) * paths() *
+        network_.lanes();
+    for (int index = 0; index < paths() * network_.lanes(); ++index) {
+      const sennit_path path = network_.path(first + index);
+      if (path.bytes_sent == 0) continue;
       packets += static_cast<double>(path.bytes_sent) / static_cast<double>(path.packet_payload);
       losses += static_cast<double>(path.losses);
       round_trip = std::max(round_trip, path.round_trip_s);
@@ -104,8 +123,8 @@ class Examiner {
                       way, 100 * loss));
     }
     return fmt::format("{:7}{:>6}{:10.2f} ms{:8.2f} Gb/s{:8.2f}%", report.packet,
-                       endpoint_.has_offloads(plane) ? "yes" : "no", 1e3 * round_trip,
-                       8 * rate / 1e9, 100 * loss);
+                       has_offloads(plane) ? "yes" : "no", 1e3 * round_trip, 8 * rate / 1e9,
+                       100 * loss);
   }
 
   /// Both ends send ever longer messages. Each one's first byte says whether its sender's time is
@@ -120,13 +139,10 @@ class Examiner {
       received_.resize(size);
       const Clock::time_point before = Clock::now();
       sent_[0] = static_cast<std::byte>(size > kFirstTrialMessage && before - start > kTrialLength);
-      std::atomic<int> unfinished = 2;
-      const auto done = [&](const Failure*) { --unfinished; };
-      std::vector<udp::Message> messages = {
-          {peer, udp::Channel::kP2p, false, received_.data(), size, {}, done},
-          {peer, udp::Channel::kP2p, true, sent_.data(), size, {}, done}};
-      endpoint_.post(messages);
-      endpoint_.wait(unfinished);
+      net::Request request;
+      post(network_, {peer, net::kP2p, false, received_}, request);
+      post(network_, {peer, net::kP2p, true, sent_}, request);
+      network_.wait(request);
       if ((sent_[0] | received_[0]) != std::byte{0}) {
         return static_cast<double>(earlier_size + size) /
                std::chrono::duration<double>(Clock::now() - earlier).count();
@@ -136,6 +152,7 @@ class Examiner {
     }
   }
 
+  udp::Network& network_;
   udp::Endpoint& endpoint_;
   int rank_;
   std::vector<std::byte> sent_;
@@ -176,11 +193,10 @@ Diagnosis diagnose(const Settings& given) {
   if (given.transport == Transport::kShm)
     throw InputError("the doctor checks the network, which SENNIT_TRANSPORT=shm rules out");
   if (given.size == 1) return {.hosts = 1};
-  const std::unique_ptr<bootstrap::Rendezvous> carrier = bootstrap::meet(given);
+  bootstrap::SignedRendezvous rendezvous = bootstrap::meet(given);
   Settings settings = given;
   // The diagnosis says all that the warnings would.
   if (settings.log_level == LogLevel::kWarn) settings.log_level = LogLevel::kOff;
-  bootstrap::SignedRendezvous rendezvous(*carrier, settings);
   const Lines hosts = rendezvous.all_gather(udp::host_identity());
   const bool is_mrc =
       rendezvous.all_gather(settings.transport == Transport::kMrc ? "mrc" : "auto")[0] == "mrc";
@@ -188,10 +204,11 @@ Diagnosis diagnose(const Settings& given) {
   Diagnosis diagnosis{.hosts = static_cast<int>(firsts.size())};
   if (diagnosis.hosts == 1) return diagnosis;
 
-  const std::unique_ptr<udp::Endpoint> endpoint = udp::open_endpoint(
-      settings, rendezvous, static_cast<int>(std::ranges::count(hosts, hosts[settings.rank])));
-  const Lines reach = rendezvous.all_gather(probe_hosts(*endpoint, firsts, settings));
-  Examiner examiner(*endpoint, settings.rank);
+  const std::unique_ptr<udp::Network> network = udp::open_network(
+      settings, rendezvous,
+      {settings.rank, static_cast<int>(std::ranges::count(hosts, hosts[settings.rank]))});
+  const Lines reach = rendezvous.all_gather(probe_hosts(network->lane(0), firsts, settings));
+  Examiner examiner(*network, settings.rank);
   if (const auto own = std::ranges::find(firsts, settings.rank) - firsts.begin();
       own < diagnosis.hosts) {
     // In each round every host has one partner, so no trial shares a NIC with another.

@@ -24,7 +24,8 @@ int host_of(const Hosts& hosts, int rank) {
   return static_cast<int>(std::ranges::find_if(hosts, has_it) - hosts.begin());
 }
 
-/// Carries out one call's composition: in shared memory inside the host, and over UDP beyond it.
+/// Carries out one call's composition: in shared memory inside the host, and over the network
+/// beyond it.
 class MultiHostBackend::ComposedCall final : public collective::CompositionListener {
  public:
   ComposedCall(MultiHostBackend& owner, const Call& call) : owner_(owner), call_(call) {}
@@ -70,23 +71,22 @@ class MultiHostBackend::ComposedCall final : public collective::CompositionListe
   const Call& call_;
 };
 
-MultiHostBackend::MultiHostBackend(const AlgorithmTable& algorithms,
-                                   std::unique_ptr<udp::Endpoint> endpoint, Hosts hosts, int rank,
-                                   Backend& local)
+MultiHostBackend::MultiHostBackend(const AlgorithmTable& algorithms, std::unique_ptr<net::Net> net,
+                                   Hosts hosts, int rank, Backend& local)
     : algorithms_(algorithms),
       hierarchy_(std::move(hosts)),
       local_(local),
-      world_(algorithms, *endpoint, hierarchy_.members(Reach::kAll, rank, 0), rank),
-      across_(algorithms, *endpoint, hierarchy_.members(Reach::kLeaders, rank, rank),
+      world_(algorithms, *net, hierarchy_.members(Reach::kAll, rank, 0), rank),
+      across_(algorithms, *net, hierarchy_.members(Reach::kLeaders, rank, rank),
               hierarchy_.team_rank(Reach::kLeaders, rank).rank),
       world_fp8_(world_, strip_blocks_for(world_.size())),
       across_fp8_(across_, strip_blocks_for(across_.size())),
-      endpoint_(std::move(endpoint)) {}
+      net_(std::move(net)) {}
 
 /// Ranks in different calls might never send each other anything. So each also shows its signature
 /// to the next, and wherever two differ one of them finds out.
 void MultiHostBackend::begin(const Signature& signature) {
-  endpoint_->throw_if_failed();
+  net_->throw_if_failed();
   for (Backend* backend : std::array<Backend*, 3>{&local_, &world_, &across_})
     backend->begin(signature);
   // In this call every rank sends to every other at once, which does as much.
@@ -94,30 +94,20 @@ void MultiHostBackend::begin(const Signature& signature) {
       signature.count > 0 && !signature.fp8 && !has_shared_hosts()) {
     return;
   }
-  const auto check = [&](int peer, bool sending) {
-    ++unfinished_checks_;
-    return udp::Message{peer % size(),
-                        udp::Channel::kCollectives,
-                        sending,
-                        nullptr,
-                        0,
-                        signature,
-                        [this](const Failure*) { --unfinished_checks_; }};
-  };
-  std::vector checks = {check(rank() + size() - 1, false), check(rank() + 1, true)};
-  endpoint_->post(checks);
+  post(*net_, {(rank() + size() - 1) % size(), net::kCollectives, false, {}, signature}, checks_);
+  post(*net_, {(rank() + 1) % size(), net::kCollectives, true, {}, signature}, checks_);
 }
 
 void MultiHostBackend::barrier() {
   world_.barrier();
-  endpoint_->wait(unfinished_checks_);
+  net_->wait(checks_);
 }
 
 void MultiHostBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
                                     std::span<const std::span<std::byte>> receives,
                                     std::size_t longest) {
   world_.all_to_all_v(sends, receives, longest);
-  endpoint_->wait(unfinished_checks_);
+  net_->wait(checks_);
 }
 
 void MultiHostBackend::run(const Call& call) {
@@ -130,7 +120,7 @@ void MultiHostBackend::run(const Call& call) {
   } else {
     call.fp8 ? world_fp8_.run(call) : world_.run(call);
   }
-  if (unfinished_checks_ != 0) endpoint_->wait(unfinished_checks_);
+  if (!checks_.is_done()) net_->wait(checks_);
 }
 
 std::string_view MultiHostBackend::obstacle_to_hierarchy(const Call& call) const {

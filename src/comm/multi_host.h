@@ -4,7 +4,7 @@
 
 #include "collective/compose.h"
 #include "comm/fp8.h"
-#include "comm/udp/backend.h"
+#include "comm/net/backend.h"
 
 namespace sennit::comm {
 
@@ -16,10 +16,10 @@ using Hosts = collective::Nodes;
 class MultiHostBackend final : public Backend {
  public:
   /// `local` is among the ranks of this rank's host.
-  MultiHostBackend(const AlgorithmTable& algorithms, std::unique_ptr<udp::Endpoint> endpoint,
-                   Hosts hosts, int rank, Backend& local);
+  MultiHostBackend(const AlgorithmTable& algorithms, std::unique_ptr<net::Net> net, Hosts hosts,
+                   int rank, Backend& local);
 
-  [[nodiscard]] udp::Endpoint& endpoint() { return *endpoint_; }
+  [[nodiscard]] net::Net& net() { return *net_; }
 
   [[nodiscard]] int rank() const override { return world_.rank(); }
   [[nodiscard]] int size() const override { return world_.size(); }
@@ -44,15 +44,15 @@ class MultiHostBackend final : public Backend {
   const AlgorithmTable& algorithms_;
   collective::Hierarchy hierarchy_;
   Backend& local_;
-  std::atomic<int> unfinished_checks_ = 0;
+  net::Request checks_;
   std::vector<std::byte> scratch_;
-  udp::UdpBackend world_;
+  net::NetBackend world_;
   /// Among one rank of each host.
-  udp::UdpBackend across_;
+  net::NetBackend across_;
   Fp8Runner world_fp8_;
   Fp8Runner across_fp8_;
   /// Last, so that it is destroyed while all that its messages name is still there.
-  std::unique_ptr<udp::Endpoint> endpoint_;
+  std::unique_ptr<net::Net> net_;
 };
 
 /// Which of the hosts has the rank.

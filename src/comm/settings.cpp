@@ -39,14 +39,17 @@ const Launcher* find_launcher(const Environment& environment) {
   return nullptr;
 }
 
-int read_integer(const Environment& environment, const char* name, int min, int max) {
-  const std::string text = environment(name).value_or("");
+int checked_integer(const char* name, const std::string& text, int min, int max) {
   const std::optional<std::int64_t> number = to_integer(trim(text));
   if (!number || *number < min || *number > max) {
     throw InputError(
         fmt::format("{}=\"{}\": write a whole number from {} to {}", name, text, min, max));
   }
   return static_cast<int>(*number);
+}
+
+int read_integer(const Environment& environment, const char* name, int min, int max) {
+  return checked_integer(name, environment(name).value_or(""), min, max);
 }
 
 template <class Parse>
@@ -222,6 +225,9 @@ void resolve_transport(const sennit_config& config, const Environment& environme
   read_ports(read(config.ports, "SENNIT_PORTS"), settings.network);
   settings.network.fabric_map = read(config.fabric_map, "SENNIT_FABRIC_MAP");
   settings.network.encrypts = read_encryption(read(config.encryption, "SENNIT_ENCRYPTION"));
+  const std::string given = config.threads != 0 ? std::to_string(config.threads) : "";
+  if (const std::string threads = read(given.c_str(), "SENNIT_THREADS"); !threads.empty())
+    settings.network.threads = checked_integer("SENNIT_THREADS", threads, 1, kMaxThreads);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@
 
 namespace sennit::comm {
 
-inline constexpr int kMaxRanks = 4096;
+inline constexpr int kMaxRanks = 16'384;
+inline constexpr int kMaxThreads = 8;
 
 enum class Transport { kAuto, kShm, kMrc };
 
@@ -30,6 +31,10 @@ struct NetworkSettings {
   int last_port = 0;
   std::string fabric_map;
   bool encrypts = true;
+  /// How many threads drive the planes.
+  int threads = 1;
+  /// How many ranks get the table of all ranks' cards from rank 0. The others get it from them.
+  int seeds = 16;
   /// Whether to try GSO and GRO.
   bool offload = true;
 };

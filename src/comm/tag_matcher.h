@@ -25,7 +25,7 @@ class TagMatcher {
   };
 
   explicit TagMatcher(Communicator& comm) : comm_(comm) {}
-  // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, or OpenSSL fails.
+  // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, or libgcrypt fails.
   ~TagMatcher() { finish(); }
 
   std::shared_future<void> send(const TaggedMessage& message);

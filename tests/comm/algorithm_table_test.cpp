@@ -27,7 +27,7 @@ TEST(AlgorithmTable, ChangesAlgorithmAtTheSizesThatTheManualGives) {
     EXPECT_EQ(chosen(costs, Operation::kAllReduce, 8, true), "dda-tree");
   };
   expect_flat_up_to(cpu_costs(8, false), 32_KiB / 6);
-  expect_flat_up_to(cpu_costs(2, true), 32_KiB);
+  expect_flat_up_to(cpu_costs(2, true), 1_MiB);
   expect_flat_up_to(cpu_costs(4096, true), 8);
   expect_flat_up_to(gpu_costs(8), 200_KiB);
   EXPECT_EQ(chosen(cpu_costs(2, false), Operation::kAllReduce, 1_GiB), "dda-flat");

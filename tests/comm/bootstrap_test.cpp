@@ -251,12 +251,16 @@ TEST(Settings, WhatCannotBeHonouredIsRefusedByName) {
                                                                 {"SENNIT_FP8_FROM", "lots"},
                                                                 {"SENNIT_TRANSPORT", "tcp"},
                                                                 {"SENNIT_LOG", "loud"},
+                                                                {"SENNIT_THREADS", "9"},
                                                                 {"SENNIT_ENCRYPTION", "maybe"},
                                                                 {"SENNIT_INTERFACES", "eth0,eth0"},
                                                                 {"SENNIT_INTERFACES", "eth0,"},
                                                                 {"SENNIT_PORTS", "2-1"}};
   for (const auto& setting : bad)
     EXPECT_THAT(refusal_of([&] { settings_from(with({setting})); }), HasSubstr(setting.first));
+  EXPECT_EQ(settings_from(variables_for(16'383, 16'384)).rank, 16'383);
+  EXPECT_THAT(refusal_of([] { settings_from(variables_for(0, 16'385)); }),
+              HasSubstr("at most 16384"));
   EXPECT_THAT(refusal_of([] { settings_from({}); }), HasSubstr("set RANK and WORLD_SIZE"));
   EXPECT_THAT(refusal_of([] {
                 settings_from({{"RANK", "0"}, {"WORLD_SIZE", "2"}});

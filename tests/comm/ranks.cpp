@@ -62,9 +62,10 @@ std::vector<std::string> errors_of_threads(int ranks, const std::function<void(c
         .timeout = std::chrono::milliseconds(timeout_ms),
         .network = {.encrypts = comm::process_environment("SENNIT_ENCRYPTION") != "off"}};
     if (hosts.size() == 1) return Comm(new sennit_comm(settings, {segments[0]}));
-    auto endpoint = comm::udp::join(settings, *comm::bootstrap::meet_at_root(settings), ranks);
-    return Comm(new sennit_comm(
-        settings, {segments[comm::host_of(hosts, rank)], hosts, std::move(endpoint)}));
+    const int host = comm::host_of(hosts, rank);
+    comm::udp::Joined joined = comm::udp::join(settings, *comm::bootstrap::meet_at_root(settings),
+                                               {hosts[host][0], ranks});
+    return Comm(new sennit_comm(settings, {segments[host], joined.hosts, std::move(joined.net)}));
   };
   std::vector<std::string> errors(ranks);
   std::vector<std::thread> threads(ranks);

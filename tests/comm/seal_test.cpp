@@ -3,7 +3,7 @@
 #include <set>
 
 #include <gtest/gtest.h>
-#include <sodium.h>
+#include <openssl/evp.h>
 
 #include "comm/bootstrap/signed.h"
 #include "core/random.h"
@@ -13,13 +13,30 @@ namespace {
 
 using SealedBytes = std::vector<std::byte>;
 
-const SealedBytes kPlainPacket(50, std::byte{7});
+const SealedBytes kPlainPacket(52, std::byte{7});
 
-SealedBytes sealed_by(Sealer& sealer) {
-  SealedBytes datagram(kPlainPacket.size() + kSealOverhead);
-  const std::span<const std::byte> packet = kPlainPacket;
-  EXPECT_EQ(sealer.seal(0x123456, {packet.first(9), packet.subspan(9)}, datagram), datagram.size());
+SealedBytes sealed_by(Sealer& sealer, std::span<const std::byte> packet = kPlainPacket) {
+  constexpr std::size_t kHead = 36;
+  SealedBytes datagram(packet.size() + kSealOverhead);
+  std::ranges::copy(packet.first(kHead), &datagram[SealHeader::kSize]);
+  EXPECT_EQ(sealer.seal(0x123456, kHead, packet.subspan(kHead), datagram), datagram.size());
   return datagram;
+}
+
+/// Empty if the tag is wrong.
+SealedBytes opened_by_openssl(SealedBytes datagram, const char* epoch) {
+  auto* bytes = reinterpret_cast<unsigned char*>(datagram.data());
+  SealedBytes packet(datagram.size() - 28);
+  auto* out = reinterpret_cast<unsigned char*>(packet.data());
+  EVP_CIPHER_CTX* context = EVP_CIPHER_CTX_new();
+  int size = 0;
+  EVP_DecryptInit_ex(context, EVP_aes_256_ocb(), nullptr,
+                     Secret().derive("plane 0").derive(epoch).bytes.data(), bytes);
+  EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, 16, bytes + datagram.size() - 16);
+  EVP_DecryptUpdate(context, out, &size, bytes + 12, static_cast<int>(packet.size()));
+  if (EVP_DecryptFinal_ex(context, out + size, &size) != 1) packet.clear();
+  EVP_CIPHER_CTX_free(context);
+  return packet;
 }
 
 bool opens(Opener& opener, SealedBytes datagram) {
@@ -64,8 +81,7 @@ TEST(Seal, EveryBitIsVouchedFor) {
   EXPECT_TRUE(opens(opener, datagram));
 }
 
-TEST(Seal, IsAesGcmUnderAKeyThatChangesWithTheCounter) {
-  ASSERT_GE(sodium_init(), 0);
+TEST(Seal, IsAesOcbUnderAKeyThatChangesWithTheCounter) {
   Sealer sealer({}, 0, Cipher::kDatagramsAKey - 1);
   Opener opener({}, 0);
   const SealedBytes before = sealed_by(sealer);
@@ -73,17 +89,14 @@ TEST(Seal, IsAesGcmUnderAKeyThatChangesWithTheCounter) {
   EXPECT_TRUE(opens(opener, after));
   EXPECT_TRUE(opens(opener, before));
 
-  if (crypto_aead_aes256gcm_is_available() == 0) return;
-  const auto libsodium_opens = [](const SealedBytes& datagram, const char* epoch) {
-    const auto* bytes = reinterpret_cast<const unsigned char*>(datagram.data());
-    std::vector<unsigned char> packet(datagram.size());
-    return crypto_aead_aes256gcm_decrypt(
-               packet.data(), nullptr, nullptr, bytes + 12, datagram.size() - 12, nullptr, 0, bytes,
-               Secret().derive("plane 0").derive(epoch).bytes.data()) == 0;
-  };
-  EXPECT_TRUE(libsodium_opens(before, "epoch 0"));
-  EXPECT_FALSE(libsodium_opens(after, "epoch 0"));
-  EXPECT_TRUE(libsodium_opens(after, "epoch 1"));
+  EXPECT_EQ(opened_by_openssl(before, "epoch 0"), kPlainPacket);
+  EXPECT_EQ(opened_by_openssl(after, "epoch 0"), SealedBytes());
+  EXPECT_EQ(opened_by_openssl(after, "epoch 1"), kPlainPacket);
+
+  // A long payload is read where it lies.
+  SealedBytes jumbo(8940);
+  for (std::size_t i = 0; i < jumbo.size(); ++i) jumbo[i] = static_cast<std::byte>(i % 251);
+  EXPECT_TRUE(opened_by_openssl(sealed_by(sealer, jumbo), "epoch 1") == jumbo);
 }
 
 TEST(ReplayWindow, AgreesWithASetOfAllThatWasSeen) {

@@ -73,6 +73,24 @@ TEST(Shrink, LeavesOutAStoppedRankThatIsNamed) {
   }
 }
 
+TEST(Shrink, OneCommunicatorIsShrunkAgainAndAgain) {
+  for (const Variables& transport : kBothTransports) {
+    const auto errors = errors_of_processes(
+        4,
+        [](const Comm& comm) {
+          require_members(comm.shrink(), comm.rank(), {0, 1, 2, 3});
+          require_members(comm.shrink(), comm.rank(), {0, 1, 2, 3});
+          if (comm.rank() == 1) raise(SIGSTOP);
+          require_members(comm.shrink({1}), comm.rank(), {0, 2, 3});
+          if (comm.rank() == 0) _exit(0);
+          require_members(comm.shrink(), comm.rank(), {2, 3});
+          _exit(0);  // A goodbye to the stopped rank would take a second.
+        },
+        transport);
+    EXPECT_THAT(errors, ElementsAre("", _, "", "")) << transport.begin()->second;
+  }
+}
+
 TEST(Shrink, HostsKeepTheirSharedMemory) {
   in_lab([] {
     lab::make_two_hosts(0, 1500);
@@ -85,7 +103,7 @@ TEST(Shrink, HostsKeepTheirSharedMemory) {
   });
 }
 
-TEST(Shrink, RefusesABadListAndASecondCall) {
+TEST(Shrink, RefusesABadList) {
   on_threads(1, [](const Comm& comm) {
     const auto error_of = [&](const std::vector<int>& excluded) {
       return outcome_of([&] { static_cast<void>(comm.shrink(excluded)); }).second;
@@ -93,7 +111,6 @@ TEST(Shrink, RefusesABadListAndASecondCall) {
     EXPECT_THAT(error_of({1}), HasSubstr("rank to exclude is 1"));
     EXPECT_THAT(error_of({0}), HasSubstr("excludes itself"));
     EXPECT_EQ(error_of({}), "");
-    EXPECT_THAT(error_of({}), HasSubstr("shrunk already"));
   });
 }
 

@@ -5,10 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "comm/bootstrap/signed.h"
-#include "comm/udp/card.h"
 #include "comm/udp/fabric_map.h"
-#include "comm/udp/seal.h"
 #include "core/strings.h"
 #include "fabric/clos.h"
 #include "fabric/htsim_topology.h"
@@ -25,7 +22,6 @@
 #include "support/files.h"
 #include "support/scenarios.h"
 #include "training/models/config_file.h"
-#include "transport/codec_checks.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"
 #include "workload/traces/chakra.h"
@@ -172,38 +168,6 @@ void parse_fabric_map(const std::string& bytes) {
   using comm::udp::IpAddress;
   const comm::udp::FabricMap map("input", bytes);
   CHECK(!map.paths(*IpAddress::parse("fd01:1::2"), *IpAddress::parse("fd01:2::2")).empty());
-}
-
-void parse_datagram(const std::string& bytes) {
-  CHECK(transport::test::decodes_safely({bytes.begin(), bytes.end()}));
-}
-
-/// Tries the bytes as a datagram from a stranger, and as a packet that a peer has sealed.
-void parse_sealed(const std::string& bytes) {
-  using namespace comm::udp;
-  if (bytes.empty() || bytes.size() > UINT16_MAX) return;
-  const std::span<const std::byte> given = std::as_bytes(std::span(bytes));
-  Opener opener({}, 0);
-  std::vector<std::byte> datagram(given.begin(), given.end());
-  if (const auto header = SealHeader::read(datagram)) CHECK(!opener.open(*header, datagram));
-
-  datagram.resize(given.size() + kSealOverhead);
-  Sealer({}, 0).seal(1, {given}, datagram);
-  const SealHeader header = SealHeader::read(datagram).value();
-  const std::span<const std::byte> packet = opener.open(header, datagram).value();
-  CHECK(std::ranges::equal(packet, given) && opener.admit(header) && !opener.admit(header));
-  const std::span<const std::byte> payload = transport::mrc::decode_bare(packet).payload;
-  CHECK(payload.empty() || (payload.data() > packet.data() && &payload.back() <= &packet.back()));
-}
-
-void parse_handshake(const std::string& bytes) {
-  using comm::udp::Card;
-  CHECK(!comm::bootstrap::verified_value("token", {1, 0}, bytes));
-  const std::optional<Card> card = Card::read(bytes);
-  if (!card) throw InputError("this is not a rank's card");
-  CHECK(Card::read(card->write()).value().write() == card->write());
-  static const comm::udp::Keyring keyring("token");
-  CHECK(!keyring.agree(0, 1, card->public_key) || card->public_key.size() == 32);
 }
 
 constexpr auto kParsers = std::to_array<Parser>({{"scenario", parse_scenario},

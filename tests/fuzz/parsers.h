@@ -15,4 +15,9 @@ struct Parser {
 
 std::span<const Parser> parsers();
 
+// The library's decoders of what comes over the network.
+void parse_datagram(const std::string& bytes);
+void parse_sealed(const std::string& bytes);
+void parse_handshake(const std::string& bytes);
+
 }  // namespace sennit::test

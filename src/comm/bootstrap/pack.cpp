@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include <netinet/in.h>
 
@@ -18,6 +19,12 @@ std::size_t frame_size(std::string_view bytes) {
   return kLengthBytes + ntohl(length);
 }
 
+std::optional<std::string_view> take_frame(std::string_view& bytes) {
+  const std::size_t size = frame_size(bytes);
+  if (size > bytes.size()) return std::nullopt;
+  return std::exchange(bytes, bytes.substr(size)).substr(kLengthBytes, size - kLengthBytes);
+}
+
 std::string pack(std::span<const std::string> parts) {
   std::string packed;
   for (const std::string& part : parts) packed += framed(part);
@@ -26,11 +33,7 @@ std::string pack(std::span<const std::string> parts) {
 
 std::vector<std::string> unpack(std::string_view packed) {
   std::vector<std::string> parts;
-  while (frame_size(packed) <= packed.size()) {
-    const std::size_t size = frame_size(packed);
-    parts.emplace_back(packed.substr(kLengthBytes, size - kLengthBytes));
-    packed.remove_prefix(size);
-  }
+  while (const std::optional<std::string_view> part = take_frame(packed)) parts.emplace_back(*part);
   return parts;
 }
 

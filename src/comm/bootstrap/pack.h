@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ std::string framed(std::string_view message);
 
 /// The size of the frame at the front, as far as can be told yet.
 std::size_t frame_size(std::string_view bytes);
+
+/// Takes the frame off the front, and returns its string. Nothing if there is no whole one.
+std::optional<std::string_view> take_frame(std::string_view& bytes);
 
 /// A list of strings as one string, and back. Unpacking stops at anything malformed.
 std::string pack(std::span<const std::string> parts);

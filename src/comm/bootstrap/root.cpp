@@ -4,8 +4,8 @@
 //   client: rank, size, challenge, signature of all of these and the root's challenge
 //   root:  "welcome", signature of the client's signature
 //
-// and then, for each all-gather, a client's value and the root's list of them all. In place of any
-// answer the root may send "failed", a status and a message.
+// and then, for each round, a client's value and then "answer" and the root's answer to it. In
+// place of any answer the root may send "failed", a status and a message.
 
 #include <list>
 #include <thread>
@@ -27,7 +27,9 @@ namespace {
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-constexpr std::string_view kProtocol = "sennit-rendezvous-1";
+constexpr std::string_view kProtocol = "sennit-rendezvous-2";
+
+constexpr int kMaxStrayCallers = 256;
 
 std::string failure_notice(const Failure& failure) {
   return pack(Words{"failed", std::to_string(failure.status()), failure.what()});
@@ -81,7 +83,7 @@ class RendezvousServer final : public Rendezvous {
     reporting_failure_to_clients([&] { admit_all(Socket::listen(address)); });
   }
 
-  std::vector<std::string> all_gather(const std::string& own) override {
+  std::string exchange(const std::string& own, const Judge& judge) override {
     const Deadline deadline = Clock::now() + settings_.timeout;
     Words all = {own};
     reporting_failure_to_clients([&] {
@@ -97,9 +99,10 @@ class RendezvousServer final : public Rendezvous {
         all.push_back(std::move(*value));
       }
     });
-    const std::string answer = pack(Words{"all", pack(all)});
-    for (Socket& client : clients_) client.send(answer, deadline);
-    return all;
+    const Answers answers = judge(std::move(all));
+    for (int rank = 1; rank < settings_.size; ++rank)
+      clients_[rank].send(pack(Words{"answer", answers(rank)}), deadline);
+    return answers(0);
   }
 
  private:
@@ -138,7 +141,7 @@ class RendezvousServer final : public Rendezvous {
   /// Polls all pending connections together, so that a silent one delays no rank.
   void admit_all(const Socket& listener) {
     const Deadline deadline = Clock::now() + settings_.timeout;
-    while (!absent().empty()) {
+    while (admitted_ < settings_.size) {
       std::vector<pollfd> watched = {listener.readable()};
       for (const Caller& caller : callers_) watched.push_back(caller.socket.readable());
       if (Clock::now() > deadline || !await_any(watched, deadline)) {
@@ -147,19 +150,26 @@ class RendezvousServer final : public Rendezvous {
             fmt::format("timed out: {} did not join at {} within {} ms{}", list_ranks(absent()),
                         settings_.root, settings_.timeout.count(), likely_cause()));
       }
-      if (Socket socket = listener.accept()) greet(std::move(socket), deadline);
+      auto ready = watched.begin();
       for (Caller& caller : callers_) {
+        if ((++ready)->revents == 0) continue;
         if (const auto hello = caller.socket.receive(Clock::now()))
           answer(caller, unpack(*hello), deadline);
       }
       callers_.remove_if([](const Caller& caller) { return !caller.socket; });
+      for (int count = 0; count < kMaxStrayCallers && admitted_ < settings_.size; ++count) {
+        Socket socket = listener.accept();
+        if (!socket) break;
+        greet(std::move(socket), deadline);
+      }
     }
     callers_.clear();
   }
 
   void greet(Socket socket, Deadline deadline) {
-    constexpr std::size_t kMaxCallers = 256;
-    if (callers_.size() == kMaxCallers) callers_.pop_front();  // A real rank will call again.
+    // A real rank will call again.
+    while (std::ssize(callers_) >= settings_.size - admitted_ + kMaxStrayCallers)
+      callers_.pop_front();
     Caller& caller = callers_.emplace_back(Caller{std::move(socket), random_secret()});
     caller.socket.send(pack(Words{std::string(kProtocol), caller.challenge}), deadline);
   }
@@ -188,6 +198,7 @@ class RendezvousServer final : public Rendezvous {
     }
     caller.socket.send(pack(Words{"welcome", sign(settings_.token, hello[3])}), deadline);
     clients_[rank] = std::exchange(caller.socket, {});
+    ++admitted_;
   }
 
   Settings settings_;
@@ -195,6 +206,7 @@ class RendezvousServer final : public Rendezvous {
   RoomForDescriptors room_;
   std::vector<Socket> clients_;
   std::list<Caller> callers_;
+  int admitted_ = 1;
   bool saw_wrong_token_ = false;
 };
 
@@ -202,7 +214,9 @@ class RendezvousClient final : public Rendezvous {
  public:
   RendezvousClient(Settings settings, const Address& address) : settings_(std::move(settings)) {
     const Deadline deadline = Clock::now() + settings_.timeout;
-    for (auto pause = 1ms; !try_to_join(address, deadline); pause = std::min(2 * pause, 50ms)) {
+    const std::chrono::milliseconds longest_pause(std::max(50, settings_.size / 16));
+    for (auto pause = 1ms; !try_to_join(address, deadline);
+         pause = std::min(2 * pause, longest_pause)) {
       if (Clock::now() >= deadline) {
         throw Failure(SENNIT_TIMED_OUT,
                       fmt::format("timed out: rank 0 did not answer at {} within {} ms",
@@ -210,15 +224,15 @@ class RendezvousClient final : public Rendezvous {
       }
       std::this_thread::sleep_for(pause);
     }
+    root_.trust();
   }
 
-  std::vector<std::string> all_gather(const std::string& own) override {
+  std::string exchange(const std::string& own, const Judge& /*judge*/) override {
     // The client waits a little longer than the root, whose error names the missing rank.
     const Deadline deadline = Clock::now() + settings_.timeout + 500ms;
     root_.send(own, deadline);
-    const Words answer = receive_reply(deadline);
-    Words all = answer.size() == 2 ? unpack(answer[1]) : Words{};
-    if (std::ssize(all) == settings_.size) return all;
+    Words answer = receive_reply(deadline);
+    if (answer.size() == 2) return std::move(answer[1]);
     if (root_)
       throw Failure(SENNIT_TIMED_OUT, "timed out: rank 0 fell silent while the ranks were joining");
     throw Failure(SENNIT_PEER_LOST, "rank 0 left while the ranks were joining");

@@ -6,7 +6,7 @@
 
 namespace sennit::comm::bootstrap {
 
-/// Where a value stands among a rendezvous's all-gathers. A signature holds for one place only.
+/// Where a value stands among a rendezvous's rounds. A signature holds for one place only.
 struct Place {
   int round;
   int rank;

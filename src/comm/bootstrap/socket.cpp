@@ -19,6 +19,8 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 constexpr std::size_t kLongestMessage = 16 << 20;
+/// The table of a job with the most ranks, planes and threads fits in this.
+constexpr std::size_t kLongestTrusted = 256 << 20;
 
 const sockaddr* generic(const Address& address) {
   return reinterpret_cast<const sockaddr*>(&address.storage);
@@ -189,13 +191,16 @@ std::optional<std::string> Socket::receive(Deadline deadline) {
   while (*this) {
     const std::size_t wanted = frame_size(received_);
     if (received_.size() == wanted) return std::exchange(received_, {}).substr(kLengthBytes);
-    if (!await(POLLIN, deadline)) break;
     // Never beyond this frame, so that poll() tells when the next has come.
-    std::array<char, 4096> bytes{};
+    std::array<char, 16 << 10> bytes;
     const ssize_t got =
         recv(descriptor_.get(), bytes.data(), std::min(bytes.size(), wanted - received_.size()), 0);
+    if (got < 0 && errno == EAGAIN) {
+      if (!await(POLLIN, deadline)) break;
+      continue;
+    }
     if (got > 0) received_.append(bytes.data(), got);
-    if (got == 0 || (got < 0 && errno != EAGAIN) || frame_size(received_) > kLongestMessage)
+    if (got <= 0 || frame_size(received_) > (is_trusted_ ? kLongestTrusted : kLongestMessage))
       *this = {};
   }
   return std::nullopt;

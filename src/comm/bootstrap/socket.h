@@ -65,6 +65,9 @@ class Socket {
   /// two close this socket.
   std::optional<std::string> receive(Deadline deadline);
 
+  /// The other end has shown that it knows the token, and may send longer messages.
+  void trust() { is_trusted_ = true; }
+
   /// This works only on Unix sockets.
   [[nodiscard]] bool peer_is_same_user() const;
   [[nodiscard]] bool send_file(int file) const;
@@ -77,6 +80,7 @@ class Socket {
 
   Descriptor descriptor_;
   std::string received_;
+  bool is_trusted_ = false;
 };
 
 }  // namespace sennit::comm::bootstrap

@@ -148,16 +148,17 @@ void Group::fail_if_gone(RankSet needed) {
        name_of(lost));
 }
 
-RankSet Group::agree_on_survivors(RankSet excluded) {
+RankSet Group::agree_on_survivors(RankSet excluded, int shrink) {
   const auto deadline = std::chrono::steady_clock::now() + timeout();
-  segment_->member(rank_).is_shrinking = true;
-  std::atomic<RankSet>& agreed = segment_->header().survivors;
+  segment_->member(rank_).shrinks = shrink + 1;
+  if (shrink > 0) excluded |= ~segment_->header().survivors[shrink - 1];
+  std::atomic<RankSet>& agreed = segment_->header().survivors[shrink];
   while (agreed == 0) {
     RankSet called = 0;
     RankSet late = 0;
     for (int rank = 0; rank < size(); ++rank) {
       if ((excluded & only(rank)) != 0 || gone_among(only(rank)) != 0) continue;
-      (segment_->member(rank).is_shrinking ? called : late) |= only(rank);
+      (segment_->member(rank).shrinks > shrink ? called : late) |= only(rank);
     }
     if (RankSet none = 0; late == 0) {
       agreed.compare_exchange_strong(none, called);

@@ -83,8 +83,9 @@ class Group {
   [[nodiscard]] bool is_deserted() const;
 
   /// Waits until every rank that is not excluded has called this too or has gone, and returns those
-  /// that called. All of them get the same answer, even if the group has failed.
-  RankSet agree_on_survivors(RankSet excluded);
+  /// that called. All of them get the same answer, even if the group has failed. `shrink` counts
+  /// the earlier answers, and a rank that one of those left out stays out.
+  RankSet agree_on_survivors(RankSet excluded, int shrink);
 
   void throw_if_failed() const {
     if (segment_->header().first_failure.load() != 0) throw_first_failure();

@@ -15,9 +15,10 @@
 namespace sennit::comm::shm {
 
 inline constexpr int kMaxRanks = 64;
+inline constexpr int kMaxShrinks = 1024;
 
 /// Changes whenever this layout or the way it is used does.
-inline constexpr std::uint32_t kLayoutVersion = 3;
+inline constexpr std::uint32_t kLayoutVersion = 4;
 
 /// Processors fetch cache lines in pairs, so what different ranks write stays this far apart.
 inline constexpr std::size_t kApart = 128;
@@ -51,7 +52,8 @@ struct Member {
   std::atomic<bool> joined;
   std::atomic<bool> left;
   std::atomic<bool> died;
-  std::atomic<bool> is_shrinking;
+  /// One more than the number of the latest shrink that it has called.
+  std::atomic<int> shrinks;
   int failure_status;
   int failure_lost_rank;
   std::array<char, 512> failure_message;
@@ -64,9 +66,10 @@ struct Header {
   /// The processors that any rank may run on.
   std::array<std::atomic<std::uint64_t>, 16> processors;
   alignas(kApart) std::atomic<std::uint64_t> heap_used;
-  /// The first rank to see the outcome of a shrink sets these: who goes on, and where they meet.
-  std::atomic<std::uint64_t> survivors;
+  /// The first rank to see the outcome of a shrink sets these: where those that go on meet, and who
+  /// they are.
   std::atomic<std::uint64_t> meeting_place;
+  std::array<std::atomic<std::uint64_t>, kMaxShrinks> survivors;
 };
 
 /// The counters of a ring of bytes from one rank to another.

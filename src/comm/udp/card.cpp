@@ -1,13 +1,17 @@
 #include "comm/udp/card.h"
 
+#include <fmt/core.h>
+
 #include "comm/bootstrap/pack.h"
+#include "comm/failure.h"
 #include "core/entropy.h"
+#include "core/quantity.h"
 #include "core/strings.h"
 
 namespace sennit::comm::udp {
 namespace {
 
-constexpr std::size_t kWordsBeforePlanes = 5;
+constexpr std::size_t kWordsBeforePlanes = 7;
 constexpr std::size_t kMaxPortsOfAPlane = 64;
 
 template <class Number>
@@ -37,9 +41,14 @@ std::optional<Card::Port> read_port(std::string_view bytes) {
 }  // namespace
 
 std::string Card::write() const {
-  std::vector<std::string> words = {std::to_string(keys.first_qp), std::to_string(keys.remote_key),
-                                    std::to_string(keys.partition_key),
-                                    std::to_string(receive_buffer), public_key};
+  std::vector<std::string> words = {
+      std::to_string(keys.first_qp),
+      std::to_string(keys.remote_key),
+      std::to_string(keys.partition_key),
+      std::to_string(receive_buffer),
+      std::to_string(eager_limit),
+      std::string(reinterpret_cast<const char*>(identity.data()), identity.size()),
+      public_key};
   for (const Port& plane : planes) {
     std::string ports;
     for (const std::uint16_t port : plane.ports)
@@ -57,16 +66,37 @@ std::optional<Card> Card::read(std::string_view bytes) {
       !read_number(words[0], 0, 0xffffff, card.keys.first_qp) ||
       !read_number(words[1], 0, UINT32_MAX, card.keys.remote_key) ||
       !read_number(words[2], 0, UINT16_MAX, card.keys.partition_key) ||
-      !read_number(words[3], 1, INT32_MAX, card.receive_buffer)) {
+      !read_number(words[3], 1, INT32_MAX, card.receive_buffer) ||
+      !read_number(words[4], 0, kLongestEager, card.eager_limit) ||
+      words[5].size() != card.identity.size()) {
     return std::nullopt;
   }
-  card.public_key = words[4];
+  std::memcpy(card.identity.data(), words[5].data(), card.identity.size());
+  card.public_key = words[6];
   for (const std::string& word : std::span(words).subspan(kWordsBeforePlanes)) {
     const std::optional<Port> port = read_port(word);
     if (!port) return std::nullopt;
     card.planes.push_back(*port);
   }
   return card;
+}
+
+void require_agreement(std::string_view name, const Card& card, std::string_view other_name,
+                       const Card& other) {
+  const auto require_same = [&](std::string_view variable, const auto& describe) {
+    if (describe(card) == describe(other)) return;
+    throw Failure(SENNIT_MISMATCH,
+                  fmt::format("mismatch: ranks disagree on {}: {} has {}, but {} has {}", variable,
+                              name, describe(card), other_name, describe(other)));
+  };
+  require_same("SENNIT_ENCRYPTION", [](const Card& each) {
+    return std::string(each.public_key.empty() ? "it off" : "it on");
+  });
+  require_same("SENNIT_INTERFACES", [](const Card& each) {
+    std::string text;
+    for (const Card::Port& plane : each.planes) text += plane.address.ipv6 ? " IPv6" : " IPv4";
+    return fmt::format("{} ({})", format_count(std::ssize(each.planes), "plane"), trim(text));
+  });
 }
 
 }  // namespace sennit::comm::udp

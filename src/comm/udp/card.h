@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "comm/udp/ip.h"
+#include "comm/udp/keyring.h"
 #include "sennit/units.hpp"
 
 namespace sennit::comm::udp {
@@ -19,7 +20,10 @@ struct Keys {
   std::uint16_t partition_key = 0;
 };
 
-/// All that others need in order to reach a rank, as NCCL's listen() handle is.
+/// No rank takes a longer message without a credit.
+inline constexpr Bytes kLongestEager = 64_KiB;
+
+/// All that others need in order to reach one lane of a rank.
 struct Card {
   struct Port {
     IpAddress address;
@@ -30,6 +34,10 @@ struct Card {
 
   Keys keys;
   Bytes receive_buffer = 0;
+  /// The longest message that it takes without a credit.
+  Bytes eager_limit = 0;
+  /// The digest of a ticket that its sockets give away once it has closed, as proof of that.
+  Ticket identity{};
   /// Empty if the rank does not encrypt.
   std::string public_key;
   std::vector<Port> planes;
@@ -38,5 +46,9 @@ struct Card {
   /// Takes any bytes at all.
   static std::optional<Card> read(std::string_view bytes);
 };
+
+/// Throws a mismatch unless the two can talk. The names are for its message.
+void require_agreement(std::string_view name, const Card& card, std::string_view other_name,
+                       const Card& other);
 
 }  // namespace sennit::comm::udp

@@ -13,11 +13,11 @@ namespace mrc = transport::mrc;
 using transport::DataHeader;
 using transport::Packet;
 
-/// A turn sends about this much: little enough to be in cache from its iCRC until it is sent.
-constexpr Bytes kBytesInATurn = 240_KiB;
+/// A turn sends about this much, so that what arrives meanwhile does not wait long.
+constexpr Bytes kBytesInATurn = 200_KiB;
 
-/// Only labels and credits can come before this rank has sent a credit, and each is a packet or
-/// two.
+/// Only labels can come before this rank has sent a credit, and no more of them than a first
+/// window.
 constexpr std::size_t kMaxEarlyPackets = 2 * mrc::sockets::kMaxOpenWrites;
 
 /// Moves a body between the variant of packets and that of frames, if both have its type.
@@ -41,9 +41,14 @@ std::span<const std::byte> probe_padding(std::uint16_t payload) {
       payload == 0 ? 0 : payload + mrc::kDataFraming - mrc::kEndpointProbeFraming);
 }
 
-Driver::Time latest_tick() {
-  const Driver::Time now = std::chrono::steady_clock::now();
-  return now - now.time_since_epoch() % Driver::kTick;
+/// The next packet is mostly for the memory that follows this one's. Short packets are too far
+/// apart in time for the processor to see a stream in them, so it is told while it works on the
+/// iCRC.
+template <int ForWriting>
+void prefetch_next(const std::byte* bytes, std::size_t size) {
+  constexpr std::size_t kLongestPrefetched = 2048;
+  if (size > kLongestPrefetched) return;
+  for (std::size_t at = size; at < 2 * size; at += 64) __builtin_prefetch(bytes + at, ForWriting);
 }
 
 }  // namespace
@@ -53,15 +58,16 @@ std::string describe_shared_link(const Roster& roster, int plane, int other_plan
       "packets for {} arrive on {}, so two planes share a link. Linux answers ARP on any "
       "interface; on every host run sysctl -w net.ipv4.conf.all.arp_ignore=1 "
       "net.ipv4.conf.all.arp_announce=2 net.ipv4.conf.all.rp_filter=2, and ip neigh flush all",
-      roster.planes()[plane].interface().name, roster.planes()[other_plane].interface().name);
+      roster.plane(plane).interface().name, roster.plane(other_plane).interface().name);
 }
 
-Driver::Driver(Roster& roster)
+Driver::Driver(Roster& roster, Time now)
     : roster_(roster),
       framer_(roster, counters_),
-      outboxes_(roster.planes().size()),
+      outboxes_(roster.plane_count()),
       nic_(*this, roster.rank(), roster.plane_count()),
-      start_(latest_tick()) {}
+      start_(now - now.time_since_epoch() % kTick),
+      now_(instant_of(now)) {}
 
 std::unique_ptr<transport::Connection> Driver::connect(transport::NicId self,
                                                        transport::ConnectionKey key) const {
@@ -90,11 +96,11 @@ void Driver::open(int peer, Memory& memory) {
   for (const auto& [key, write] : std::exchange(other.early_writes, {}))
     nic_.post(now(), key, write);
   for (const auto& [packet, payload] : std::exchange(other.early_packets, {}))
-    handle_packet(now(), packet, payload, memory);
+    handle_packet(packet, payload, memory);
 }
 
 void Driver::probe(int peer, Entropy path, std::uint16_t payload) {
-  enqueue_probe({peer, kMessageQp, path, mrc::EndpointProbe{payload}});
+  enqueue_probe({{peer, path, kMessageQp}, mrc::EndpointProbe{payload}});
 }
 
 void Driver::punch(int peer) {
@@ -103,24 +109,23 @@ void Driver::punch(int peer) {
   const Peer& other = roster_.peer(peer);
   for (int plane = 0; plane < roster_.plane_count(); ++plane) {
     const Route& route = other.routes[plane];
-    if (route.address == roster_.planes()[plane].interface().address) continue;
+    if (route.address == roster_.plane(plane).interface().address) continue;
     for (std::uint32_t path = 0; path < route.paths.size(); ++path)
-      enqueue_probe({peer, kMessageQp, {plane, path}, mrc::EndpointProbe{0}, true});
+      enqueue_probe({{peer, {plane, path}, kMessageQp, true}, mrc::EndpointProbe{0}});
   }
 }
 
 /// Probes are repeated, so none needs to pile up behind a socket that is full.
 void Driver::enqueue_probe(const OutgoingPacket& outgoing) {
-  const int plane = outgoing.entropy.plane();
-  if (roster_.planes()[plane].blocked_socket() < 0 ||
-      outboxes_[plane].size() < kMaxEarlyPackets * 8)
+  const int plane = outgoing.course.entropy.plane();
+  if (!roster_.plane(plane).is_blocked() || outboxes_[plane].size() < kMaxEarlyPackets * 8)
     outboxes_[plane].push(outgoing);
 }
 
 PlaneMask Driver::look_at_links() {
   PlaneMask live = 0;
   for (int plane = 0; plane < roster_.plane_count(); ++plane) {
-    if (roster_.planes()[plane].is_up()) live |= plane_bit(plane);
+    if (roster_.plane(plane).is_up()) live |= plane_bit(plane);
   }
   nic_.set_live_planes(now(), live);
   return live;
@@ -131,49 +136,61 @@ void Driver::handle_timeout(Memory& memory) {
   report_completions(memory);
 }
 
-void Driver::handle_datagram(Instant now, int plane, const Arrival& arrival,
-                             std::span<std::byte> datagram, Memory& memory) {
-  const std::optional<Framer::Received> received = framer_.decode(plane, arrival, datagram);
-  if (!received) return;
-  const auto& [verdict, frame, payload] = received->decoded;
-  Peer& peer = roster_.contact(received->peer);
-  Route& route = peer.routes[plane];
-  peer.heard = peer.was_ever_heard = true;
-  check_link(plane, arrival, route);
-  if (const auto* probe = std::get_if<mrc::EndpointProbe>(&frame.body))
+void Driver::handle_arrival(int plane, const Arrival& arrival, Memory& memory) {
+  Framer::Decoder decoder = framer_.decoder_for(plane, arrival.from);
+  int heard = -1;
+  for (std::size_t at = 0; at < arrival.bytes.size(); at += arrival.segment_size) {
+    const mrc::Decoded decoded = framer_.decode(decoder, arrival.datagram_at(at));
+    if (decoded.verdict != mrc::Verdict::kSound && decoded.verdict != mrc::Verdict::kTrimmed)
+      continue;
+    Framer::Origin origin{};
+    if (!framer_.find_origin(decoder, decoded.frame, origin)) continue;
+    if (std::exchange(heard, origin.peer) != origin.peer) {
+      Peer& peer = roster_.contact(heard);
+      peer.heard = peer.was_ever_heard = true;
+      check_link(plane, arrival, peer.routes[plane]);
+    }
+    handle_frame(origin, decoded, arrival.marked, memory);
+  }
+}
+
+void Driver::handle_frame(const Framer::Origin& origin, const mrc::Decoded& decoded, bool marked,
+                          Memory& memory) {
+  const mrc::FrameBody& body = decoded.frame.body;
+  Peer& peer = roster_.peer(origin.peer);
+  Route& route = peer.routes[origin.entropy.plane()];
+  Packet packet{.source = static_cast<transport::NicId>(origin.peer),
+                .destination = static_cast<transport::NicId>(roster_.rank()),
+                .entropy = origin.entropy,
+                .queue_pair = origin.queue_pair,
+                .marked = marked,
+                .trimmed = decoded.verdict == mrc::Verdict::kTrimmed};
+  if (const auto* data = std::get_if<DataHeader>(&body)) {
+    packet.body = *data;
+  } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&body)) {
     return enqueue_probe(
-        {received->peer, kMessageQp, received->entropy, mrc::EndpointProbeReply{probe->id}});
-  if (const auto* reply = std::get_if<mrc::EndpointProbeReply>(&frame.body)) {
-    route.answered = peer.record_of(received->entropy).is_proved = true;
+        {{origin.peer, origin.entropy, kMessageQp}, mrc::EndpointProbeReply{probe->id}});
+  } else if (const auto* reply = std::get_if<mrc::EndpointProbeReply>(&body)) {
+    route.answered = peer.record_of(origin.entropy).is_proved = true;
     route.largest_probe = std::max(route.largest_probe, reply->id);
     return;
+  } else {
+    packet.body = convert_body<transport::PacketBody>(body).value();
+    route.answered |= peer.is_ready() && echoes_entropy(body);
   }
-
-  Packet packet{};
-  packet.source = received->peer;
-  packet.destination = roster_.rank();
-  packet.entropy = received->entropy;
-  packet.queue_pair = received->queue_pair;
-  packet.marked = arrival.marked;
-  packet.trimmed = verdict == mrc::Verdict::kTrimmed;
-  packet.body = convert_body<transport::PacketBody>(frame.body).value();
   if (peer.is_ready()) {
-    route.answered |= echoes_entropy(frame.body);
-    handle_packet(now, packet, payload, memory);
+    handle_packet(packet, decoded.payload, memory);
   } else if (peer.early_packets.size() < kMaxEarlyPackets) {
     // The peer's path discovery has ended before this rank's.
-    peer.early_packets.push_back({packet, {payload.begin(), payload.end()}});
+    peer.early_packets.push_back({packet, {decoded.payload.begin(), decoded.payload.end()}});
   }
 }
 
 void Driver::check_link(int plane, const Arrival& arrival, Route& route) {
-  const std::span<const Plane> planes = roster_.planes();
-  if (arrival.link == 0 || arrival.link == planes[plane].interface().index ||
-      route.address == planes[plane].interface().address) {
-    return;
-  }
-  for (int other = 0; other < std::ssize(planes); ++other) {
-    if (planes[other].interface().index != arrival.link) continue;
+  const Interface& own = roster_.plane(plane).interface();
+  if (arrival.link == 0 || arrival.link == own.index || route.address == own.address) return;
+  for (int other = 0; other < roster_.plane_count(); ++other) {
+    if (roster_.plane(other).interface().index != arrival.link) continue;
     route.strays_onto = other;
     if (!has_plane(logged_strays_, plane))
       roster_.directory().log.warn(describe_shared_link(roster_, plane, other));
@@ -181,23 +198,22 @@ void Driver::check_link(int plane, const Arrival& arrival, Route& route) {
   }
 }
 
-void Driver::handle_packet(Instant now, const Packet& packet, std::span<const std::byte> payload,
+void Driver::handle_packet(const Packet& packet, std::span<const std::byte> payload,
                            Memory& memory) {
-  roster_.peer(static_cast<int>(packet.source)).progressed |= packet.is<mrc::Sack>();
-  counters_.trimmed += packet.trimmed ? 1 : 0;
   if (packet.carries_payload()) {
-    handle_data(now, packet, payload, memory);
+    handle_data(packet, payload, memory);
   } else {
-    nic_.handle_packet(now, packet);
+    roster_.peer(static_cast<int>(packet.source)).progressed |= packet.is<mrc::Sack>();
+    counters_.trimmed += packet.trimmed ? 1 : 0;
+    nic_.handle_packet(now_, packet);
   }
   report_completions(memory);
 }
 
-void Driver::handle_data(Instant now, const Packet& packet, std::span<const std::byte> payload,
-                         Memory& memory) {
+void Driver::handle_data(const Packet& packet, std::span<const std::byte> payload, Memory& memory) {
   const auto& header = std::get<DataHeader>(packet.body);
-  const std::optional<Target> target = memory.target_of(key_of(packet), header);
-  if (!target) {
+  const Target* target = memory.target_of(key_of(packet), header);
+  if (target == nullptr) {
     // A duplicate's buffer may have been handed back, but its sender still needs an answer.
     const auto* connection = static_cast<const mrc::Connection*>(nic_.find(key_of(packet)));
     if (connection == nullptr || !connection->receiver().holds(header.psn)) {
@@ -206,11 +222,17 @@ void Driver::handle_data(Instant now, const Packet& packet, std::span<const std:
     }
   }
   counters_.marked += packet.marked ? 1 : 0;
-  if (!nic_.handle_packet(now, packet)) {
+  if (!nic_.handle_packet(now_, packet)) {
     ++counters_.duplicates;
     return;
   }
-  target->place(payload);
+  const std::size_t offset = Memory::offset_in(header.address);
+  target->place(offset, payload);
+  if (!header.last) {
+    prefetch_next<1>(target->data + offset, payload.size());
+    if (target->sum && target->sum->own != target->data)
+      prefetch_next<0>(target->sum->own + offset, payload.size());
+  }
   Peer& peer = roster_.peer(static_cast<int>(packet.source));
   peer.progressed = true;
   peer.record_of(packet.entropy).bytes_received += payload.size();
@@ -222,55 +244,75 @@ void Driver::report_completions(Memory& memory) {
 }
 
 bool Driver::transmit(Memory& memory) {
-  const std::span<Plane> planes = roster_.planes();
-  PlaneMask free = 0;
-  for (int plane = 0; plane < std::ssize(planes); ++plane) {
-    if (planes[plane].blocked_socket() < 0) free |= plane_bit(plane);
+  const bool pulled = pull_packets();
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
+    if (outboxes_[plane].size() == 0) continue;
+    Framer::Encoder encoder;
+    outboxes_[plane].flush(roster_.plane(plane),
+                           [&](const OutgoingPacket& outgoing, std::span<std::byte> room) {
+                             return encode(encoder, outgoing, room, memory);
+                           });
   }
-  const Instant sent_at = now();
+  return pulled;
+}
+
+/// A turn ends with a burst if it can, since each part of one costs a system call at both ends.
+bool Driver::pull_packets() {
+  PlaneMask free = 0;
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
+    if (!roster_.plane(plane).is_blocked()) free |= plane_bit(plane);
+  }
   Bytes pulled = 0;
-  while (pulled < kBytesInATurn) {
-    const std::optional<Packet> packet = nic_.poll_transmit(sent_at, free);
+  Entropy latest{};
+  int in_a_row = 0;
+  while (pulled < 2 * kBytesInATurn) {
+    const std::optional<Packet> packet = nic_.poll_transmit(now_, free);
     if (!packet) break;
     pulled += packet->wire_size;
     enqueue(*packet);
-  }
-  for (std::size_t plane = 0; plane < planes.size(); ++plane) {
-    outboxes_[plane].flush(planes[plane],
-                           [&](const OutgoingPacket& outgoing, std::span<std::byte> room) {
-                             return encode(outgoing, room, memory);
-                           });
+    in_a_row = std::exchange(latest, packet->entropy) == packet->entropy ? in_a_row + 1 : 1;
+    if (pulled >= kBytesInATurn &&
+        in_a_row % roster_.peer(static_cast<int>(packet->destination)).config.burst == 0)
+      break;
   }
   return pulled > 0;
 }
 
 void Driver::enqueue(const Packet& packet) {
-  OutgoingPacket outgoing{static_cast<int>(packet.destination), packet.queue_pair, packet.entropy,
-                          convert_body<mrc::FrameBody>(packet.body).value()};
+  const Course course{static_cast<int>(packet.destination), packet.entropy, packet.queue_pair};
+  Outbox& outbox = outboxes_[packet.entropy.plane()];
   if (const auto* header = std::get_if<DataHeader>(&packet.body)) {
-    roster_.peer(outgoing.peer).record_of(packet.entropy).bytes_sent += header->payload;
-  } else if (packet.is<mrc::ProbeReply>()) {
+    roster_.peer(course.peer).record_of(packet.entropy).bytes_sent += header->payload;
+    return outbox.push_data(course, *header);
+  }
+  OutgoingPacket outgoing{course, convert_body<mrc::FrameBody>(packet.body).value()};
+  if (packet.is<mrc::ProbeReply>()) {
     const transport::Connection* connection =
         nic_.find({.peer = packet.destination, .queue_pair = packet.queue_pair});
     outgoing.cumulative = static_cast<const mrc::Connection*>(connection)->receiver().cumulative();
   }
-  outboxes_[packet.entropy.plane()].push(outgoing);
+  packet.is<mrc::Sack>() ? outbox.push_sack(outgoing) : outbox.push(outgoing);
 }
 
-std::optional<Outbox::Encoded> Driver::encode(OutgoingPacket outgoing, std::span<std::byte> room,
-                                              Memory& memory) {
+Outbox::Encoded Driver::encode(Framer::Encoder& encoder, const OutgoingPacket& outgoing,
+                               std::span<std::byte> room, Memory& memory) {
+  if (outgoing.course != encoder.course) framer_.aim(encoder, outgoing.course);
+  encoder.frame.body = outgoing.body;
+  encoder.frame.cumulative = outgoing.cumulative;
   std::span<const std::byte> payload;
-  if (auto* header = std::get_if<DataHeader>(&outgoing.body)) {
-    const std::optional<Memory::Source> source = memory.source_of(
-        {.peer = static_cast<transport::NicId>(outgoing.peer), .queue_pair = outgoing.queue_pair},
-        *header);
-    if (!source) return std::nullopt;
+  if (const auto* header = std::get_if<DataHeader>(&outgoing.body)) {
+    const std::optional<Memory::Source> source =
+        memory.source_of({.peer = static_cast<transport::NicId>(outgoing.course.peer),
+                          .queue_pair = outgoing.course.queue_pair},
+                         *header);
+    if (!source) return {};
     payload = {source->payload, header->payload};
-    if (!source->awaits_sack) header->ack_request = false;
+    if (!header->last) prefetch_next<0>(payload.data(), payload.size());
+    if (!source->awaits_sack) std::get<DataHeader>(encoder.frame.body).ack_request = false;
   } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&outgoing.body)) {
     payload = probe_padding(probe->id);
   }
-  return framer_.encode(outgoing, payload, room);
+  return Framer::encode(encoder, payload, room);
 }
 
 }  // namespace sennit::comm::udp

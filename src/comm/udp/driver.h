@@ -17,21 +17,28 @@ class Memory {
     bool awaits_sack;
   };
 
+  /// The low bits of a write's address are an offset, and the rest are the Memory's own.
+  static constexpr int kOffsetBits = 38;
+  static constexpr std::uint64_t offset_in(std::uint64_t address) {
+    return address % (std::uint64_t{1} << kOffsetBits);
+  }
+
   virtual ~Memory() = default;
 
   /// Where a packet's payload is, as it is sent. Nothing if its write is over or was abandoned.
   virtual std::optional<Source> source_of(transport::ConnectionKey key,
                                           const transport::DataHeader& header) = 0;
 
-  /// Where a packet's payload goes. Nothing unless all of it lies in memory that awaits it.
-  virtual std::optional<Target> target_of(transport::ConnectionKey key,
-                                          const transport::DataHeader& header) = 0;
+  /// What a packet's payload goes into, at the offset in its address. Null unless all of it lies in
+  /// memory that awaits it.
+  virtual const Target* target_of(transport::ConnectionKey key,
+                                  const transport::DataHeader& header) = 0;
 
   virtual void handle_completion(const transport::Completion& completion) = 0;
 };
 
-/// The real runtime's driver for `transport`, as sim/packet/host.h is the simulator's. It supplies
-/// sockets and a clock. No call waits, and one thread calls at a time.
+/// The real runtime's driver for `transport`, as sim/packet/host.h is the simulator's. It moves
+/// packets to and from the planes. No call waits, and one thread calls at a time.
 class Driver final : private transport::Protocol {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -39,13 +46,15 @@ class Driver final : private transport::Protocol {
   /// Every driver's clock starts on a multiple of this, so idle ones can wake up together.
   static constexpr std::chrono::milliseconds kTick{50};
 
-  explicit Driver(Roster& roster);
+  Driver(Roster& roster, Time now);
 
   [[nodiscard]] Roster& roster() const { return roster_; }
-  [[nodiscard]] const sennit_counters& counters() const { return counters_; }
+  [[nodiscard]] sennit_counters& counters() { return counters_; }
   [[nodiscard]] Bytes framing() const { return framer_.framing(); }
 
-  [[nodiscard]] Instant now() const { return instant_of(std::chrono::steady_clock::now()); }
+  /// It reads no clock, and takes this for the time until it is told another.
+  void set_time(Time time) { now_ = std::max(now_, instant_of(time)); }
+  [[nodiscard]] Instant now() const { return now_; }
   [[nodiscard]] Instant instant_of(Time time) const {
     return Instant(std::max(time, start_) - start_);
   }
@@ -69,8 +78,7 @@ class Driver final : private transport::Protocol {
   /// Reads which interfaces are up.
   PlaneMask look_at_links();
 
-  void handle_datagram(Instant now, int plane, const Arrival& arrival,
-                       std::span<std::byte> datagram, Memory& memory);
+  void handle_arrival(int plane, const Arrival& arrival, Memory& memory);
   void handle_timeout(Memory& memory);
   [[nodiscard]] Instant next_timeout() const { return nic_.next_timeout(); }
 
@@ -82,14 +90,17 @@ class Driver final : private transport::Protocol {
       transport::NicId self, transport::ConnectionKey key) const override;
 
   void check_link(int plane, const Arrival& arrival, Route& route);
-  void handle_packet(Instant now, const transport::Packet& packet,
-                     std::span<const std::byte> payload, Memory& memory);
-  void handle_data(Instant now, const transport::Packet& packet, std::span<const std::byte> payload,
+  void handle_frame(const Framer::Origin& origin, const transport::mrc::Decoded& decoded,
+                    bool marked, Memory& memory);
+  void handle_packet(const transport::Packet& packet, std::span<const std::byte> payload,
+                     Memory& memory);
+  void handle_data(const transport::Packet& packet, std::span<const std::byte> payload,
                    Memory& memory);
+  bool pull_packets();
   void enqueue(const transport::Packet& packet);
   void enqueue_probe(const OutgoingPacket& outgoing);
-  [[nodiscard]] std::optional<Outbox::Encoded> encode(OutgoingPacket outgoing,
-                                                      std::span<std::byte> room, Memory& memory);
+  Outbox::Encoded encode(Framer::Encoder& encoder, const OutgoingPacket& outgoing,
+                         std::span<std::byte> room, Memory& memory);
   void report_completions(Memory& memory);
 
   Roster& roster_;
@@ -98,6 +109,7 @@ class Driver final : private transport::Protocol {
   std::vector<Outbox> outboxes_;
   transport::Nic nic_;
   Time start_;
+  Instant now_;
   PlaneMask logged_strays_ = 0;
 };
 

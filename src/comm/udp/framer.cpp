@@ -16,16 +16,6 @@ std::optional<std::uint32_t> path_from(std::span<const std::uint16_t> ports, std
   return static_cast<std::uint32_t>(found - ports.begin());
 }
 
-std::array<std::span<const std::byte>, 3> stage_plain(const mrc::Framing& framing,
-                                                      std::span<const std::byte> payload,
-                                                      std::span<std::byte> room) {
-  std::byte* end = std::copy_n(framing.head.data(), framing.head_size, room.data());
-  if (payload.size() <= kLongestCopied)
-    end = std::ranges::copy(std::exchange(payload, {}), end).out;
-  std::copy_n(framing.tail.data(), framing.tail_size, end);
-  return {std::span(room.data(), end), payload, std::span(end, framing.tail_size)};
-}
-
 std::nullopt_t dropped(std::uint64_t& counter) {
   ++counter;
   return std::nullopt;
@@ -43,123 +33,150 @@ Bytes Framer::framing() const {
                             (roster_.encrypts() ? kSealOverhead - mrc::kIcrcSize : 0));
 }
 
-Outbox::Encoded Framer::encode(const OutgoingPacket& outgoing, std::span<const std::byte> payload,
-                               std::span<std::byte> room) {
-  Peer& peer = roster_.peer(outgoing.peer);
-  const Plane& plane = roster_.planes()[outgoing.entropy.plane()];
-  const Route& route = peer.routes[outgoing.entropy.plane()];
-  const auto number = static_cast<int>(outgoing.entropy.path() % route.ports.size());
-  const int path = outgoing.is_reversed ? 0 : number;
-  const SocketAddress to(route.paths[number].destination,
-                         route.ports[outgoing.is_reversed ? number : 0]);
-  const mrc::Frame frame{
+void Framer::aim(Encoder& encoder, const Course& course) {
+  Peer& peer = roster_.peer(course.peer);
+  const Plane& plane = roster_.plane(course.entropy.plane());
+  const Route& route = peer.routes[course.entropy.plane()];
+  const auto number = static_cast<int>(course.entropy.path() % route.ports.size());
+  encoder.course = course;
+  encoder.path = course.is_reversed ? 0 : number;
+  encoder.to = {route.paths[number].destination, route.ports[course.is_reversed ? number : 0]};
+  encoder.frame = {
       .partition_key = peer.keys.partition_key,
-      .destination_qp = peer.keys.first_qp + roster_.rank() * kQueuePairs + outgoing.queue_pair,
+      .destination_qp = peer.keys.first_qp + roster_.rank() * kQueuePairs + course.queue_pair,
       .source_qp = static_cast<std::uint16_t>(roster_.own_keys().first_qp +
-                                              outgoing.peer * kQueuePairs + outgoing.queue_pair),
+                                              course.peer * kQueuePairs + course.queue_pair),
       .remote_key = peer.keys.remote_key,
-      .echoed = route.ports[number],
-      .body = outgoing.body,
-      .cumulative = outgoing.cumulative};
-  if (roster_.encrypts()) {
-    const mrc::Framing bare = mrc::encode_bare(frame, payload);
-    const std::size_t size = peer.sealers[outgoing.entropy.plane()].seal(
-        frame.destination_qp,
-        {std::span(bare.head).first(bare.head_size), payload,
-         std::span(bare.tail).first(bare.tail_size)},
-        room);
-    return {{room.first(size)}, path, to};
-  }
+      .echoed = route.ports[number]};
+  if (roster_.encrypts()) encoder.sealer = &peer.sealers[course.entropy.plane()];
   // The frame is encoded for the peer's own address, which the last switch restores from uSIDs.
-  const mrc::Flow flow{route.address.ipv6, plane.interface().address.bytes, route.address.bytes,
-                       plane.ports()[path], to.port()};
-  return {stage_plain(mrc::encode(flow, frame, payload), payload, room), path, to};
+  encoder.codec =
+      mrc::FlowCodec({route.address.ipv6, plane.interface().address.bytes, route.address.bytes,
+                      plane.ports()[encoder.path], encoder.to.port()});
 }
 
-std::optional<Framer::Received> Framer::decode(int plane, const Arrival& arrival,
-                                               std::span<std::byte> datagram) {
-  const std::optional<mrc::Decoded> decoded = roster_.encrypts()
-                                                  ? unseal(plane, arrival, datagram)
-                                                  : decode_plain(plane, arrival, datagram);
-  if (!decoded) return std::nullopt;
-  if (decoded->verdict == mrc::Verdict::kCorrupt || decoded->verdict == mrc::Verdict::kMalformed)
-    return dropped(counters_.garbage);
+Outbox::Encoded Framer::encode(Encoder& encoder, std::span<const std::byte> payload,
+                               std::span<std::byte> room) {
+  Outbox::Encoded encoded{.path = encoder.path, .to = &encoder.to};
+  if (encoder.sealer != nullptr) {
+    const std::size_t head =
+        mrc::write_headers(encoder.frame, payload.size(), &room[SealHeader::kSize]);
+    encoded.head = encoder.sealer->seal(encoder.frame.destination_qp, head, payload, room);
+  } else if (payload.size() <= kLongestCopied) {
+    encoded.head = encoder.codec.encode_into(encoder.frame, payload, room.data());
+  } else {
+    const mrc::Framing framing = encoder.codec.encode(encoder.frame, payload);
+    std::copy_n(framing.tail.data(), framing.tail_size,
+                std::copy_n(framing.head.data(), framing.head_size, room.data()));
+    encoded.head = framing.head_size;
+    encoded.payload = payload;
+    encoded.tail = framing.tail_size;
+  }
+  return encoded;
+}
 
-  // The keys, the queue pair, the address and the port must all belong to one peer.
-  const mrc::Frame& frame = decoded->frame;
-  const std::optional<int> source = peer_of(frame);
-  if (!source) return dropped(counters_.foreign);
-  Route& route = roster_.peer(*source).routes[plane];
-  std::optional<std::uint32_t> path = path_from(route.ports, arrival.from.port());
-  if (!path) route.translated = arrival.from;
-  if (path && echoes_entropy(frame.body))
-    path = path_from(std::span(roster_.planes()[plane].ports()).first(route.ports.size()),
-                     frame.echoed);
-  if (!path || route.address != arrival.from.ip()) return dropped(counters_.foreign);
-  const auto queue_pair =
+Framer::Decoder Framer::decoder_for(int plane, const SocketAddress& from) const {
+  const Plane& own = roster_.plane(plane);
+  const IpAddress& address = own.interface().address;
+  return {
+      plane, from,
+      mrc::FlowCodec({address.ipv6, from.ip().bytes, address.bytes, from.port(), own.ports()[0]})};
+}
+
+mrc::Decoded Framer::decode(Decoder& decoder, std::span<std::byte> datagram) {
+  return roster_.encrypts() ? decode_sealed(decoder, datagram) : decode_plain(decoder, datagram);
+}
+
+/// The keys, the queue pair, the address and the port must all belong to one peer.
+bool Framer::find_origin(Decoder& decoder, const mrc::Frame& frame, Origin& origin) {
+  const auto foreign = [&] {
+    ++counters_.foreign;
+    return false;
+  };
+  origin.peer = peer_of(frame);
+  if (origin.peer < 0) return foreign();
+  if (origin.peer != decoder.peer) {
+    Route& route = roster_.peer(origin.peer).routes[decoder.plane];
+    const std::optional<std::uint32_t> path = path_from(route.ports, decoder.from.port());
+    if (!path) route.translated = decoder.from;
+    if (!path || route.address != decoder.from.ip()) return foreign();
+    decoder.peer = origin.peer;
+    decoder.path = *path;
+  }
+  origin.entropy = {decoder.plane, decoder.path};
+  origin.queue_pair =
       static_cast<std::uint8_t>((frame.destination_qp - roster_.own_keys().first_qp) % kQueuePairs);
-  return Received{*source, queue_pair, {plane, *path}, *decoded};
+  if (!echoes_entropy(frame.body)) return true;
+  const std::optional<std::uint32_t> echoed =
+      path_from(std::span(roster_.plane(decoder.plane).ports()).first(roster_.directory().paths),
+                frame.echoed);
+  if (!echoed) return foreign();
+  origin.entropy = {decoder.plane, *echoed};
+  return true;
 }
 
-std::optional<mrc::Decoded> Framer::unseal(int plane, const Arrival& arrival,
-                                           std::span<std::byte> datagram) {
+std::optional<std::span<const std::byte>> Framer::unseal(const Decoder& decoder,
+                                                         std::span<std::byte> datagram) {
   const std::optional<SealHeader> header = SealHeader::read(datagram);
   if (!header) return dropped(counters_.garbage);
-  const std::optional<int> source = peer_of(header->queue_pair);
-  if (!source) return dropped(counters_.foreign);
-  Peer& peer = roster_.peer(*source);
-  const std::optional<std::span<const std::byte>> packet =
-      peer.openers[plane].open(*header, datagram);
+  const int source = peer_of(header->queue_pair);
+  if (source < 0) return dropped(counters_.foreign);
+  Peer& peer = roster_.peer(source);
+  Opener& opener = peer.openers[decoder.plane];
+  const std::optional<std::span<const std::byte>> packet = opener.open(*header, datagram);
   if (!packet) return dropped(counters_.unauthentic);
 
-  Route& route = peer.routes[plane];
-  const IpAddress from = arrival.from.ip();
-  if (from != route.address) {
+  Route& route = peer.routes[decoder.plane];
+  if (source != decoder.peer && decoder.from.ip() != route.address) {
     // Until a probe is answered, the tag is better proof of where a peer behind NAT is than its
     // card. Later, a copy from elsewhere must not use up the counter of the datagram that it
     // copies.
     if (peer.is_ready() || route.largest_probe > 0 || roster_.directory().map)
       return dropped(counters_.foreign);
-    route.address = from;
-    for (PathRecord& path : route.paths) path.destination = from;
+    route.address = decoder.from.ip();
+    for (PathRecord& path : route.paths) path.destination = route.address;
   }
-  if (!peer.openers[plane].admit(*header)) return dropped(counters_.replayed);
-  mrc::Decoded decoded = mrc::decode_bare(*packet);
+  if (!opener.admit(*header)) return dropped(counters_.replayed);
+  return packet;
+}
+
+mrc::Decoded Framer::decode_sealed(const Decoder& decoder, std::span<std::byte> datagram) {
+  const std::optional<std::span<const std::byte>> packet = unseal(decoder, datagram);
+  mrc::Decoded decoded = mrc::decode_bare(packet.value_or(std::span<const std::byte>()));
   // One rank's keys do not speak for another's queue pairs.
-  if (decoded.frame.destination_qp != header->queue_pair) return dropped(counters_.garbage);
-  return decoded;
-}
-
-std::optional<mrc::Decoded> Framer::decode_plain(int plane, const Arrival& arrival,
-                                                 std::span<const std::byte> datagram) {
-  const Plane& own = roster_.planes()[plane];
-  const IpAddress& address = own.interface().address;
-  const mrc::Decoded decoded = mrc::decode(
-      {address.ipv6, arrival.from.ip().bytes, address.bytes, arrival.from.port(), own.ports()[0]},
-      datagram);
-  if (decoded.verdict != mrc::Verdict::kCorrupt) return decoded;
-  // NAT spoils the iCRC, which covers the addresses.
-  if (const std::optional<int> source = peer_of(decoded.frame)) {
-    Route& route = roster_.peer(*source).routes[plane];
-    if (route.address != arrival.from.ip()) route.translated = arrival.from;
+  if (packet && (decoded.verdict != mrc::Verdict::kSound ||
+                 decoded.frame.destination_qp != destination_qp(datagram))) {
+    ++counters_.garbage;
+    decoded.verdict = mrc::Verdict::kMalformed;
   }
   return decoded;
 }
 
-std::optional<int> Framer::peer_of(std::uint32_t queue_pair) const {
-  const std::uint32_t peer = (queue_pair - roster_.own_keys().first_qp) / kQueuePairs;
-  if (peer >= static_cast<std::uint32_t>(roster_.size()) ||
-      static_cast<int>(peer) == roster_.rank())
-    return std::nullopt;
-  return static_cast<int>(peer);
+mrc::Decoded Framer::decode_plain(Decoder& decoder, std::span<const std::byte> datagram) {
+  mrc::Decoded decoded = decoder.codec.decode(datagram);
+  if (decoded.verdict == mrc::Verdict::kMalformed) ++counters_.garbage;
+  if (decoded.verdict != mrc::Verdict::kCorrupt) return decoded;
+  ++counters_.garbage;
+  // NAT spoils the iCRC, which covers the addresses.
+  if (const int source = peer_of(decoded.frame); source >= 0) {
+    Route& route = roster_.peer(source).routes[decoder.plane];
+    if (route.address != decoder.from.ip()) route.translated = decoder.from;
+  }
+  return decoded;
 }
 
-std::optional<int> Framer::peer_of(const mrc::Frame& frame) const {
+int Framer::peer_of(std::uint32_t queue_pair) const {
+  const std::uint32_t number = (queue_pair - roster_.own_keys().first_qp) / kQueuePairs;
+  const auto peer = static_cast<int>(number);
+  return peer < roster_.size() && peer != roster_.rank() && roster_.knows(peer) ? peer : -1;
+}
+
+int Framer::peer_of(const mrc::Frame& frame) const {
   const Keys& keys = roster_.own_keys();
   if (frame.partition_key != keys.partition_key ||
       (std::holds_alternative<transport::DataHeader>(frame.body) &&
        frame.remote_key != keys.remote_key)) {
-    return std::nullopt;
+    return -1;
   }
   return peer_of(frame.destination_qp);
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -9,7 +10,8 @@
 
 #include <poll.h>
 
-#include "comm/udp/plane.h"
+#include "comm/udp/keyring.h"
+#include "comm/udp/socket_plane.h"
 
 namespace sennit::comm::udp {
 
@@ -27,16 +29,18 @@ class Hub {
    public:
     virtual ~Client() = default;
 
-    virtual void handle_datagram(Time now, int plane, const Arrival& arrival,
-                                 std::span<std::byte> datagram) = 0;
+    /// All of the arrival's datagrams are of one kind, and name one of the client's queue pairs.
+    virtual void handle_arrival(Time now, int plane, const Arrival& arrival) = 0;
 
-    /// Nothing listens at `place`, or nothing there has the queue pair.
-    virtual void handle_refusal(int plane, const SocketAddress& place,
-                                std::optional<std::uint32_t> queue_pair) = 0;
+    /// ICMP says that nothing listens at `place`.
+    virtual void handle_refusal(int plane, const SocketAddress& place) = 0;
+
+    /// The lease of this identity, in another process or in this one, has ended.
+    virtual void handle_closure(const Ticket& identity) = 0;
 
     /// Runs the timers that were due at `timers_until`, and sends a little. False if it sent
     /// nothing.
-    virtual bool advance(Time timers_until) = 0;
+    virtual bool advance(Time now, Time timers_until) = 0;
     [[nodiscard]] virtual Time next_timeout() const = 0;
 
    private:
@@ -57,8 +61,12 @@ class Hub {
 
     [[nodiscard]] Hub& hub() const { return *hub_; }
     [[nodiscard]] std::uint32_t first_qp() const { return first_qp_; }
+    /// The hub gives the ticket behind this to whoever sends to the range after the lease has
+    /// ended. So that news cannot be forged, though no key is left to sign it with.
+    [[nodiscard]] Ticket identity() const { return digest_of(ticket_); }
 
    private:
+    Ticket ticket_ = random_ticket();
     std::shared_ptr<Hub> hub_;
     std::uint32_t first_qp_;
   };
@@ -70,26 +78,39 @@ class Hub {
   };
 
   /// Finds a hub on these interfaces, or opens one with `paths` sockets a plane. Ranks of one `job`
-  /// that are threads of one process get different hubs, so that each has a lock of its own.
+  /// that are threads of one process get different hubs, and so do a rank's lanes, so that each has
+  /// a lock and a thread of its own.
   static std::shared_ptr<Lease> lease(const std::vector<Interface>& interfaces, int paths,
                                       const NetworkSettings& settings, const std::string& job,
-                                      std::uint32_t queue_pairs);
+                                      int lane, std::uint32_t queue_pairs);
 
-  explicit Hub(std::vector<Plane> planes);
+  explicit Hub(std::deque<SocketPlane> planes);
   ~Hub();
 
   Lock acquire();
 
+  /// Has whoever sleeps in drive_until() ask again whether it is done.
+  void wake_sleepers();
+
+  /// Only what never changes may be read from these without the lock.
+  [[nodiscard]] std::deque<SocketPlane>& planes() { return planes_; }
+
   // All the rest need the lock.
 
-  [[nodiscard]] std::span<Plane> planes() { return planes_; }
   [[nodiscard]] const Strays& strays() const { return strays_; }
 
   void attach(Client& client, std::uint32_t first_qp, std::uint32_t queue_pairs);
   void detach(Client& client);
 
-  /// The client has new work, or news for those who wait.
+  /// The client has new work, which whoever next drives the sockets will see to.
+  void activate(Client& client) {
+    if (!std::exchange(client.is_active_, true)) active_.push_back(&client);
+  }
+  /// The same, and someone will do so at once.
   void wake(Client& client);
+
+  /// Takes one turn, unless another thread is driving.
+  void drive_once();
 
   /// `done` is asked after every turn, and at least 20 times a second.
   void drive_until(Lock& lock, const std::function<bool()>& done);
@@ -98,28 +119,33 @@ class Hub {
   struct Range {
     std::uint32_t end;
     std::string job;
+    /// It is set once the lease has ended.
+    std::optional<Ticket> ticket;
   };
 
   std::optional<std::uint32_t> reserve(const std::string& job, std::uint32_t queue_pairs);
+  void end_lease(std::uint32_t first_qp, const Ticket& ticket);
   bool take_turn();
+  bool advance_clients(Time now, Time timers_until);
   bool read_sockets(bool polls, bool& drained);
-  void dispatch(Time now, int plane, const Arrival& arrival, std::span<std::byte> datagram);
-  void refuse(int plane, const SocketAddress& sender, std::uint32_t queue_pair);
-  void activate(Client& client);
+  void sort_out(Time now, int plane, const Arrival& arrival);
+  void dispatch(Time now, int plane, const Arrival& arrival);
   void activate_due(Time now);
   [[nodiscard]] bool is_blocked() const;
-  [[nodiscard]] std::vector<pollfd> awaited_sockets() const;
+  void list_awaited(std::vector<pollfd>& sockets) const;
   void make_way(Lock& lock);
-  void sleep(Lock& lock);
-  void wake_sleepers();
+  void sleep(Lock& lock, const std::function<bool()>& done);
   void serve();
 
-  std::vector<Plane> planes_;
+  std::deque<SocketPlane> planes_;
+  std::vector<pollfd> polled_;
   Inbox inbox_;
   Strays strays_;
   /// Both are keyed by their first queue pair.
   std::map<std::uint32_t, Range> leased_;
   std::map<std::uint32_t, Client*> clients_;
+  /// The ranges whose leases have ended, oldest first.
+  std::deque<std::uint32_t> ended_;
   /// A turn visits only these, so that idle communicators cost a busy one nothing.
   std::vector<Client*> active_;
   Time next_due_ = Time::max();
@@ -128,13 +154,14 @@ class Hub {
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::condition_variable drive_ended_;
   /// Threads that want the mutex, which one that is driving would otherwise never let go of.
   std::atomic<int> contenders_ = 0;
   /// This sequence counter is odd while a caller is driving the sockets.
   std::atomic<std::uint64_t> drives_ = 0;
   std::atomic<bool> closing_ = false;
-  int sleepers_ = 0;
-  bool alarm_is_ringing_ = false;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> alarm_is_ringing_ = false;
   Descriptor alarm_;
   std::thread progress_;
 };

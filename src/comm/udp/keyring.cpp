@@ -12,6 +12,10 @@ const unsigned char* key_octets(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
+void start_libsodium() {
+  if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
+}
+
 }  // namespace
 
 Secret::~Secret() { sodium_memzero(bytes.data(), bytes.size()); }
@@ -23,8 +27,23 @@ Secret Secret::derive(std::string_view purpose) const {
   return derived;
 }
 
+Ticket random_ticket() {
+  start_libsodium();
+  Ticket ticket;
+  randombytes_buf(ticket.data(), ticket.size());
+  return ticket;
+}
+
+Ticket digest_of(const Ticket& ticket) {
+  Ticket digest;
+  crypto_generichash(reinterpret_cast<unsigned char*>(digest.data()), digest.size(),
+                     reinterpret_cast<const unsigned char*>(ticket.data()), ticket.size(), nullptr,
+                     0);
+  return digest;
+}
+
 Keyring::Keyring(std::string_view token) : public_key_(crypto_scalarmult_BYTES, '\0') {
-  if (sodium_init() < 0) throw std::runtime_error("cannot start libsodium");
+  start_libsodium();
   token_ = Secret().derive(token);
   randombytes_buf(private_key_.bytes.data(), private_key_.bytes.size());
   crypto_scalarmult_base(reinterpret_cast<unsigned char*>(public_key_.data()),

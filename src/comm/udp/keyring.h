@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,12 @@ struct Secret {
 
   std::array<unsigned char, 32> bytes{};
 };
+
+/// 128 bits that no one can guess, or a hash of them.
+using Ticket = std::array<std::byte, 16>;
+
+Ticket random_ticket();
+Ticket digest_of(const Ticket& ticket);
 
 /// A rank's X25519 key pair for one communicator. Only the public key leaves the process, and two
 /// ranks work out their secrets from each other's when they first talk. The token is mixed in, so

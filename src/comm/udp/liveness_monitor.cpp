@@ -15,7 +15,7 @@ constexpr Duration kTimeForAProbe = 100us;
 
 /// A plane is down once it has missed this many rounds in which other planes were answered.
 constexpr int kMaxMisses = 6;
-/// A refusal is believed only of a peer that is silent too, since anyone can send one.
+/// A refusal is believed only of a peer that is silent too, since anyone can forge ICMP's.
 constexpr Duration kSilenceAfterRefusal = 150ms;
 
 /// Linux forgets a UDP flow that has had no reply after 30 s.

@@ -1,55 +1,79 @@
 #include "comm/udp/outbox.h"
 
+#include <algorithm>
+
 namespace sennit::comm::udp {
+namespace {
 
-void Outbox::send(Plane& plane, std::size_t taken) {
-  parts_.clear();
-  parts_.reserve(encoded_.size() * Encoded{}.parts.size());  // Bursts point into it.
-  bursts_.clear();
-  starts_.clear();
-  for (std::size_t first = 0, length = 0; first < encoded_.size(); first += length) {
-    length = plane.segments() ? burst_length(first) : 1;
-    add_burst(std::span(encoded_).subspan(first, length));
+/// A probe asks what becomes of a packet of its own size, so it goes alone.
+bool goes_alone(const OutgoingPacket& packet) {
+  return std::holds_alternative<transport::mrc::EndpointProbe>(packet.body);
+}
+
+bool is_only_cumulative(const OutgoingPacket& packet) {
+  const auto* sack = std::get_if<transport::mrc::Sack>(&packet.body);
+  return sack != nullptr && sack->bitmap_offset == 0 && sack->bitmap <= 1 &&
+         !sack->trigger_was_marked && !sack->trigger_was_resend;
+}
+
+}  // namespace
+
+void Outbox::push_sack(const OutgoingPacket& outgoing) {
+  if (!waiting_.empty() && is_only_cumulative(waiting_.back()) &&
+      waiting_.back().course.peer == outgoing.course.peer &&
+      waiting_.back().course.queue_pair == outgoing.course.queue_pair) {
+    waiting_.pop_back();
   }
+  push(outgoing);
+}
 
-  if (const std::size_t done = plane.send(bursts_); done < bursts_.size()) taken = starts_[done];
-  waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(taken));
+bool Outbox::may_join(std::size_t packet) const {
+  return !runs_.empty() && runs_.back().room > 0 &&
+         waiting_[packet].course == waiting_[runs_.back().first_packet].course &&
+         !goes_alone(waiting_[packet]);
+}
+
+void Outbox::add(std::size_t packet, const Encoded& encoded, const std::byte* staged,
+                 bool segments) {
+  const std::size_t size = encoded.head + encoded.payload.size() + encoded.tail;
+  if (may_join(packet) && size <= runs_.back().segment_size) {
+    Run& run = runs_.back();
+    bursts_.back().segment_size = static_cast<std::uint16_t>(run.segment_size);
+    run.room = size < run.segment_size ? 0 : run.room - 1;
+  } else {
+    const std::size_t most = segments && !goes_alone(waiting_[packet])
+                                 ? std::min(Burst::kMaxDatagrams, Burst::kMaxBytes / size)
+                                 : 1;
+    bursts_.push_back({encoded.path, *encoded.to});
+    runs_.push_back({packet, parts_.size(), size, most - 1});
+    end_of_part_ = nullptr;
+  }
+  bytes_ += size;
+  add_part(staged, encoded.head);
+  add_part(encoded.payload.data(), encoded.payload.size());
+  add_part(staged + encoded.head, encoded.tail);
 }
 
 /// Parts that lie together go as one, since the kernel pays for each.
-void Outbox::add_burst(std::span<const Encoded> packets) {
-  const std::size_t first_part = parts_.size();
-  const std::byte* end = nullptr;
-  for (const Encoded& packet : packets) {
-    for (const std::span<const std::byte> part : packet.parts) {
-      if (part.empty()) continue;
-      if (part.data() != end) parts_.push_back({const_cast<std::byte*>(part.data()), 0});
-      parts_.back().iov_len += part.size();
-      end = part.data() + part.size();
-    }
-  }
-  bursts_.push_back({packets[0].path, packets[0].to, std::span(parts_).subspan(first_part),
-                     static_cast<std::uint16_t>(packets.size() > 1 ? packets[0].size() : 0)});
-  starts_.push_back(packets[0].index);
+void Outbox::add_part(const std::byte* bytes, std::size_t size) {
+  if (size == 0) return;
+  if (bytes != end_of_part_) parts_.push_back({const_cast<std::byte*>(bytes), 0});
+  parts_.back().iov_len += size;
+  end_of_part_ = bytes + size;
 }
 
-std::size_t Outbox::burst_length(std::size_t first) const {
-  const auto is_probe = [&](const Encoded& packet) {
-    return std::holds_alternative<transport::mrc::EndpointProbe>(waiting_[packet.index].body);
-  };
-  // A probe asks what becomes of a packet of its own size, so it goes alone.
-  const Encoded& leader = encoded_[first];
-  if (is_probe(leader)) return 1;
-  const std::size_t size = leader.size();
-  const std::size_t most =
-      std::min({encoded_.size() - first, Burst::kMaxDatagrams, Burst::kMaxBytes / size});
-  std::size_t length = 1;
-  for (; length < most && encoded_[first + length - 1].size() == size; ++length) {
-    const Encoded& next = encoded_[first + length];
-    if (next.to != leader.to || next.path != leader.path || next.size() > size || is_probe(next))
-      break;
+std::size_t Outbox::send(Plane& plane, std::size_t end) {
+  for (std::size_t i = 0; i < bursts_.size(); ++i) {
+    const std::size_t last = i + 1 < runs_.size() ? runs_[i + 1].first_part : parts_.size();
+    bursts_[i].parts = std::span(parts_).first(last).subspan(runs_[i].first_part);
   }
-  return length;
+  if (const std::size_t sent = plane.send(bursts_); sent < bursts_.size())
+    end = runs_[sent].first_packet;
+  parts_.clear();
+  bursts_.clear();
+  runs_.clear();
+  bytes_ = 0;
+  return end;
 }
 
 }  // namespace sennit::comm::udp

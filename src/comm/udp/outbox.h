@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <vector>
 
 #include "comm/udp/plane.h"
@@ -8,14 +7,21 @@
 
 namespace sennit::comm::udp {
 
-/// A packet on its way to a socket.
-struct OutgoingPacket {
-  int peer = 0;
-  std::uint8_t queue_pair = 0;
+/// Where a packet goes.
+struct Course {
+  int peer = -1;
   Entropy entropy{};
-  transport::mrc::FrameBody body;
+  std::uint8_t queue_pair = 0;
   /// It goes from the listening port to the path's port at the peer, where nothing reads it.
   bool is_reversed = false;
+
+  bool operator==(const Course&) const = default;
+};
+
+/// A packet on its way to a socket.
+struct OutgoingPacket {
+  Course course;
+  transport::mrc::FrameBody body;
   transport::Psn cumulative = 0;  // For a probe's reply.
 };
 
@@ -23,51 +29,72 @@ struct OutgoingPacket {
 /// that a waiting packet names may be handed back meanwhile.
 class Outbox {
  public:
-  /// A datagram. Its first and last parts lie together in the room that its encoder was given.
+  /// A datagram. Its head and its tail lie together in the room that its encoder was given.
   struct Encoded {
-    std::array<std::span<const std::byte>, 3> parts;
-    int path;
-    SocketAddress to;
-    /// Its place among the packets that wait.
-    std::size_t index = 0;
-
-    [[nodiscard]] std::size_t staged() const { return parts[0].size() + parts[2].size(); }
-    [[nodiscard]] std::size_t size() const { return staged() + parts[1].size(); }
+    std::size_t head = 0;
+    std::span<const std::byte> payload;
+    std::size_t tail = 0;
+    int path = 0;
+    /// It is null for a packet that is no longer wanted.
+    const SocketAddress* to = nullptr;
   };
 
   void push(const OutgoingPacket& outgoing) { waiting_.push_back(outgoing); }
+  void push_data(const Course& course, const transport::DataHeader& header) {
+    OutgoingPacket& outgoing = waiting_.emplace_back();
+    outgoing.course = course;
+    outgoing.body = header;
+  }
+  /// Takes the place of the packet before it, if that is a SACK that says nothing more.
+  void push_sack(const OutgoingPacket& outgoing);
 
   [[nodiscard]] std::size_t size() const { return waiting_.size(); }
 
-  /// Sends what the sockets will take. `encode(packet, room)` gives nothing for a packet that is no
-  /// longer wanted.
+  /// Sends what the plane will take. `encode(packet, room)` gives an Encoded.
   template <class Encode>
   void flush(Plane& plane, Encode encode) {
-    while (!waiting_.empty() && plane.blocked_socket() < 0) {
-      encoded_.clear();
-      std::size_t taken = 0;
-      for (std::span<std::byte> room = plane.staging();
-           taken < waiting_.size() && room.size() >= Burst::kMaxBytes; ++taken) {
-        const std::optional<Encoded> encoded = encode(waiting_[taken], room);
-        if (!encoded) continue;
-        encoded_.emplace_back(*encoded).index = taken;
-        room = room.subspan(encoded->staged());
-      }
-      send(plane, taken);
+    std::size_t done = 0;
+    while (done < waiting_.size() && !plane.is_blocked()) {
+      std::size_t next = done;
+      std::span<std::byte> room = plane.staging();
+      do {
+        const Encoded encoded = encode(waiting_[next], room);
+        if (encoded.to != nullptr) add(next, encoded, room.data(), plane.segments());
+        room = room.subspan(encoded.head + encoded.tail);
+      } while (++next < waiting_.size() && room.size() >= Burst::kMaxBytes && !is_ripe(next));
+      done = send(plane, next);
     }
+    waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(done));
   }
 
  private:
-  void send(Plane& plane, std::size_t taken);
-  void add_burst(std::span<const Encoded> packets);
-  [[nodiscard]] std::size_t burst_length(std::size_t first) const;
+  /// How a burst came about.
+  struct Run {
+    /// Its first packet's place among those that wait.
+    std::size_t first_packet;
+    std::size_t first_part;
+    std::size_t segment_size;
+    /// How many more datagrams it has room for.
+    std::size_t room;
+  };
 
-  std::deque<OutgoingPacket> waiting_;
-  std::vector<Encoded> encoded_;
+  [[nodiscard]] bool may_join(std::size_t packet) const;
+  /// Whether to send what is staged before this packet, while that is still in cache.
+  [[nodiscard]] bool is_ripe(std::size_t packet) const {
+    return bytes_ >= Burst::kMaxBytes / 2 && !may_join(packet);
+  }
+  void add(std::size_t packet, const Encoded& encoded, const std::byte* staged, bool segments);
+  void add_part(const std::byte* bytes, std::size_t size);
+  /// Returns the first packet that is not done with.
+  std::size_t send(Plane& plane, std::size_t end);
+
+  std::vector<OutgoingPacket> waiting_;
   std::vector<iovec> parts_;
   std::vector<Burst> bursts_;
-  /// For each burst, its first packet's place among those that wait.
-  std::vector<std::size_t> starts_;
+  std::vector<Run> runs_;
+  std::size_t bytes_ = 0;
+  /// Where the burst's last part ends.
+  const std::byte* end_of_part_ = nullptr;
 };
 
 }  // namespace sennit::comm::udp

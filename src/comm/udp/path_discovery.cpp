@@ -40,7 +40,7 @@ std::uint16_t PathDiscovery::payload_within(Bytes mtu, const Route& route) const
 }
 
 std::uint16_t PathDiscovery::largest_payload(const Peer& peer, int plane) const {
-  const int own_mtu = roster_.directory().cards[roster_.rank()].planes[plane].mtu;
+  const int own_mtu = roster_.directory().own.planes[plane].mtu;
   const Route& route = peer.routes[plane];
   return payload_within(std::min<Bytes>({own_mtu, route.mtu, peer.receive_buffer / 4}), route);
 }
@@ -130,7 +130,7 @@ void PathDiscovery::probe(const Trial& trial) {
 
 std::string PathDiscovery::likely_cause(const Peer& peer, int plane) const {
   const Route& route = peer.routes[plane];
-  Plane& own = roster_.planes()[plane];
+  Plane& own = roster_.plane(plane);
   const std::string destination = route.paths[0].destination.to_string();
   if (!own.is_up()) return "its link is down";
   if (route.largest_probe > 0)
@@ -173,7 +173,7 @@ PlaneReport PathDiscovery::report(int peer, int plane) const {
 
 std::string PathDiscovery::describe_silence(int peer) const {
   return fmt::format("rank {} cannot reach rank {} on any plane; on {}, {}", roster_.rank(), peer,
-                     roster_.planes()[0].interface().name, likely_cause(roster_.peer(peer), 0));
+                     roster_.plane(0).interface().name, likely_cause(roster_.peer(peer), 0));
 }
 
 void PathDiscovery::conclude(int peer) {
@@ -210,7 +210,8 @@ void PathDiscovery::configure(Peer& peer) const {
   peer.config = mrc::sockets_profile({.sizes = mrc::sockets::sizes(payload),
                                       .planes = roster_.plane_count(),
                                       .paths = roster_.plane_count() * roster_.directory().paths,
-                                      .receive_buffer = peer.receive_buffer});
+                                      .receive_buffer = peer.receive_buffer,
+                                      .receive_window = &peer.receive_window});
   peer.config.burst = static_cast<int>(
       std::min<Bytes>(peer.config.burst, Bytes{Burst::kMaxBytes} / (payload + driver_.framing())));
   // The user's timeout decides when to give up on a peer.

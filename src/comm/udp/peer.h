@@ -50,7 +50,11 @@ struct Peer final : transport::mrc::PathObserver {
 
   Stage stage = Stage::kUnused;
   Keys keys;
+  Ticket identity{};
   Bytes receive_buffer = 0;
+  /// This rank's share of the peer's receive buffers.
+  Bytes receive_window = 0;
+  std::size_t eager_limit = 0;
   std::vector<Route> routes;
   /// One of each for each plane, unless encryption is off.
   std::vector<Sealer> sealers;
@@ -82,7 +86,7 @@ struct Peer final : transport::mrc::PathObserver {
 
   PathRecord& record_of(Entropy path) {
     std::vector<PathRecord>& paths = routes[path.plane()].paths;
-    return paths[path.path() % paths.size()];
+    return paths[path.path() < paths.size() ? path.path() : path.path() % paths.size()];
   }
   void on_round_trip(Entropy path, Duration rtt) override {
     Duration& mean = record_of(path).round_trip;

@@ -4,10 +4,8 @@
 #include <span>
 #include <vector>
 
-#include <sys/socket.h>
+#include <sys/uio.h>
 
-#include "comm/descriptor.h"
-#include "comm/settings.h"
 #include "comm/udp/interfaces.h"
 #include "transport/mrc/profiles.h"
 
@@ -34,101 +32,99 @@ struct Arrival {
   bool marked;
   /// The interface that it came in by, or 0 if there is but one plane.
   unsigned link = 0;
+
+  /// The datagram that starts so far into the bytes.
+  [[nodiscard]] std::span<std::byte> datagram_at(std::size_t offset) const {
+    return bytes.subspan(offset, std::min(segment_size, bytes.size() - offset));
+  }
 };
 
-/// Room for what one system call receives.
-class Inbox {
- public:
-  Inbox();
-
-  /// Never waits. What it returns lasts until the next call.
-  std::span<const Arrival> receive(int socket);
-
-  /// Whether the last call left the socket empty.
-  [[nodiscard]] bool drained() const { return drained_; }
-
- private:
-  static constexpr unsigned kSlots = 32;
-  /// Not a power of two, or all slots would fight for the same cache sets.
-  static constexpr std::size_t kSlotBytes = (64 << 10) + 320;
-
-  struct Slot {
-    iovec part;
-    alignas(cmsghdr) std::array<char, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(32)> control;
-  };
-
-  std::unique_ptr<std::byte[]> bytes_;
-  std::array<Slot, kSlots> slots_{};
-  std::array<mmsghdr, kSlots> headers_{};
-  std::array<Arrival, kSlots> arrivals_{};
-  unsigned batch_ = kSlots;
-  bool drained_ = true;
+/// The kernel copies with `rep movsb`, which on some processors is far slower unless both ends are
+/// aligned alike.
+template <std::size_t Size>
+struct alignas(64) AlignedBytes {
+  std::array<std::byte, Size> bytes;
 };
 
-/// With a smaller receive buffer than this, the window holds large messages back.
-inline constexpr Bytes kAmpleBuffer = 1_MiB;
+/// The first byte of each kind of datagram that is not one of MRC's packets, where those have their
+/// opcode. The destination's queue pair follows, in three bytes.
+enum class Marker : std::uint8_t { kSealed = 0xF5, kRefusal, kIntroduction };
 
-/// Says so, and what mends it.
-std::string describe_small_buffer(Bytes buffer);
+inline constexpr std::size_t kMarkedHeadSize = 4;
 
-/// The sockets on one interface: one for each path, since a path is a source port. Peers send to
-/// the first.
+inline std::array<std::byte, kMarkedHeadSize> marked_head(Marker marker, std::uint32_t queue_pair) {
+  return {static_cast<std::byte>(marker), static_cast<std::byte>(queue_pair >> 16),
+          static_cast<std::byte>(queue_pair >> 8), static_cast<std::byte>(queue_pair)};
+}
+
+inline bool has_marker(std::span<const std::byte> datagram, Marker marker) {
+  return datagram.size() >= kMarkedHeadSize && datagram[0] == static_cast<std::byte>(marker);
+}
+
+/// The datagram is at least eight bytes long.
+inline std::uint32_t destination_qp(std::span<const std::byte> datagram) {
+  const std::byte* at = &datagram[datagram[0] >= static_cast<std::byte>(Marker::kSealed) ? 1 : 5];
+  return std::to_integer<std::uint32_t>(at[0]) << 16 | std::to_integer<std::uint32_t>(at[1]) << 8 |
+         std::to_integer<std::uint32_t>(at[2]);
+}
+
+/// One interface's way out, as the protocol sees it: a source port for each path. Peers send to the
+/// first. Sockets stand behind it, or in tests a simulated network.
 class Plane {
  public:
-  /// `all` has every plane's interface, this one's included.
-  Plane(Interface interface, std::span<const Interface> all, int paths,
-        const NetworkSettings& settings);
+  explicit Plane(Interface interface) : interface_(std::move(interface)) {}
+  virtual ~Plane() = default;
 
   [[nodiscard]] const Interface& interface() const { return interface_; }
   [[nodiscard]] const std::vector<std::uint16_t>& ports() const { return ports_; }
-  [[nodiscard]] int socket_of(int path) const { return sockets_[path].get(); }
-  [[nodiscard]] int listener() const { return socket_of(0); }
-
-  [[nodiscard]] int mtu() const;
-  [[nodiscard]] Bytes receive_buffer() const;
-  /// The answer may be a few milliseconds old, since many communicators ask.
-  [[nodiscard]] bool is_up();
   [[nodiscard]] bool shares_subnet() const { return shares_subnet_; }
 
-  /// The socket that had no room, or -1.
-  [[nodiscard]] int blocked_socket() const { return blocked_socket_; }
-  void unblock() { blocked_socket_ = -1; }
+  /// The answer may be a few milliseconds old, since many communicators ask.
+  [[nodiscard]] virtual bool is_up() = 0;
+
+  /// Whether a path has had no room, so that nothing is to be sent for now.
+  [[nodiscard]] bool is_blocked() const { return blocked_path_ >= 0; }
+  void unblock() { blocked_path_ = -1; }
 
   /// Why the latest send failed, or 0 if it did not.
   [[nodiscard]] int send_error() const { return send_error_; }
 
   /// Room in which datagrams are put together just before they are sent.
-  [[nodiscard]] std::span<std::byte> staging() { return {staging_.get(), kStagingBytes}; }
+  [[nodiscard]] std::span<std::byte> staging() { return staging_->bytes; }
 
   /// Whether a burst may hold more than one datagram.
   [[nodiscard]] bool segments() const { return segments_; }
 
   /// Returns how many bursts are done with: sent, or refused as a network might lose them. The
-  /// rest must be offered again, once the blocked socket has room.
-  std::size_t send(std::span<Burst> bursts);
+  /// rest must be offered again, once the plane is no longer blocked.
+  virtual std::size_t send(std::span<Burst> bursts) = 0;
 
-  /// A destination whose host has said that nothing listens there, if there is one.
-  [[nodiscard]] std::optional<SocketAddress> poll_refusal() const;
+  /// For a datagram that is repeated if it is lost.
+  void try_to_send(const SocketAddress& to, Marker marker, std::uint32_t queue_pair,
+                   std::span<const std::byte> body) {
+    std::array head = marked_head(marker, queue_pair);
+    std::array parts = {iovec{head.data(), head.size()},
+                        iovec{const_cast<std::byte*>(body.data()), body.size()}};
+    Burst burst{0, to, parts};
+    if (!is_blocked()) send({&burst, 1});
+  }
+
+  /// The peers, of all communicators, that have been asked for long messages and so share the
+  /// receive buffers. Only the first plane counts them.
+  int senders = 0;
+
+ protected:
+  std::vector<std::uint16_t> ports_;
+  bool segments_ = false;
+  bool shares_subnet_ = false;
+  int blocked_path_ = -1;
+  int send_error_ = 0;
 
  private:
-  static constexpr std::size_t kStagingBytes = 384 << 10;
-
-  [[nodiscard]] bool ask_if_up() const;
-  Descriptor open_socket(const NetworkSettings& settings);
-  void bind_socket(int socket, const NetworkSettings& settings);
-  [[nodiscard]] int send_on_one_path(std::span<Burst> bursts) const;
+  using Staging = AlignedBytes<3 * Burst::kMaxBytes>;
 
   Interface interface_;
-  std::vector<Descriptor> sockets_;
-  std::vector<std::uint16_t> ports_;
-  std::unique_ptr<std::byte[]> staging_ =
-      std::make_unique_for_overwrite<std::byte[]>(kStagingBytes);
-  bool segments_ = false;
-  bool shares_subnet_;
-  int blocked_socket_ = -1;
-  int send_error_ = 0;
-  bool was_up_ = false;
-  std::chrono::steady_clock::time_point asked_at_;
+  std::unique_ptr<Staging> staging_ = std::make_unique_for_overwrite<Staging>();
 };
 
 }  // namespace sennit::comm::udp

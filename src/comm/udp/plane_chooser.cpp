@@ -31,6 +31,28 @@ std::string address_or_nothing(const std::optional<Interface>& interface) {
   return interface ? interface->address.to_string() : "";
 }
 
+/// Those that every rank is on. An address that two hosts both have leads to neither, as with a
+/// bridge for guests, so its subnet is left out.
+std::vector<std::string> common_subnets(std::span<const PlaneChooser::Offer> offers) {
+  std::map<std::string_view, std::size_t> ranks_on;
+  std::map<std::string_view, std::string_view> owners;
+  std::set<std::string_view> unusable;
+  for (const PlaneChooser::Offer& each : offers) {
+    std::set<std::string_view> subnets;
+    for (std::size_t at = kOfferSubnets; at + 1 < each.size(); at += 2) {
+      subnets.insert(each[at]);
+      if (owners.try_emplace(each[at + 1], each[kOfferHost]).first->second != each[kOfferHost])
+        unusable.insert(each[at]);
+    }
+    for (const std::string_view subnet : subnets) ++ranks_on[subnet];
+  }
+  std::vector<std::string> common;
+  for (const auto& [subnet, ranks] : ranks_on) {
+    if (ranks == offers.size() && !unusable.contains(subnet)) common.emplace_back(subnet);
+  }
+  return common;
+}
+
 }  // namespace
 
 PlaneChooser::PlaneChooser(const Settings& settings, const std::optional<FabricMap>& map)
@@ -71,12 +93,30 @@ PlaneChooser::Offer PlaneChooser::offer() const {
   return words;
 }
 
-std::vector<Interface> PlaneChooser::choose(std::span<const Offer> offers) const {
-  if (network_.interfaces == Offer{"all"}) return on_common_subnets(offers);
+/// It has the host if all ranks are on one, the first address of each kind, and the common subnets.
+PlaneChooser::Offer PlaneChooser::combine(std::span<const Offer> offers) {
+  Offer combined = {offers[0].at(kOfferHost), "", ""};
+  for (const Offer& each : offers) {
+    if (each.at(kOfferHost) != combined[kOfferHost]) combined[kOfferHost].clear();
+    for (const OfferWord word : {kOfferRouted, kOfferLikeliest}) {
+      if (combined[word].empty()) combined[word] = each.at(word);
+    }
+  }
+  for (std::string& subnet : common_subnets(offers)) combined.push_back(std::move(subnet));
+  return combined;
+}
+
+std::vector<Interface> PlaneChooser::choose_alone() const {
+  Offer combined = combine(std::array{offer()});
+  combined[kOfferHost].clear();
+  return choose(combined);
+}
+
+std::vector<Interface> PlaneChooser::choose(const Offer& combined) const {
+  if (network_.interfaces == Offer{"all"}) return on_common_subnets(combined);
   if (!network_.interfaces.empty())
     return interfaces_named(own_, network_.interfaces, prefers_ipv6_, "SENNIT_INTERFACES");
-  if (std::ranges::all_of(offers,
-                          [&](const Offer& each) { return each.at(kOfferHost) == host_; })) {
+  if (combined.at(kOfferHost) == host_) {
     std::optional<Interface> found =
         meeting_place_ ? interface_towards(own_, *meeting_place_) : std::nullopt;
     if (!found) found = interface_towards(own_, {false, {127, 0, 0, 1}});
@@ -85,18 +125,15 @@ std::vector<Interface> PlaneChooser::choose(std::span<const Offer> offers) const
   }
   if (!network_.gloo_interfaces.empty())
     return interfaces_named(own_, network_.gloo_interfaces, prefers_ipv6_, "GLOO_SOCKET_IFNAME");
-  return {by_default(offers)};
+  return {by_default(combined)};
 }
 
-Interface PlaneChooser::by_default(std::span<const Offer> offers) const {
+Interface PlaneChooser::by_default(const Offer& combined) const {
   const std::vector<Interface> among = candidates();
   if (const std::optional<Interface> found = towards_meeting_place(among)) return *found;
   // All ranks that lack such a route take theirs to one and the same address.
   for (const OfferWord word : {kOfferRouted, kOfferLikeliest}) {
-    const auto first =
-        std::ranges::find_if(offers, [&](const Offer& each) { return !each.at(word).empty(); });
-    if (first == offers.end()) continue;
-    const std::optional<IpAddress> address = IpAddress::parse((*first)[word]);
+    const std::optional<IpAddress> address = IpAddress::parse(combined.at(word));
     const std::optional<Interface> found =
         address ? interface_towards(among, *address) : std::nullopt;
     if (found && !found->address.is_loopback()) return *found;
@@ -106,23 +143,10 @@ Interface PlaneChooser::by_default(std::span<const Offer> offers) const {
   throw InputError("the ranks are on several hosts, but only loopback is up on this one");
 }
 
-std::vector<Interface> PlaneChooser::on_common_subnets(std::span<const Offer> offers) const {
-  std::map<std::string_view, std::size_t> ranks_on;
-  std::map<std::string_view, std::string_view> owners;
-  // An address that two hosts both have leads to neither, as with a bridge for guests.
-  std::set<std::string_view> unusable;
-  for (const Offer& each : offers) {
-    std::set<std::string_view> subnets;
-    for (std::size_t at = kOfferSubnets; at + 1 < each.size(); at += 2) {
-      subnets.insert(each[at]);
-      if (owners.try_emplace(each[at + 1], each[kOfferHost]).first->second != each[kOfferHost])
-        unusable.insert(each[at]);
-    }
-    for (const std::string_view subnet : subnets) ++ranks_on[subnet];
-  }
+std::vector<Interface> PlaneChooser::on_common_subnets(const Offer& combined) const {
   std::vector<Interface> common = own_;
   std::erase_if(common, [&](const Interface& each) {
-    return ranks_on[each.subnet] != offers.size() || unusable.contains(each.subnet);
+    return std::count(combined.begin() + kOfferSubnets, combined.end(), each.subnet) == 0;
   });
   // One family only, or an interface that has both would count twice.
   const auto is_other = [&](const Interface& each) { return each.address.ipv6 != prefers_ipv6_; };

@@ -17,15 +17,20 @@ class PlaneChooser {
 
   [[nodiscard]] Offer offer() const;
 
-  /// Throws an InputError if it finds none.
-  [[nodiscard]] std::vector<Interface> choose(std::span<const Offer> offers) const;
+  /// What the ranks' offers come to, which is no longer than one of them.
+  static Offer combine(std::span<const Offer> offers);
+
+  /// These two throw an InputError if they find none.
+  [[nodiscard]] std::vector<Interface> choose(const Offer& combined) const;
+  /// For a rank that knows nothing of its peers, and takes them to be on other hosts.
+  [[nodiscard]] std::vector<Interface> choose_alone() const;
 
  private:
   [[nodiscard]] std::vector<Interface> candidates() const;
   [[nodiscard]] std::optional<Interface> towards_meeting_place(
       std::span<const Interface> among) const;
-  [[nodiscard]] Interface by_default(std::span<const Offer> offers) const;
-  [[nodiscard]] std::vector<Interface> on_common_subnets(std::span<const Offer> offers) const;
+  [[nodiscard]] Interface by_default(const Offer& combined) const;
+  [[nodiscard]] std::vector<Interface> on_common_subnets(const Offer& combined) const;
 
   const NetworkSettings& network_;
   std::string host_ = host_identity();

@@ -6,52 +6,32 @@
 
 #include <endian.h>
 #include <fmt/core.h>
-#include <openssl/evp.h>
+#include <gcrypt.h>
+
+#include "comm/udp/plane.h"
+#include "transport/mrc/codec.h"
 
 namespace sennit::comm::udp {
 namespace {
 
-/// It stands where a plain packet has its opcode, and is none of MRC's.
-constexpr std::uint32_t kSealMarker = 0xF5;
+constexpr std::size_t kCipherBlock = 16;
+/// Up to here, copying a payload beside its headers costs less than a second call of the cipher.
+constexpr std::size_t kLongestJoined = 2048;
 
-void require_openssl(int result) {
-  if (result != 1) throw std::runtime_error("OpenSSL cannot run AES-256-GCM");
-}
-
-/// Fetched once, since OpenSSL would otherwise look it up under a lock for every connection.
-const EVP_CIPHER* aes_gcm() {
-  static const EVP_CIPHER* const cipher = [] {
-    // The progress thread may still be answering peers while the process exits.
-    require_openssl(OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr));
-    return EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr);
-  }();
-  require_openssl(cipher != nullptr ? 1 : 0);
-  return cipher;
-}
-
-void run_cipher(EVP_CIPHER_CTX* context, std::span<const std::byte> from, std::byte* to) {
-  int written = 0;
-  require_openssl(EVP_CipherUpdate(context, reinterpret_cast<unsigned char*>(to), &written,
-                                   reinterpret_cast<const unsigned char*>(from.data()),
-                                   static_cast<int>(from.size())));
-}
-
-int finish_cipher(EVP_CIPHER_CTX* context) {
-  std::array<unsigned char, kTagSize> unused;  // GCM holds nothing back.
-  int written = 0;
-  return EVP_CipherFinal_ex(context, unused.data(), &written);
+void require_gcrypt(gcry_error_t error) {
+  if (error != 0)
+    throw std::runtime_error(
+        fmt::format("libgcrypt cannot run AES-256-OCB: {}", gcry_strerror(error)));
 }
 
 }  // namespace
 
 std::optional<SealHeader> SealHeader::read(std::span<const std::byte> datagram) {
-  if (datagram.size() <= kSealOverhead) return std::nullopt;
-  std::uint32_t first = 0;
+  if (datagram.size() <= kSealOverhead || !has_marker(datagram, Marker::kSealed))
+    return std::nullopt;
   std::uint64_t counter = 0;
-  std::memcpy(&first, datagram.data(), sizeof first);
-  std::memcpy(&counter, &datagram[sizeof first], sizeof counter);
-  if (be32toh(first) >> 24 != kSealMarker) return std::nullopt;
-  return SealHeader{be32toh(first) & 0xffffff, be64toh(counter)};
+  std::memcpy(&counter, &datagram[kMarkedHeadSize], sizeof counter);
+  return SealHeader{destination_qp(datagram), be64toh(counter)};
 }
 
 bool ReplayWindow::has_seen(std::uint64_t counter) const {
@@ -69,61 +49,62 @@ void ReplayWindow::record(std::uint64_t counter) {
   words_[counter / 64 % words_.size()] |= std::uint64_t{1} << counter % 64;
 }
 
-void Cipher::Free::operator()(evp_cipher_ctx_st* context) const { EVP_CIPHER_CTX_free(context); }
+void Cipher::Free::operator()(gcry_cipher_handle* context) const { gcry_cipher_close(context); }
 
-Cipher::Cipher(const Secret& secret, int plane, bool encrypts)
-    : secret_(secret.derive(fmt::format("plane {}", plane))), context_(EVP_CIPHER_CTX_new()) {
-  if (!context_) throw std::bad_alloc();
-  require_openssl(
-      EVP_CipherInit_ex(context_.get(), aes_gcm(), nullptr, nullptr, nullptr, encrypts ? 1 : 0));
+Cipher::Cipher(const Secret& secret, int plane)
+    : secret_(secret.derive(fmt::format("plane {}", plane))) {
+  [[maybe_unused]] static const char* const started = gcry_check_version(nullptr);
+  gcry_cipher_hd_t context = nullptr;
+  require_gcrypt(gcry_cipher_open(&context, GCRY_CIPHER_AES256, GCRY_CIPHER_MODE_OCB, 0));
+  context_.reset(context);
 }
 
-evp_cipher_ctx_st* Cipher::start(std::uint64_t counter, const std::byte* header) {
-  constexpr int kSameDirection = -1;
+gcry_cipher_handle* Cipher::start(std::uint64_t counter, const std::byte* header) {
   if (const std::uint64_t epoch = counter / kDatagramsAKey; epoch != epoch_) {
     const Secret key = secret_.derive(fmt::format("epoch {}", epoch));
-    require_openssl(EVP_CipherInit_ex(context_.get(), nullptr, nullptr, key.bytes.data(), nullptr,
-                                      kSameDirection));
+    require_gcrypt(gcry_cipher_setkey(context_.get(), key.bytes.data(), key.bytes.size()));
     epoch_ = epoch;
   }
   // The whole header is the nonce, so a change to any of it spoils the tag.
-  require_openssl(EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr,
-                                    reinterpret_cast<const unsigned char*>(header),
-                                    kSameDirection));
+  require_gcrypt(gcry_cipher_setiv(context_.get(), header, SealHeader::kSize));
   return context_.get();
 }
 
-std::size_t Sealer::seal(std::uint32_t queue_pair,
-                         std::initializer_list<std::span<const std::byte>> parts,
-                         std::span<std::byte> room) {
-  const std::uint32_t first = htobe32(kSealMarker << 24 | queue_pair);
+std::size_t Sealer::seal(std::uint32_t queue_pair, std::size_t head_size,
+                         std::span<const std::byte> payload, std::span<std::byte> room) {
   const std::uint64_t counter = htobe64(counter_);
-  std::memcpy(room.data(), &first, sizeof first);
-  std::memcpy(&room[sizeof first], &counter, sizeof counter);
+  std::ranges::copy(marked_head(Marker::kSealed, queue_pair), room.begin());
+  std::memcpy(&room[kMarkedHeadSize], &counter, sizeof counter);
+  gcry_cipher_handle* context = cipher_.start(counter_++, room.data());
 
-  // OpenSSL's fast loop wants one long run, and a copy costs less than a call for each part.
-  std::size_t size = SealHeader::kSize;
-  for (const std::span<const std::byte> part : parts) {
-    std::ranges::copy(part, &room[size]);
-    size += part.size();
+  std::byte* const head = &room[SealHeader::kSize];
+  const std::size_t padding = transport::mrc::padding_of(payload.size());
+  const std::size_t size = head_size + payload.size() + padding;
+  // Only the last call may end inside a block.
+  const std::size_t joined =
+      payload.size() > kLongestJoined && padding == 0 ? -head_size % kCipherBlock : payload.size();
+  std::fill_n(std::copy_n(payload.data(), joined, head + head_size), padding, std::byte{0});
+  const std::span<const std::byte> rest = payload.subspan(joined);
+  if (rest.empty()) require_gcrypt(gcry_cipher_final(context));
+  require_gcrypt(gcry_cipher_encrypt(context, head, size - rest.size(), nullptr, 0));
+  if (!rest.empty()) {
+    require_gcrypt(gcry_cipher_final(context));
+    require_gcrypt(gcry_cipher_encrypt(context, head + size - rest.size(), rest.size(), rest.data(),
+                                       rest.size()));
   }
-  EVP_CIPHER_CTX* context = cipher_.start(counter_++, room.data());
-  const std::span<std::byte> packet = room.first(size).subspan(SealHeader::kSize);
-  run_cipher(context, packet, packet.data());
-  require_openssl(finish_cipher(context));
-  require_openssl(EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, kTagSize, &room[size]));
-  return size + kTagSize;
+  require_gcrypt(gcry_cipher_gettag(context, head + size, kTagSize));
+  return size + kSealOverhead;
 }
 
 std::optional<std::span<const std::byte>> Opener::open(const SealHeader& header,
                                                        std::span<std::byte> datagram) {
   const std::span<std::byte> packet =
       datagram.subspan(SealHeader::kSize, datagram.size() - kSealOverhead);
-  EVP_CIPHER_CTX* context = cipher_.start(header.counter, datagram.data());
-  run_cipher(context, packet, packet.data());
-  require_openssl(EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, kTagSize,
-                                      datagram.last(kTagSize).data()));
-  if (finish_cipher(context) != 1) return std::nullopt;
+  gcry_cipher_handle* context = cipher_.start(header.counter, datagram.data());
+  require_gcrypt(gcry_cipher_final(context));
+  require_gcrypt(gcry_cipher_decrypt(context, packet.data(), packet.size(), nullptr, 0));
+  if (gcry_cipher_checktag(context, datagram.last(kTagSize).data(), kTagSize) != 0)
+    return std::nullopt;
   return packet;
 }
 

@@ -2,16 +2,15 @@
 
 #include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
 
 #include "comm/udp/keyring.h"
 
-struct evp_cipher_ctx_st;
+struct gcry_cipher_handle;
 
-// A sealed datagram is a header in the clear, an MRC packet under AES-256-GCM, and the tag, which
+// A sealed datagram is a header in the clear, an MRC packet under AES-256-OCB, and the tag, which
 // covers the header too. The header is a marker, the destination queue pair and a counter.
 namespace sennit::comm::udp {
 
@@ -44,35 +43,35 @@ class ReplayWindow {
 /// One direction of one plane between two ranks. The counter is the nonce.
 class Cipher {
  public:
-  /// A key serves this many datagrams, at most 2^38 bytes, which is within TLS 1.3's limit for
-  /// AES-GCM (RFC 8446, section 5.5). Both ends derive the next key from the counter.
+  /// A key serves this many datagrams, at most 2^34 blocks, which is far within OCB's limit of 2^48
+  /// (RFC 7253, section 5). Both ends derive the next key from the counter.
   static constexpr std::uint64_t kDatagramsAKey = 1 << 22;
 
-  Cipher(const Secret& secret, int plane, bool encrypts);
+  Cipher(const Secret& secret, int plane);
 
   /// Readies the context for the datagram whose header is at `header`.
-  evp_cipher_ctx_st* start(std::uint64_t counter, const std::byte* header);
+  gcry_cipher_handle* start(std::uint64_t counter, const std::byte* header);
 
  private:
   struct Free {
-    void operator()(evp_cipher_ctx_st* context) const;
+    void operator()(gcry_cipher_handle* context) const;
   };
 
   Secret secret_;
-  std::unique_ptr<evp_cipher_ctx_st, Free> context_;
+  std::unique_ptr<gcry_cipher_handle, Free> context_;
   std::optional<std::uint64_t> epoch_;
 };
 
 class Sealer {
  public:
   Sealer(const Secret& secret, int plane, std::uint64_t first_counter = 0)
-      : cipher_(secret, plane, true), counter_(first_counter) {}
+      : cipher_(secret, plane), counter_(first_counter) {}
 
-  /// Joins the parts into a datagram at the front of `room`, and returns its size. Each call takes
-  /// a new counter, so a resend shares no nonce with the packet that it replaces.
-  std::size_t seal(std::uint32_t queue_pair,
-                   std::initializer_list<std::span<const std::byte>> parts,
-                   std::span<std::byte> room);
+  /// Makes a datagram at the front of `room`, and returns its size. The packet is the `head_size`
+  /// bytes that lie there after the header's place, and then the payload, padded to four bytes.
+  /// Each call takes a new counter, so a resend shares no nonce with the packet that it replaces.
+  std::size_t seal(std::uint32_t queue_pair, std::size_t head_size,
+                   std::span<const std::byte> payload, std::span<std::byte> room);
 
  private:
   Cipher cipher_;
@@ -81,7 +80,7 @@ class Sealer {
 
 class Opener {
  public:
-  Opener(const Secret& secret, int plane) : cipher_(secret, plane, false) {}
+  Opener(const Secret& secret, int plane) : cipher_(secret, plane) {}
 
   /// Decrypts in place, and returns the packet. Nothing if the datagram is not as it was sealed.
   std::optional<std::span<const std::byte>> open(const SealHeader& header,

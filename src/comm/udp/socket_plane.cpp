@@ -1,4 +1,4 @@
-#include "comm/udp/plane.h"
+#include "comm/udp/socket_plane.h"
 
 #include <algorithm>
 #include <cstring>
@@ -22,7 +22,7 @@ constexpr int kReceiveBuffer = transport::mrc::sockets::kReceiveBuffer;
 constexpr int kSendBuffer = 1 << 20;
 
 /// Large arrivals are taken a few at a time, so that they are still in cache when they are placed.
-constexpr std::size_t kBytesAtOnce = 256 << 10;
+constexpr std::size_t kBytesAtOnce = 192 << 10;
 
 bool set_option(int socket, int level, int name, int value) {
   return setsockopt(socket, level, name, &value, sizeof value) == 0;
@@ -64,11 +64,11 @@ std::string describe_small_buffer(Bytes buffer) {
       format_bytes(buffer), kReceiveBuffer);
 }
 
-Inbox::Inbox() : bytes_(std::make_unique_for_overwrite<std::byte[]>(kSlots * kSlotBytes)) {}
+Inbox::Inbox() : rooms_(std::make_unique_for_overwrite<AlignedBytes<kSlotBytes>[]>(kSlots)) {}
 
 std::span<const Arrival> Inbox::receive(int socket) {
   for (unsigned i = 0; i < batch_; ++i) {
-    slots_[i].part = {&bytes_[i * kSlotBytes], kSlotBytes};
+    slots_[i].part = {rooms_[i].bytes.data(), kSlotBytes};
     headers_[i].msg_hdr = {.msg_name = arrivals_[i].from.get(),
                            .msg_namelen = SocketAddress::kCapacity,
                            .msg_iov = &slots_[i].part,
@@ -89,7 +89,7 @@ std::span<const Arrival> Inbox::receive(int socket) {
   std::size_t total = 0;
   for (int i = 0; i < count; ++i) {
     const std::size_t size = headers_[i].msg_len;
-    arrivals_[i] = {arrivals_[i].from, {&bytes_[i * kSlotBytes], size}, size, false};
+    arrivals_[i] = {arrivals_[i].from, {rooms_[i].bytes.data(), size}, size, false};
     read_control(headers_[i].msg_hdr, arrivals_[i]);
     total += size;
   }
@@ -98,14 +98,14 @@ std::span<const Arrival> Inbox::receive(int socket) {
   return std::span(arrivals_).first(count);
 }
 
-Plane::Plane(Interface interface, std::span<const Interface> all, int paths,
-             const NetworkSettings& settings)
-    : interface_(std::move(interface)),
-      shares_subnet_(!interface_.is_inward &&
-                     std::ranges::count(all, interface_.subnet, &Interface::subnet) > 1) {
+SocketPlane::SocketPlane(Interface own, std::span<const Interface> all, int paths,
+                         const NetworkSettings& settings)
+    : Plane(std::move(own)) {
+  shares_subnet_ =
+      !interface().is_inward && std::ranges::count(all, interface().subnet, &Interface::subnet) > 1;
   for (int path = 0; path < paths; ++path) sockets_.push_back(open_socket(settings));
 
-  const bool ipv6 = interface_.address.ipv6;
+  const bool ipv6 = interface().address.ipv6;
   const int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
   if (!set_option(listener(), SOL_SOCKET, SO_RCVBUFFORCE, kReceiveBuffer))
     set_option(listener(), SOL_SOCKET, SO_RCVBUF, kReceiveBuffer);
@@ -118,8 +118,8 @@ Plane::Plane(Interface interface, std::span<const Interface> all, int paths,
   segments_ = set_option(listener(), IPPROTO_UDP, UDP_SEGMENT, 0);
 }
 
-Descriptor Plane::open_socket(const NetworkSettings& settings) {
-  const bool ipv6 = interface_.address.ipv6;
+Descriptor SocketPlane::open_socket(const NetworkSettings& settings) {
+  const bool ipv6 = interface().address.ipv6;
   const int level = ipv6 ? IPPROTO_IPV6 : IPPROTO_IP;
   Descriptor opened(
       socket(ipv6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -130,47 +130,47 @@ Descriptor Plane::open_socket(const NetworkSettings& settings) {
   set_option(number, level, ipv6 ? IPV6_TCLASS : IP_TOS, IPTOS_ECN_ECT0);
   // Never fragment: probes find the path's MTU.
   set_option(number, level, ipv6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
-  if (interface_.is_pinned) {
+  if (interface().is_pinned) {
     // Routing goes by destination alone, and would put planes that share a subnet on one link.
-    const std::uint32_t index = htonl(interface_.index);
+    const std::uint32_t index = htonl(interface().index);
     set_option(number, level, ipv6 ? IPV6_UNICAST_IF : IP_UNICAST_IF, static_cast<int>(index));
   }
   // IPv6 takes that for a hint once a socket has an address.
   if (ipv6 && shares_subnet_ &&
-      !set_option(number, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface_.index)))
+      !set_option(number, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(interface().index)))
     fail_system_call(
         fmt::format("bind to {}, which shares its subnet with another plane and so needs Linux 5.7 "
                     "or CAP_NET_RAW",
-                    interface_.name));
+                    interface().name));
   bind_socket(number, settings);
   return opened;
 }
 
-void Plane::bind_socket(int socket, const NetworkSettings& settings) {
+void SocketPlane::bind_socket(int socket, const NetworkSettings& settings) {
   for (int port = ports_.empty() || settings.first_port == 0 ? settings.first_port
                                                              : ports_.back() + 1;
        port <= settings.last_port; ++port) {
-    SocketAddress own(interface_.address, static_cast<std::uint16_t>(port));
+    SocketAddress own(interface().address, static_cast<std::uint16_t>(port));
     socklen_t size = SocketAddress::kCapacity;
     if (bind(socket, own.get(), size) == 0 && getsockname(socket, own.get(), &size) == 0)
       return ports_.push_back(own.port());
     if (errno != EADDRINUSE || port == 0)
-      fail_system_call(fmt::format("bind to {} on {}", own.ip().to_string(), interface_.name));
+      fail_system_call(fmt::format("bind to {} on {}", own.ip().to_string(), interface().name));
   }
   throw InputError(fmt::format("SENNIT_PORTS={}-{} has too few free ports on {}; widen it",
-                               settings.first_port, settings.last_port, interface_.name));
+                               settings.first_port, settings.last_port, interface().name));
 }
 
-int Plane::mtu() const { return ask_about(interface_, listener(), SIOCGIFMTU).ifr_mtu; }
+int SocketPlane::mtu() const { return ask_about(interface(), listener(), SIOCGIFMTU).ifr_mtu; }
 
-Bytes Plane::receive_buffer() const {
+Bytes SocketPlane::receive_buffer() const {
   int size = 0;
   socklen_t length = sizeof size;
   getsockopt(listener(), SOL_SOCKET, SO_RCVBUF, &size, &length);
   return size / 2;  // The kernel allows as much again for its own records.
 }
 
-bool Plane::is_up() {
+bool SocketPlane::is_up() {
   if (const auto now = std::chrono::steady_clock::now(); now - asked_at_ > 4ms) {
     asked_at_ = now;
     was_up_ = ask_if_up();
@@ -178,16 +178,16 @@ bool Plane::is_up() {
   return was_up_;
 }
 
-bool Plane::ask_if_up() const {
-  const int flags = ask_about(interface_, listener(), SIOCGIFFLAGS).ifr_flags;
+bool SocketPlane::ask_if_up() const {
+  const int flags = ask_about(interface(), listener(), SIOCGIFFLAGS).ifr_flags;
   if ((flags & IFF_UP) == 0 || (flags & IFF_RUNNING) != 0) return (flags & IFF_UP) != 0;
   // The flag can lag a second behind a link that comes up. The driver knows, but is slower to ask.
   ethtool_value link{ETHTOOL_GLINK, 0};
-  ask_about(interface_, listener(), SIOCETHTOOL, &link);
+  ask_about(interface(), listener(), SIOCETHTOOL, &link);
   return link.data != 0;
 }
 
-std::size_t Plane::send(std::span<Burst> bursts) {
+std::size_t SocketPlane::send(std::span<Burst> bursts) {
   std::size_t done = 0;
   while (done < bursts.size()) {
     int sent = send_on_one_path(bursts.subspan(done));
@@ -202,11 +202,11 @@ std::size_t Plane::send(std::span<Burst> bursts) {
     send_error_ = sent < 0 ? errno : 0;
     done += std::max(sent, 1);
   }
-  if (done < bursts.size()) blocked_socket_ = socket_of(bursts[done].path);
+  if (done < bursts.size()) blocked_path_ = bursts[done].path;
   return done;
 }
 
-int Plane::send_on_one_path(std::span<Burst> bursts) const {
+int SocketPlane::send_on_one_path(std::span<Burst> bursts) const {
   struct Control {
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(std::uint16_t))> bytes;
   };
@@ -227,13 +227,21 @@ int Plane::send_on_one_path(std::span<Burst> bursts) const {
     std::memcpy(control.bytes.data(), &item, sizeof item);
     std::memcpy(&control.bytes[CMSG_LEN(0)], &burst.segment_size, sizeof burst.segment_size);
   }
-  const int socket = socket_of(bursts[0].path);
+  const int socket = sockets_[bursts[0].path].get();
+  // A small message's time is mostly the kernel's, and sendto() has the least to look at.
+  if (const Burst& only = bursts[0];
+      count == 1 && only.segment_size == 0 && only.parts.size() == 1) {
+    return sendto(socket, only.parts[0].iov_base, only.parts[0].iov_len, 0, only.to.get(),
+                  SocketAddress::kCapacity) < 0
+               ? -1
+               : 1;
+  }
   const int sent = sendmmsg(socket, headers.data(), count, 0);
   if (sent >= 0 || errno != ENOSYS) return sent;
   return sendmsg(socket, &headers[0].msg_hdr, 0) < 0 ? -1 : 1;
 }
 
-std::optional<SocketAddress> Plane::poll_refusal() const {
+std::optional<SocketAddress> SocketPlane::poll_refusal() const {
   SocketAddress destination;
   alignas(cmsghdr) std::array<char, 256> control{};
   while (true) {
@@ -244,7 +252,7 @@ std::optional<SocketAddress> Plane::poll_refusal() const {
     if (recvmsg(listener(), &header, MSG_ERRQUEUE) < 0) return std::nullopt;
     for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr;
          item = CMSG_NXTHDR(&header, item)) {
-      if (item->cmsg_type != (interface_.address.ipv6 ? IPV6_RECVERR : IP_RECVERR)) continue;
+      if (item->cmsg_type != (interface().address.ipv6 ? IPV6_RECVERR : IP_RECVERR)) continue;
       std::uint32_t error = 0;  // The first member of a sock_extended_err.
       std::memcpy(&error, CMSG_DATA(item), sizeof error);
       if (error == ECONNREFUSED) return destination;

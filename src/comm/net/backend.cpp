@@ -1,10 +1,10 @@
-#include "comm/udp/backend.h"
+#include "comm/net/backend.h"
 
 #include <algorithm>
 
 #include "numeric/reduce.h"
 
-namespace sennit::comm::udp {
+namespace sennit::comm::net {
 namespace {
 
 /// What a rank sends to all its peers together in one piece of a step.
@@ -32,9 +32,9 @@ std::int64_t longest_of(const RankPlan::Step& step) {
 
 /// A plan as a list of jobs, each of which is one piece of every message of one step. All ranks
 /// take the jobs in the same order, which is why none can wait on another for ever.
-class UdpBackend::Pipeline final : public Prepared {
+class NetBackend::Pipeline final : public Prepared {
  public:
-  Pipeline(UdpBackend& owner, const collective::Plan& plan, RankPlan rank_plan, std::size_t width)
+  Pipeline(NetBackend& owner, const collective::Plan& plan, RankPlan rank_plan, std::size_t width)
       : Prepared(std::move(rank_plan)), owner_(owner), width_(width), piece_(piece_for(plan)) {
     std::size_t longest = 0;
     std::size_t max_held = 0;
@@ -53,13 +53,19 @@ class UdpBackend::Pipeline final : public Prepared {
     buffers_ = &buffers;
     std::size_t opened = 0;
     std::size_t finished = 0;
+    sent_ = 0;
     for (std::size_t job = 0; job < jobs_.size(); ++job) {
       while (finished < jobs_[job].after || job - finished >= kDepth) finish(finished++);
-      if (jobs_[job].offset == 0) buffers.copy(jobs_[job].step->copies);
+      if (jobs_[job].offset == 0 && !jobs_[job].step->copies.empty()) {
+        await_sends(finished);
+        buffers.copy(jobs_[job].step->copies);
+      }
       while (opened < std::min(jobs_.size(), finished + kSlots)) add_receives(opened++);
+      if (job >= kSlots) await_sends(job + 1 - kSlots);
       add_sends(job);
     }
     while (finished < jobs_.size()) finish(finished++);
+    await_sends(finished);
   }
 
  private:
@@ -126,7 +132,7 @@ class UdpBackend::Pipeline final : public Prepared {
       }
       owner_.add(receive.peer, false,
                  {job.is_held ? holding(index, i) : piece_at(job, receive.to), size},
-                 index % kSlots, on_arrival);
+                 owner_.receives_[index % kSlots], on_arrival);
     }
   }
 
@@ -134,14 +140,23 @@ class UdpBackend::Pipeline final : public Prepared {
     const Job& job = jobs_[index];
     for (const RankPlan::Send& send : job.step->sends) {
       const std::size_t size = size_of_piece(job, send.count);
-      if (size > 0) owner_.add(send.peer, true, {piece_at(job, send.from), size}, index % kSlots);
+      if (size > 0)
+        owner_.add(send.peer, true, {piece_at(job, send.from), size},
+                   owner_.sends_[index % kSlots]);
     }
   }
 
+  /// A send's SACK comes half a round trip after the data, so it is waited for only before the rank
+  /// itself writes where the send may have to read again.
+  void await_sends(std::size_t jobs) {
+    for (; sent_ < jobs; ++sent_) owner_.net_.wait(owner_.sends_[sent_ % kSlots]);
+  }
+
   void finish(std::size_t index) {
-    owner_.await(index % kSlots);
+    owner_.net_.wait(owner_.receives_[index % kSlots]);
     const Job& job = jobs_[index];
     if (!job.is_held) return;
+    if (job.step->holds_receives) await_sends(index + 1);
     for (std::size_t i = 0; i < job.step->receives.size(); ++i) {
       const RankPlan::Receive& receive = job.step->receives[i];
       const std::size_t size = size_of_piece(job, receive.count);
@@ -162,7 +177,7 @@ class UdpBackend::Pipeline final : public Prepared {
                     divisor_of(sum));
   }
 
-  UdpBackend& owner_;
+  NetBackend& owner_;
   std::size_t width_;
   std::size_t piece_;
   /// The room for holding one receive, and all of one job's.
@@ -172,19 +187,21 @@ class UdpBackend::Pipeline final : public Prepared {
   // These members describe the call that is running.
   const Call* call_ = nullptr;
   const Buffers* buffers_ = nullptr;
+  /// The sends of this many jobs are known to be done.
+  std::size_t sent_ = 0;
   std::vector<const std::byte*> inputs_;
 };
 
-UdpBackend::UdpBackend(const AlgorithmTable& algorithms, Endpoint& endpoint,
-                       std::vector<int> members, int rank)
-    : PlanBackend(algorithms), endpoint_(endpoint), members_(std::move(members)), rank_(rank) {}
+NetBackend::NetBackend(const AlgorithmTable& algorithms, Net& net, std::vector<int> members,
+                       int rank)
+    : PlanBackend(algorithms), net_(net), members_(std::move(members)), rank_(rank) {}
 
-std::unique_ptr<PlanBackend::Prepared> UdpBackend::prepare(const collective::Plan& plan,
+std::unique_ptr<PlanBackend::Prepared> NetBackend::prepare(const collective::Plan& plan,
                                                            RankPlan own, std::size_t width) {
   return std::make_unique<Pipeline>(*this, plan, std::move(own), width);
 }
 
-void UdpBackend::barrier() {
+void NetBackend::barrier() {
   std::vector<std::byte> marks(size());
   run({.operation = Operation::kAllGather,
        .send = &marks[rank_],
@@ -193,34 +210,32 @@ void UdpBackend::barrier() {
        .algorithm = sparse_algorithm()});
 }
 
-void UdpBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
+void NetBackend::all_to_all_v(std::span<const std::span<const std::byte>> sends,
                               std::span<const std::span<std::byte>> receives,
                               std::size_t /*longest*/) {
   // Each rank starts with a different peer.
   for (int distance = 1; distance < size(); ++distance) {
     const int from = (rank_ + size() - distance) % size();
-    if (!receives[from].empty()) add(from, false, receives[from], 0);
+    if (!receives[from].empty()) add(from, false, receives[from], receives_[0]);
   }
   for (int distance = 1; distance < size(); ++distance) {
     const int to = (rank_ + distance) % size();
-    if (!sends[to].empty()) add(to, true, sends[to], 0);
+    if (!sends[to].empty()) add(to, true, sends[to], receives_[0]);
   }
-  await(0);
+  net_.wait(receives_[0]);
   numeric::copy(sends[rank_].data(), sends[rank_].size(), receives[rank_].data());
 }
 
-void UdpBackend::add(int member, bool sending, std::span<const std::byte> bytes, std::size_t slot,
-                     std::optional<Sum> sum) {
-  std::atomic<int>& unfinished = unfinished_[slot];
-  ++unfinished;
-  unposted_.push_back({members_[member], Channel::kCollectives, sending,
-                       const_cast<std::byte*>(bytes.data()), bytes.size(), signature_,
-                       [&unfinished](const Failure*) { --unfinished; }, sum});
+void NetBackend::add(int member, bool sending, std::span<const std::byte> bytes, Request& request,
+                     const std::optional<Sum>& sum) {
+  post(net_,
+       {members_[member],
+        kCollectives,
+        sending,
+        {const_cast<std::byte*>(bytes.data()), bytes.size()},
+        signature_,
+        sum},
+       request);
 }
 
-void UdpBackend::await(std::size_t slot) {
-  if (!unposted_.empty()) endpoint_.post(unposted_);
-  endpoint_.wait(unfinished_[slot]);
-}
-
-}  // namespace sennit::comm::udp
+}  // namespace sennit::comm::net
