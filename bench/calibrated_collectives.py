@@ -6,9 +6,12 @@ The timings are those of refit_collectives.py. They are written as nccl-tests lo
 
 import argparse
 import json
+import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from refit_collectives import BANDS, ROOT, Cluster, Series, Timings, band_of, read_timings, summary
 
@@ -27,7 +30,7 @@ def log_of(series: Series, rows: list[tuple[int, float]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def held_out_errors(program: Path, cluster: Cluster, timings: Timings) -> dict[str, list[float]]:
+def calibrated_tests(program: Path, cluster: Cluster, timings: Timings) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "cluster.log"
         log.write_text(
@@ -35,11 +38,27 @@ def held_out_errors(program: Path, cluster: Cluster, timings: Timings) -> dict[s
         )
         flags = ["--gpu", cluster.gpu, "--node-gpus", str(cluster.node_gpus), "--json", "-"]
         output = subprocess.check_output([str(program), "calibrate", str(log), *flags])
+    return [test for test in json.loads(output)["tests"] if test["hosts"] > 1]
+
+
+def predicted(rows: list[Any], index: int) -> float:
+    return float(rows[index]["predicted_s"])
+
+
+def interpolated(rows: list[Any], index: int) -> float:
+    """What the measured sizes on either side would suggest with no model."""
+    neighbours = rows[max(index - 1, 0) : index] + rows[index + 1 : index + 2]
+    return statistics.geometric_mean(row["measured_s"] for row in neighbours)
+
+
+def held_out_errors(
+    tests: list[Any], guess: Callable[[list[Any], int], float]
+) -> dict[str, list[float]]:
     errors: dict[str, list[float]] = {}
-    for test in json.loads(output)["tests"]:
-        for row in test["rows"]:
-            if row["held_out"] and test["hosts"] > 1:
-                error = row["predicted_s"] / row["measured_s"] - 1
+    for test in tests:
+        for index, row in enumerate(test["rows"]):
+            if row["held_out"]:
+                error = guess(test["rows"], index) / row["measured_s"] - 1
                 errors.setdefault(band_of(row["bytes"]), []).append(error)
     return errors
 
@@ -57,8 +76,10 @@ def main() -> None:
         parser.error(f"there is no {min(unknown)}; choose from {', '.join(clusters)}")
     print(f"{'Rows, mean and signed error':28}", *(f"{band:>18}" for band in BANDS))
     for name in arguments.clusters or clusters:
-        errors = held_out_errors(arguments.program, clusters[name], timings)
-        print(f"{name:28}", *(summary(errors.get(band)) for band in BANDS), flush=True)
+        tests = calibrated_tests(arguments.program, clusters[name], timings)
+        for label, guess in ((name, predicted), ("  by interpolation", interpolated)):
+            errors = held_out_errors(tests, guess)
+            print(f"{label:28}", *(summary(errors.get(band)) for band in BANDS), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// Answers bench/refit_steps.py: what kernels, steps and memory come to with the figures that it
+// Answers bench/refit: what kernels, steps and memory come to with the figures that it
 // tries. Each request and each answer is one line of JSON.
 
 #include "scenario/figures.h"
@@ -10,7 +10,8 @@
 
 #include "core/error.h"
 #include "scenario/read_node.h"
-#include "study/calibration/measured_run.h"
+#include "study/calibration/step_fit.h"
+#include "study/calibration/steps.h"
 #include "training/layer_costs.h"
 
 namespace {
@@ -86,8 +87,29 @@ Json answer_of_run(const Json& ask, study::MeasuredRun& run, const Json& figures
           {"capacity", setup.node.memory}};
 }
 
+/// Calibrates on the runs `known`, and estimates the `others` with the fit.
+Json calibrate(const Json& request, const std::vector<study::MeasuredRun>& runs) {
+  std::vector<study::MeasuredRun> known;
+  for (const std::size_t index : request["known"]) {
+    known.emplace_back(runs.at(index)).trust_estimates();
+  }
+  std::vector<std::string> warnings;
+  const training::Software fitted =
+      calibrate_steps(known, request["starts"].get<std::vector<std::string>>(), warnings).fitted;
+  Json answers = Json::array();
+  for (const std::size_t index : request["others"]) {
+    const study::MeasuredRun& run = runs.at(index);
+    training::TrainingSetup setup = run.setup();
+    study::borrow_speed(setup.software, fitted);
+    const training::ErrorRange range = fitted.error(run.kind());
+    answers.push_back({run.estimate(std::move(setup)), range.low, range.high});
+  }
+  return answers;
+}
+
 Json answer(const Json& request, std::vector<study::MeasuredRun>& runs) {
   if (request.contains("gpu")) return time_kernels(request);
+  if (request["ask"] == "calibrate") return calibrate(request, runs);
   if (request["ask"] == "add") {
     const std::string name = request["file"];
     runs.emplace_back(name, scenario::read_scenario(scenario::Document::load(name)));

@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomlkit
 from numpy.typing import NDArray
+from refit import presets
 from scipy.optimize import least_squares
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = presets.ROOT
 TIMER = "bench_collective_times"
 
 # nccl-tests rounds sizes down to a multiple of the ranks.
@@ -200,46 +200,16 @@ def read_timings(folder: Path) -> Timings:
     return timings
 
 
-def merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: merged(base.get(key, {}), value) if isinstance(value, dict) else value
-        for key, value in top.items()
-    }
-
-
-class Presets:
-    """The GPUs' files, which keep their comments as their figures change."""
-
-    def __init__(self, folder: Path) -> None:
-        self.paths = {path.stem: path for path in folder.glob("*.toml")}
-        self.files: dict[str, Any] = {
-            gpu: tomlkit.parse(path.read_text()) for gpu, path in self.paths.items()
-        }
-
-    def set(self, figures: list[Figure], values: Iterable[float], digits: int) -> None:
-        for figure, value in zip(figures, values, strict=True):
-            *tables, key = figure.key.split(".")
-            table = self.files[figure.gpu]["node"]
-            for name in tables:
-                table = table[name]
-            text = f"{value:.{digits}g}"
-            table[key] = text + figure.unit if figure.unit else float(text)
-
-    def node(self, gpu: str) -> dict[str, Any]:
-        own: dict[str, Any] = self.files[gpu]["node"].unwrap()
-        return own if own["gpu"] == gpu else merged(self.node(own["gpu"]), own)
-
-    def save(self) -> None:
-        for gpu, path in self.paths.items():
-            if (text := tomlkit.dumps(self.files[gpu])) != path.read_text():
-                path.write_text(text)
+def set_figures(figures: list[Figure], values: Iterable[float], digits: int) -> None:
+    for figure, value in zip(figures, values, strict=True):
+        place = presets.Figure("gpus", figure.gpu, figure.key)
+        place.write(value * presets.UNITS[figure.unit], digits)
 
 
 class Simulator:
     """Times a series with NCCL's choices, on the flow engine and a non-blocking MRC fabric."""
 
-    def __init__(self, program: Path, presets: Presets) -> None:
-        self.presets = presets
+    def __init__(self, program: Path) -> None:
         self.process = subprocess.Popen(
             [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
@@ -247,7 +217,8 @@ class Simulator:
     def errors(self, method: str, timings: Timings) -> dict[Series, NDArray[np.float64]]:
         """Simulated over measured, less 1. The method is "estimate" or "simulate"."""
         assert self.process.stdin and self.process.stdout
-        nodes = {gpu: self.presets.node(gpu) for gpu in {each.cluster.gpu for each in timings}}
+        gpus = {each.cluster.gpu for each in timings}
+        nodes = {gpu: presets.settings_of("gpus", gpu) for gpu in gpus}
         errors = {}
         for series, rows in timings.items():
             sizes = ",".join(str(size) for size, _ in rows)
@@ -281,7 +252,7 @@ def refit(fit: Fit, timings: Timings, simulator: Simulator) -> None:
     start = np.log([figure.start for figure in fit.figures])
 
     def residuals(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-        simulator.presets.set(fit.figures, np.exp(logs), digits=6)
+        set_figures(fit.figures, np.exp(logs), digits=6)
         parts = [PULL * (logs - start)]
         for series, errors in simulator.errors("estimate", taken).items():
             # Their squares are a soft L1 loss, in which a cluster's number of rows does not count.
@@ -300,7 +271,7 @@ def refit(fit: Fit, timings: Timings, simulator: Simulator) -> None:
 
     bounds = (start - 4, np.log([figure.most for figure in fit.figures]))
     best = least_squares(residuals, start, jacobian, bounds, ftol=1e-4, xtol=1e-3, max_nfev=40)
-    simulator.presets.set(fit.figures, np.exp(best.x), digits=3)
+    set_figures(fit.figures, np.exp(best.x), digits=3)
 
 
 def band_of(size: int) -> str:
@@ -348,8 +319,7 @@ def main() -> None:
     program = arguments.build / "bench" / TIMER
     if (arguments.build / "CMakeCache.txt").exists() or not program.exists():
         subprocess.run(["cmake", "--build", arguments.build, "--target", TIMER], check=True)
-    presets = Presets(ROOT / "presets/gpus")
-    simulator = Simulator(program, presets)
+    simulator = Simulator(program)
     with simulator.process:
         if not arguments.check:
             for fit in FITS:

@@ -9,7 +9,7 @@ from measured_steps import Run, read_lines, read_table, split
 from refit import kernels
 from refit.judge import judge
 from refit.plot import draw
-from refit.presets import ROOT
+from refit.presets import ROOT, save
 from refit.steps import Runs, refit_memory, refit_steps
 from refit.unknown_stacks import judge_unknown_stacks
 
@@ -18,6 +18,7 @@ PARTS = ("kernels", "steps", "memory", "judge")
 
 def rebuild() -> None:
     """The presets are built into the programs."""
+    save()
     targets = ("--target", "sennit_program", "bench_figures")
     subprocess.run(["cmake", "--build", ROOT / "build", *targets], check=True, capture_output=True)
 

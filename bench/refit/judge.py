@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from measured_steps import Run
 
-from refit.presets import ROOT, write_range
+from refit.presets import names_in, write_range
 from refit.steps import Runs, memory_error
 
 T = TypeVar("T")
@@ -110,15 +110,19 @@ def print_memory(aside: list[Outcome]) -> None:
     fitting = sum(one.memory["total"] <= one.memory["capacity"] for one in aside)
     print(f"Memory: mean error {np.mean(errors):.1%} on {len(stated)} runs kept aside")
     print(f"Said to fit: {fitting} of the {len(aside)} runs kept aside, which all ran")
+    # No run is known to have run out of memory, so the GPU shrinks until each would have.
+    for excess in (0.05, 0.1, 0.2):
+        called = sum(memory_error(one.run, one.memory) > -np.log1p(excess) for one in stated)
+        print(f"Called out of memory if it needs {excess:.0%} too much: {called} of {len(stated)}")
 
 
 def judge(runs: list[Run]) -> list[Outcome]:
     parts = grouped(runs, lambda run: run.is_kept_aside)
     outcomes = outcomes_of(Runs(parts[True]), "simulate") + outcomes_of(Runs(parts[False]))
     aside = [one for one in outcomes if one.run.is_kept_aside and one.run.stack]
-    for path in ROOT.glob("presets/software/*.toml"):
+    for stack in names_in("software"):
         for kind in KINDS:
-            write_range(path.stem, kind, *range_of(aside, path.stem, kind))
+            write_range(stack, kind, *range_of(aside, stack, kind))
     print_errors(outcomes)
     print(f"In range: {share_in_range(aside):.0%}")
     for name, group in (("kept aside", aside), ("all", outcomes)):

@@ -87,6 +87,18 @@ TEST_F(CalibrateSteps, StartsFromAnotherStackIfThatExplainsTheRuns) {
   EXPECT_EQ(start("--start-from=nemo"), "nemo");
 }
 
+TEST_F(CalibrateSteps, RunsThatAreAllSlowAlikeArePutDownToSpeed) {
+  std::string runs;
+  for (const int sequence : {2048, 4096, 8192}) {
+    const double seconds = step(sequence, "--set software.speed=0.33")["step_s"];
+    runs += " " + scenario(sequence, fmt::format(R"(measured_step = "{:.6f}s")", seconds));
+  }
+  EXPECT_EQ(test::run_sennit("calibrate --start-from=nemo --out " + fit + runs).status, 0);
+  const double truth = step(65'536, "--set software.speed=0.33")["step_s"];
+  const double after = step(65'536, fmt::format("--set 'include=[\"{}\"]'", fit))["step_s"];
+  EXPECT_NEAR(after / truth, 1, 0.05);
+}
+
 TEST_F(CalibrateSteps, OneRunFitsOneFigureAndRunsThatDisagreeWidenTheRange) {
   const nlohmann::json one =
       nlohmann::json::parse(test::run_sennit("calibrate --json - " + measured(4096)).text);

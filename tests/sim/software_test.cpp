@@ -1,3 +1,4 @@
+#include "scenario/json.h"
 #include "scenario/presets.h"
 #include "sim/small_training.h"
 #include "support/files.h"
@@ -178,6 +179,59 @@ TEST(Software, ATableThatAJobPassesOverIsWarnedOf) {
   EXPECT_THAT(refusal_of_training({"software.error.dense=[2,1]"}), HasSubstr("is no range"));
   EXPECT_THAT(refusal_of_training({R"(job.0.recompute_modules=["mpl"])"}), HasSubstr("mlp"));
   EXPECT_THAT(refusal_of_training({"job.0.shard_replicas=3"}), HasSubstr("does not divide the 16"));
+}
+
+TEST(Software, SettingsThatWouldDoNothingAreRefused) {
+  EXPECT_THAT(
+      refusal_of_training({"software.attention_kernel=unfused", "job.0.efficiency.attention=0.3"}),
+      HasSubstr("is for fused kernels"));
+  EXPECT_THAT(
+      refusal_of_training({"job.0.context_exchange=all-to-all", "job.0.overlap.context=true"}),
+      HasSubstr(R"(needs context_exchange = "ring")"));
+  for (const std::string recompute : {"none", "full"}) {
+    EXPECT_THAT(
+        refusal_of_training({"job.0.recompute=" + recompute, "job.0.recompute_modules=mlp"}),
+        HasSubstr(R"(applies only to recompute = "selective")"));
+  }
+  EXPECT_THAT(refusal_of_training({"job.0.recompute=none", "job.0.recompute_layers=2"}),
+              HasSubstr("does not apply"));
+  EXPECT_THAT(refusal_of_training({"node.tree_bias=2"}), HasSubstr("applies only to tuner"));
+  EXPECT_THAT(scenario_with({"software.speed=0.5"}).findings.warnings,
+              testing::Contains(HasSubstr("applies only to training jobs")));
+}
+
+TEST(Software, AStoredResultFollowsAFitUnlessItStatedAnEfficiency) {
+  constexpr std::string_view kPlain = R"(
+    engine = "flow"
+    fabric = { gpus = 8, radix = 64, link_rate = "400Gbps" }
+    node = { gpu = "h100" }
+    job = [{ kind = "training", model = "llama3.1-8b", sequence = 4096, global_batch = 8 }])";
+  const auto step = [](const Settings& settings, std::string_view text) {
+    return run(scenario_with(settings, text).simulation).jobs[0].training->step;
+  };
+  const auto stored = [&](const Settings& settings) {
+    return scenario::print_json(scenario_with(settings, kPlain).resolved);
+  };
+  const Settings fit{"software.speed=0.5"};
+  const std::string stated = "job.0.efficiency.matmul=0.3";
+  EXPECT_EQ(step({}, stored({})), step({}, kPlain));
+  EXPECT_EQ(step(fit, stored({})), step(fit, kPlain));
+  EXPECT_GT(step(fit, kPlain), step({}, kPlain));
+  EXPECT_EQ(step(fit, stored({stated})), step(fit + stated, kPlain));
+  EXPECT_EQ(step({stated}, stored({})), step({stated}, kPlain));
+  EXPECT_THAT(scenario_with(fit, stored({stated})).findings.warnings,
+              testing::Contains(HasSubstr("takes the place of the speeds in [software]")));
+}
+
+TEST(Software, TheEvidenceSaysWhereTheRangeIsFrom) {
+  const auto evidence = [](const Settings& settings) { return train(settings).model.evidence; };
+  EXPECT_THAT(evidence({}), HasSubstr("on stacks that were not named"));
+  EXPECT_THAT(evidence({"software.stack=torchtitan", "software.name=mine"}),
+              HasSubstr("on torchtitan"));
+  EXPECT_THAT(evidence({"software.error.dense=[0.5,2]"}), HasSubstr("[software.error]"));
+  const std::string stored = scenario::print_json(scenario_with({}, kSmallTraining).resolved);
+  EXPECT_EQ(run(scenario_with({}, stored).simulation).jobs[0].training->model.evidence,
+            evidence({}));
 }
 
 TEST(Software, TheRangeIsThatOfRunsLikeTheJob) {

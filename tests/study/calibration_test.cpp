@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "collective/names.h"
 #include "core/quantity.h"
 #include "core/strings.h"
 #include "sim/run.h"
@@ -134,11 +135,12 @@ tuner = "nccl"
 launch = "20us"
 )";
 
-Duration time_on(std::string_view cluster, int gpus, std::string_view placement, Bytes size) {
+Duration time_on(std::string_view cluster, int gpus, std::string_view placement, Bytes size,
+                 std::string_view operation = "all-gather") {
   const scenario::Scenario scenario = test::scenario_with(
       {"engine=flow", "fabric.radix=64", fmt::format("fabric.gpus={}", gpus),
-       fmt::format(R"(job=[{{kind="collective",op="all-gather",size="{}B",placement="{}"}}])", size,
-                   placement)},
+       fmt::format(R"(job=[{{kind="collective",op="{}",size="{}B",placement="{}"}}])", operation,
+                   size, placement)},
       cluster);
   return sim::run(scenario.simulation).jobs[0].time.value();
 }
@@ -219,6 +221,24 @@ TEST(Calibrate, FitsADetailOnlyWhereTheLogsNeedIt) {
   EXPECT_LT(*calibration.mean_error(true), 0.02);
   EXPECT_THAT(calibration.file, HasSubstr("\nll.fabric_rate = 0.00"));
   EXPECT_THAT(calibration.file, testing::Not(HasSubstr("p2p")));
+}
+
+TEST(Calibrate, FollowsAnNcclThatKeepsToItsTreesTooLong) {
+  const std::string unbiased = std::string(kHiddenCluster) + "tree_efficiency = 0.4\n";
+  const std::string cluster = unbiased + "tree_bias = 4\n";
+  std::vector<NcclTest> tests;
+  for (const Operation operation : {Operation::kAllGather, Operation::kAllReduce}) {
+    NcclTest& test =
+        tests.emplace_back(NcclTest{{"x.log"}, operation, 16, 8, "nvidia a100-sxm4-80gb"});
+    for (Bytes size = 4_KiB; size <= 256_MiB; size *= 4) {
+      test.rows.push_back({size, time_on(cluster, 16, "0-15", size, name(operation))});
+    }
+  }
+  // With no bias a large all-reduce takes the ring, at more than twice the tree's rate.
+  EXPECT_GT(tests[1].rows.back().time, 2 * time_on(unbiased, 16, "0-15", 256_MiB, "all-reduce"));
+  const Calibration calibration = calibrated(tests);
+  EXPECT_LT(*calibration.mean_error(true), 0.1);
+  EXPECT_THAT(calibration.file, HasSubstr("\ntree_bias = "));
 }
 
 TEST(Calibrate, TellsAGpusVariantsApart) {

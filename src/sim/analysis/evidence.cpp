@@ -14,6 +14,7 @@ using training::RunKind;
 using training::TrainingSetup;
 
 constexpr int kMostMeasuredGpus = 16'384;
+constexpr int kFewestMeasuredExperts = 16;  // On one GPU, under natural routing.
 
 /// Lists what the job has and no measured run had.
 std::vector<std::string> unmeasured_in(const Simulation& simulation, const TrainingSetup& setup) {
@@ -32,6 +33,9 @@ std::vector<std::string> unmeasured_in(const Simulation& simulation, const Train
                                                                                 training::Reach{});
                              }),
          "layers without full attention");
+  add_if(setup.expert_skew.empty() && setup.grid.ep > 1 &&
+             setup.model.experts->count / setup.grid.ep < kFewestMeasuredExperts,
+         "natural routing with so few experts on a GPU");
   add_if(setup.grid.pp > 1 && setup.schedule_name != "1f1b", "this pipeline schedule");
   add_if(setup.precision != workload::Precision::kNative, "FP8 on the wire");
   add_if(topology.site_count() > 1, "several sites");

@@ -28,6 +28,9 @@ constexpr double kNegligibleDetail = 0.001;
 constexpr double kPull = 0.03;
 constexpr double kPullOnRates = 0.3;
 
+/// The fit also starts from these values of `node.tree_bias`.
+constexpr std::array kTreeBiases = {0.5, 3.0};
+
 std::string file_of(const std::vector<Calibration::Setting>& settings) {
   std::string text =
       "# Fitted to nccl-tests logs by `sennit calibrate`, on a non-blocking fabric of one plane.\n"
@@ -187,9 +190,19 @@ class Calibrator {
       }
       return errors;
     };
+    std::vector fits = {fit(anchored, unknowns_, values_), fit(anchored, unknowns_, anchors)};
+    // A bias pays only once the other figures suit it, so no local search would find it.
+    std::vector<Unknown> others = unknowns_;
+    if (std::erase_if(others, [](const Unknown& each) { return each.index == kTreeBiasKnob; }) >
+        0) {
+      for (const double bias : kTreeBiases) {
+        Values start = anchors;
+        start[kTreeBiasKnob] = bias;
+        fits.push_back(fit(anchored, unknowns_, fit(anchored, others, start)));
+      }
+    }
     values_ =
-        std::ranges::min({fit(anchored, unknowns_, values_), fit(anchored, unknowns_, anchors)}, {},
-                         [&](const Values& values) { return misfit(anchored(values)); });
+        std::ranges::min(fits, {}, [&](const Values& values) { return misfit(anchored(values)); });
   }
 
   void correct_by_simulation() {

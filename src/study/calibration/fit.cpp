@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
+
+#include "study/calibration/minimize.h"
 
 namespace sennit::study {
 namespace {
@@ -15,85 +18,32 @@ constexpr double kOrdinaryError = 0.02;
 constexpr double kDrift = 1e-4;
 
 constexpr int kScanPoints = 24;
-constexpr double kFinestStep = 5e-4;
-constexpr int kMaxSweeps = 300;
+
+/// The solver's first step, in the logarithm of an unknown.
+constexpr double kFirstStep = 0.25;
+
+/// Scans and searches take turns until a round gains less than this, or this many times.
+constexpr double kLeastGain = 2e-4;
+constexpr int kMaxRounds = 4;
 
 /// An unknown is determined if its standard error is less than this share of it.
 constexpr double kMaxStandardError = 0.3;
 
-/// Hooke and Jeeves's pattern search in log space, after a coarse scan that escapes flat regions.
-class PatternSearch {
- public:
-  PatternSearch(const Residuals& residuals, std::span<const Unknown> unknowns)
-      : residuals_(residuals), unknowns_(unknowns) {}
-
-  [[nodiscard]] std::vector<double> from(std::vector<double> values) const {
-    Point best = point_at(std::move(values));
-    scan(best);
-    scan(best);
-    double step = 0.2;
-    for (int sweep = 0; sweep < kMaxSweeps && step > kFinestStep; ++sweep) {
-      Point next = explored(best, step);
-      if (next.cost >= best.cost) step /= 2;
-      for (; next.cost < best.cost && sweep < kMaxSweeps; ++sweep) {
-        std::vector<double> onward = next.values;
-        for (const Unknown& unknown : unknowns_) {
-          onward[unknown.index] *= next.values[unknown.index] / best.values[unknown.index];
-        }
-        best = std::move(next);
-        next = explored(point_at(std::move(onward)), step);
-      }
-    }
-    return best.values;
-  }
-
- private:
-  struct Point {
-    std::vector<double> values;
-    double cost;
-  };
-
-  [[nodiscard]] Point point_at(std::vector<double> values) const {
-    double drift = 0;
-    for (const auto& [index, min, max, prior] : unknowns_) {
-      values[index] = std::clamp(values[index], min, max);
-      drift += kDrift * std::abs(std::log(values[index] / prior));
-    }
-    const double cost = misfit(residuals_(values)) + drift;
-    return {std::move(values), cost};
-  }
-
-  bool improve(Point& best, std::size_t index, double value) const {
-    std::vector<double> values = best.values;
-    values[index] = value;
-    Point other = point_at(std::move(values));
-    // Gains that are only rounding would keep the search going for ever.
-    if (other.cost > best.cost - 1e-8) return false;
-    best = std::move(other);
-    return true;
-  }
-
-  void scan(Point& best) const {
-    for (const auto& [index, min, max, prior] : unknowns_) {
-      for (int point = 0; point <= kScanPoints; ++point) {
-        improve(best, index, min * std::pow(max / min, 1.0 * point / kScanPoints));
+/// Moves along each axis in turn to the best of a few points. This crosses the flat stretches on
+/// which a local search would stop.
+void scan(const Cost& cost, std::span<const Axis> axes, std::vector<double>& point) {
+  double least = cost(point);
+  for (std::size_t index = 0; index < axes.size(); ++index) {
+    std::vector<double> tried = point;
+    for (int place = 0; place <= kScanPoints; ++place) {
+      tried[index] = std::lerp(axes[index].min, axes[index].max, 1.0 * place / kScanPoints);
+      if (const double now = cost(tried); now < least) {
+        least = now;
+        point = tried;
       }
     }
   }
-
-  [[nodiscard]] Point explored(Point point, double step) const {
-    for (const Unknown& unknown : unknowns_) {
-      const double value = point.values[unknown.index];
-      if (!improve(point, unknown.index, value * std::exp(step))) {
-        improve(point, unknown.index, value / std::exp(step));
-      }
-    }
-    return point;
-  }
-
-  const Residuals& residuals_;
-  std::span<const Unknown> unknowns_;
-};
+}
 
 double dot(const std::vector<double>& one, const std::vector<double>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
@@ -113,13 +63,47 @@ std::vector<double> orthogonal_part(const std::vector<std::vector<double>>& basi
 
 double misfit(std::span<const double> residuals) {
   double sum = 0;
-  for (const double residual : residuals) sum += std::hypot(residual, kOrdinaryError);
+  for (const double residual : residuals) {
+    sum += std::hypot(std::expm1(residual), kOrdinaryError);
+  }
   return sum / static_cast<double>(residuals.size()) - kOrdinaryError;
 }
 
 std::vector<double> fit(const Residuals& residuals, std::span<const Unknown> unknowns,
                         std::vector<double> values) {
-  return PatternSearch(residuals, unknowns).from(std::move(values));
+  const auto coordinate = [](double value) { return std::log(value) / kFirstStep; };
+  std::vector<Axis> axes;
+  std::vector<double> point;
+  for (const auto& [index, min, max, prior] : unknowns) {
+    point.push_back(coordinate(std::clamp(values[index], min, max)));
+    axes.push_back({point.back(), coordinate(min), coordinate(max)});
+  }
+  // It leaves the point in `values`.
+  const Cost cost = [&](std::span<const double> at) {
+    double drift = 0;
+    for (std::size_t axis = 0; axis < at.size(); ++axis) {
+      const auto& [index, min, max, prior] = unknowns[axis];
+      values[index] = std::clamp(std::exp(at[axis] * kFirstStep), min, max);
+      drift += kDrift * std::abs(std::log(values[index] / prior));
+    }
+    return misfit(residuals(values)) + drift;
+  };
+  double least = cost(point);
+  for (int round = 0; round < kMaxRounds; ++round) {
+    scan(cost, axes, point);
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) axes[axis].start = point[axis];
+    point = minimize(cost, axes);
+    const double before = std::exchange(least, cost(point));
+    if (least > before - kLeastGain) break;
+  }
+  // Too little is at stake for the solver to finish the drift of one that nothing depends on.
+  const double fitted = misfit(residuals(values));
+  for (const Unknown& unknown : unknowns) {
+    std::vector<double> tried = values;
+    tried[unknown.index] = std::clamp(unknown.prior, unknown.min, unknown.max);
+    if (misfit(residuals(tried)) == fitted) values = std::move(tried);
+  }
+  return values;
 }
 
 std::vector<bool> which_are_determined(const Residuals& residuals,

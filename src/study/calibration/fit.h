@@ -17,7 +17,8 @@ struct Unknown {
   double prior;  // The fit falls back to it if no measurement depends on this unknown.
 };
 
-/// A robust loss, close to the mean relative error, so that a few outliers do not drag the fit.
+/// Nearly the mean relative error. A measurement that spikes adds at most 1 to the sum, so a few of
+/// those do not drag the fit.
 double misfit(std::span<const double> residuals);
 
 /// Returns `values` with the unknowns at their best.

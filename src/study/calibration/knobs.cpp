@@ -90,6 +90,7 @@ constexpr auto kKnobs = std::to_array<Knob>({
      meets<is_all_reduce, has_two_nodes>},
     {"node.tree_efficiency", kShareAt<&Node::tree_efficiency>, 0.05, 1,
      meets<is_all_reduce, has_more_nodes>},
+    {"node.tree_bias", kShareAt<&Node::tree_bias>, 0.2, 5, meets<is_all_reduce, is_across>},
     {"node.pipeline_loss", kShareAt<&Node::pipeline_loss>, 0.02, 10,
      meets<is_all_reduce, is_across, shares_nodes>},
     {"node.channel_share", kShareAt<&Node::channel_share>, 0.005, 0.5,
@@ -128,7 +129,8 @@ constexpr auto kKnobs = std::to_array<Knob>({
 
 static_assert(kKnobs[kNicRateKnob].key == "fabric.link_rate" &&
               kKnobs[kSwitchEfficiencyKnob].key == "node.switch_efficiency" &&
-              kKnobs[kCollectiveLimitKnob].key == "node.collective_limit");
+              kKnobs[kCollectiveLimitKnob].key == "node.collective_limit" &&
+              kKnobs[kTreeBiasKnob].key == "node.tree_bias");
 
 }  // namespace
 

@@ -55,5 +55,6 @@ std::span<const Knob> knobs();
 inline constexpr std::size_t kNicRateKnob = 0;
 inline constexpr std::size_t kSwitchEfficiencyKnob = 2;
 inline constexpr std::size_t kCollectiveLimitKnob = 3;
+inline constexpr std::size_t kTreeBiasKnob = 10;
 
 }  // namespace sennit::study

@@ -39,6 +39,7 @@ training::ErrorRange MeasuredRun::range() const {
 }
 
 double MeasuredRun::simulate(const training::TrainingSetup& variant) {
+  if (trusts_estimates_) return estimate(variant);
   const sim::Result result = sim::run(simulation_with(variant));
   if (!result.jobs[index_].time) {
     throw InputError(fmt::format("{} does not finish its steps; `sennit run` says why", name_));

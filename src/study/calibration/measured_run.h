@@ -27,6 +27,8 @@ class MeasuredRun {
   /// Returns nearly the same far sooner: one rank of each stage runs on an idle fabric, and the
   /// result is scaled by what the last simulation added to that.
   [[nodiscard]] double estimate(training::TrainingSetup variant) const;
+  /// Makes simulate() give the estimate, for studies of many calibrations on idle fabrics.
+  void trust_estimates() { trusts_estimates_ = true; }
 
  private:
   [[nodiscard]] sim::Simulation simulation_with(training::TrainingSetup variant) const;
@@ -36,6 +38,7 @@ class MeasuredRun {
   int index_ = 0;
   const training::TrainingJob* job_ = nullptr;
   double correction_ = 1;
+  bool trusts_estimates_ = false;
 };
 
 }  // namespace sennit::study

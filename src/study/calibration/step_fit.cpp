@@ -13,7 +13,7 @@ namespace {
 using Matrix = std::vector<std::vector<double>>;
 
 /// The deviation of a step's logarithm that no figure explains.
-constexpr double kStepNoise = 0.04;
+constexpr double kStepNoise = 0.05;
 
 /// The runs determine a figure if they take at least this share off its variance.
 constexpr double kLeastLearnt = 0.15;
@@ -59,9 +59,6 @@ void borrow_speed(training::Software& software, const training::Software& other)
   for (const Candidate& candidate : kCandidates) {
     software.*candidate.figure().member = other.*candidate.figure().member;
   }
-  software.call = other.call;
-  software.step_overhead = other.step_overhead;
-  software.interference = other.interference;
 }
 
 double StepFit::surprise() const {
@@ -86,7 +83,13 @@ StepFit::Moves StepFit::likeliest(const Chosen& free) const {
     return moves;
   };
   constexpr double kMostDeviations = 20;
-  const std::vector axes(free.size(), Axis{0, -kMostDeviations, kMostDeviations});
+  std::vector axes(free.size(), Axis{0, -kMostDeviations, kMostDeviations});
+  // Far from the runs the cost is nearly flat, so `speed` starts where it suits the median one.
+  std::vector<double> errors = misses({});
+  const auto median = errors.begin() + (std::ssize(errors) - 1) / 2;
+  std::ranges::nth_element(errors, median);
+  axes.front().start =
+      std::clamp(*median * kStepNoise / kCandidates.front().deviation, -kMostDeviations, 0.0);
   return spread(minimize([&](std::span<const double> few) { return cost(spread(few)); }, axes));
 }
 
@@ -156,9 +159,11 @@ std::vector<double> StepFit::misses(const Moves& moves) const {
 }
 
 double StepFit::cost(const Moves& moves) const {
-  double sum = 0;
-  for (const double move : moves) sum += unlikeliness(move, 4);
-  for (const double miss : misses(moves)) sum += unlikeliness(miss, 3);
+  // One cause that slows everything, such as a power cap, is likelier than several far-fetched
+  // ones, so `speed` has the heaviest tails.
+  double sum = unlikeliness(moves.front(), 1);
+  for (const double move : std::span(moves).subspan(1)) sum += unlikeliness(move, 8);
+  for (const double miss : misses(moves)) sum += unlikeliness(miss, 2);
   return sum;
 }
 

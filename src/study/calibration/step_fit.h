@@ -11,7 +11,7 @@ namespace sennit::study {
 /// A figure that measured steps can determine.
 struct Candidate {
   std::string_view name;
-  double deviation;  // Of its logarithm, roughly as between two similar stacks.
+  double deviation;  // Of its logarithm, roughly as among the presets.
   std::string_view needs;
 
   [[nodiscard]] const scenario::Figure<training::Software>& figure() const;
@@ -20,15 +20,18 @@ struct Candidate {
 inline constexpr auto kCandidates = std::to_array<Candidate>({
     {"speed", 0.12, "any run"},
     {"attention_speed", 0.3, "runs with a short sequence and with a long one"},
-    {"elementwise_speed", 0.25, "runs of a narrow model and of a wide one"},
-    {"loss_speed", 0.4, "a run of a small model with a large vocabulary"},
+    {"elementwise_speed", 0.3, "runs of a narrow model and of a wide one"},
+    {"loss_speed", 0.7, "a run of a small model with a large vocabulary"},
     {"expert_speed", 0.2, "runs with experts of different sizes"},
-    {"cast_speed", 0.4, "runs in BF16 and in FP8"},
-    {"optimizer_speed", 0.4, "a run with one micro-batch a step"},
+    {"cast_speed", 0.45, "runs in BF16 and in FP8"},
+    {"optimizer_speed", 0.4, "a run of a large model with one micro-batch a step"},
     {"launch", 0.4, "a run whose micro-batches are so small that the host sets the pace"},
+    {"call", 0.7, "runs with small micro-batches, with tensor parallelism and without"},
     {"routing", 0.4, "a run with experts and small micro-batches"},
-    {"fabric_speed", 0.4, "a run that waits for large collectives between nodes"},
-    {"fabric_call", 1, "a run that waits for many small collectives between nodes"},
+    {"step_overhead", 0.8, "a run whose step takes a fraction of a second"},
+    {"fabric_speed", 0.55, "a run that waits for large collectives between nodes"},
+    {"fabric_call", 1.2, "a run that waits for many small collectives between nodes"},
+    {"interference", 0.6, "a run whose collectives overlap much of its compute"},
 });
 
 /// Gives `software` another stack's kernels, host and traffic. Its layout and its memory stay.
@@ -47,7 +50,8 @@ class StepFit {
   /// Returns how unlikely the runs are under the start, once its main figures have moved to suit
   /// them. It is infinite if one of them would not fit in memory.
   [[nodiscard]] double surprise() const;
-  /// Returns the likeliest moves of the `free` candidates. The others stay at their start.
+  /// Returns the likeliest moves of the `free` candidates, of which `speed` is the first. The
+  /// others stay at their start.
   [[nodiscard]] Moves likeliest(const Chosen& free) const;
   /// Returns the candidates that the runs say most about near `moves`: `speed`, and at most one for
   /// each further run.

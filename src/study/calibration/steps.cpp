@@ -41,6 +41,10 @@ bool leaves_recompute_open(const MeasuredRun& run) {
       });
 }
 
+bool states_fused_attention(const MeasuredRun& run) {
+  return run.setup().efficiency.attention.has_value();
+}
+
 bool is_unfused(const Software& software) {
   return software.attention_kernel == training::AttentionKernel::kUnfused;
 }
@@ -60,6 +64,7 @@ Software nearest_stack(std::span<MeasuredRun> runs, std::span<const std::string>
     const bool changes_memory = is_unfused(other) != is_unfused(setup.software);
     if (changes_memory && std::ranges::any_of(runs, leaves_recompute_open)) continue;
     const bool unfuses = changes_memory && is_unfused(other);
+    if (unfuses && std::ranges::any_of(runs, states_fused_attention)) continue;
     const double surprise = StepFit(runs, other).surprise() + (unfuses ? kMarginForUnfused : 0);
     if (surprise >= least) continue;
     least = surprise;
@@ -110,9 +115,21 @@ void refuse_repeats(std::span<const MeasuredRun> runs, std::span<const double> p
   }
 }
 
+/// Whether each run fell inside the range that its prediction had before the fit.
+bool were_expected(std::span<const MeasuredRun> runs, std::span<const double> predicted) {
+  for (std::size_t index = 0; index < runs.size(); ++index) {
+    const ErrorRange range = runs[index].range();
+    const double ratio = runs[index].measured() / predicted[index];
+    if (ratio < range.low || ratio > range.high) return false;
+  }
+  return true;
+}
+
 /// Kinds of run that were measured get a new range. Its variance is the mean of what these runs
 /// showed and of what was expected, which counts as a few runs. The other kinds stay as they were.
-void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Software& software) {
+/// A narrow range from before is expected to hold only if it held these runs.
+void narrow_ranges(std::span<const MeasuredRun> runs, bool held, double unforeseen,
+                   Software& software) {
   constexpr double kExpectedRuns = 4;
   constexpr double kLeastWidth = 1.15;  // Or calibrating again and again would narrow it for ever.
   constexpr double kMostFactor = 50;
@@ -120,8 +137,9 @@ void narrow_ranges(std::span<const MeasuredRun> runs, double unforeseen, Softwar
   const ErrorRange usual = software.error(RunKind::kCalibrated);
   const bool is_known_gpu = runs.front().setup().node.kernels.has_measured_steps;
   const auto calibrated = [&](ErrorRange before) {
-    const double width =
-        std::max(kLeastWidth, std::min(before.high / before.low, usual.high / usual.low));
+    double width = usual.high / usual.low;
+    if (held) width = std::min(width, before.high / before.low);
+    width = std::max(width, kLeastWidth);
     const double expected = std::log(width) / (2 * kDeviationsInRange);
     const double variance = (kExpectedRuns * expected * expected + unforeseen) /
                             (kExpectedRuns + static_cast<double>(runs.size()) - 1);
@@ -239,9 +257,10 @@ StepCalibration calibrate_steps(std::span<MeasuredRun> runs, std::span<const std
     calibration.settings.push_back(std::move(setting));
   }
   calibration.range_before = runs.front().range();
-  narrow_ranges(runs, fit.unforeseen(moves), software);
+  narrow_ranges(runs, were_expected(runs, before), fit.unforeseen(moves), software);
   calibration.range_after = software.error(runs.front().kind());
   calibration.file = file_of(runs.front(), calibration, software);
+  calibration.fitted = std::move(software);
   return calibration;
 }
 

@@ -19,6 +19,7 @@ struct StepCalibration {
   std::vector<Calibration::Setting> settings;
   training::ErrorRange range_before;  // For runs like the first.
   training::ErrorRange range_after;
+  training::Software fitted;
   std::string file;  // The stack, for a scenario to include.
 
   /// The mean absolute relative error of `Run::before` or `Run::after`.
