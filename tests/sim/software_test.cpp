@@ -1,6 +1,7 @@
 #include "scenario/json.h"
 #include "scenario/presets.h"
 #include "sim/small_training.h"
+#include "support/errors.h"
 #include "support/files.h"
 
 namespace sennit::sim::test {
