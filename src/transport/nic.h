@@ -25,6 +25,14 @@ class Nic {
 
   void handle_timeout(Instant now);
 
+  /// For a driver that moves a run of one connection's packets at once: `work(effects)` calls the
+  /// connection itself, and the NIC looks at what it needs only afterwards.
+  template <class Work>
+  void work_on(Instant now, Connection& connection, const Work& work) {
+    work(effects_);
+    attend_to(now, connection);
+  }
+
   /// Says which of this NIC's own ports are up.
   void set_live_planes(Instant now, PlaneMask live);
 

@@ -134,12 +134,12 @@ bool gives(const Comm& comm, const Trial& trial, const ByteArray& input, const B
 
   ByteArray expected(std::max(send_at + input.size(), recv_at + output.size()) + 16,
                      std::byte{0xA5});
-  std::ranges::copy(input, &expected[send_at]);
+  std::copy_n(input.data(), input.size(), &expected[send_at]);
   ByteArray ordinary(expected.size());
   const Comm::Buffer shared = comm.allocate((trial.shared >> comm.rank() & 1) * expected.size());
   std::byte* memory = shared ? static_cast<std::byte*>(shared.get()) : ordinary.data();
-  std::ranges::copy(expected, memory);
-  std::ranges::copy(output, &expected[recv_at]);
+  std::copy_n(expected.data(), expected.size(), memory);
+  std::copy_n(output.data(), output.size(), &expected[recv_at]);
 
   start_trial(comm, trial, memory + send_at, memory + recv_at).wait();
   return std::memcmp(memory, expected.data(), expected.size()) == 0;

@@ -113,14 +113,16 @@ TEST(MrcCodec, TheIcrcIsRightAtAnyLength) {
   for (std::uint32_t size = 0; size < 64'000; size += size < 400 ? 1 : size) {
     std::vector<std::byte> payload(size);
     for (std::byte& byte : payload) byte = static_cast<std::byte>(random.bits());
-    const Datagram datagram = encoded(kIpv6Flow, frame_of(write_of(size, true, true)), payload);
+    DataHeader header = write_of(size, true, true);
+    header.has_immediate = size % 3 == 0;
+    const mrc::Frame frame = frame_of(header);
+    const Datagram datagram = encoded(kIpv6Flow, frame, payload);
     Datagram resealed = datagram;
     seal(kIpv6Flow, resealed);
     ASSERT_TRUE(datagram == resealed) << size;
     EXPECT_EQ(decoded(kIpv6Flow, datagram).verdict, Verdict::kSound);
     Datagram whole(datagram.size());
-    EXPECT_EQ(codec.encode_into(frame_of(write_of(size, true, true)), payload,
-                                std::as_writable_bytes(std::span(whole)).data()),
+    EXPECT_EQ(codec.encode_into(frame, payload, std::as_writable_bytes(std::span(whole)).data()),
               whole.size());
     ASSERT_TRUE(whole == datagram) << size;
   }

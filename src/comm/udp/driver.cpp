@@ -139,10 +139,13 @@ void Driver::handle_timeout(Memory& memory) {
 void Driver::handle_arrival(int plane, const Arrival& arrival, Memory& memory) {
   Framer::Decoder decoder = framer_.decoder_for(plane, arrival.from);
   int heard = -1;
+  Train train;
   for (std::size_t at = 0; at < arrival.bytes.size(); at += arrival.segment_size) {
     const mrc::Decoded decoded = framer_.decode(decoder, arrival.datagram_at(at));
     if (decoded.verdict != mrc::Verdict::kSound && decoded.verdict != mrc::Verdict::kTrimmed)
       continue;
+    if (extend(train, decoded, arrival.marked)) continue;
+    end(train, memory);
     Framer::Origin origin{};
     if (!framer_.find_origin(decoder, decoded.frame, origin)) continue;
     if (std::exchange(heard, origin.peer) != origin.peer) {
@@ -150,12 +153,46 @@ void Driver::handle_arrival(int plane, const Arrival& arrival, Memory& memory) {
       peer.heard = peer.was_ever_heard = true;
       check_link(plane, arrival, peer.routes[plane]);
     }
-    handle_frame(origin, decoded, arrival.marked, memory);
+    train = {origin, decoded.frame, handle_frame(origin, decoded, arrival.marked, memory)};
   }
+  end(train, memory);
 }
 
-void Driver::handle_frame(const Framer::Origin& origin, const mrc::Decoded& decoded, bool marked,
-                          Memory& memory) {
+bool Driver::extend(Train& train, const mrc::Decoded& decoded, bool marked) {
+  const mrc::Frame& frame = decoded.frame;
+  const auto* header = std::get_if<DataHeader>(&frame.body);
+  if (train.target == nullptr || header == nullptr || header->last || header->resend ||
+      decoded.verdict != mrc::Verdict::kSound ||
+      frame.destination_qp != train.first.destination_qp ||
+      frame.partition_key != train.first.partition_key ||
+      frame.remote_key != train.first.remote_key ||
+      (header->address ^ std::get<DataHeader>(train.first.body).address) >> Memory::kOffsetBits !=
+          0 ||
+      Memory::offset_in(header->address) + header->payload > train.target->size) {
+    return false;
+  }
+  Peer& peer = roster_.peer(train.origin.peer);
+  train.is_unanswered = true;
+  counters_.marked += marked ? 1 : 0;
+  if (peer.connection->receive(now_, *header, train.origin.entropy, marked)) {
+    place(*train.target, *header, decoded.payload, peer.record_of(train.origin.entropy));
+  } else {
+    ++counters_.duplicates;
+  }
+  return true;
+}
+
+void Driver::end(Train& train, Memory& memory) {
+  train.target = nullptr;
+  if (!std::exchange(train.is_unanswered, false)) return;
+  mrc::Connection& connection = *roster_.peer(train.origin.peer).connection;
+  nic_.work_on(now_, connection,
+               [&](transport::Effects& effects) { connection.answer(now_, effects); });
+  report_completions(memory);
+}
+
+const Target* Driver::handle_frame(const Framer::Origin& origin, const mrc::Decoded& decoded,
+                                   bool marked, Memory& memory) {
   const mrc::FrameBody& body = decoded.frame.body;
   Peer& peer = roster_.peer(origin.peer);
   Route& route = peer.routes[origin.entropy.plane()];
@@ -168,22 +205,21 @@ void Driver::handle_frame(const Framer::Origin& origin, const mrc::Decoded& deco
   if (const auto* data = std::get_if<DataHeader>(&body)) {
     packet.body = *data;
   } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&body)) {
-    return enqueue_probe(
-        {{origin.peer, origin.entropy, kMessageQp}, mrc::EndpointProbeReply{probe->id}});
+    enqueue_probe({{origin.peer, origin.entropy, kMessageQp}, mrc::EndpointProbeReply{probe->id}});
+    return nullptr;
   } else if (const auto* reply = std::get_if<mrc::EndpointProbeReply>(&body)) {
     route.answered = peer.record_of(origin.entropy).is_proved = true;
     route.largest_probe = std::max(route.largest_probe, reply->id);
-    return;
+    return nullptr;
   } else {
     packet.body = convert_body<transport::PacketBody>(body).value();
     route.answered |= peer.is_ready() && echoes_entropy(body);
   }
-  if (peer.is_ready()) {
-    handle_packet(packet, decoded.payload, memory);
-  } else if (peer.early_packets.size() < kMaxEarlyPackets) {
-    // The peer's path discovery has ended before this rank's.
+  if (peer.is_ready()) return handle_packet(packet, decoded.payload, memory);
+  // The peer's path discovery has ended before this rank's.
+  if (peer.early_packets.size() < kMaxEarlyPackets)
     peer.early_packets.push_back({packet, {decoded.payload.begin(), decoded.payload.end()}});
-  }
+  return nullptr;
 }
 
 void Driver::check_link(int plane, const Arrival& arrival, Route& route) {
@@ -198,19 +234,22 @@ void Driver::check_link(int plane, const Arrival& arrival, Route& route) {
   }
 }
 
-void Driver::handle_packet(const Packet& packet, std::span<const std::byte> payload,
-                           Memory& memory) {
+const Target* Driver::handle_packet(const Packet& packet, std::span<const std::byte> payload,
+                                    Memory& memory) {
+  const Target* target = nullptr;
   if (packet.carries_payload()) {
-    handle_data(packet, payload, memory);
+    target = handle_data(packet, payload, memory);
   } else {
     roster_.peer(static_cast<int>(packet.source)).progressed |= packet.is<mrc::Sack>();
     counters_.trimmed += packet.trimmed ? 1 : 0;
     nic_.handle_packet(now_, packet);
   }
-  report_completions(memory);
+  // A completion may hand the target back.
+  return report_completions(memory) ? nullptr : target;
 }
 
-void Driver::handle_data(const Packet& packet, std::span<const std::byte> payload, Memory& memory) {
+const Target* Driver::handle_data(const Packet& packet, std::span<const std::byte> payload,
+                                  Memory& memory) {
   const auto& header = std::get<DataHeader>(packet.body);
   const Target* target = memory.target_of(key_of(packet), header);
   if (target == nullptr) {
@@ -218,29 +257,36 @@ void Driver::handle_data(const Packet& packet, std::span<const std::byte> payloa
     const auto* connection = static_cast<const mrc::Connection*>(nic_.find(key_of(packet)));
     if (connection == nullptr || !connection->receiver().holds(header.psn)) {
       ++counters_.out_of_bounds;
-      return;
+      return nullptr;
     }
   }
   counters_.marked += packet.marked ? 1 : 0;
   if (!nic_.handle_packet(now_, packet)) {
     ++counters_.duplicates;
-    return;
-  }
-  const std::size_t offset = Memory::offset_in(header.address);
-  target->place(offset, payload);
-  if (!header.last) {
-    prefetch_next<1>(target->data + offset, payload.size());
-    if (target->sum && target->sum->own != target->data)
-      prefetch_next<0>(target->sum->own + offset, payload.size());
+    return nullptr;
   }
   Peer& peer = roster_.peer(static_cast<int>(packet.source));
   peer.progressed = true;
-  peer.record_of(packet.entropy).bytes_received += payload.size();
+  place(*target, header, payload, peer.record_of(packet.entropy));
+  return !header.last && packet.queue_pair == kMessageQp ? target : nullptr;
 }
 
-void Driver::report_completions(Memory& memory) {
-  while (const std::optional<transport::Completion> completion = nic_.poll_completion())
+void Driver::place(const Target& target, const DataHeader& header,
+                   std::span<const std::byte> payload, PathRecord& record) {
+  const std::size_t offset = Memory::offset_in(header.address);
+  target.place(offset, payload);
+  record.bytes_received += payload.size();
+  if (header.last) return;
+  prefetch_next<1>(target.data + offset, payload.size());
+  if (target.sum && target.sum->own != target.data)
+    prefetch_next<0>(target.sum->own + offset, payload.size());
+}
+
+bool Driver::report_completions(Memory& memory) {
+  bool any = false;
+  for (; const std::optional<transport::Completion> completion = nic_.poll_completion(); any = true)
     memory.handle_completion(*completion);
+  return any;
 }
 
 bool Driver::transmit(Memory& memory) {
@@ -256,24 +302,28 @@ bool Driver::transmit(Memory& memory) {
   return pulled;
 }
 
-/// A turn ends with a burst if it can, since each part of one costs a system call at both ends.
+/// The NIC gives connections a packet each in turn. Here each finishes its burst first, since every
+/// part of one costs a system call at both ends.
 bool Driver::pull_packets() {
   PlaneMask free = 0;
   for (int plane = 0; plane < roster_.plane_count(); ++plane) {
     if (!roster_.plane(plane).is_blocked()) free |= plane_bit(plane);
   }
   Bytes pulled = 0;
-  Entropy latest{};
-  int in_a_row = 0;
-  while (pulled < 2 * kBytesInATurn) {
+  while (pulled < kBytesInATurn) {
     const std::optional<Packet> packet = nic_.poll_transmit(now_, free);
     if (!packet) break;
     pulled += packet->wire_size;
     enqueue(*packet);
-    in_a_row = std::exchange(latest, packet->entropy) == packet->entropy ? in_a_row + 1 : 1;
-    if (pulled >= kBytesInATurn &&
-        in_a_row % roster_.peer(static_cast<int>(packet->destination)).config.burst == 0)
-      break;
+    if (!packet->is<DataHeader>() || packet->queue_pair != kMessageQp) continue;
+    mrc::Connection& connection = *roster_.peer(static_cast<int>(packet->destination)).connection;
+    nic_.work_on(now_, connection, [&](transport::Effects&) {
+      while (connection.sender().can_extend_burst()) {
+        const Packet next = connection.transmit(now_, connection.sender().ready_planes() & free);
+        pulled += next.wire_size;
+        enqueue(next);
+      }
+    });
   }
   return pulled > 0;
 }
@@ -307,7 +357,8 @@ Outbox::Encoded Driver::encode(Framer::Encoder& encoder, const OutgoingPacket& o
                          *header);
     if (!source) return {};
     payload = {source->payload, header->payload};
-    if (!header->last) prefetch_next<0>(payload.data(), payload.size());
+    if (!header->last && encoder.sealer != nullptr)
+      prefetch_next<0>(payload.data(), payload.size());
     if (!source->awaits_sack) std::get<DataHeader>(encoder.frame.body).ack_request = false;
   } else if (const auto* probe = std::get_if<mrc::EndpointProbe>(&outgoing.body)) {
     payload = probe_padding(probe->id);

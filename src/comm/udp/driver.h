@@ -86,22 +86,38 @@ class Driver final : private transport::Protocol {
   bool transmit(Memory& memory);
 
  private:
+  /// Data packets in a row from one path, for one message. Most of an arrival is that, and all but
+  /// the first of them need only be placed, and answered together.
+  struct Train {
+    Framer::Origin origin{};
+    transport::mrc::Frame first;
+    /// Null if there is no train.
+    const Target* target = nullptr;
+    bool is_unanswered = false;
+  };
+
   [[nodiscard]] std::unique_ptr<transport::Connection> connect(
       transport::NicId self, transport::ConnectionKey key) const override;
 
   void check_link(int plane, const Arrival& arrival, Route& route);
-  void handle_frame(const Framer::Origin& origin, const transport::mrc::Decoded& decoded,
-                    bool marked, Memory& memory);
-  void handle_packet(const transport::Packet& packet, std::span<const std::byte> payload,
-                     Memory& memory);
-  void handle_data(const transport::Packet& packet, std::span<const std::byte> payload,
-                   Memory& memory);
+  bool extend(Train& train, const transport::mrc::Decoded& decoded, bool marked);
+  void end(Train& train, Memory& memory);
+  /// These three return the target of new data that more of its write follows, or else null.
+  const Target* handle_frame(const Framer::Origin& origin, const transport::mrc::Decoded& decoded,
+                             bool marked, Memory& memory);
+  const Target* handle_packet(const transport::Packet& packet, std::span<const std::byte> payload,
+                              Memory& memory);
+  const Target* handle_data(const transport::Packet& packet, std::span<const std::byte> payload,
+                            Memory& memory);
+  static void place(const Target& target, const transport::DataHeader& header,
+                    std::span<const std::byte> payload, PathRecord& record);
   bool pull_packets();
   void enqueue(const transport::Packet& packet);
   void enqueue_probe(const OutgoingPacket& outgoing);
   Outbox::Encoded encode(Framer::Encoder& encoder, const OutgoingPacket& outgoing,
                          std::span<std::byte> room, Memory& memory);
-  void report_completions(Memory& memory);
+  /// False if there were none.
+  bool report_completions(Memory& memory);
 
   Roster& roster_;
   sennit_counters counters_{sizeof counters_};

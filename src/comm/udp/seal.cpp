@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kCipherBlock = 16;
 /// Up to here, copying a payload beside its headers costs less than a second call of the cipher.
-constexpr std::size_t kLongestJoined = 2048;
+constexpr std::size_t kLongestJoined = 1024;
 
 void require_gcrypt(gcry_error_t error) {
   if (error != 0)

@@ -358,22 +358,34 @@ Framing FlowCodec::encode(const Frame& frame, std::span<const std::byte> payload
   framing.head_size =
       static_cast<std::uint8_t>(write_headers(frame, payload.size(), framing.head.data()));
   framing.tail_size = static_cast<std::uint8_t>(padding + kIcrcSize);
-  std::uint32_t icrc = icrc_start(framing.head_size + payload.size() + framing.tail_size);
-  icrc = extend_crc_from_bth(icrc, std::span(framing.head).first(framing.head_size));
-  icrc = extend_crc(extend_crc(icrc, payload), std::span(framing.tail).first(padding));
-  FieldWriter(&framing.tail[padding]).put(4, __builtin_bswap32(icrc));
+  FieldWriter(&framing.tail[padding])
+      .put(4, __builtin_bswap32(
+                  icrc_of(std::span(framing.head).first(framing.head_size), payload, nullptr)));
   return framing;
 }
 
 std::size_t FlowCodec::encode_into(const Frame& frame, std::span<const std::byte> payload,
                                    std::byte* out) {
-  std::byte* end =
-      std::copy_n(payload.data(), payload.size(), out + write_headers(frame, payload.size(), out));
-  end = std::fill_n(end, padding_of(payload.size()), std::byte{0});
-  const std::span<const std::byte> covered(out, end);
-  const std::uint32_t icrc = extend_crc_from_bth(icrc_start(covered.size() + kIcrcSize), covered);
-  FieldWriter(end).put(4, __builtin_bswap32(icrc));
-  return covered.size() + kIcrcSize;
+  const std::size_t head_size = write_headers(frame, payload.size(), out);
+  const std::uint32_t icrc = icrc_of({out, head_size}, payload, out + head_size);
+  const std::size_t covered = head_size + payload.size() + padding_of(payload.size());
+  FieldWriter(out + head_size + payload.size()).put(4, 0);
+  FieldWriter(out + covered).put(4, __builtin_bswap32(icrc));
+  return covered + kIcrcSize;
+}
+
+std::uint32_t FlowCodec::icrc_of(std::span<const std::byte> head,
+                                 std::span<const std::byte> payload, std::byte* copy) {
+  constexpr std::array<std::byte, 3> kZeros{};
+  const std::size_t padding = padding_of(payload.size());
+  std::uint32_t icrc = icrc_start(head.size() + payload.size() + padding + kIcrcSize);
+  if (head.size() == kUsualHead) {
+    icrc = extend_crc_from_bth(icrc, head.data(), payload, copy);
+  } else {
+    if (copy != nullptr) std::copy_n(payload.data(), payload.size(), copy);
+    icrc = extend_crc(extend_crc_from_bth(icrc, head), payload);
+  }
+  return padding == 0 ? icrc : extend_crc(icrc, std::span(kZeros).first(padding));
 }
 
 Decoded FlowCodec::decode(std::span<const std::byte> datagram) {

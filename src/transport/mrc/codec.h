@@ -96,6 +96,9 @@ class FlowCodec {
 
  private:
   std::uint32_t icrc_start(std::size_t datagram_size);
+  /// It copies the payload too, unless `copy` is null.
+  std::uint32_t icrc_of(std::span<const std::byte> head, std::span<const std::byte> payload,
+                        std::byte* copy);
 
   Flow flow_;
   std::size_t size_ = 0;

@@ -108,12 +108,16 @@ bool Connection::handle_data(Instant now, const Packet& packet, const DataHeader
                  effects);
     return false;
   }
-  const bool is_new = receiver_.handle_data(now, header, packet.entropy, packet.marked);
+  const bool is_new = receive(now, header, packet.entropy, packet.marked);
+  answer(now, effects);
+  return is_new;
+}
+
+void Connection::answer(Instant now, Effects& effects) {
   send_due_sacks(now, effects);
   while (const std::optional<Immediate> immediate = receiver_.poll_immediate()) {
     effects.complete({.kind = Completion::Kind::kDelivered, .key = key(), .immediate = *immediate});
   }
-  return is_new;
 }
 
 void Connection::handle_control(Instant now, const Packet& packet, Effects& effects) {

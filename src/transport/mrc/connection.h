@@ -22,6 +22,12 @@ class Connection final : public transport::Connection {
   [[nodiscard]] bool shares_window() const override { return config_.long_haul; }
   void share_window_of(transport::Connection& first) override;
 
+  /// The two halves of handle_packet() for data, so that a run of packets is answered once.
+  bool receive(Instant now, const DataHeader& header, Entropy entropy, bool marked) {
+    return receiver_.handle_data(now, header, entropy, marked);
+  }
+  void answer(Instant now, Effects& effects);
+
   /// Keeps data off planes that the driver knows not to reach this peer.
   void deny_planes(PlaneMask denied);
 

@@ -83,27 +83,44 @@ template <std::size_t Distance>
   return ~static_cast<std::uint32_t>(_mm_extract_epi32(left, 1));
 }
 
-/// `ones` are bits of the first eight bytes that count as set.
+/// Of the 32 bytes at `head`, and then the rest. `ones` are bits of the first eight that count as
+/// set.
+template <bool Copies>
 [[gnu::target("avx2,pclmul,vpclmulqdq")]] std::uint32_t folded_crc(std::uint32_t crc,
-                                                                   std::span<const std::byte> bytes,
-                                                                   long long ones) {
-  // With `auto` the loads would be aligned ones.
-  const __m256i_u* at = reinterpret_cast<const __m256i_u*>(bytes.data());
-  const __m256i_u* const end = at + bytes.size() / sizeof *at;
-  __m256i first = (at[0] | _mm256_set_epi64x(0, 0, 0, ones)) ^ _mm256_set_epi64x(0, 0, 0, ~crc);
-  __m256i second = at[1];
-  __m256i third = at[2];
-  __m256i fourth = at[3];
-  for (at += 4; end - at >= 4; at += 4) {
-    first = folded<kFoldBlock>(first) ^ at[0];
-    second = folded<kFoldBlock>(second) ^ at[1];
-    third = folded<kFoldBlock>(third) ^ at[2];
-    fourth = folded<kFoldBlock>(fourth) ^ at[3];
+                                                                   long long ones,
+                                                                   const std::byte* head,
+                                                                   std::span<const std::byte> rest,
+                                                                   std::byte* copy = nullptr) {
+  constexpr std::size_t kLane = sizeof(__m256i);
+  constexpr std::size_t kPrefetchDistance = 1024;
+  std::size_t at = 0;
+  const auto next = [&] [[gnu::target("avx2")]] () {
+    const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(&rest[at]));
+    if constexpr (Copies) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy + at), lane);
+    at += kLane;
+    return lane;
+  };
+  __m256i first = (_mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(head)) |
+                   _mm256_set_epi64x(0, 0, 0, ones)) ^
+                  _mm256_set_epi64x(0, 0, 0, ~crc);
+  __m256i second = next();
+  __m256i third = next();
+  __m256i fourth = next();
+  while (rest.size() - at >= kFoldBlock) {
+    __builtin_prefetch(rest.data() + at + kPrefetchDistance);
+    __builtin_prefetch(rest.data() + at + kPrefetchDistance + kFoldBlock / 2);
+    first = folded<kFoldBlock>(first) ^ next();
+    second = folded<kFoldBlock>(second) ^ next();
+    third = folded<kFoldBlock>(third) ^ next();
+    fourth = folded<kFoldBlock>(fourth) ^ next();
   }
   __m256i lanes = folded<96>(first) ^ folded<64>(second) ^ folded<32>(third) ^ fourth;
-  for (; at != end; ++at) lanes = folded<32>(lanes) ^ *at;
-  return finish_crc(lanes, reinterpret_cast<const std::byte*>(end), bytes.data() + bytes.size());
+  while (rest.size() - at >= kLane) lanes = folded<32>(lanes) ^ next();
+  if constexpr (Copies) std::memcpy(copy + rest.size() - kLane, rest.last(kLane).data(), kLane);
+  return finish_crc(lanes, rest.data() + at, rest.data() + rest.size());
 }
+
+constexpr long long kMaskedBits = 0xFFLL << 8 * kMaskedByte;
 
 #endif
 
@@ -111,7 +128,8 @@ template <std::size_t Distance>
 
 std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
 #if defined(__x86_64__)
-  if (bytes.size() >= kFoldBlock && folding_is_faster()) return folded_crc(crc, bytes, 0);
+  if (bytes.size() >= kFoldBlock && folding_is_faster())
+    return folded_crc<false>(crc, 0, bytes.data(), bytes.subspan(kUsualHead));
 #endif
   return library_crc(crc, bytes);
 }
@@ -119,14 +137,26 @@ std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
 std::uint32_t extend_crc_from_bth(std::uint32_t crc, std::span<const std::byte> bytes) {
 #if defined(__x86_64__)
   if (bytes.size() >= kFoldBlock && folding_is_faster())
-    return folded_crc(crc, bytes, 0xFFLL << 8 * kMaskedByte);
+    return folded_crc<false>(crc, kMaskedBits, bytes.data(), bytes.subspan(kUsualHead));
 #endif
   // ISA-L is slow on less than 16 bytes, so a short packet goes whole.
   std::array<std::byte, 96> head;
-  const std::size_t size = bytes.size() <= head.size() ? bytes.size() : 32;
+  const std::size_t size = bytes.size() <= head.size() ? bytes.size() : kUsualHead;
   std::memcpy(head.data(), bytes.data(), size);
   head[kMaskedByte] = std::byte{0xFF};
   return library_crc(library_crc(crc, std::span(head).first(size)), bytes.subspan(size));
+}
+
+std::uint32_t extend_crc_from_bth(std::uint32_t crc, const std::byte* head,
+                                  std::span<const std::byte> payload, std::byte* copy) {
+#if defined(__x86_64__)
+  if (payload.size() >= kFoldBlock && folding_is_faster()) {
+    return copy != nullptr ? folded_crc<true>(crc, kMaskedBits, head, payload, copy)
+                           : folded_crc<false>(crc, kMaskedBits, head, payload);
+  }
+#endif
+  if (copy != nullptr) std::copy_n(payload.data(), payload.size(), copy);
+  return library_crc(extend_crc_from_bth(crc, {head, kUsualHead}), payload);
 }
 
 }  // namespace sennit::transport::mrc

@@ -35,6 +35,11 @@ class Sender {
     return has_packet && window_has_room() && !failed() ? paths_.usable_planes() : PlaneMask{0};
   }
 
+  /// Whether a packet could go at once on the path of the last one, and so join its burst.
+  [[nodiscard]] bool can_extend_burst() const {
+    return burst_left_ > 0 && has_plane(ready_planes(), burst_path_.entropy.plane());
+  }
+
   /// `planes` is a non-empty part of ready_planes().
   Transmission transmit(Instant now, PlaneMask planes);
 
