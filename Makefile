@@ -109,7 +109,7 @@ bench-optical:
 	/usr/bin/python3 bench/optical.py $(ARGS)
 
 # The real runtime's benchmarks.
-.PHONY: bench-collectives bench-sockets bench-numeric
+.PHONY: bench-collectives bench-sockets bench-mpi bench-startup bench-numeric
 MPIRUN = mpirun --allow-run-as-root --oversubscribe
 SIZES = 8 1024 16384 262144 4194304 67108864
 
@@ -121,12 +121,25 @@ bench-collectives:
 	taskset -c 0,1 $(MPIRUN) -n 8 --bind-to none --mca mpi_yield_when_idle 1 build/bench/bench_all_reduce $(SIZES)
 
 bench-sockets:
-	tools/install-packages build bench-collectives bench-sockets
+	tools/install-packages build bench-sockets
 	cmake --preset release
-	cmake --build --preset release -j $(JOBS) --target bench_sockets bench_all_reduce
-	SENNIT_ENCRYPTION=off SENNIT_TRANSPORT=mrc $(MPIRUN) -n 2 --mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo \
-	  build/bench/bench_all_reduce 8 4194304 16777216 67108864
+	cmake --build --preset release -j $(JOBS) --target bench_sockets
 	SENNIT_ENCRYPTION=off build/bench/bench_sockets build/sennit
+
+# MPI lists the folders in which Open MPI or MPICH is installed.
+bench-mpi:
+	tools/install-packages build
+	cmake --preset release
+	cmake --build --preset release -j $(JOBS) --target libsennit.so
+	for folder in $(or $(MPI),$(error name the folder of an MPI, as MPI=/opt/openmpi)); do \
+	  bench/beside_mpi.sh $$folder build $(or $(ARGS),$(SIZES)) || exit; \
+	done
+
+bench-startup:
+	tools/install-packages build
+	cmake --preset release
+	cmake --build --preset release -j $(JOBS) --target bench_startup
+	build/bench/bench_startup $(or $(ARGS),2048 16384)
 
 bench-numeric:
 	tools/install-packages build bench-numeric
@@ -136,7 +149,7 @@ bench-numeric:
 
 # The Python package. TORCH_PYTHON may be any Python of build/venv's version that has PyTorch, pytest
 # and expecttest.
-.PHONY: python test-install install-torch test-torch test-torch-pypi test-torch-upstream bench-torch bench-torch-links
+.PHONY: python test-install install-torch test-torch test-torch-pypi test-torch-upstream bench-torch bench-gloo bench-torch-links
 TORCH_PYTHON ?= .cache/torch/bin/python
 WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/python
 
@@ -169,6 +182,13 @@ test-torch-upstream: python $(TORCH_PYTHON)
 bench-torch: python $(TORCH_PYTHON)
 	$(WITH_PACKAGE) $(TORCH_PYTHON) -m torch.distributed.run --standalone --local-addr 127.0.0.1 \
 	  --nproc-per-node 2 bench/torch_backend.py
+
+bench-gloo: python $(TORCH_PYTHON)
+	tools/install-packages bench-sockets
+	$(WITH_PACKAGE) bench/beside_gloo.sh $(TORCH_PYTHON)
+	for loss in 0 0.0002 0.001; do \
+	  $(WITH_PACKAGE) bench/beside_gloo.sh $(TORCH_PYTHON) build/bench/bench_delay_line $$loss || exit; \
+	done
 
 bench-torch-links: python $(TORCH_PYTHON)
 	tools/install-packages bench-sockets

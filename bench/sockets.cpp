@@ -44,8 +44,10 @@ class Scorecard {
   int missed_ = 0;
 };
 
-void on_both_hosts(const char* interfaces, const std::function<void(const Comm&)>& body) {
-  for (const std::string& error : lab::errors_on({"h0", "h1"}, {.interfaces = interfaces}, body)) {
+void on_both_hosts(const char* interfaces, const std::function<void(const Comm&)>& body,
+                   int threads = 1) {
+  for (const std::string& error :
+       lab::errors_on({"h0", "h1"}, {.interfaces = interfaces, .threads = threads}, body)) {
     if (!error.empty()) throw std::runtime_error(error);
   }
 }
@@ -187,28 +189,37 @@ int on_limited_links(const std::string& program) {
   return card.missed();
 }
 
-double processor_seconds() {
+double processor_seconds(int whose = RUSAGE_SELF) {
   rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
+  getrusage(whose, &usage);
   return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
          static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
 }
 
-/// What a rank spends to send a gigabyte, receive another and sum it.
-int report_cost(int mtu) {
+/// What a rank spends to send a gigabyte, receive another and sum it, and how much of that is the
+/// calling thread's.
+int report_cost(int mtu, int threads) {
   constexpr int kRounds = 40;
+  constexpr double kGigabytes = kRounds * kBytes / 1e9;
   lab::make_two_hosts(0, mtu);
-  on_both_hosts("p0", [&](const Comm& comm) {
-    const std::vector<float> values(kBytes / sizeof(float));
-    std::vector<float> sums(values.size());
-    comm.barrier();
-    const double before = processor_seconds();
-    for (int round = 0; round < kRounds; ++round)
-      comm.all_reduce(values.data(), sums.data(), sums.size(), SENNIT_FLOAT32, SENNIT_SUM);
-    if (comm.rank() != 0) return;
-    Scorecard().add(fmt::format("MTU {}: a rank's CPU-seconds for a GB each way", mtu),
-                    (processor_seconds() - before) / 2 / (kRounds * kBytes / 1e9));
-  });
+  on_both_hosts(
+      "p0",
+      [&](const Comm& comm) {
+        const std::vector<float> values(kBytes / sizeof(float));
+        std::vector<float> sums(values.size());
+        comm.barrier();
+        const double before = processor_seconds();
+        const double own_before = processor_seconds(RUSAGE_THREAD);
+        for (int round = 0; round < kRounds; ++round)
+          comm.all_reduce(values.data(), sums.data(), sums.size(), SENNIT_FLOAT32, SENNIT_SUM);
+        if (comm.rank() != 0) return;
+        Scorecard().add(
+            fmt::format("MTU {}, SENNIT_THREADS={}: CPU-seconds for a GB each way", mtu, threads),
+            (processor_seconds() - before) / 2 / kGigabytes);
+        Scorecard().add("  of the calling thread",
+                        (processor_seconds(RUSAGE_THREAD) - own_before) / kGigabytes);
+      },
+      threads);
   return 0;
 }
 
@@ -216,9 +227,10 @@ int report_cost(int mtu) {
 
 int main(int argc, char** argv) {
   if (argc != 2) return std::puts("usage: bench_sockets PATH_OF_SENNIT"), 2;
-  const std::array<std::function<int()>, 3> parts = {[&] { return on_limited_links(argv[1]); },
-                                                     [] { return report_cost(1500); },
-                                                     [] { return report_cost(9000); }};
+  const std::array<std::function<int()>, 5> parts = {
+      [&] { return on_limited_links(argv[1]); }, [] { return report_cost(1500, 1); },
+      [] { return report_cost(1500, 2); }, [] { return report_cost(1500, 4); },
+      [] { return report_cost(9000, 1); }};
   int failures = 0;
   for (const auto& part : parts) {
     const int status = lab::run("", part);

@@ -13,8 +13,8 @@ namespace mrc = transport::mrc;
 using transport::DataHeader;
 using transport::Packet;
 
-/// A turn sends about this much, so that what arrives meanwhile does not wait long.
-constexpr Bytes kBytesInATurn = 200_KiB;
+/// A turn sends about this much. Less costs more SACKs, and more keeps what arrives waiting.
+constexpr Bytes kBytesInATurn = 500_KiB;
 
 /// Only labels can come before this rank has sent a credit, and no more of them than a first
 /// window.

@@ -22,7 +22,7 @@ constexpr int kReceiveBuffer = transport::mrc::sockets::kReceiveBuffer;
 constexpr int kSendBuffer = 1 << 20;
 
 /// Large arrivals are taken a few at a time, so that they are still in cache when they are placed.
-constexpr std::size_t kBytesAtOnce = 192 << 10;
+constexpr std::size_t kBytesAtOnce = 520 << 10;
 
 bool set_option(int socket, int level, int name, int value) {
   return setsockopt(socket, level, name, &value, sizeof value) == 0;

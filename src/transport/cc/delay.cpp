@@ -57,6 +57,8 @@ ControllerConfig delay_controller(const Controller::Path& path,
 
 DelayControl::DelayControl(const Path& path, const Tuning& tuning)
     : packet_(path.packet),
+      least_target_(tuning.target),
+      target_rtts_(tuning.target_rtts),
       target_(tuning.target),
       max_cwnd_(std::max(packet_, tuning.max_cwnd)),
       receive_window_(tuning.receive_window),
@@ -75,7 +77,10 @@ void DelayControl::on_ack(Instant now, const Ack& ack) {
 
   latest_rtt_ = *ack.rtt;
   round_.shortest_rtt = std::min(round_.shortest_rtt, latest_rtt_);
-  if (ack.rtt_is_of_full_packet) base_rtt_ = std::min(base_rtt_, latest_rtt_);
+  if (ack.rtt_is_of_full_packet) {
+    base_rtt_ = std::min(base_rtt_, latest_rtt_);
+    target_ = std::max(least_target_, scale(base_rtt_, target_rtts_));
+  }
   if (starting_ && filled && !ack.marked && latest_rtt_ - base_rtt_ < target_ / 2)
     set_cwnd(cwnd_ + ack.newly_received);
   // A round lasts until a packet that was sent in it is answered, so it sees its own window.

@@ -17,6 +17,8 @@ class DelayControl final : public Controller {
     Bytes max_cwnd = 0;
     /// If set, it holds what the receiver has room for, which may change at any time.
     const Bytes* receive_window = nullptr;
+    /// The target is at least this share of the base round trip.
+    double target_rtts = 0;
   };
 
   DelayControl(const Path& path, const Tuning& tuning);
@@ -41,6 +43,8 @@ class DelayControl final : public Controller {
   void set_cwnd(Bytes cwnd);
 
   Bytes packet_;
+  Duration least_target_;
+  double target_rtts_;
   Duration target_;
   Bytes max_cwnd_;
   const Bytes* receive_window_;

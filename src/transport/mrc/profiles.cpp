@@ -62,12 +62,14 @@ Config sockets_profile(const sockets::Peer& peer) {
   config.base_rtt = 100ms;  // This is an upper bound, until a shorter one is seen.
 
   const Bytes packet = peer.sizes.full_packet();
-  config.controller =
-      delay_controller({.payload = payload, .packet = packet, .base_rtt = config.base_rtt},
-                       {.target = 3ms,
-                        .first_cwnd = std::min(128_KiB, 10 * packet),
-                        .max_cwnd = peer.receive_buffer * peer.planes,
-                        .receive_window = peer.receive_window});
+  config.controller = delay_controller(
+      {.payload = payload, .packet = packet, .base_rtt = config.base_rtt},
+      {.target = 3ms,
+       .first_cwnd = std::min(128_KiB, 10 * packet),
+       .max_cwnd = peer.receive_buffer * peer.planes,
+       .receive_window = peer.receive_window,
+       // Nothing is paced, so on a long path a window leaves as one burst and queues behind itself.
+       .target_rtts = 0.5});
   return config;
 }
 
