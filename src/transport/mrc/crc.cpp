@@ -83,6 +83,14 @@ template <std::size_t Distance>
   return ~static_cast<std::uint32_t>(_mm_extract_epi32(left, 1));
 }
 
+template <bool Copies>
+[[gnu::target("avx2")]] __m256i take_lane(const std::byte* from, std::byte* copy, std::size_t& at) {
+  const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(from + at));
+  if constexpr (Copies) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy + at), lane);
+  at += sizeof lane;
+  return lane;
+}
+
 /// Of the 32 bytes at `head`, and then the rest. `ones` are bits of the first eight that count as
 /// set.
 template <bool Copies>
@@ -94,28 +102,23 @@ template <bool Copies>
   constexpr std::size_t kLane = sizeof(__m256i);
   constexpr std::size_t kPrefetchDistance = 1024;
   std::size_t at = 0;
-  const auto next = [&] [[gnu::target("avx2")]] () {
-    const __m256i lane = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(&rest[at]));
-    if constexpr (Copies) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy + at), lane);
-    at += kLane;
-    return lane;
-  };
   __m256i first = (_mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(head)) |
                    _mm256_set_epi64x(0, 0, 0, ones)) ^
                   _mm256_set_epi64x(0, 0, 0, ~crc);
-  __m256i second = next();
-  __m256i third = next();
-  __m256i fourth = next();
+  __m256i second = take_lane<Copies>(rest.data(), copy, at);
+  __m256i third = take_lane<Copies>(rest.data(), copy, at);
+  __m256i fourth = take_lane<Copies>(rest.data(), copy, at);
   while (rest.size() - at >= kFoldBlock) {
     __builtin_prefetch(rest.data() + at + kPrefetchDistance);
     __builtin_prefetch(rest.data() + at + kPrefetchDistance + kFoldBlock / 2);
-    first = folded<kFoldBlock>(first) ^ next();
-    second = folded<kFoldBlock>(second) ^ next();
-    third = folded<kFoldBlock>(third) ^ next();
-    fourth = folded<kFoldBlock>(fourth) ^ next();
+    first = folded<kFoldBlock>(first) ^ take_lane<Copies>(rest.data(), copy, at);
+    second = folded<kFoldBlock>(second) ^ take_lane<Copies>(rest.data(), copy, at);
+    third = folded<kFoldBlock>(third) ^ take_lane<Copies>(rest.data(), copy, at);
+    fourth = folded<kFoldBlock>(fourth) ^ take_lane<Copies>(rest.data(), copy, at);
   }
   __m256i lanes = folded<96>(first) ^ folded<64>(second) ^ folded<32>(third) ^ fourth;
-  while (rest.size() - at >= kLane) lanes = folded<32>(lanes) ^ next();
+  while (rest.size() - at >= kLane)
+    lanes = folded<32>(lanes) ^ take_lane<Copies>(rest.data(), copy, at);
   if constexpr (Copies) std::memcpy(copy + rest.size() - kLane, rest.last(kLane).data(), kLane);
   return finish_crc(lanes, rest.data() + at, rest.data() + rest.size());
 }
