@@ -27,7 +27,7 @@ namespace {
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-constexpr std::string_view kProtocol = "sennit-rendezvous-2";
+constexpr std::string_view kProtocol = "sennit-rendezvous-1";
 
 constexpr int kMaxStrayCallers = 256;
 
