@@ -199,23 +199,22 @@ struct Bth {
   Psn psn;
 };
 
+/// It writes in place, since to copy a header whose fields were just stored would stall.
 void read_data(const Bth& bth, FieldReader& in, Frame& frame) {
   const bool has_immediate = bth.opcode == kWriteLastImmediate || bth.opcode == kWriteOnlyImmediate;
-  const auto message_number = in.get<std::uint16_t>(4);
+  DataHeader& data = frame.body.emplace<DataHeader>();
+  data.psn = bth.psn & 0xffffff;
+  data.first = bth.opcode == kWriteFirst || bth.opcode >= kWriteOnly;
+  data.last = bth.opcode >= kWriteLast;
+  data.has_immediate = has_immediate;
+  data.ack_request = (bth.flags & kAckRequestBit) != 0;
+  data.resend = (bth.flags & kResendBit) != 0;
+  data.message_number = in.get<std::uint16_t>(4);
   if ((bth.flags & kTimestampBit) != 0) in.take(4);
-  const auto address = in.get<std::uint64_t>();
+  data.address = in.get<std::uint64_t>();
   frame.remote_key = in.get<std::uint32_t>();
-  const auto write_size = in.get<std::uint32_t>();
-  frame.body = DataHeader{.address = address,
-                          .write_size = write_size,
-                          .immediate = has_immediate ? in.get<std::uint32_t>() : 0,
-                          .psn = bth.psn & 0xffffff,
-                          .first = bth.opcode == kWriteFirst || bth.opcode >= kWriteOnly,
-                          .last = bth.opcode >= kWriteLast,
-                          .has_immediate = has_immediate,
-                          .ack_request = (bth.flags & kAckRequestBit) != 0,
-                          .resend = (bth.flags & kResendBit) != 0,
-                          .message_number = message_number};
+  data.write_size = in.get<std::uint32_t>();
+  if (has_immediate) data.immediate = in.get<std::uint32_t>();
 }
 
 FrameBody read_sack(const Bth& bth, FieldReader& in, Frame& frame) {

@@ -50,9 +50,9 @@ template <std::size_t Distance>
 }
 
 /// Folds in the last bytes, fewer than 32, which follow at least 16 that can be read. Barrett's
-/// reduction then gives the remainder.
-[[gnu::target("avx2,pclmul")]] std::uint32_t finish_crc(__m256i lanes, const std::byte* at,
-                                                        const std::byte* end) {
+/// reduction then gives the remainder. Were it not inlined, no VZEROUPPER would follow it.
+[[gnu::target("avx2,pclmul"), gnu::always_inline]] inline std::uint32_t finish_crc(
+    __m256i lanes, const std::byte* at, const std::byte* end) {
   constexpr long long kLow = fold_constant(128 + 32);
   constexpr long long kHigh = fold_constant(128 - 32);
   const __m128i factors = _mm_set_epi64x(kHigh, kLow);
