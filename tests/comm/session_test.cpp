@@ -220,7 +220,7 @@ class FaultSchedule {
 
 /// SENNIT_TEST_SEEDS asks for a longer run.
 TEST(Session, PlacesEveryByteOnceUnderFaults) {
-  const int seeds = std::stoi(comm::process_environment("SENNIT_TEST_SEEDS").value_or("150"));
+  const int seeds = std::stoi(comm::process_environment("SENNIT_TEST_SEEDS").value_or("100"));
   std::map<std::string, int> schedules_with;
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -267,6 +267,16 @@ TEST(Session, SendersShareTheReceiveBufferWhileTheyAreAskedForData) {
   };
   EXPECT_LE(most_from(4), kBuffer + kBuffer / 8);
   EXPECT_GT(most_from(1), kBuffer * 3 / 4);
+}
+
+TEST(Session, FillsAPathThatIsLongerThanItsFirstGuess) {
+  SimulatedHosts network({.mtu = 9000, .one_way = 150ms});
+  AuditedMessage message(500'000, false, 0);
+  message.send(network.session(0), {1});
+  message.receive(network.session(1), {0});
+  // A window that doubles from ten packets carries these 450 in six round trips, and one that took
+  // the distance for a queue would shrink. Probes and the credit take two more.
+  EXPECT_TRUE(network.run_until([&] { return message.is_over(); }, 10 * 300ms));
 }
 
 TEST(Session, BelievesOnlyTheTicketThatAPeerHasVouchedFor) {

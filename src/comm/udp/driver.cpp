@@ -210,6 +210,10 @@ const Target* Driver::handle_frame(const Framer::Origin& origin, const mrc::Deco
   } else if (const auto* reply = std::get_if<mrc::EndpointProbeReply>(&body)) {
     route.answered = peer.record_of(origin.entropy).is_proved = true;
     route.largest_probe = std::max(route.largest_probe, reply->id);
+    if (reply->id < kMinPayload && reply->id > route.latest_tiny) {
+      route.latest_tiny = reply->id;
+      route.latest_tiny_at = now_;
+    }
     return nullptr;
   } else {
     packet.body = convert_body<transport::PacketBody>(body).value();

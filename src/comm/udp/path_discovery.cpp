@@ -15,7 +15,6 @@ namespace mrc = transport::mrc;
 /// MTUs to try below the interfaces' own. IPv6 requires the last of every link.
 constexpr std::array kUsualMtus = {9000, 4200, 1500, 1400, 1280};
 constexpr std::uint16_t kTinyProbe = 8;
-constexpr std::uint16_t kMinPayload = 256;
 constexpr Bytes kMaxPayload = 63_KiB;
 
 constexpr Duration kDiscoveryRound = 25ms;
@@ -25,6 +24,10 @@ constexpr int kMaxMissedRounds = 12;
 constexpr Duration kSilentRound = 100ms;
 constexpr int kSilentRoundsForAllPaths = 8;
 constexpr Duration kSilenceBeforeWarning = 5s;
+
+std::uint16_t tiny_probe_of(int round) {
+  return static_cast<std::uint16_t>(kTinyProbe + round % (kMinPayload - kTinyProbe));
+}
 
 bool works(const Route& route) { return route.largest_probe >= kMinPayload; }
 
@@ -65,7 +68,7 @@ void PathDiscovery::advance() {
   for (Trial& trial : trials_) {
     if (attend_to(trial, now)) continue;
     next_round_ = std::min(next_round_, trial.next_round);
-    trials_[kept++] = trial;
+    std::swap(trials_[kept++], trial);
   }
   trials_.resize(kept);
 }
@@ -74,9 +77,19 @@ void PathDiscovery::advance() {
 bool PathDiscovery::attend_to(Trial& trial, Instant now) {
   Peer& peer = roster_.peer(trial.peer);
   if (peer.stage != Peer::Stage::kProbing) return true;
-  if (has_answered_in_full(peer)) {
-    conclude(trial.peer);
+  const bool is_timed = read_round_trips(trial);
+  if (trial.is_timing) {
+    if (!is_timed && now < trial.next_round) return false;
+    conclude(trial);
     return true;
+  }
+  // The first answers waited for the peer to make its keys, so they say little of the distance.
+  if (has_answered_in_full(peer)) {
+    trial.is_timing = true;
+    probe(trial);
+    ++trial.rounds;
+    trial.next_round = now + kDiscoveryRound;
+    return false;
   }
   // The first probes may have come before the peer, or its firewall, was ready for them.
   const bool has_just_spoken = !trial.has_heard && peer.was_ever_heard;
@@ -86,7 +99,7 @@ bool PathDiscovery::attend_to(Trial& trial, Instant now) {
   bool answered = false;
   for (Route& route : peer.routes) answered |= std::exchange(route.answered, false);
   if (answered && ++trial.rounds_answered == kMaxMissedRounds) {
-    conclude(trial.peer);
+    conclude(trial);
     return true;
   }
   if (trial.rounds_answered == 0 && now - trial.start >= kSilenceBeforeWarning &&
@@ -98,28 +111,45 @@ bool PathDiscovery::attend_to(Trial& trial, Instant now) {
   return false;
 }
 
-void PathDiscovery::probe(const Trial& trial) {
+bool PathDiscovery::read_round_trips(Trial& trial) const {
+  bool has_latest = false;
+  for (const Route& route : roster_.peer(trial.peer).routes) {
+    if (route.latest_tiny < kTinyProbe || route.latest_tiny >= trial.sent_at.size()) continue;
+    const Duration sample = route.latest_tiny_at - trial.sent_at[route.latest_tiny];
+    if (sample > 0s) trial.round_trip = std::min(sample, trial.round_trip.value_or(sample));
+    has_latest |= route.latest_tiny == tiny_probe_of(trial.rounds - 1);
+  }
+  return has_latest;
+}
+
+/// A tiny probe's size tells its round, so that its answer gives a round trip. It follows the large
+/// one, and so takes about as long as a full packet does.
+void PathDiscovery::probe(Trial& trial) {
   const Peer& peer = roster_.peer(trial.peer);
-  if (!trial.has_heard && trial.rounds % kSilentRoundsForAllPaths != 0) {
+  const std::uint16_t tiny = tiny_probe_of(trial.rounds);
+  trial.sent_at.resize(std::max<std::size_t>(trial.sent_at.size(), tiny + 1));
+  trial.sent_at[tiny] = driver_.now();
+  if (!peer.was_ever_heard && trial.rounds % kSilentRoundsForAllPaths != 0) {
     for (int plane = 0; plane < roster_.plane_count(); ++plane)
-      driver_.probe(trial.peer, {plane, 0}, kTinyProbe);
+      driver_.probe(trial.peer, {plane, 0}, tiny);
     return;
   }
-  driver_.punch(trial.peer);
+  if (!trial.is_timing) driver_.punch(trial.peer);
   for (int plane = 0; plane < roster_.plane_count(); ++plane) {
     const Route& route = peer.routes[plane];
     const auto paths = static_cast<std::uint32_t>(route.paths.size());
-    std::uint32_t turn = trial.rounds % paths;
-    for (std::uint32_t path = 0; path < paths; ++path) {
-      if (!route.paths[path].is_proved) driver_.probe(trial.peer, {plane, path}, kTinyProbe);
-    }
     // Sizes are tried on a path that works, if one is known. Its answer also makes the round count.
+    std::uint32_t turn = trial.rounds % paths;
     for (std::uint32_t tried = 0; tried < paths && !route.paths[turn].is_proved; ++tried)
       turn = (turn + 1) % paths;
     const std::uint16_t largest = largest_payload(peer, plane);
-    driver_.probe(trial.peer, {plane, turn}, route.largest_probe < largest ? largest : kTinyProbe);
+    if (route.largest_probe < largest || trial.is_timing)
+      driver_.probe(trial.peer, {plane, turn}, largest);
+    for (std::uint32_t path = 0; path < paths; ++path) {
+      if (!route.paths[path].is_proved || path == turn)
+        driver_.probe(trial.peer, {plane, path}, tiny);
+    }
     if (trial.rounds_answered == 0 || route.largest_probe == largest) continue;
-    driver_.probe(trial.peer, {plane, turn}, kTinyProbe);
     for (const int mtu : kUsualMtus) {
       const std::uint16_t payload = payload_within(mtu, route);
       if (payload > route.largest_probe && payload < largest)
@@ -176,13 +206,14 @@ std::string PathDiscovery::describe_silence(int peer) const {
                      roster_.plane(0).interface().name, likely_cause(roster_.peer(peer), 0));
 }
 
-void PathDiscovery::conclude(int peer) {
+void PathDiscovery::conclude(const Trial& trial) {
+  const int peer = trial.peer;
   Peer& other = roster_.peer(peer);
   if (std::ranges::none_of(other.routes, works)) {
     other.stage = Peer::Stage::kUnreachable;
     return;
   }
-  configure(other);
+  configure(other, trial);
   for (int plane = 0; plane < roster_.plane_count(); ++plane) {
     const Route& route = other.routes[plane];
     if (!works(route)) other.unreachable |= plane_bit(plane);
@@ -202,7 +233,7 @@ void PathDiscovery::conclude(int peer) {
   driver_.open(peer, memory_);
 }
 
-void PathDiscovery::configure(Peer& peer) const {
+void PathDiscovery::configure(Peer& peer, const Trial& trial) const {
   Bytes payload = kMaxPayload;
   for (const Route& route : peer.routes) {
     if (works(route)) payload = std::min<Bytes>(payload, route.largest_probe);
@@ -211,7 +242,8 @@ void PathDiscovery::configure(Peer& peer) const {
                                       .planes = roster_.plane_count(),
                                       .paths = roster_.plane_count() * roster_.directory().paths,
                                       .receive_buffer = peer.receive_buffer,
-                                      .receive_window = &peer.receive_window});
+                                      .receive_window = &peer.receive_window,
+                                      .round_trip = trial.round_trip});
   peer.config.burst = static_cast<int>(
       std::min<Bytes>(peer.config.burst, Bytes{Burst::kMaxBytes} / (payload + driver_.framing())));
   // The user's timeout decides when to give up on a peer.

@@ -18,7 +18,7 @@ struct PlaneReport {
 };
 
 /// When a peer is first dealt with, finds which paths reach it and how large a packet they carry,
-/// and sets its connection up to suit. On a healthy network that takes one round trip.
+/// and sets its connection up to suit. On a healthy network that takes two round trips.
 class PathDiscovery {
  public:
   PathDiscovery(Driver& driver, Memory& memory)
@@ -39,15 +39,22 @@ class PathDiscovery {
     Instant start;
     Instant next_round;
     int rounds = 0;
+    /// When each round began, by the id of its tiny probes.
+    std::vector<Instant> sent_at;
     /// Only these count against a path, so a peer that is slow to start loses nothing.
     int rounds_answered = 0;
     bool has_heard = false;
+    std::optional<Duration> round_trip;
+    /// All is known but the round trip, which the latest round measures again.
+    bool is_timing = false;
   };
 
   bool attend_to(Trial& trial, Instant now);
-  void probe(const Trial& trial);
-  void conclude(int peer);
-  void configure(Peer& peer) const;
+  void probe(Trial& trial);
+  /// True if the latest round has been answered.
+  bool read_round_trips(Trial& trial) const;
+  void conclude(const Trial& trial);
+  void configure(Peer& peer, const Trial& trial) const;
   [[nodiscard]] Bytes headers_of(const Route& route) const;
   [[nodiscard]] std::uint16_t payload_within(Bytes mtu, const Route& route) const;
   [[nodiscard]] std::uint16_t largest_payload(const Peer& peer, int plane) const;

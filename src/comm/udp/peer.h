@@ -12,6 +12,9 @@ namespace sennit::comm::udp {
 /// A failure's notice has a connection to itself, so that it never waits behind abandoned data.
 enum QueuePair : std::uint8_t { kMessageQp, kFailureQp, kQueuePairs };
 
+/// A plane that carries no longer a payload does not work, and a probe below this is a tiny one.
+inline constexpr std::uint16_t kMinPayload = 256;
+
 /// One way to a peer.
 struct PathRecord {
   /// The peer's own address, or the uSIDs that lead to it.
@@ -32,6 +35,9 @@ struct Route : Card::Port {
   bool answered = false;
   /// The id of the largest probe answered, which is its payload's size.
   std::uint16_t largest_probe = 0;
+  /// The highest id of a tiny probe that has been answered, and when that first was.
+  std::uint16_t latest_tiny = 0;
+  Instant latest_tiny_at;
   /// The peer's packets have come from here, and not from where it says it is.
   std::optional<SocketAddress> translated;
   /// The peer's packets have come in by this other plane's link.

@@ -59,11 +59,14 @@ Config sockets_profile(const sockets::Peer& peer) {
   config.reorder_window = 10ms;
   config.rto = 20ms;
   config.probe_interval = 20ms;
-  config.base_rtt = 100ms;  // This is an upper bound, until a shorter one is seen.
+  // This is an upper bound, until a shorter one is seen.
+  config.base_rtt = std::max<Duration>(100ms, peer.round_trip.value_or(0s));
 
   const Bytes packet = peer.sizes.full_packet();
+  // Without the probe's, the end that starts later would take the other's queue for distance.
+  const Duration base_rtt = peer.round_trip.value_or(config.base_rtt);
   config.controller = delay_controller(
-      {.payload = payload, .packet = packet, .base_rtt = config.base_rtt},
+      {.payload = payload, .packet = packet, .base_rtt = base_rtt},
       {.target = 3ms,
        .first_cwnd = std::min(128_KiB, 10 * packet),
        .max_cwnd = peer.receive_buffer * peer.planes,

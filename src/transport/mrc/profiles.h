@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "transport/mrc/config.h"
 #include "transport/transport.h"
@@ -48,6 +49,8 @@ struct Peer {
   Bytes receive_buffer = kReceiveBuffer;
   /// If set, it holds this sender's share of the peer's buffers, and outlives the connection.
   const Bytes* receive_window = nullptr;
+  /// A probe's, before any data has filled a queue.
+  std::optional<Duration> round_trip;
 };
 
 }  // namespace sockets
