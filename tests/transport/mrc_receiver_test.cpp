@@ -39,6 +39,20 @@ TEST_F(MrcReceiver, AnchorsTheBitmapAsInTheSpecificationsExample) {
   EXPECT_EQ(next.bitmap, 1ULL << (800 - 737));
 }
 
+TEST_F(MrcReceiver, AStreamOfResendsDoesNotHideTheNewestPackets) {
+  arrive(1000);
+  const Instant promised = now + config.sack_delay;
+  bool is_reported = false;
+  for (Psn resent = 10; now <= promised; resent += 8, now += config.sack_delay / 4) {
+    arrive(resent, {.resend = true});
+    while (receiver.has_sack(now)) {
+      const Sack sack = receiver.take_sack(now);
+      is_reported |= sack.bitmap_offset > 900 && sack.bitmap != 0;
+    }
+  }
+  EXPECT_TRUE(is_reported);
+}
+
 TEST_F(MrcReceiver, AcknowledgesEverySixteenKibibytesOrAfterADelay) {
   for (const Psn psn : {0, 1, 2}) arrive(psn);
   EXPECT_FALSE(receiver.has_sack(now));

@@ -73,7 +73,8 @@ void Connection::share_window_of(transport::Connection& first) {
 }
 
 /// Keeps to the controller's rate, and between sites to a window in each unloaded round trip. Time
-/// that was spent waiting for a port is made up, for at most two packets a plane.
+/// that was spent waiting for a port is made up, for at most two packets a plane. Time with nothing
+/// to send is not, or the resends of an incast would come in a burst and be trimmed again.
 void Connection::pace(Instant now, Bytes sent) {
   const Controller::Limits& limits = sender_.limits();
   const auto cwnd = static_cast<double>(limits.cwnd);
@@ -83,7 +84,9 @@ void Connection::pace(Instant now, Bytes sent) {
   const auto gap_for = [&](Bytes size) {
     return std::max(window_gap(size), pacing_gap(size, limits.bits_per_second));
   };
-  const Duration credit = gap_for(2 * config_.planes * config_.sizes.full_packet());
+  const bool has_waited = std::exchange(has_more_, sender_.ready_planes() != 0);
+  const Duration credit =
+      has_waited ? gap_for(2 * config_.planes * config_.sizes.full_packet()) : 0s;
   rate_paced_from_ = std::max(end_of_gap(), now - credit);
   window_paced_until_ = rate_paced_from_ + window_gap(sent);
   paced_until_ = rate_paced_from_ + gap_for(sent);

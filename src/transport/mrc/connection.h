@@ -59,6 +59,7 @@ class Connection final : public transport::Connection {
   Instant window_paced_until_ = Instant::min();
   Instant rate_paced_from_ = Instant::min();
   Bytes last_paced_size_ = 0;
+  bool has_more_ = false;  // Another packet was ready behind the last paced one.
   PortStatus own_ports_;
   PortStatus peer_ports_;
   std::uint8_t announcements_ = 0;  // Of `own_ports_`, unanswered.

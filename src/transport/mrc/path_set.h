@@ -58,6 +58,11 @@ class PathSet final : public Balancer::Paths {
     if (!is_suspect_.empty()) is_suspect_[route_of(path)] = false;
   }
 
+  /// Where the fabric has fewer routes than values, several values name each.
+  [[nodiscard]] bool share_route(Path one, Path other) const {
+    return route_of(one) == route_of(other);
+  }
+
   [[nodiscard]] int retired_count() const { return retired_count_; }
   [[nodiscard]] bool is_retired(Entropy entropy) const;
 

@@ -28,18 +28,14 @@ bool Receiver::handle_data(Instant now, const DataHeader& header, Entropy entrop
     if (header.last && sequence >= expected_) owed_.push_back(sequence);
   }
   trigger_ = {sequence, now, entropy, marked, header.resend};
-  lowest_unreported_ = std::min(lowest_unreported_, sequence);
-  highest_unreported_ = std::max(highest_unreported_, sequence);
-  if (config_.long_haul) [[unlikely]] {
-    unreported_.push_back(sequence);
-  }
+  note_unreported(now, sequence);
   unreported_bytes_ += std::max<Bytes>(header.payload, kMinSackWeight);
 
   bool at_once = !is_new || marked || header.resend || header.ack_request ||
                  unreported_bytes_ >= config_.sack_bytes;
   for (; !owed_.empty() && owed_.front() < expected_; owed_.pop_front()) at_once = true;
   // Without the delayed SACK, a sender that is busy with other peers would time out on its tail.
-  sack_due_ = std::min(sack_due_, at_once ? now : now + config_.sack_delay);
+  sack_due_ = std::min(sack_due_, at_once ? now : latest_.due);
   return is_new;
 }
 
@@ -52,16 +48,9 @@ Sack Receiver::take_sack(Instant now) {
   // The bitmap starts at the lowest packet not yet reported, or lower if it has room (§7.5.2.2).
   const Sequence cumulative = expected_ - 1;
   const Sequence anchor =
-      std::max(cumulative, std::min(lowest_unreported_, highest_ + 1 - kSackBits));
-  const bool covers_all = highest_unreported_ < anchor + kSackBits;
-  lowest_unreported_ = covers_all ? kNone : anchor + kSackBits;
-  if (covers_all) highest_unreported_ = 0;
-  // The delay runs from the latest arrival, so an overdue backlog goes out in one burst.
-  sack_due_ = covers_all ? kNever : trigger_.at + config_.sack_delay;
+      std::max(cumulative, std::min(forget_reported(expected_), highest_ + 1 - kSackBits));
+  forget_reported(anchor + kSackBits);
   unreported_bytes_ = 0;
-  if (config_.long_haul) [[unlikely]] {
-    skip_to_unreported(now);
-  }
 
   return {
       .bitmap = bits_from(anchor),
@@ -83,13 +72,38 @@ std::optional<Immediate> Receiver::poll_immediate() {
   return immediates_.extract(immediates_.begin()).mapped();
 }
 
-/// A resend lies thousands of packets behind the newest. Walking from one to the other a bitmap at
-/// a time would leave the newest unreported for so long that the sender took them for lost.
-void Receiver::skip_to_unreported(Instant now) {
-  std::erase_if(unreported_, [&](Sequence sequence) { return sequence < lowest_unreported_; });
-  if (unreported_.empty()) return;
-  lowest_unreported_ = std::ranges::min(unreported_);
-  sack_due_ = now;
+void Receiver::Unreported::forget_before(Sequence first) {
+  lowest = std::max(lowest, first);
+  if (lowest > highest) *this = {};
+}
+
+/// A resend lies far behind the newest packet. If each SACK went back to the lowest arrival and
+/// worked forward, the newest would stay unreported until the sender took them for lost. So each
+/// stretch of arrivals has its own time to be reported by.
+void Receiver::note_unreported(Instant now, Sequence sequence) {
+  if (std::max(latest_.highest, sequence) - std::min(latest_.lowest, sequence) >= kSackBits)
+      [[unlikely]] {
+    earlier_.push_back(std::exchange(latest_, {}));
+  }
+  latest_ = {std::min(latest_.lowest, sequence), std::max(latest_.highest, sequence),
+             std::min(latest_.due, now + config_.sack_delay)};
+}
+
+/// All packets before `first` are reported. Returns the lowest that is not, or kNone.
+Sequence Receiver::forget_reported(Sequence first) {
+  latest_.forget_before(first);
+  Sequence lowest = latest_.lowest;
+  sack_due_ = latest_.due;
+  if (earlier_.empty()) [[likely]] {
+    return lowest;
+  }
+  for (Unreported& stretch : earlier_) {
+    stretch.forget_before(first);
+    lowest = std::min(lowest, stretch.lowest);
+    sack_due_ = std::min(sack_due_, stretch.due);
+  }
+  std::erase_if(earlier_, [](const Unreported& stretch) { return stretch.lowest == kNone; });
+  return lowest;
 }
 
 /// False for a duplicate.

@@ -46,8 +46,18 @@ class Receiver {
 
   static constexpr Sequence kNone = std::numeric_limits<Sequence>::max();
 
+  /// Arrivals that no SACK has reported, and that fit one bitmap.
+  struct Unreported {
+    Sequence lowest = kNone;
+    Sequence highest = 0;
+    Instant due = kNever;
+
+    void forget_before(Sequence first);
+  };
+
   bool record(Sequence sequence);
-  void skip_to_unreported(Instant now);
+  void note_unreported(Instant now, Sequence sequence);
+  Sequence forget_reported(Sequence first);
   [[nodiscard]] std::uint64_t bits_from(Sequence first) const;
 
   const Config& config_;
@@ -58,9 +68,8 @@ class Receiver {
 
   Bytes received_bytes_ = 0;
   Bytes unreported_bytes_ = 0;
-  Sequence lowest_unreported_ = kNone;
-  Sequence highest_unreported_ = 0;
-  std::vector<Sequence> unreported_;  // Each of them, but only between sites.
+  Unreported latest_;
+  std::vector<Unreported> earlier_;  // Empty unless arrivals lie far apart, as resends do.
   Instant sack_due_ = kNever;
   Trigger trigger_;
 

@@ -43,7 +43,7 @@ Sender::Transmission Sender::transmit(Instant now, PlaneMask planes) {
   const Sequence sequence = resend ? in_flight_.next_lost() : in_flight_.end();
   Path path = config_.burst == 1 ? paths_.next(planes) : next_in_burst(planes);
   if (resend) {
-    if (path.entropy == in_flight_[sequence].entropy) path = paths_.next(planes);
+    if (paths_.share_route(path, in_flight_[sequence].path())) path = paths_.next(planes);
     in_flight_.resend_next_lost(now, path);
   } else {
     in_flight_.send_new(now, path);
