@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "core/entropy.h"
@@ -47,6 +48,15 @@ struct Packet {
   }
   [[nodiscard]] bool carries_payload() const { return is<DataHeader>() && !trimmed; }
   [[nodiscard]] bool is_probe() const { return is<mrc::Probe>() || is<mrc::ProbeReply>(); }
+
+  /// The message's number, if this is the first sending of its last packet, or of the one
+  /// acknowledgement that answers that packet.
+  [[nodiscard]] std::optional<std::uint16_t> tail_of() const {
+    if (const auto* ack = std::get_if<roce::Ack>(&body)) return ack->ends_message;
+    const auto* data = std::get_if<DataHeader>(&body);
+    return data != nullptr && data->last && !data->resend ? std::optional(data->message_number)
+                                                          : std::nullopt;
+  }
 };
 
 static_assert(sizeof(Packet) == 48 && std::is_trivially_copyable_v<Packet>);

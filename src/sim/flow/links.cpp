@@ -107,10 +107,13 @@ BundleId Links::add_bundle(const Bundle& bundle) {
   return static_cast<BundleId>(bundles_.size() - 1);
 }
 
+bool Links::joins_switches(const Bundle& bundle) const {
+  return bundle.port && !topology_.is_gpu(bundle.port->node) &&
+         !topology_.kind_of(*bundle.port).to_gpu;
+}
+
 double Links::capacity_of(const Bundle& bundle) const {
-  const bool joins_switches = bundle.port && !topology_.is_gpu(bundle.port->node) &&
-                              !topology_.kind_of(*bundle.port).to_gpu;
-  return joins_switches ? bundle.rate * kSwitchHeadStart : bundle.rate;
+  return joins_switches(bundle) ? bundle.rate * kSwitchHeadStart : bundle.rate;
 }
 
 void Links::set_rate(BundleId id, double rate) {

@@ -28,6 +28,7 @@ class Links {
   explicit Links(const Simulation& simulation);
 
   [[nodiscard]] bool sprays() const { return sprays_; }
+  [[nodiscard]] bool joins_switches(const Bundle& bundle) const;
 
   BundleId bundle_at(fabric::PortId port);
   BundleId scale_up_bundle(fabric::NodeId gpu, bool outwards);

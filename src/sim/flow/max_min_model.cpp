@@ -18,6 +18,7 @@ MaxMinModel::MaxMinModel(const Simulation& simulation, Throughput* throughput, d
       link_faults_(simulation, links_),
       paths_(simulation, links_, link_faults_),
       recovery_(simulation, links_, link_faults_),
+      lost_tails_(simulation, link_faults_, paths_),
       contention_({simulation, links_, link_faults_, paths_}, loads_, load_of_flow_, effort) {}
 
 void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
@@ -41,6 +42,7 @@ void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
   active.left = active.size;
   ++under_way_;
   launch(now, id);
+  lost_tails_.post(now, id, active);
 }
 
 Instant MaxMinModel::next_event(Instant now) {
@@ -258,11 +260,10 @@ void MaxMinModel::finish(Instant now, LoadId id, std::vector<Drained>& drained) 
   ActiveLoad& active = loads_[id];
   withdraw(now, active);
   if (stays_for_fault(now, id)) return;
-  Instant not_before = active.not_before;
-  if (!active.path->exposed.empty()) {
-    not_before = std::max(
-        not_before, now + recovery_.settle_losses(active.started, now, *active.path, active.size));
-  }
+  Duration wait = lost_tails_.settle(now, id, active);
+  if (!active.path->exposed.empty())
+    wait += recovery_.settle_losses(active.started, now, *active.path, active.size);
+  const Instant not_before = std::max(active.not_before, now + wait);
   Lag& lag = active.load.lag;
   if (!lag.epoch && active.path->crosses_fabric) lag.before += contention_.queueing_delay(active);
   const bool was_held = active.bottleneck != kNoLink;

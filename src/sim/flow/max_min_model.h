@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/flow/lost_tails.h"
 #include "sim/flow/recovery.h"
 #include "sim/flow/rehearsal/contention.h"
 #include "sim/sampling/throughput.h"
@@ -60,6 +61,7 @@ class MaxMinModel final : public NetworkModel {
   LinkFaults link_faults_;
   Paths paths_;
   Recovery recovery_;
+  LostTails lost_tails_;
   std::vector<ActiveLoad> loads_;  // By load.
   std::vector<LoadId> load_of_flow_;
   Contention contention_;

@@ -100,7 +100,8 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
     }
   }
 
-  add_acknowledgements(load.flows, busiest, *path);
+  if (!load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
+  if (load.flows.size() > 1 && !load.takes_turns()) add_trims(load, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
   double unhindered = kUnlimited;
@@ -156,6 +157,39 @@ void Paths::add_acknowledgements(std::span<const Flow> flows, double busiest, Pa
         if (links_[bundle].rate > 0) add_weight(bundle, weight / ports, path);
       }
     }
+  }
+}
+
+/// No window is less than a packet, so a crowd of connections sends as fast as its NICs can,
+/// however little the links between switches carry. Each packet that does not fit leaves a header
+/// that goes on and a NAK that comes back, and in an exchange both take their time from those same
+/// links.
+void Paths::add_trims(const Load& load, const Path& path) {
+  const fabric::SwitchConfig& switches = simulation_.switches;
+  if (!links_.sprays() || !switches.trim ||
+      switches.classes[simulation_.jobs[load.job].traffic_class].lossless)
+    return;
+  const auto packet = static_cast<double>(simulation_.sizes().full_packet());
+  const double control = static_cast<double>(simulation_.sizes().control) / packet;
+  double least_rate = packet / to_seconds(path.round_trip);  // Of a connection.
+  for (const BundleId id : weighted_) {
+    if (links_.is_senders(id))
+      least_rate = std::min(least_rate, links_[id].healthy_rate / weights_[id]);
+  }
+  for (const BundleId id : weighted_) {
+    const Bundle& bundle = links_[id];
+    if (!links_.joins_switches(bundle) || bundle.rate == 0) continue;
+    // What they have queued, they cannot send again.
+    const auto queue = static_cast<double>(
+        switches.queue_limit_at(topology_, topology_.link(*bundle.port)->kind) * bundle.links);
+    const double offered = std::min(least_rate * weights_[id],
+                                    (weights_[id] * packet - queue) / to_seconds(path.round_trip)) /
+                           bundle.rate;
+    if (offered <= 1) continue;
+    // Data has `useful` of the link, its SACKs `useful` x `control`, and the trims the rest. A
+    // switch keeps half of a link for data.
+    const double useful = std::max((1 - 2 * control * offered) / (1 - control), 0.5);
+    weights_[id] /= useful;
   }
 }
 

@@ -9,6 +9,18 @@
 
 namespace sennit::sim::flow {
 
+/// A connection that keeps to one path, and a place on that path where packets are lost at random.
+struct LossyConnection {
+  NodeId from;
+  NodeId to;
+  int traffic_class;
+  int queue_pair;
+  int turn;          // Its place among its sender's flows.
+  bool is_way_back;  // It is the acknowledgements that are lost.
+  int fault = 0;
+  fabric::PortId far{};  // The end of the lossy link.
+};
+
 /// The links that a load takes. Its flow's rate is that of its busiest connection.
 struct Path {
   std::vector<Use> uses;
@@ -25,6 +37,7 @@ struct Path {
   Duration round_trip{};
   std::uint64_t epoch = 0;  // The path was found in this epoch of the faults.
   std::uint64_t ends = 0;   // The first flow's endpoints. Waves that share them share connections.
+  std::optional<std::vector<LossyConnection>> lossy;  // Found when first needed.
 
   /// The largest share of its rate that a bundle on its way has lost to faults.
   [[nodiscard]] double worst_loss(const Links& links) const {
@@ -62,6 +75,13 @@ class Paths {
   [[nodiscard]] std::unique_ptr<transport::Sprayer> sprayer_of(Instant now, NodeId from, NodeId to,
                                                                int job, int queue_pair) const;
 
+  /// The ports by which a packet leaves, until the next call of any member.
+  std::span<const fabric::PortId> ports_of(Instant now, const fabric::FlowLabel& label) {
+    Path unused;
+    trace(now, label, unused);
+    return ports_;
+  }
+
   fabric::Router& router_of(NodeId node);
 
  private:
@@ -75,6 +95,7 @@ class Paths {
   std::shared_ptr<Path> build(Instant now, const Load& load);
   void spray(Instant now, const Flow& flow, double weight, Path& path);
   void add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path);
+  void add_trims(const Load& load, const Path& path);
   void follow_connection(Instant now, const Flow& flow, int job, int queue_pair, double weight,
                          Path& path);
   void follow_paths(Instant now, const Flow& flow, transport::Sprayer& sprayer, double weight,

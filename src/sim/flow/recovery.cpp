@@ -111,10 +111,8 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     accounts_[index].packets_lost += late + draw(chance * (met - last_window));
     if (late > 0) wait = std::max(wait, recovery);
     if (!path.transport->fluid().goes_back_n()) return;
-    // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost, or the last
-    // packet of a message or its acknowledgement.
-    const double last_packets = met / bytes * path.bursts * packet_;
-    const double own = 2 * chance * (fault.probability * met + last_packets);
+    // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost.
+    const double own = 2 * chance * fault.probability * met;
     expected += own;
     of_one_connection += own / std::max(share, 1.0);
   });

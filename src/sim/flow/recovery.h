@@ -19,7 +19,8 @@ class Recovery {
   /// busy meanwhile, so only a load that would have ended sooner is the later for it.
   Instant meet_outages(Instant now, const Path& path, double left);
 
-  /// Counts a finished load's random losses, and returns the delay that a tail loss adds.
+  /// Counts a finished load's random losses, and returns the delay that late ones add. LostTails
+  /// has those of the very last packets.
   Duration settle_losses(Instant start, Instant now, const Path& path, double bytes);
 
   /// Counts the bytes that a load sends into a cut path as lost.

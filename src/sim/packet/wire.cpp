@@ -1,5 +1,7 @@
 #include "sim/packet/wire.h"
 
+#include "sim/exec/loss_dice.h"
+
 namespace sennit::sim::packet {
 namespace {
 
@@ -18,6 +20,14 @@ void count_loss(const Packet& packet, Instant sent, Instant outage, int fault, C
   stats.faults[fault].expose(
       hash_of(packet.source, packet.destination, outage.time_since_epoch().count()),
       {lost - outage, lost - outage});
+}
+
+std::uint64_t ticket_of(const Packet& packet, Instant sent) {
+  const std::optional<std::uint16_t> message = packet.tail_of();
+  if (!message) return sent.time_since_epoch().count();
+  return Tail{packet.source,     packet.destination, packet.traffic_class,
+              packet.queue_pair, *message,           !packet.is<transport::DataHeader>()}
+      .ticket();
 }
 
 }  // namespace
@@ -50,10 +60,10 @@ bool Wire::survives_faults(Instant start, const Packet& packet, Context& context
   for (const int index : members) {
     const Fault& fault = faults[index];
     Instant outage = fault.outage_from(start);
-    if (fault.kind == Fault::Kind::kLoss && fault.is_active(start)) {
-      const std::uint64_t dice = hash_of(seed_for(Stream::kLoss, env.simulation.seed), index,
-                                         far_node_, far_port_, start.time_since_epoch().count());
-      if (to_unit_interval(dice) < fault.probability) outage = fault.at;
+    if (fault.kind == Fault::Kind::kLoss && fault.is_active(start) &&
+        is_lost_at_random(env.simulation, index, {far_node_, far_port_},
+                          ticket_of(packet, start))) {
+      outage = fault.at;
     }
     if (outage < last_bit_lands) {
       count_loss(packet, start, outage, index, context);

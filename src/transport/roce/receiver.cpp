@@ -1,6 +1,7 @@
 #include "transport/roce/receiver.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace sennit::transport::roce {
 
@@ -8,6 +9,7 @@ bool Receiver::handle_data(Instant now, const DataHeader& header, bool marked) {
   const ControllerType::Signals& needs = config_.controller.needs;
   if (marked && needs.cnps) cnp_due_ = std::max(now, next_cnp_allowed_);
   latest_was_marked_ = marked;
+  ended_.reset();
 
   const Sequence sequence = unwrap(header.psn, expected_);
   if (sequence > expected_) {
@@ -24,6 +26,7 @@ bool Receiver::handle_data(Instant now, const DataHeader& header, bool marked) {
   if (is_new) {
     ++expected_;
     gap_ = Gap::kNone;
+    if (header.last && !header.resend) ended_ = header.message_number;
   }
   unacknowledged_bytes_ += header.payload;
   // Holding an acknowledgement back would blur the round trip and the marks that it reports.
@@ -39,7 +42,7 @@ std::optional<Ack> Receiver::poll_ack(Instant now) {
   unacknowledged_bytes_ = 0;
   const bool is_nak = gap_ == Gap::kSeen;
   if (is_nak) gap_ = Gap::kReported;
-  return Ack{to_psn(expected_), is_nak, latest_was_marked_};
+  return Ack{to_psn(expected_), is_nak, latest_was_marked_, std::exchange(ended_, std::nullopt)};
 }
 
 std::optional<Cnp> Receiver::poll_cnp(Instant now) {

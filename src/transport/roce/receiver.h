@@ -31,6 +31,7 @@ class Receiver {
   Instant next_cnp_allowed_{};
   Gap gap_ = Gap::kNone;
   bool latest_was_marked_ = false;
+  std::optional<std::uint16_t> ended_;  // As Ack::ends_message.
 };
 
 }  // namespace sennit::transport::roce

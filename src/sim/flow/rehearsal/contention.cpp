@@ -38,6 +38,10 @@ constexpr double kClearLoss = 1.05;
 /// Of a bandwidth-delay product.
 constexpr double kLeastNearFault = 1.0 / 16;
 
+/// A short load is part of a scene if it has this much of the size of the one that the scene is
+/// for.
+constexpr double kLeastBesideSeed = 0.25;
+
 /// A load this close to its senders' rate is held up by nothing.
 constexpr double kFullRate = 0.99;
 
@@ -83,10 +87,14 @@ Contention::Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads
                topology.nic_rate(0)));
 }
 
+bool Contention::is_between_sites(const ActiveLoad& active) const {
+  return active.path->transport != fabric_.simulation.transport.get();
+}
+
 /// Less than a bandwidth-delay product is gone before any controller hears of it, and a trim costs
 /// it little. Between sites, one trim costs a long round trip.
 bool Contention::is_long(const ActiveLoad& active) const {
-  if (active.path->transport != fabric_.simulation.transport.get())
+  if (is_between_sites(active))
     return active.fabric_bytes() >= static_cast<double>(fabric_.simulation.sizes().payload);
   return active.fabric_bytes() >= (sprays_into_fault(active) ? bdp_ * kLeastNearFault : bdp_);
 }
@@ -187,12 +195,14 @@ std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seed
   std::vector<LoadId> passing;
   std::unordered_set<LoadId> met;
   std::unordered_set<LinkId> followed;
+  const double least_bytes = loads_[seeds.front()].fabric_bytes() * kLeastBesideSeed;
   bool has_room = true;
   const auto meet = [&](LoadId id) {
     const ActiveLoad& active = loads_[id];
     if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !active.moves())
       return;
-    if (!is_long(active) || active.left_at(now) < 1) return passing.push_back(id);
+    const bool is_passing = !is_long(active) && active.fabric_bytes() < least_bytes;
+    if (is_passing || active.left_at(now) < 1) return passing.push_back(id);
     has_room = builder.add(active);
     if (has_room) cast.push_back(id);
   };
@@ -241,9 +251,10 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
     bytes += loads_[id].fabric_bytes();
     if (is_rewound(loads_[id], now)) since = std::min(since, loads_[id].joined);
   }
-  // A path and one queue hold so few bytes, unless a fault leaves one link's queue to do so.
-  const bool is_hurt = first.path->worst_loss(fabric_.links) > 0;
-  if (bytes < bdp_ * (is_hurt ? kLeastNearFault : 2)) return;
+  // A path and its queues hold so few bytes, unless a fault leaves one link's queue to do so.
+  // Between sites, it matters if even one port overflows.
+  const bool is_delicate = first.path->worst_loss(fabric_.links) > 0 || is_between_sites(first);
+  if (bytes < bdp_ * (is_delicate ? kLeastNearFault : 2)) return;
 
   const double lengthening = std::exchange(lengthening_, 1);
   const auto [scene, kept] = std::move(builder).finish(lengthening);
@@ -256,13 +267,15 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
                      now + bounded(to_seconds(length) / kept)};
   }
   // One load that beats its share would leave the others more than they had. All together can,
-  // where a balancer does better than an even spread, or a collective's waves overlap.
+  // where a balancer does better than an even spread, a collective's waves overlap, or near senders
+  // have a link to themselves until the bytes of far ones come.
   const double overall = to_seconds(length) / std::ranges::max(fair);
   const bool can_gain =
-      scene.follows_paths || std::ranges::all_of(scene.transfers, [](const auto& transfer) {
-        return transfer.stages.size() > 2;
-      });
-  const double least = can_gain && overall < kClearGain ? overall : 1;
+      scene.follows_paths ||
+      std::ranges::all_of(scene.transfers,
+                          [](const auto& transfer) { return transfer.stages.size() > 2; }) ||
+      std::ranges::any_of(cast, [&](LoadId id) { return is_between_sites(loads_[id]); });
+  const double least = rehearsal.is_complete && can_gain && overall < kClearGain ? overall : 1;
   const std::vector<double> excesses = excesses_of(scene, rehearsal.times, fair);
   const double lasting = kept < 0.5 && overall > kClearLoss
                              ? lasting_share(scene, sum_of_delays(excesses), kept, allowance)
@@ -303,9 +316,11 @@ Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const doub
     work_ += static_cast<double>(takes.back().work);
   };
   take();
-  const bool is_luck = scene.goes_back || end_of(takes[0]) > kLuckyStretch * std::ranges::max(fair);
+  const bool is_luck = scene.goes_back || scene.is_blind ||
+                       end_of(takes[0]) > kLuckyStretch * std::ranges::max(fair);
   while (is_luck && takes.size() < kMaxTakes &&
-         static_cast<double>(takes[0].work) * static_cast<double>(takes.size() + 2) <= allowance) {
+         static_cast<double>(takes[0].work) * static_cast<double>(takes.size() + 2) <=
+             allowance * 2) {
     take();
     take();
   }

@@ -48,6 +48,7 @@ class Contention {
     [[nodiscard]] bool is_known() const;
   };
 
+  [[nodiscard]] bool is_between_sites(const ActiveLoad& active) const;
   [[nodiscard]] bool is_long(const ActiveLoad& active) const;
   [[nodiscard]] bool sprays_into_fault(const ActiveLoad& active) const;
   [[nodiscard]] bool falls_out_of_step(const ActiveLoad& active) const;

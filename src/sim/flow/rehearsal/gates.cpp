@@ -135,6 +135,7 @@ void Gates::write(Output& output, Bytes up_to) {
 std::optional<int> Gates::count_arrival(std::uint32_t gate, Bytes bytes, double seconds) {
   Gate& own = gates_[gate];
   Progress& progress = progress_[own.transfer];
+  progress.first_arrival = std::min(progress.first_arrival, seconds);
   progress.last_arrival = std::max(progress.last_arrival, seconds);
   progress.arrived += bytes;
   if (progress.arrived == progress.bytes) --unfinished_;
@@ -160,11 +161,14 @@ void Gates::break_wait() {
 std::vector<double> Gates::times(double seconds) const {
   std::vector<double> times;
   times.reserve(progress_.size());
-  for (const auto& [start, first_gate, end_gate, bytes, arrived, last_arrival] : progress_) {
-    const double done =
-        static_cast<double>(std::max<Bytes>(arrived, 1)) / static_cast<double>(bytes);
-    times.push_back(arrived == bytes ? last_arrival - start
-                                     : std::max(seconds - start, 0.0) / done);
+  for (const Progress& progress : progress_) {
+    double end = progress.arrived == progress.bytes ? progress.last_arrival : seconds;
+    if (progress.arrived < progress.bytes && progress.first_arrival < seconds) {
+      end += (seconds - progress.first_arrival) *
+             static_cast<double>(progress.bytes - progress.arrived) /
+             static_cast<double>(progress.arrived);
+    }
+    times.push_back(std::max(end - progress.start, 0.0));
   }
   return times;
 }

@@ -42,7 +42,8 @@ class Gates {
   [[nodiscard]] std::size_t size() const { return gates_.size(); }
   [[nodiscard]] bool are_done() const { return unfinished_ == 0; }
 
-  /// Each transfer's time. That of one which is unfinished after `seconds` is extrapolated.
+  /// Each transfer's time. That of one which is unfinished after `seconds` is extrapolated from
+  /// what has arrived of it.
   [[nodiscard]] std::vector<double> times(double seconds) const;
 
  private:
@@ -80,6 +81,7 @@ class Gates {
     std::uint32_t end_gate = 0;
     Bytes bytes = 0;
     Bytes arrived = 0;
+    double first_arrival = kUnlimited;
     double last_arrival = 0;
   };
 

@@ -24,7 +24,8 @@ class Rehearser {
 
   Rehearsal run(std::int64_t max_work) && {
     for (; !gates_.are_done() && work_ + queues_.work() < max_work; ++step_) take_step();
-    return {gates_.times(step_ * step_seconds_), queues_.take_delays(), work_ + queues_.work()};
+    return {gates_.times(step_ * step_seconds_), queues_.take_delays(), work_ + queues_.work(),
+            gates_.are_done()};
   }
 
  private:

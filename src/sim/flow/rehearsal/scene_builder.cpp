@@ -20,6 +20,7 @@ constexpr Horizon kWithoutAcks{256, 8192, 32768};
 
 /// Of the allowance.
 constexpr double kCheap = 0.25;
+constexpr double kVeryCheap = 1.0 / 16;
 
 /// With fewer packets each, the connections of an all-to-all would be all start and tail.
 constexpr double kMinPackets = 32;
@@ -212,6 +213,36 @@ double SceneBuilder::work_of(const Effort& effort, Duration step, bool follows_p
          effort.seconds / to_seconds(step);
 }
 
+double SceneBuilder::work_of_all(Duration step, bool follows_paths) const {
+  double work = 0;
+  for (const Effort& effort : efforts_) work += work_of(effort, step, follows_paths);
+  return work;
+}
+
+/// Each connection of a wave is asked for its bytes at every step, which tells once steps are
+/// short.
+double SceneBuilder::work_with_waiting(Duration step, bool follows_paths) const {
+  double waiting = 0;
+  for (const Effort& effort : efforts_) {
+    waiting +=
+        (effort.at_once - 1) * std::max(effort.seconds - to_seconds(effort.round_trip) / 2, 0.0);
+  }
+  return work_of_all(step, follows_paths) + waiting / to_seconds(step);
+}
+
+/// Which packets of a short burst are trimmed depends on the very port and moment at which each
+/// comes. A small scene can afford to know.
+void SceneBuilder::follow_every_packet() {
+  const Simulation& simulation = scene_.fabric.simulation;
+  const auto is_cheap = [&](Duration step, bool follows_paths) {
+    return work_with_waiting(step, follows_paths) <= allowance_ * kVeryCheap;
+  };
+  scene_.follows_paths |= simulation.sprays() && is_cheap(scene_.step, true);
+  const Duration finest =
+      serialization_time(simulation.sizes().full_packet(), simulation.topology->nic_rate(0));
+  while (scene_.step > finest && is_cheap(scene_.step / 2, scene_.follows_paths)) scene_.step /= 2;
+}
+
 double SceneBuilder::least_share(const Effort& effort) const {
   return std::max(settling_share(effort, (hears_acks_ ? kWithAcks : kWithoutAcks).least),
                   std::min(kMinPackets * effort.connections / effort.packets, 1.0));
@@ -236,9 +267,7 @@ std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
     efforts_[index].seconds = times[index];
   const Effort& longest = *std::ranges::max_element(efforts_, {}, &Effort::seconds);
   const auto affordable = [&](bool follows_paths) {
-    double work = 0;
-    for (const Effort& effort : efforts_) work += work_of(effort, scene_.step, follows_paths);
-    const double share = allowance_ * lengthening / work;
+    const double share = allowance_ * lengthening / work_of_all(scene_.step, follows_paths);
     return std::max(std::min(share, settling_share(longest, horizon.enough)),
                     std::min(share * kCheap, settling_share(longest, horizon.most)));
   };
@@ -246,6 +275,13 @@ std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
     scene_.follows_paths = true;
   }
   const double share = affordable(scene_.follows_paths);
+  if (hears_acks_) {
+    if (share >= 1) follow_every_packet();
+  } else if (work_with_waiting(step_for(true), false) * std::min(share, 1.0) <=
+             allowance_ * (lengthening > 1 ? lengthening : kCheap)) {
+    // Long steps bunch a connection's packets, and so spare it some of its CNPs.
+    scene_.step = step_for(true);
+  }
   for (std::size_t index = 0; share < 1 && index < efforts_.size(); ++index) {
     const double floor = share * kLeastShareOfScene * longest.seconds / efforts_[index].seconds;
     const double kept = std::max(

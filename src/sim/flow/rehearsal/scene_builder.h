@@ -44,6 +44,9 @@ class SceneBuilder {
   [[nodiscard]] Effort effort_of(const Scene::Transfer& transfer, double slowdown) const;
   [[nodiscard]] Duration step_for(bool is_fine) const;
   [[nodiscard]] double work_of(const Effort& effort, Duration step, bool follows_paths) const;
+  [[nodiscard]] double work_of_all(Duration step, bool follows_paths) const;
+  [[nodiscard]] double work_with_waiting(Duration step, bool follows_paths) const;
+  void follow_every_packet();
   [[nodiscard]] double least_share(const Effort& effort) const;
   [[nodiscard]] double settling_share(const Effort& effort, double round_trips) const;
 
