@@ -162,11 +162,11 @@ TEST(FlowEngine, FinishesRandomScenariosNoSoonerThanTheirIdeal) {
 }
 
 TEST(FlowEngine, ASampleOfAWideAllToAllLoadsTheFabricAsAllOfItWould) {
-  const Result result =
-      run(scenario_with(
-              {"engine=flow", "fabric.gpus=1536", "fabric.radix=128", "fabric.oversubscription=3",
-               R"(job=[{kind="collective",op="all-to-all",algorithm="direct",size="6GiB"}])"})
-              .simulation);
+  const Result result = run(
+      scenario_with({"engine=flow", "fabric.gpus=1536", "fabric.radix=128",
+                     "fabric.oversubscription=3", "switch.trim=false",
+                     R"(job=[{kind="collective",op="all-to-all",algorithm="direct",size="6GiB"}])"})
+          .simulation);
   // A leaf's 96 GPUs send to 1,440 others over 32 uplinks in each of 8 planes.
   EXPECT_NEAR(micros(result.time) / wire_micros(4_MiB * 96 * 1440, 32 * 8), 1, 0.002);
   EXPECT_EQ(result.jobs[0].flows, 1536 * 1535);

@@ -101,7 +101,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
   }
 
   if (!load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
-  if (load.flows.size() > 1 && !load.takes_turns()) add_trims(load, *path);
+  if (load.flows.size() > 1 && !load.takes_turns()) add_trims(load, busiest, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
   double unhindered = kUnlimited;
@@ -162,16 +162,17 @@ void Paths::add_acknowledgements(std::span<const Flow> flows, double busiest, Pa
 
 /// No window is less than a packet, so a crowd of connections sends as fast as its NICs can,
 /// however little the links between switches carry. Each packet that does not fit leaves a header
-/// that goes on and a NAK that comes back, and in an exchange both take their time from those same
+/// that goes on and a NACK that comes back, and in an exchange both take their time from those same
 /// links.
-void Paths::add_trims(const Load& load, const Path& path) {
+void Paths::add_trims(const Load& load, double busiest, const Path& path) {
   const fabric::SwitchConfig& switches = simulation_.switches;
   if (!links_.sprays() || !switches.trim ||
       switches.classes[simulation_.jobs[load.job].traffic_class].lossless)
     return;
   const auto packet = static_cast<double>(simulation_.sizes().full_packet());
   const double control = static_cast<double>(simulation_.sizes().control) / packet;
-  double least_rate = packet / to_seconds(path.round_trip);  // Of a connection.
+  const double window = std::min(packet, busiest);
+  double least_rate = window / to_seconds(path.round_trip);  // Of a connection.
   for (const BundleId id : weighted_) {
     if (links_.is_senders(id))
       least_rate = std::min(least_rate, links_[id].healthy_rate / weights_[id]);
@@ -183,7 +184,7 @@ void Paths::add_trims(const Load& load, const Path& path) {
     const auto queue = static_cast<double>(
         switches.queue_limit_at(topology_, topology_.link(*bundle.port)->kind) * bundle.links);
     const double offered = std::min(least_rate * weights_[id],
-                                    (weights_[id] * packet - queue) / to_seconds(path.round_trip)) /
+                                    (weights_[id] * window - queue) / to_seconds(path.round_trip)) /
                            bundle.rate;
     if (offered <= 1) continue;
     // Data has `useful` of the link, its SACKs `useful` x `control`, and the trims the rest. A

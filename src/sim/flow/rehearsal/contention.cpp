@@ -274,7 +274,8 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
       scene.follows_paths ||
       std::ranges::all_of(scene.transfers,
                           [](const auto& transfer) { return transfer.stages.size() > 2; }) ||
-      std::ranges::any_of(cast, [&](LoadId id) { return is_between_sites(loads_[id]); });
+      (!scene.goes_back &&
+       std::ranges::any_of(cast, [&](LoadId id) { return is_between_sites(loads_[id]); }));
   const double least = rehearsal.is_complete && can_gain && overall < kClearGain ? overall : 1;
   const std::vector<double> excesses = excesses_of(scene, rehearsal.times, fair);
   const double lasting = kept < 0.5 && overall > kClearLoss

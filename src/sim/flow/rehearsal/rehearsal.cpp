@@ -96,7 +96,7 @@ class Rehearser {
         ports.push_back(&queues_.port_at({from, plane}));
       }
       const fabric::Route route = topology.route(from, to);
-      flight = route.transit_time(packet_);
+      flight = route.transit_time(std::min(simulation_.sizes().on_wire(size), packet_));
       connection.round_trip = unloaded_round_trip(route, simulation_.sizes());
       const Duration recovery =
           simulation_.transport_between(from, to).fluid().recovery_time(connection.round_trip);

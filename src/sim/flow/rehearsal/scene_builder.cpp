@@ -231,7 +231,7 @@ double SceneBuilder::work_with_waiting(Duration step, bool follows_paths) const 
 }
 
 /// Which packets of a short burst are trimmed depends on the very port and moment at which each
-/// comes. A small scene can afford to know.
+/// comes. Between sites each trim costs a long round trip, and a small scene can afford to know.
 void SceneBuilder::follow_every_packet() {
   const Simulation& simulation = scene_.fabric.simulation;
   const auto is_cheap = [&](Duration step, bool follows_paths) {
@@ -276,7 +276,8 @@ std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
   }
   const double share = affordable(scene_.follows_paths);
   if (hears_acks_) {
-    if (share >= 1) follow_every_packet();
+    const Duration farthest = std::ranges::max(efforts_, {}, &Effort::round_trip).round_trip;
+    if (share >= 1 && farthest > site_round_trip_) follow_every_packet();
   } else if (work_with_waiting(step_for(true), false) * std::min(share, 1.0) <=
              allowance_ * (lengthening > 1 ? lengthening : kCheap)) {
     // Long steps bunch a connection's packets, and so spare it some of its CNPs.
