@@ -185,7 +185,8 @@ std::vector<int> algorithms_for(const Trial& trial) {
 }
 
 TEST(Collectives, EveryOperationTypeReductionAndAlgorithm) {
-  for (const int ranks : {1, 2, 5}) {
+  // Three ranks already sum on arrival, hold terms, and make unequal hosts.
+  for (const int ranks : spans_hosts() ? std::vector{3} : std::vector{1, 2, 5}) {
     std::vector<Trial> trials;
     for (const Operation operation : collective::kOperations) {
       for (int pair = 0; pair < 50; ++pair) {
@@ -281,6 +282,8 @@ void check_every_route(int ranks, Operation operation, std::size_t count) {
   const std::vector<ByteArray> outputs = outputs_of(trial, inputs);
   on_threads(ranks, [&](const Comm& comm) {
     for (int variant = 0; variant < 6 * std::ssize(algorithms_for(trial)); ++variant) {
+      // A rank that is alone on its host has no one to lend to.
+      if (spans_hosts() && !sums_in_stages() && variant % 6 >= 2) continue;
       Trial own = trial;
       own.algorithm = algorithms_for(trial)[variant / 6];
       own.placement = static_cast<Placement>(variant % 2);

@@ -27,6 +27,8 @@ comm::Hosts hosts_for(int ranks) {
 
 }  // namespace
 
+bool spans_hosts() { return layout() != "one"; }
+
 bool sums_in_stages() { return layout() == "pairs" || layout() == "scattered"; }
 
 std::pair<sennit_status, std::string> outcome_of(const std::function<void()>& action) {

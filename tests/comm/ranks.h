@@ -20,6 +20,9 @@ std::vector<std::string> errors_of_threads(int ranks, const std::function<void(c
 /// The same, where nothing may be thrown.
 void on_threads(int ranks, const std::function<void(const Comm&)>& body);
 
+/// Whether SENNIT_TEST_HOSTS spreads the ranks.
+bool spans_hosts();
+
 /// Whether floating-point sums are made within hosts first, and so in another order.
 bool sums_in_stages();
 

@@ -61,7 +61,8 @@ class Outbox {
         const Encoded encoded = encode(waiting_[next], room);
         if (encoded.to != nullptr) add(next, encoded, room.data(), plane.segments());
         room = room.subspan(encoded.head + encoded.tail);
-      } while (++next < waiting_.size() && room.size() >= Burst::kMaxBytes && !is_ripe(next));
+        ++next;
+      } while (next < waiting_.size() && room.size() >= Burst::kMaxBytes && !is_ripe(next));
       done = send(plane, next);
     }
     waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(done));

@@ -135,26 +135,29 @@ void PathDiscovery::probe(Trial& trial) {
     return;
   }
   if (!trial.is_timing) driver_.punch(trial.peer);
-  for (int plane = 0; plane < roster_.plane_count(); ++plane) {
-    const Route& route = peer.routes[plane];
-    const auto paths = static_cast<std::uint32_t>(route.paths.size());
-    // Sizes are tried on a path that works, if one is known. Its answer also makes the round count.
-    std::uint32_t turn = trial.rounds % paths;
-    for (std::uint32_t tried = 0; tried < paths && !route.paths[turn].is_proved; ++tried)
-      turn = (turn + 1) % paths;
-    const std::uint16_t largest = largest_payload(peer, plane);
-    if (route.largest_probe < largest || trial.is_timing)
-      driver_.probe(trial.peer, {plane, turn}, largest);
-    for (std::uint32_t path = 0; path < paths; ++path) {
-      if (!route.paths[path].is_proved || path == turn)
-        driver_.probe(trial.peer, {plane, path}, tiny);
-    }
-    if (trial.rounds_answered == 0 || route.largest_probe == largest) continue;
-    for (const int mtu : kUsualMtus) {
-      const std::uint16_t payload = payload_within(mtu, route);
-      if (payload > route.largest_probe && payload < largest)
-        driver_.probe(trial.peer, {plane, turn}, payload);
-    }
+  for (int plane = 0; plane < roster_.plane_count(); ++plane) probe_plane(trial, plane);
+}
+
+void PathDiscovery::probe_plane(const Trial& trial, int plane) {
+  const Peer& peer = roster_.peer(trial.peer);
+  const Route& route = peer.routes[plane];
+  const auto paths = static_cast<std::uint32_t>(route.paths.size());
+  // Sizes are tried on a path that works, if one is known. Its answer also makes the round count.
+  std::uint32_t turn = trial.rounds % paths;
+  for (std::uint32_t tried = 0; tried < paths && !route.paths[turn].is_proved; ++tried)
+    turn = (turn + 1) % paths;
+  const std::uint16_t largest = largest_payload(peer, plane);
+  if (route.largest_probe < largest || trial.is_timing)
+    driver_.probe(trial.peer, {plane, turn}, largest);
+  for (std::uint32_t path = 0; path < paths; ++path) {
+    if (!route.paths[path].is_proved || path == turn)
+      driver_.probe(trial.peer, {plane, path}, tiny_probe_of(trial.rounds));
+  }
+  if (trial.rounds_answered == 0 || route.largest_probe == largest) return;
+  for (const int mtu : kUsualMtus) {
+    const std::uint16_t payload = payload_within(mtu, route);
+    if (payload > route.largest_probe && payload < largest)
+      driver_.probe(trial.peer, {plane, turn}, payload);
   }
 }
 

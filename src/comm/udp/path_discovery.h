@@ -51,6 +51,7 @@ class PathDiscovery {
 
   bool attend_to(Trial& trial, Instant now);
   void probe(Trial& trial);
+  void probe_plane(const Trial& trial, int plane);
   /// True if the latest round has been answered.
   bool read_round_trips(Trial& trial) const;
   void conclude(const Trial& trial);
