@@ -186,7 +186,8 @@ def _describe(tensors: Any) -> list[tuple[tuple[int, ...], torch.dtype]]:
 
 @functools.cache
 def _type_name(dtype: torch.dtype) -> str:
-    return torch.empty(0, dtype=dtype).type().rpartition(".")[2].removesuffix("Tensor")
+    name: str = torch.empty(0, dtype=dtype).type()
+    return name.rpartition(".")[2].removesuffix("Tensor")
 
 
 def _stack() -> list[tuple[CodeType, int]]:
