@@ -328,5 +328,18 @@ TEST(Agreement, TheChoiceOfEngineCountsMessagesAndMemory) {
   EXPECT_EQ(engine_for(1 << 19, permutation("4kB")), Engine::kFlow);
 }
 
+TEST(Agreement, ARequestWaitsBehindOtherShortMessages) {
+  for (const char* transport : {"transport.kind=mrc", "transport.kind=roce"}) {
+    // Each of the second job's messages is a third of a bandwidth-delay product, at 90% load.
+    const Settings settings{R"(fabric={gpus=16,radix=8,link_rate="400Gbps"})", transport, R"(job=[
+        {kind="requests",placement="0,13-15",servers=1,size="4kB",per_second=200000,duration="2ms"},
+        {kind="requests",placement="0-12",servers=1,size="128kB",per_second=350000,duration="2ms"}])"};
+    const auto p99_on = [&](const char* engine) {
+      return micros(on(engine, settings).jobs[0].flow_times.value().p99);
+    };
+    EXPECT_THAT(p99_on("flow") / p99_on("packet"), between(0.6, 1.4)) << transport;
+  }
+}
+
 }  // namespace
 }  // namespace sennit::sim::test::agreement

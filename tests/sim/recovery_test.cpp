@@ -85,5 +85,26 @@ TEST(Recovery, AClassThatAStrictOneSqueezesKeepsItsOwnQueues) {
   EXPECT_LT(on("flow", settings).time, on("packet", settings).time * 3 / 2);
 }
 
+TEST(Recovery, ALaterRequestShowsALostTailBeforeTheTimeout) {
+  const std::vector<std::string> settings{
+      "seed=4", R"(fabric={gpus=16,radix=8,link_rate="400Gbps"})", "transport.kind=roce",
+      R"(job=[{kind="requests",placement="0,13-15",servers=1,size="4kB",per_second=200000,duration="3ms"}])",
+      R"(fault=[{kind="loss",target="gpu0",probability=0.015}])"};
+  for (const char* engine : {"packet", "flow"}) {
+    const Percentiles times = on(engine, settings).jobs[0].flow_times.value();
+    EXPECT_GT(times.max, 2 * times.median) << engine;
+    EXPECT_LT(times.p99, 100us) << engine;
+  }
+}
+
+TEST(Recovery, TimeoutsAllOverOneStepRunSideBySide) {
+  const std::vector<std::string> settings{
+      R"(fabric={gpus=20,radix=8,link_rate="400Gbps"})", "transport.kind=roce",
+      R"(job=[{kind="collective",size="8MB",algorithm="halving-doubling"}])",
+      R"(fault=[{kind="loss",target="plane0",probability=0.005}])"};
+  // Ten steps, and an RTO of 4.2 ms.
+  EXPECT_THAT(micros(on("flow", settings).time), between(4200, 11 * 4200));
+}
+
 }  // namespace
 }  // namespace sennit::sim::test::recovery

@@ -96,11 +96,14 @@ void explain_counters(const Simulation& simulation, Result& result) {
   }
 }
 
-/// Flows lose packets only to faults, so without one they know nothing of losses.
+/// Flows lose packets only to faults, so unless one can take some, they know nothing of losses.
 Coverage coverage_of(const Simulation& simulation) {
   if (simulation.engine == Engine::kPacket) return {};
+  const bool loses_nothing = std::ranges::all_of(simulation.faults, [](const fabric::Fault& fault) {
+    return fault.kind == fabric::Fault::Kind::kSlow;
+  });
   return {.queues = Basis::kNotModelled,
-          .losses = simulation.faults.empty() ? Basis::kNotModelled : Basis::kEstimated,
+          .losses = loses_nothing ? Basis::kNotModelled : Basis::kEstimated,
           .flow_times = Basis::kEstimated,
           .link_loads = Basis::kEstimated};
 }

@@ -6,7 +6,7 @@ namespace sennit::sim::flow {
 
 /// A load on a packet fabric, from its start until its last byte has left.
 struct ActiveLoad {
-  enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kFailed };
+  enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kLacksTail, kFailed };
 
   Load load;
   Flow message{};  // The one flow of a load that is no wave.

@@ -174,8 +174,10 @@ void FlowNetwork::add_latency(Instant now, const Drained& drained) {
                         kAdvanceCollective);
   }
   const Unloaded alone = unloaded(simulation(), load.flow.from, load.flow.to, load.flow.size);
-  const Instant arrival = std::max(left, load.start + alone.streaming) + alone.flight +
-                          drained.lag.at(now + alone.flight);
+  // A rehearsal has already waited for what was lost, so the two delays do not add up.
+  const Instant lagging =
+      std::max(now, load.start + alone.streaming) + drained.lag.at(now + alone.flight);
+  const Instant arrival = std::max(left, lagging) + alone.flight;
   deliver_at(arrival, load.sender.rank, load.send.to, load.send.tag, std::move(load.critical_path));
   schedule_own(arrival + alone.acknowledgement, drained.load, kAcknowledgeLoad);
 }

@@ -36,14 +36,17 @@ LostTails::LostTails(const Simulation& simulation, const LinkFaults& link_faults
       is_needed_(simulation.transport->fluid().goes_back_n() &&
                  std::ranges::any_of(simulation.faults, loses_at_random)) {}
 
-void LostTails::post(Instant now, LoadId id, const ActiveLoad& active) {
-  if (!is_needed_ || active.path->exposed.empty()) return;
+std::vector<LoadId> LostTails::post(Instant now, LoadId id, const ActiveLoad& active) {
+  std::vector<LoadId> followed;
+  if (!is_needed_ || active.path->exposed.empty()) return followed;
   std::optional<std::uint64_t> previous;
   for (const LossyConnection& connection : lossy_connections(now, load_of(active))) {
     std::int64_t& posted = posted_[key_of(connection)];
     // A connection is listed once for each lossy link that it crosses.
     if (std::exchange(previous, key_of(connection)) != key_of(connection))
       posted += messages_of_each_flow(active.load);
+    if (const auto waiting = waiting_.extract(key_of(connection)))
+      followed.push_back(waiting.mapped());
     Tail tail{connection.from,
               connection.to,
               connection.traffic_class,
@@ -54,6 +57,7 @@ void LostTails::post(Instant now, LoadId id, const ActiveLoad& active) {
     if (is_lost_at_random(simulation_, connection.fault, connection.far, tail.ticket()))
       losses_[id].push_back({connection, posted});
   }
+  return followed;
 }
 
 Duration LostTails::settle(Instant now, LoadId id, const ActiveLoad& active) {
@@ -71,6 +75,7 @@ Duration LostTails::settle(Instant now, LoadId id, const ActiveLoad& active) {
     if (!simulation_.faults[loss.connection.fault].is_active(now - ago) ||
         is_followed(now, load, loss))
       continue;
+    if (!load.is_wave()) waiting_[key_of(loss.connection)] = id;
     // The sender goes on with its later turns while it waits for an acknowledgement.
     if (loss.connection.is_way_back) {
       unacknowledged = std::max(unacknowledged, rto - ago);

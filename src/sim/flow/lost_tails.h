@@ -12,11 +12,16 @@ class LostTails {
  public:
   LostTails(const Simulation& simulation, const LinkFaults& link_faults, Paths& paths);
 
-  /// Numbers the messages of a load that has just started.
-  void post(Instant now, LoadId id, const ActiveLoad& active);
+  /// Numbers the messages of a load that has just started. Returns the waiting messages that they
+  /// follow, which then need no timeout.
+  std::vector<LoadId> post(Instant now, LoadId id, const ActiveLoad& active);
 
-  /// For a load that has drained: how much longer it waits.
+  /// For a load that has drained: how much longer it waits. A message that must wait is remembered,
+  /// until post() returns it or stop_waiting() is called.
   Duration settle(Instant now, LoadId id, const ActiveLoad& active);
+  void stop_waiting(LoadId id) {
+    std::erase_if(waiting_, [&](const auto& entry) { return entry.second == id; });
+  }
 
  private:
   struct Loss {
@@ -35,6 +40,7 @@ class LostTails {
   bool is_needed_;
   std::unordered_map<std::uint64_t, std::int64_t> posted_;  // By lossy connection.
   std::unordered_map<LoadId, std::vector<Loss>> losses_;
+  std::unordered_map<std::uint64_t, LoadId> waiting_;  // By connection.
 };
 
 }  // namespace sennit::sim::flow

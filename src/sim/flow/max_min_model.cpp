@@ -42,7 +42,9 @@ void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
   active.left = active.size;
   ++under_way_;
   launch(now, id);
-  lost_tails_.post(now, id, active);
+  // Its first packet shows the gap that a lost tail has left.
+  for (const LoadId earlier : lost_tails_.post(now, id, active))
+    set_alarm(now + active.path->round_trip, earlier);
 }
 
 Instant MaxMinModel::next_event(Instant now) {
@@ -72,6 +74,9 @@ void MaxMinModel::advance(Instant now, std::vector<Drained>& drained) {
     if (!is_current(alarm)) continue;
     if (ActiveLoad& active = loads_[alarm.load]; active.state == State::kFlowing) {
       finish(now, alarm.load, drained);
+    } else if (active.state == State::kLacksTail) {
+      lost_tails_.stop_waiting(alarm.load);
+      retire(alarm.load, now, drained);
     } else if (active.path->transport->rto(++active.retries)) {
       launch(now, alarm.load);
     } else {
@@ -260,15 +265,24 @@ void MaxMinModel::finish(Instant now, LoadId id, std::vector<Drained>& drained) 
   ActiveLoad& active = loads_[id];
   withdraw(now, active);
   if (stays_for_fault(now, id)) return;
-  Duration wait = lost_tails_.settle(now, id, active);
-  if (!active.path->exposed.empty())
-    wait += recovery_.settle_losses(active.started, now, *active.path, active.size);
-  const Instant not_before = std::max(active.not_before, now + wait);
   Lag& lag = active.load.lag;
   if (!lag.epoch && active.path->crosses_fabric) lag.before += contention_.queueing_delay(active);
+  if (!active.path->exposed.empty()) {
+    const Duration wait = recovery_.settle_losses(active.started, now, *active.path, active.size);
+    active.not_before = std::max(active.not_before, now + wait);
+  }
+  const Duration timeout = lost_tails_.settle(now, id, active);
+  if (timeout == 0s || active.load.is_wave()) return retire(id, now + timeout, drained);
+  lag.change(now, 1, std::nullopt);
+  active.state = State::kLacksTail;
+  set_alarm(now + timeout, id);
+}
+
+void MaxMinModel::retire(LoadId id, Instant not_before, std::vector<Drained>& drained) {
+  ActiveLoad& active = loads_[id];
   const bool was_held = active.bottleneck != kNoLink;
   drained.push_back({id, was_held ? links_[links_.bundle_of(active.bottleneck)].port : std::nullopt,
-                     not_before, lag});
+                     std::max(not_before, active.not_before), active.load.lag});
   active.state = State::kAbsent;
   active.path.reset();
   ++active.version;

@@ -49,6 +49,7 @@ class MaxMinModel final : public NetworkModel {
   void sample(Instant now, const ActiveLoad& active);
   void withdraw(Instant now, ActiveLoad& active);
   void finish(Instant now, LoadId id, std::vector<Drained>& drained);
+  void retire(LoadId id, Instant not_before, std::vector<Drained>& drained);
   void follow_faults(Instant now);
   void set_alarm(Instant at, LoadId id);
   [[nodiscard]] bool is_current(const Alarm& alarm) const {

@@ -100,6 +100,7 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
   Duration wait{};
   double expected = 0;  // Timeouts.
   double of_one_connection = 0;
+  double at_one_link = 0;  // The most of that.
   visit_hits(now, path, [&](int index, double share, double fastest) {
     const Fault& fault = simulation_.faults[index];
     const Duration exposed = std::min(now, fault.until) - std::max(start, fault.at);
@@ -115,11 +116,14 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     const double own = 2 * chance * fault.probability * met;
     expected += own;
     of_one_connection += own / std::max(share, 1.0);
+    at_one_link = std::max(at_one_link, own / std::max(share, 1.0));
   });
   if (expected == 0) return wait;
   timeouts_due_ += expected;
   auto timeouts = static_cast<std::int64_t>(timeouts_due_);
   timeouts_due_ -= static_cast<double>(timeouts);
+  of_one_connection =
+      std::min(of_one_connection, at_one_link * simulation_.topology->longest_route().links);
   // Connections that do not wait for each other sit out their timeouts side by side.
   if (path.bursts == 1)
     timeouts = std::min(timeouts, 1 + static_cast<std::int64_t>(of_one_connection));

@@ -42,6 +42,12 @@ constexpr double kLeastNearFault = 1.0 / 16;
 /// for.
 constexpr double kLeastBesideSeed = 0.25;
 
+/// Among more than this many, a message's share is so small that it waits about as long anyway.
+constexpr double kMaxBursts = 256;
+
+/// In round trips: a full queue at the last hop, a trim, and a full queue again.
+constexpr int kLongestLossyWait = 4;
+
 /// A load this close to its senders' rate is held up by nothing.
 constexpr double kFullRate = 0.99;
 
@@ -91,10 +97,15 @@ bool Contention::is_between_sites(const ActiveLoad& active) const {
   return active.path->transport != fabric_.simulation.transport.get();
 }
 
+bool Contention::is_lossless(const ActiveLoad& active) const {
+  const Simulation& simulation = fabric_.simulation;
+  return simulation.switches.classes[simulation.jobs[active.load.job].traffic_class].lossless;
+}
+
 /// Less than a bandwidth-delay product is gone before any controller hears of it, and a trim costs
 /// it little. Between sites, one trim costs a long round trip.
 bool Contention::is_long(const ActiveLoad& active) const {
-  if (is_between_sites(active))
+  if (is_between_sites(active) && !is_lossless(active))
     return active.fabric_bytes() >= static_cast<double>(fabric_.simulation.sizes().payload);
   return active.fabric_bytes() >= (sprays_into_fault(active) ? bdp_ * kLeastNearFault : bdp_);
 }
@@ -153,6 +164,7 @@ std::span<const LoadId> Contention::find_lags(Instant now, std::span<const LoadI
     if (!contends(active)) {
       if (active.load.lag.stretch < 1) changed_.push_back(left.front());
       active.load.lag.change(now, 1, std::nullopt);
+      active.not_before = std::max(active.not_before, now + wait_behind_bursts(now, active));
       continue;
     }
     const Pattern& pattern = pattern_of(active);
@@ -327,6 +339,29 @@ Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const doub
   }
   std::ranges::stable_sort(takes, {}, end_of);
   return std::move(takes[takes.size() / 2]);
+}
+
+/// Max-min rates let a short message through at once, with its share. But the short ones before it
+/// have already put all their bytes in the queue, and it leaves after them.
+Duration Contention::wait_behind_bursts(Instant now, const ActiveLoad& active) const {
+  const Links& links = fabric_.links;
+  const LinkId link = links.share().bottleneck(active.flow_id);
+  if (active.load.is_wave() || link == kNoLink || !active.moves() || is_long(active) ||
+      links.is_senders(links.bundle_of(link)) ||
+      links.share().capacity(link) > kMaxBursts * active.fair_rate)
+    return 0s;
+  double queued = 0;
+  links.share().visit_flows(link, [&](FlowId flow) {
+    const ActiveLoad& other = loads_[load_of_flow_[flow]];
+    if (other.started == now || is_long(other)) return;
+    const double unsent = other.size - other.path->line_rate * to_seconds(now - other.started);
+    const auto use = std::ranges::find(other.path->uses, link, &Use::link);
+    queued += use->weight * std::max(other.left_at(now) - std::max(unsent, 0.0), 0.0);
+  });
+  const Duration wait = bounded(queued / links.share().capacity(link));
+  if (is_lossless(active)) return wait;
+  // What does not fit a lossy queue waits at its sender.
+  return std::min(wait, active.path->round_trip * kLongestLossyWait);
 }
 
 Duration Contention::queueing_delay(const ActiveLoad& active) const {

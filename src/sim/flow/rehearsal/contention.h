@@ -49,10 +49,12 @@ class Contention {
   };
 
   [[nodiscard]] bool is_between_sites(const ActiveLoad& active) const;
+  [[nodiscard]] bool is_lossless(const ActiveLoad& active) const;
   [[nodiscard]] bool is_long(const ActiveLoad& active) const;
   [[nodiscard]] bool sprays_into_fault(const ActiveLoad& active) const;
   [[nodiscard]] bool falls_out_of_step(const ActiveLoad& active) const;
   [[nodiscard]] bool contends(const ActiveLoad& active) const;
+  [[nodiscard]] Duration wait_behind_bursts(Instant now, const ActiveLoad& active) const;
   [[nodiscard]] Pattern& pattern_of(const ActiveLoad& active);
   std::vector<LoadId> gather(Instant now, std::span<const LoadId> seeds,
                              SceneBuilder& builder) const;
