@@ -27,6 +27,15 @@ TEST(Recovery, MrcResendsOnlyWhatADeadUplinkTookAndNeedsNoTimeout) {
   EXPECT_LT(micros(result.time), 85);
 }
 
+TEST(Recovery, MrcLearnsThatASlowPortsPacketsAreOnlyLate) {
+  const Result result =
+      on("packet", {R"(fabric={gpus=32,radix=8,planes=4,link_rate="100Gbps"})",
+                    R"(job=[{kind="flows",flows=[{from=20,to=3,size="200MB"}]}])",
+                    R"(fault=[{kind="slow",target="gpu3/plane0",rate="10Gbps"}])"});
+  // A quarter of the bytes pass at a tenth of 100G, once the first few rounds are over.
+  EXPECT_THAT(micros(result.time) / wire_micros(50_MB, 0.1), between(0.85, 1.02));
+}
+
 TEST(Recovery, BothEnginesLoseTheSameTailsUnderRoce) {
   for (const char* op : {"all-to-all", "all-reduce"}) {
     int timeouts = 0;

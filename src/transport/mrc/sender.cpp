@@ -193,6 +193,11 @@ Path Sender::next_in_burst(PlaneMask planes) {
 
 void Sender::read_trigger(Instant now, Sequence trigger, const Sack& sack, Entropy echoed,
                           Controller::Ack& ack) {
+  if (trigger == watched_ && !sack.trigger_was_resend) {
+    watched_ = -1;
+    watched_until_ = now;
+    adapt_slack(now, true);
+  }
   if (!in_flight_.contains(trigger)) return;
   const InFlight::SentPacket& sent = in_flight_[trigger];
   const bool is_latest_transmission = answers(trigger, echoed, sack.trigger_was_resend);
@@ -242,6 +247,10 @@ void Sender::give_up_on(Sequence sequence) {
 void Sender::handle_loss(Instant now, Sequence sequence) {
   const InFlight::SentPacket sent = in_flight_[sequence];
   const bool others_got_through = sent.sent_at <= latest_arrived_sent_at_;
+  if (sent.resends == 0 && now >= watched_until_) {
+    watched_ = sequence;
+    watched_until_ = now + kWaitsBeforeSlackHalves * (config_.rto + slack_);
+  }
   const bool is_new_timeout = !others_got_through && sent.sent_at >= last_timeout_;
   if (is_new_timeout) {
     ++timeouts_;

@@ -133,6 +133,9 @@ class Sender {
   // Added to every wait. It grows when packets that were given up on turn out only to be late.
   Duration slack_{};
   Instant slack_changed_at_{};
+  // One packet that was given up on. A very late one comes after its record has gone.
+  Sequence watched_ = -1;
+  Instant watched_until_{};
 
   Instant next_probes_ = kNever;
   WriteQueue writes_;
