@@ -23,6 +23,9 @@ struct CriticalPathNode {
   CriticalPath before;
 };
 
+/// Returns a path that ends in `span`.
+CriticalPath extended(CriticalPath before, const Span& span);
+
 /// Oldest first. The parts of one collective call are joined.
 std::vector<Span> spans_of(const CriticalPath& critical_path, Duration end);
 

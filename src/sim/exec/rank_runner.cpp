@@ -178,8 +178,7 @@ RankRunner::SlotId RankRunner::open_slot(const workload::Operation& operation, S
     spans_.emplace_back(span).is_unfinished = true;
   }
   // A receive is never on the critical path: if it waits, the path comes from the message's sender.
-  if (span.kind != Span::Kind::kReceive)
-    slot.critical_path = std::make_shared<CriticalPathNode>(span, critical_path_);
+  if (span.kind != Span::Kind::kReceive) slot.critical_path = extended(critical_path_, span);
   return id;
 }
 

@@ -42,7 +42,7 @@ std::optional<SharedGpu::Operation> SharedGpu::pop(Instant now) {
     wait.is_part = false;
     wait.bottleneck.reset();
     wait.start = running.end_if_alone.time_since_epoch();
-    path = std::make_shared<CriticalPathNode>(wait, path);
+    path = extended(path, wait);
   }
   return std::move(running.operation);
 }

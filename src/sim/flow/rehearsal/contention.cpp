@@ -105,9 +105,10 @@ bool Contention::is_lossless(const ActiveLoad& active) const {
 /// Less than a bandwidth-delay product is gone before any controller hears of it, and a trim costs
 /// it little. Between sites, one trim costs a long round trip.
 bool Contention::is_long(const ActiveLoad& active) const {
+  if (active.fabric_bytes() >= bdp_) return true;
   if (is_between_sites(active) && !is_lossless(active))
     return active.fabric_bytes() >= static_cast<double>(fabric_.simulation.sizes().payload);
-  return active.fabric_bytes() >= (sprays_into_fault(active) ? bdp_ * kLeastNearFault : bdp_);
+  return active.fabric_bytes() >= bdp_ * kLeastNearFault && sprays_into_fault(active);
 }
 
 bool Contention::sprays_into_fault(const ActiveLoad& active) const {
@@ -344,10 +345,10 @@ Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const doub
 /// Max-min rates let a short message through at once, with its share. But the short ones before it
 /// have already put all their bytes in the queue, and it leaves after them.
 Duration Contention::wait_behind_bursts(Instant now, const ActiveLoad& active) const {
+  if (active.load.is_wave() || !active.moves() || is_long(active)) return 0s;
   const Links& links = fabric_.links;
   const LinkId link = links.share().bottleneck(active.flow_id);
-  if (active.load.is_wave() || link == kNoLink || !active.moves() || is_long(active) ||
-      links.is_senders(links.bundle_of(link)) ||
+  if (link == kNoLink || links.is_senders(links.bundle_of(link)) ||
       links.share().capacity(link) > kMaxBursts * active.fair_rate)
     return 0s;
   double queued = 0;
