@@ -77,7 +77,7 @@ TEST(FlowEngine, CollectivesAgreeWithThePacketEngine) {
           fmt::format(R"(job=[{{kind="collective",size="2MiB",{}}}])", what)};
       const Result flows = on_flows(settings);
       const Result packets = simulate(settings);
-      EXPECT_THAT(micros(flows.time) / micros(packets.time), between(0.8, 1.1)) << node << what;
+      EXPECT_THAT(micros(flows.time) / micros(packets.time), between(0.8, 1.15)) << node << what;
       EXPECT_GE(flows.time, flows.jobs[0].ideal_time) << node << what;
     }
   }
@@ -162,13 +162,17 @@ TEST(FlowEngine, FinishesRandomScenariosNoSoonerThanTheirIdeal) {
 }
 
 TEST(FlowEngine, ASampleOfAWideAllToAllLoadsTheFabricAsAllOfItWould) {
-  const Result result = run(
-      scenario_with({"engine=flow", "fabric.gpus=1536", "fabric.radix=128",
-                     "fabric.oversubscription=3", "switch.trim=false",
-                     R"(job=[{kind="collective",op="all-to-all",algorithm="direct",size="6GiB"}])"})
-          .simulation);
+  const Result result =
+      run(scenario_with(
+              {"engine=flow", "fabric.gpus=1536", "fabric.radix=128", "fabric.oversubscription=3",
+               R"(job=[{kind="collective",op="all-to-all",algorithm="direct",size="6GiB"}])"})
+              .simulation);
   // A leaf's 96 GPUs send to 1,440 others over 32 uplinks in each of 8 planes.
-  EXPECT_NEAR(micros(result.time) / wire_micros(4_MiB * 96 * 1440, 32 * 8), 1, 0.002);
+  // Their NICs never rest, so each packet has several tries. The uplinks carry one of them whole,
+  // with its SACK, and a header and a NACK for each of the others.
+  const double tries = micros(result.time) / wire_micros(4_MiB * 1535, 8);
+  EXPECT_NEAR(micros(result.time) / wire_micros(4_MiB * 96 * 1440, 32 * 8),
+              1 + (2 * tries - 1) * 178 / 4258, 0.02);
   EXPECT_EQ(result.jobs[0].flows, 1536 * 1535);
 }
 

@@ -101,7 +101,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
   }
 
   if (!load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
-  if (load.flows.size() > 1 && !load.takes_turns()) add_trims(load, busiest, *path);
+  if (links_.sprays() && load.flows.size() > 1 && !load.takes_turns()) add_trims(busiest, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
   double unhindered = kUnlimited;
@@ -164,11 +164,8 @@ void Paths::add_acknowledgements(std::span<const Flow> flows, double busiest, Pa
 /// however little the links between switches carry. Each packet that does not fit leaves a header
 /// that goes on and a NACK that comes back, and in an exchange both take their time from those same
 /// links.
-void Paths::add_trims(const Load& load, double busiest, const Path& path) {
+void Paths::add_trims(double busiest, const Path& path) {
   const fabric::SwitchConfig& switches = simulation_.switches;
-  if (!links_.sprays() || !switches.trim ||
-      switches.classes[simulation_.jobs[load.job].traffic_class].lossless)
-    return;
   const auto packet = static_cast<double>(simulation_.sizes().full_packet());
   const double control = static_cast<double>(simulation_.sizes().control) / packet;
   const double window = std::min(packet, busiest);

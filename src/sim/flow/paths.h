@@ -95,7 +95,7 @@ class Paths {
   std::shared_ptr<Path> build(Instant now, const Load& load);
   void spray(Instant now, const Flow& flow, double weight, Path& path);
   void add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path);
-  void add_trims(const Load& load, double busiest, const Path& path);
+  void add_trims(double busiest, const Path& path);
   void follow_connection(Instant now, const Flow& flow, int job, int queue_pair, double weight,
                          Path& path);
   void follow_paths(Instant now, const Flow& flow, transport::Sprayer& sprayer, double weight,
