@@ -19,7 +19,8 @@ using SteadyClock = std::chrono::steady_clock;
 constexpr auto kSpin = 100us;
 /// The progress thread stays away while callers come at least this often.
 constexpr auto kHandOver = 1ms;
-/// A caller that drives for longer than this is waiting for something slow, and wakes it at the end.
+/// A caller that drives for longer than this is waiting for something slow, and wakes it at the
+/// end.
 constexpr int kMaxNapsInADrive = 8;
 constexpr auto kLongestSleep = 50ms;
 

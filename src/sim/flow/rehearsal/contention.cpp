@@ -198,6 +198,11 @@ void Contention::draw(Instant now, LoadId id, const Pattern& pattern) {
   queue.until = std::max(queue.until, now + bounded(active.left / active.fair_rate));
 }
 
+bool Contention::is_passing(Instant now, const ActiveLoad& active, const ActiveLoad& seed) const {
+  return active.left_at(now) < 1 ||
+         (!is_long(active) && active.fabric_bytes() < seed.fabric_bytes() * kLeastBesideSeed);
+}
+
 /// The scene grows outwards from the first seed, link by link, and then from the others.
 std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seeds,
                                        SceneBuilder& builder) const {
@@ -208,14 +213,12 @@ std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seed
   std::vector<LoadId> passing;
   std::unordered_set<LoadId> met;
   std::unordered_set<LinkId> followed;
-  const double least_bytes = loads_[seeds.front()].fabric_bytes() * kLeastBesideSeed;
   bool has_room = true;
   const auto meet = [&](LoadId id) {
     const ActiveLoad& active = loads_[id];
     if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !active.moves())
       return;
-    const bool is_passing = !is_long(active) && active.fabric_bytes() < least_bytes;
-    if (is_passing || active.left_at(now) < 1) return passing.push_back(id);
+    if (is_passing(now, active, loads_[seeds.front()])) return passing.push_back(id);
     has_room = builder.add(active);
     if (has_room) cast.push_back(id);
   };

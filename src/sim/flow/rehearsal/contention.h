@@ -56,6 +56,8 @@ class Contention {
   [[nodiscard]] bool contends(const ActiveLoad& active) const;
   [[nodiscard]] Duration wait_behind_bursts(Instant now, const ActiveLoad& active) const;
   [[nodiscard]] Pattern& pattern_of(const ActiveLoad& active);
+  [[nodiscard]] bool is_passing(Instant now, const ActiveLoad& active,
+                                const ActiveLoad& seed) const;
   std::vector<LoadId> gather(Instant now, std::span<const LoadId> seeds,
                              SceneBuilder& builder) const;
   void rehearse_from(Instant now, std::span<const LoadId> seeds);
