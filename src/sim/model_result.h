@@ -105,6 +105,26 @@ struct ModelSummary {
   }
 };
 
+/// What a job adds to its result if its sites train apart.
+struct DilocoResult {
+  static constexpr std::string_view kNote =
+      "This times steps and not convergence: DiLoCo changes the optimizer, so it may need more "
+      "steps to reach the same loss";
+
+  int sites = 0;
+  int interval = 0;                    // The steps from one exchange to the next.
+  Bytes fragment_bytes = 0;            // What each site brings to an exchange.
+  std::optional<Duration> local_step;  // A step with no exchange, if one ran.
+
+  void describe(FieldVisitor& visitor) const {
+    visitor.field("note", kNote);
+    visitor.field("sites", sites);
+    visitor.field("steps_per_exchange", interval);
+    visitor.field("fragment_bytes", fragment_bytes);
+    visitor.field("local_step_s", local_step);
+  }
+};
+
 struct TrainingResult {
   ModelSummary model;
   std::string recompute;
@@ -117,6 +137,8 @@ struct TrainingResult {
   std::string busiest_gpu;
   std::string software;
   std::optional<Duration> measured_step;
+  std::string schedule;
+  std::optional<DilocoResult> diloco;
 
   // The rest is a mean over the steps, and is set only if the job finished.
   std::vector<Duration> step_times;
@@ -159,6 +181,8 @@ struct TrainingResult {
     visitor.field("merge_layers", merges_layers);
     visitor.list("algorithms", algorithms);
     visitor.field("across_sites", only_if(!across_sites.empty(), across_sites));
+    visitor.field("schedule", schedule);
+    visitor.field("diloco", diloco);
   }
 };
 

@@ -17,8 +17,12 @@ enum class ParallelAxis : std::uint8_t {
   kExpert,
   kExpertShard,
   kExpertReplica,
-  /// The first and the last stage, which share a tied embedding.
-  kPipelineEnds,
+  /// Two stages equally far from the two ends. The first and the last share a tied embedding, and
+  /// under DualPipe each two share all their weights.
+  kMirror,
+  kPipeline,  // One rank of each stage.
+  kIsland,    // The ranks of one stage in one island,
+  kOuter,     // and those with the same place in each island.
   kAll,
 };
 
@@ -32,14 +36,23 @@ struct ParallelGrid {
   int ep = 1;
   int expert_tp = 1;
   int replicas = 1;  // Hybrid sharding keeps this many copies of the sharded state.
+  /// Under DiLoCo, this many runs of data-parallel ranks train apart. The data, shard and replica
+  /// axes then lie inside one such island.
+  int islands = 1;
 
   [[nodiscard]] int stage_size() const { return tp * cp * dp; }
+  [[nodiscard]] int island_size() const { return stage_size() / islands; }
   [[nodiscard]] int ranks() const { return stage_size() * pp; }
   [[nodiscard]] int stage_of(Rank rank) const { return rank / stage_size(); }
   [[nodiscard]] int size_of(ParallelAxis axis) const { return first_group(axis).size; }
 
   [[nodiscard]] Group group_of(ParallelAxis axis, Rank rank) const {
     Group group = first_group(axis);
+    if (axis == ParallelAxis::kMirror && pp > 1) {
+      const int stage = stage_of(rank);
+      const int nearer = stage < pp - stage ? stage : pp - 1 - stage;
+      return {rank - (stage - nearer) * stage_size(), (pp - 1 - 2 * nearer) * stage_size(), 2};
+    }
     group.first = rank - rank / group.stride % group.size * group.stride;
     return group;
   }
@@ -53,7 +66,7 @@ struct ParallelGrid {
   }
 
  private:
-  [[nodiscard]] int expert_data() const { return stage_size() / (expert_tp * ep); }
+  [[nodiscard]] int expert_data() const { return island_size() / (expert_tp * ep); }
   [[nodiscard]] int expert_replicas() const { return std::gcd(replicas, expert_data()); }
 
   [[nodiscard]] Group first_group(ParallelAxis axis) const {
@@ -63,11 +76,11 @@ struct ParallelGrid {
       case ParallelAxis::kContext:
         return {0, tp, cp};
       case ParallelAxis::kData:
-        return {0, tp, cp * dp};
+        return {0, tp, cp * dp / islands};
       case ParallelAxis::kShard:
-        return {0, tp, cp * dp / replicas};
+        return {0, tp, cp * dp / islands / replicas};
       case ParallelAxis::kReplica:
-        return {0, stage_size() / replicas, replicas};
+        return {0, island_size() / replicas, replicas};
       case ParallelAxis::kExpertTensor:
         return {0, 1, expert_tp};
       case ParallelAxis::kExpert:
@@ -75,9 +88,15 @@ struct ParallelGrid {
       case ParallelAxis::kExpertShard:
         return {0, expert_tp * ep, expert_data() / expert_replicas()};
       case ParallelAxis::kExpertReplica:
-        return {0, stage_size() / expert_replicas(), expert_replicas()};
-      case ParallelAxis::kPipelineEnds:
+        return {0, island_size() / expert_replicas(), expert_replicas()};
+      case ParallelAxis::kMirror:
         return pp > 1 ? Group{0, stage_size() * (pp - 1), 2} : Group{0, 1, 1};
+      case ParallelAxis::kPipeline:
+        return {0, stage_size(), pp};
+      case ParallelAxis::kIsland:
+        return {0, 1, island_size()};
+      case ParallelAxis::kOuter:
+        return {0, island_size(), islands};
       case ParallelAxis::kAll:
         break;
     }

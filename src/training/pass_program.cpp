@@ -186,7 +186,7 @@ class PassProgram final : public Program {
   /// step's all-reduce before another has left this step's.
   Tag tag_for(GpuStream stream, ParallelAxis axis) {
     if (axis == ParallelAxis::kAll) return kStreams + (steps_++ % 2);
-    return axis == ParallelAxis::kPipelineEnds ? kStreams + 2 : next_tag(stream);
+    return axis == ParallelAxis::kMirror ? kStreams + 2 : next_tag(stream);
   }
 
   Tag next_tag(GpuStream stream) {

@@ -106,7 +106,7 @@ class StageWriter {
     };
     if (setup_.model.tied && (stage_ == 0 || stage_ == grid.pp - 1)) {
       const int shards = sharding_ == Sharding::kFull ? grid.size_of(ParallelAxis::kShard) : 1;
-      all_reduce("tied embedding's gradients", Purpose::kPipeline, ParallelAxis::kPipelineEnds,
+      all_reduce("tied embedding's gradients", Purpose::kPipeline, ParallelAxis::kMirror,
                  setup_.model.embedding_parameters() / grid.tp / shards * setup_.gradient_size);
     }
     Purpose widest = grid.pp > 1 ? Purpose::kPipeline : Purpose::kTensor;

@@ -158,7 +158,8 @@ TrainingResult explain(const Simulation& simulation, int index,
                         .busiest_rank = rank,
                         .busiest_gpu = simulation.topology->node_name(job.placement.gpu_of(rank)),
                         .software = setup.software.name,
-                        .measured_step = setup.measured_step};
+                        .measured_step = setup.measured_step,
+                        .schedule = std::string(setup.schedule_name)};
   if (path.empty()) return result;
 
   // Steps are told apart by their numbers, since an engine may cut one operation in two.
