@@ -80,18 +80,20 @@ def crosspipe() -> None:
         "vocabulary=256}}]",
     ]
 
-    def step(latency_s: float, transfer_s: float) -> Any:
+    def step(latency_s: float, transfer_s: float, schedule: str = "1f1b") -> Any:
         rate = round(activation_bits / transfer_s / 1e6) if transfer_s else 3_200_000
         sites = f'sites={{distance="{latency_s / 5e-6:.3f}km",port_rate="{rate}Mbps"}}'
-        return simulate(*fixed, sites)["jobs"][0]["training"]
+        return simulate(*fixed, sites, f"job.0.schedule={schedule}")["jobs"][0]["training"]
 
     base = step(0, 0)
     # With no delay, the measured step takes 151 ms a micro-batch, and a forward pass 38 ms.
     forward_s = base["step_times_s"][0] / 16 * 38 / 151
     print(f"forward pass {forward_s * 1e3:.1f} ms; {base['step_times_s'][0] / 16:.3f} s")
-    for latency, transfer in (0.25, 0.25), (0.25, 2), (2, 0.25), (2, 2):
-        time_s = step(latency * forward_s, transfer * forward_s)["step_times_s"][0]
-        print(f"latency {latency}, transfer {transfer}: {time_s / base['step_times_s'][0]:.2f} x")
+    for schedule in "1f1b", "delay-aware":
+        for latency, transfer in (0, 0), (0.25, 0.25), (0.25, 2), (2, 0.25), (2, 2):
+            time_s = step(latency * forward_s, transfer * forward_s, schedule)["step_s"]
+            ratio = time_s / base["step_s"]
+            print(f"{schedule}, latency {latency}, transfer {transfer}: {ratio:.2f} x")
 
 
 def distance() -> None:

@@ -83,6 +83,12 @@ void add_training_rows(const auto& add) {
       return times.size() > std::max<std::size_t>(step, 1) ? format_duration(times[step]) : "";
     });
   }
+  add_training("mean step of a long run", [](const Training& training) {
+    return training.diloco ? format_duration(training.step) : "";
+  });
+  add_training("DiLoCo", [](const Training& training) {
+    return std::string(training.diloco ? "times steps, not convergence" : "");
+  });
   add_training("exposed communication", [](const Training& training) {
     return format_duration(training.breakdown.exposed());
   });
@@ -149,6 +155,23 @@ void add_jobs(SideBySide& table, const std::vector<Design>& designs) {
   }
 }
 
+bool runs_diloco(const Design& design) {
+  return std::ranges::any_of(design.result.jobs, [](const sim::JobResult& job) {
+    return job.training && job.training->diloco;
+  });
+}
+
+/// The few steps that stand for a long run of DiLoCo say little by their time.
+std::string change_by_token(const Design& design, const Design& first) {
+  const auto only_trains = [](const Design& one) {
+    return one.result.jobs.size() == 1 && one.result.jobs.front().training;
+  };
+  if (!only_trains(design) || !only_trains(first)) return "";
+  return format_change(first.result.jobs.front().training->tokens_per_second /
+                       design.result.jobs.front().training->tokens_per_second) +
+         " a token";
+}
+
 void add_times(SideBySide& table, const Comparison& comparison) {
   const std::vector<Design>& designs = comparison.designs;
   table.add_for_all("  time", [&](const Design& design) -> std::string {
@@ -164,6 +187,7 @@ void add_times(SideBySide& table, const Comparison& comparison) {
   table.add("  against the first", [&](const Design& design) -> std::string {
     if (&design == &first || !could_run(design) || !could_run(first)) return "";
     if (first.result.time == 0s) return "";
+    if (runs_diloco(design) || runs_diloco(first)) return change_by_token(design, first);
     return format_change(to_seconds(design.result.time) / to_seconds(first.result.time));
   });
   table.add("  against no fault", [&](const Design& design) {

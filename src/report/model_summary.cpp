@@ -58,11 +58,28 @@ std::string layout_line(const sim::TrainingResult& training) {
 
 std::string choice_line(const sim::TrainingResult& training) {
   std::vector<std::string> choices;
+  if (training.model.grid.pp > 1 && training.schedule != "1f1b") {
+    choices.push_back(training.schedule == "file" ? "schedule from a file"
+                                                  : "schedule " + training.schedule);
+  }
   if (!training.algorithms.empty()) {
     choices.push_back(fmt::format("algorithm {}", fmt::join(training.algorithms, " and ")));
   }
   if (!training.across_sites.empty()) choices.push_back(training.across_sites + " across sites");
   return choices.empty() ? "" : fmt::format("  {}\n", fmt::join(choices, "; "));
+}
+
+std::string diloco_lines(const sim::TrainingResult& training) {
+  if (!training.diloco) return "";
+  const sim::DilocoResult& diloco = *training.diloco;
+  const std::string local =
+      diloco.local_step
+          ? fmt::format("; a step with none takes {}, and the step below is the mean of a long run",
+                        format_duration(*diloco.local_step))
+          : "";
+  return fmt::format("  DiLoCo: {} sites exchange {} every {}{}\n  {}\n", diloco.sites,
+                     format_bytes(diloco.fragment_bytes), format_count(diloco.interval, "step"),
+                     local, sim::DilocoResult::kNote);
 }
 
 std::string limit_lines(const sim::TrainingResult& training) {
@@ -82,8 +99,8 @@ std::string limit_lines(const sim::TrainingResult& training) {
 }
 
 std::string describe(const sim::JobResult& job, const sim::TrainingResult& training) {
-  std::string head =
-      model_line(job.name, training.model) + layout_line(training) + choice_line(training);
+  std::string head = model_line(job.name, training.model) + layout_line(training) +
+                     choice_line(training) + diloco_lines(training);
   if (training.step_times.empty()) return head;
   TextTable table(1);
   table.add_row({"  Step", format_duration(training.step)});

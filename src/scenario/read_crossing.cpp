@@ -13,23 +13,8 @@
 namespace sennit::scenario {
 namespace {
 
-/// The job's GPUs in each of its sites, in the order of their ranks.
-using GpusBySite = std::vector<std::vector<fabric::NodeId>>;
-
 /// Pipelines cross only if a step then takes this share of the time or less.
 constexpr double kPipelineMargin = 0.95;
-
-GpusBySite gpus_by_site(const JobContext& context) {
-  std::map<int, std::vector<fabric::NodeId>> sites;
-  for (workload::Rank rank = 0; rank < context.ranks; ++rank) {
-    const fabric::NodeId gpu = context.placement.gpu_of(rank);
-    sites[context.simulation.topology->site_of(gpu)].push_back(gpu);
-  }
-  GpusBySite lists;
-  lists.reserve(sites.size());
-  for (auto& [site, gpus] : sites) lists.push_back(std::move(gpus));
-  return lists;
-}
 
 /// Places the ranks in `rounds` rounds, each of which takes the same share of every site's GPUs.
 sim::Placement interleave_sites(const GpusBySite& sites, int rounds) {
@@ -73,6 +58,13 @@ bool pipeline_is_faster(const JobContext& context, const GpusBySite& sites,
   return time_of_trial(pipeline) < to_beat;
 }
 
+bool prefers_pipeline(const JobContext& context, const GpusBySite& sites,
+                      const training::TrainingSetup& setup, const TrainingJobMaker& make) {
+  if (setup.diloco) return false;
+  return setup.schedule->adapts(setup.shape(), true) ||
+         pipeline_is_faster(context, sites, setup, make);
+}
+
 bool experts_cross(const JobContext& context, const training::ParallelGrid& grid) {
   const auto site_of = [&](workload::Rank rank) {
     return context.simulation.topology->site_of(context.placement.gpu_of(rank));
@@ -85,6 +77,18 @@ bool experts_cross(const JobContext& context, const training::ParallelGrid& grid
 }
 
 }  // namespace
+
+GpusBySite gpus_by_site(const JobContext& context) {
+  std::map<int, std::vector<fabric::NodeId>> sites;
+  for (workload::Rank rank = 0; rank < context.ranks; ++rank) {
+    const fabric::NodeId gpu = context.placement.gpu_of(rank);
+    sites[context.simulation.topology->site_of(gpu)].push_back(gpu);
+  }
+  GpusBySite lists;
+  lists.reserve(sites.size());
+  for (auto& [site, gpus] : sites) lists.push_back(std::move(gpus));
+  return lists;
+}
 
 void read_crossing(Section& job, const JobContext& context, training::TrainingSetup& setup,
                    const TrainingJobMaker& make) {
@@ -99,8 +103,12 @@ void read_crossing(Section& job, const JobContext& context, training::TrainingSe
   const int replica = grid.ranks() / grid.dp;
   const bool data_fits = each_holds_whole(sites, replica);
   const bool pipeline_fits = each_holds_whole(sites, grid.stage_size());
+  if (setup.diloco && is_chosen && !data_crosses) {
+    job.refuse("across_sites",
+               R"(does not suit diloco, which gives each site whole pipelines; write "data")");
+  }
   if (!is_chosen) {
-    data_crosses = data_fits && !(pipeline_fits && pipeline_is_faster(context, sites, setup, make));
+    data_crosses = data_fits && !(pipeline_fits && prefers_pipeline(context, sites, setup, make));
   }
   if (!(data_crosses ? data_fits : pipeline_fits)) {
     const std::string problem = fmt::format(

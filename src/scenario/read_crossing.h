@@ -12,7 +12,13 @@ inline constexpr Key kAcrossSitesKey =
     Key{"across_sites", Key::Choice{kCrossings},
         "The kind of parallelism that crosses between sites."}
         .or_word("auto")
-        .by_default("`data`, unless `pipeline` is faster or alone fits");
+        .by_default(
+            "`data`, unless `pipeline` is faster, alone fits, or has the `delay-aware` schedule");
+
+/// The job's GPUs in each of its sites, in the order of their ranks.
+using GpusBySite = std::vector<std::vector<fabric::NodeId>>;
+
+GpusBySite gpus_by_site(const JobContext& context);
 
 /// Makes the job on the placement as it is now.
 using TrainingJobMaker =

@@ -7,7 +7,9 @@
 #include "core/strings.h"
 #include "scenario/read_crossing.h"
 #include "scenario/read_deployment.h"
+#include "scenario/read_diloco.h"
 #include "scenario/read_model.h"
+#include "scenario/read_schedule.h"
 #include "scenario/read_software.h"
 #include "scenario/readers.h"
 #include "training/training_job.h"
@@ -17,8 +19,6 @@ namespace {
 
 using training::ParallelGrid;
 using training::TrainingSetup;
-
-constexpr int kMaxChunks = 4096;
 
 /// Beyond this many transfers, a job's layers are merged unless the user says otherwise.
 constexpr double kMaxLayerMessages = 2e6;
@@ -35,7 +35,8 @@ Keys training_keys() {
           Key{"micro_batch", Key::Integer{1, kMaxTokens, 1}, "The sequences of one pass."},
           Key{"steps", Key::Integer{1, 100'000, 1},
               "The first step is like any other, so more are needed only around faults or other "
-              "jobs."},
+              "jobs."}
+              .by_default("1, or under `diloco` the fewest that show a local step and an exchange"),
           Key{"tp", kDegree, "Tensor parallelism."},
           Key{"cp", kDegree, "Context parallelism."},
           Key{"pp", Key::Integer{1, kMaxChunks, 1}, "Pipeline parallelism."},
@@ -53,9 +54,12 @@ Keys training_keys() {
               .or_list()
               .or_word("natural"),
           Key{"schedule", Key::Component{training::ScheduleType::kKind, "1f1b"},
-              "The order of each pipeline stage's passes."},
+              "The order of each pipeline stage's passes: one of these, or the path of a schedule "
+              "in PyTorch's CSV."}
+              .or_text(),
           Key{"interleave", Key::Integer{1, kMaxChunks, 1},
-              "The chunks of the model on each stage."},
+              "The chunks of the model on each stage."}
+              .by_default("1, or what the schedule needs"),
           Key{"stage_layers", Key::Integer{0, training::kMaxLayers},
               "The layers of each of the `pp x interleave` chunks, in the model's order."}
               .or_list()
@@ -63,6 +67,7 @@ Keys training_keys() {
               .by_default(
                   "equal shares if they are whole, and otherwise fewer to the last and the first"),
           kAcrossSitesKey,
+          diloco_key(),
           Key{"software", Key::Choice{stack_names()},
               "The training stack, which gives the kernels' speed and other keys' defaults: one of "
               "these, or the `name` of `[software]`."}
@@ -170,7 +175,14 @@ void read_batch(Section& job, TrainingSetup& setup) {
   setup.sequence = job.integer("sequence");
   setup.global_batch = job.integer("global_batch");
   setup.micro_batch = job.integer("micro_batch");
-  setup.steps = job.integer("steps");
+  const int min_steps = setup.diloco ? setup.diloco->min_steps() : 1;
+  setup.steps = job.integer("steps", {.fallback = min_steps});
+  if (setup.steps < min_steps) {
+    job.refuse(
+        "steps",
+        fmt::format("is too few to show DiLoCo's first exchange; write {} or more, or leave it out",
+                    min_steps));
+  }
   require_divisor(job, "cp", setup.grid.cp, setup.sequence,
                   fmt::format("the sequence of {} tokens", setup.sequence));
   if (const std::int64_t round = std::int64_t{setup.micro_batch} * setup.grid.dp;
@@ -185,14 +197,6 @@ void read_batch(Section& job, TrainingSetup& setup) {
 
 void read_chunks(Section& job, TrainingSetup& setup) {
   const int layers = setup.model.layers;
-  const auto& schedule = job.component<training::ScheduleType>("schedule");
-  setup.schedule_name = schedule.name;
-  setup.schedule = schedule.read(job);
-  setup.interleave = job.integer("interleave", {.max = kMaxChunks / setup.grid.pp});
-  if (setup.interleave > 1 && setup.grid.pp == 1) {
-    job.warn("interleave", "changes nothing without a pipeline");
-    setup.interleave = 1;
-  }
   if (job.is_auto("stage_layers")) {
     if (setup.chunks() > layers + 2) {
       job.refuse(setup.grid.pp > layers + 2 ? "pp" : "interleave",
@@ -239,8 +243,9 @@ void read_sharding(Section& job, TrainingSetup& setup) {
   if (sharding == kNone && setup.grid.replicas > 1) {
     job.refuse("shard_replicas", R"(needs sharding = "optimizer" or "full"; write 1)");
   }
-  require_divisor(job, "shard_replicas", setup.grid.replicas, ranks,
-                  fmt::format("the {} data-parallel ranks", ranks));
+  require_divisor(
+      job, "shard_replicas", setup.grid.replicas, ranks,
+      fmt::format("the {} data-parallel ranks{}", ranks, setup.diloco ? " of a site" : ""));
 }
 
 /// An all-to-all gives each context-parallel rank some of the tensor-parallel rank's heads.
@@ -286,6 +291,10 @@ void read_software(Section& job, const JobContext& context, TrainingSetup& setup
                                    ? collective::Operation::kAllReduce
                                    : collective::Operation::kReduceScatter,
                                setup);
+  if (setup.diloco && setup.precision == workload::Precision::kFp8BetweenSites) {
+    job.refuse("precision",
+               "does not apply, since DiLoCo keeps gradients in their sites; set diloco.precision");
+  }
 }
 
 /// Reads what `recompute` may run again. A result repeats the stack's modules, so only others are
@@ -307,18 +316,21 @@ void read_recomputed_parts(Section& job, std::optional<training::Recompute> stat
 }
 
 /// "auto" picks the least recomputation that fits in memory, or none if nothing fits.
-void read_recompute(Section& job, TrainingSetup& setup) {
+void read_recompute(Section& job, const JobContext& context, TrainingSetup& setup) {
   using enum training::Recompute;
   std::optional<training::Recompute> stated;
   if (!job.is_auto("recompute")) stated = static_cast<training::Recompute>(job.choice("recompute"));
   read_recomputed_parts(job, stated, setup);
+  const ScheduleAdapter adapter(job, context, setup);
   std::optional<training::Recompute> enough;
   for (const training::Recompute recompute : {kFull, kSelective, kNone}) {
     setup.recompute = recompute;
+    adapter.adapt(setup);
     if (fits(memory_usage_of(setup), setup.node)) enough = recompute;
   }
   const auto& names = training::kRecomputeNames;
   setup.recompute = stated.value_or(enough.value_or(kNone));
+  if (setup.recompute != kNone) adapter.adapt(setup);
   if (setup.recompute == kNone && job.has("recompute_layers")) {
     job.warn("recompute_layers", "changes nothing, since nothing is recomputed");
   }
@@ -344,7 +356,9 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
   setup.seed = context.seed();
   read_grid(job, context.ranks, setup);
   setup.expert_nodes = nodes_of_expert_group(context, setup.grid);
+  read_diloco(job, context, setup);
   read_batch(job, setup);
+  read_schedule(job, setup);
   read_chunks(job, setup);
   read_software(job, context, setup);
   read_gpu(job, context.simulation, setup);
@@ -353,12 +367,16 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
                        setup.model.flops_per_token(setup.sequence) * setup.sequence *
                            setup.global_batch * setup.steps / context.ranks,
                        setup.node);
-  read_recompute(job, setup);
   if (job.has("measured_step")) setup.measured_step = job.duration("measured_step");
   const auto make = [&](TrainingSetup tried) {
     return make_training_job(job, context, std::move(tried));
   };
-  read_crossing(job, context, setup, make);
+  // Trials of the two crossings need the recomputation. A schedule that adapts to the crossing has
+  // no trials, and its memory, which decides the recomputation, follows from its order.
+  const bool adapts = setup.schedule->adapts(setup.shape(), true);
+  if (adapts) read_crossing(job, context, setup, make);
+  read_recompute(job, context, setup);
+  if (!adapts) read_crossing(job, context, setup, make);
   return make(setup);
 }
 

@@ -72,6 +72,11 @@ void read_single_site(PortSearch& search) {
   search.baseline = "the sites side by side and fully joined, since no one such fabric holds them";
 }
 
+/// Under DiLoCo, the steps that are simulated are not in the proportions of a long run.
+Duration pace_of(const sim::JobResult& job) {
+  return job.training ? job.training->step : *job.time;
+}
+
 class Searcher {
  public:
   Searcher(PortSearch& search, const BatchOptions& options)
@@ -131,10 +136,10 @@ class Searcher {
     const bool any_trains = std::ranges::any_of(jobs, trains);
     std::optional<double> least;
     for (std::size_t job = 0; job < result.jobs.size(); ++job) {
-      const Duration time = *result.jobs[job].time;
+      const Duration time = pace_of(result.jobs[job]);
       if (time == 0s || trains(jobs[job]) != any_trains) continue;
       const double share =
-          to_seconds(*search_.single_site_result.jobs[job].time) / to_seconds(time);
+          to_seconds(pace_of(search_.single_site_result.jobs[job])) / to_seconds(time);
       least = std::min(least.value_or(share), share);
     }
     return least.value_or(1);

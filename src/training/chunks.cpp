@@ -39,13 +39,31 @@ std::vector<LayerRange> layer_ranges_of(const TrainingSetup& setup) {
   return ranges;
 }
 
+std::vector<int> chunks_on(const TrainingSetup& setup, int stage) {
+  const PipelineShape shape = setup.shape();
+  const int all = shape.chunks() * setup.schedule->copies();
+  std::vector<int> chunks;
+  for (int chunk = 0; chunk < all; ++chunk) {
+    if (setup.schedule->stage_of(shape, chunk) == stage) chunks.push_back(chunk);
+  }
+  std::ranges::sort(chunks, {}, [&](int chunk) { return chunk % shape.chunks(); });
+  return chunks;
+}
+
+bool has_two_tied_embeddings(const TrainingSetup& setup) {
+  // With two copies of the model, each end has one copy's embedding and the other's output layer.
+  return setup.model.tied && setup.schedule->copies() == 1 &&
+         setup.stage_of(0) != setup.stage_of(setup.chunks() - 1);
+}
+
 Parameters parameters_of(const TrainingSetup& setup, const LayerRange& range) {
   const Model& model = setup.model;
   const ParallelGrid& grid = setup.grid;
   Parameters sum;
   if (range.has_embedding) sum.dense += model.embedding_parameters();
-  // A pipeline's last stage keeps a copy of a tied embedding.
-  if (range.has_output && (!model.tied || grid.pp > 1)) sum.dense += model.embedding_parameters();
+  if (range.has_output && (!model.tied || has_two_tied_embeddings(setup))) {
+    sum.dense += model.embedding_parameters();
+  }
   for (int layer = range.begin; layer < range.end; ++layer) {
     sum.dense += model.dense_parameters(layer);
     sum.expert += model.expert_parameters(layer);

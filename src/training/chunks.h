@@ -25,11 +25,20 @@ std::vector<int> split_layers(const Model& model, int sequence, int chunks);
 /// Returns the layers of each pipeline chunk. The last one includes the prediction layers.
 std::vector<LayerRange> layer_ranges_of(const TrainingSetup& setup);
 
+/// Returns a stage's chunks, of all the model's copies, in the order of their layers.
+std::vector<int> chunks_on(const TrainingSetup& setup, int stage);
+
+/// Whether the embedding and the output layer are tied, and lie on two stages that each keep it.
+bool has_two_tied_embeddings(const TrainingSetup& setup);
+
 /// The number of parameters that one rank holds, before any ZeRO sharding.
 struct Parameters {
   double dense = 0;
   double expert = 0;
 
+  Parameters& operator+=(const Parameters& more) {
+    return *this = {dense + more.dense, expert + more.expert};
+  }
   [[nodiscard]] double all() const { return dense + expert; }
   /// Returns how many of them are in the rank's shard.
   [[nodiscard]] double shard(const ParallelGrid& grid) const {

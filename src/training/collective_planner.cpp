@@ -18,7 +18,7 @@ CollectivePlanner::CollectivePlanner(const Deployment& deployment, Cluster clust
 const PlannedCollective* CollectivePlanner::plan(int stage, const Traffic& traffic) {
   const int members = grid_.size_of(traffic.axis);
   if (members == 1 || traffic.bytes <= 0) return nullptr;
-  if (traffic.axis == ParallelAxis::kAll) stage = 0;
+  if (traffic.axis == ParallelAxis::kAll || traffic.axis == ParallelAxis::kPipeline) stage = 0;
   const auto [entry, is_new] = collectives_.try_emplace({stage, traffic});
   PlannedCollective& planned = entry->second;
   if (!is_new) return &planned;

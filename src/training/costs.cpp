@@ -43,21 +43,23 @@ MicroBatchCosts::MicroBatchCosts(const TrainingSetup& setup)
   }
 }
 
-std::vector<PassSegment> MicroBatchCosts::forward(const LayerRange& range) const {
+std::vector<PassSegment> MicroBatchCosts::pass(PassKind kind, const LayerRange& range) const {
   Segments pass;
-  for (int layer = range.begin; layer < range.end; ++layer) {
-    add_layer(pass, layer, true, kWholeLayer);
+  if (kind == PassKind::kForward) {
+    for (int layer = range.begin; layer < range.end; ++layer) {
+      add_layer(pass, layer, kind, kWholeLayer);
+    }
+    add_embedding_and_output(pass, range, kind);
+    return pass;
   }
-  add_embedding_and_output(pass, range, true);
-  return pass;
-}
-
-std::vector<PassSegment> MicroBatchCosts::backward(const LayerRange& range) const {
-  Segments pass;
-  add_embedding_and_output(pass, range, false);
+  add_embedding_and_output(pass, range, kind);
   for (int layer = range.end - 1; layer >= range.begin; --layer) {
-    add_recomputation(pass, range, layer);
-    add_layer(pass, layer, false, kWholeLayer);
+    if (kind == PassKind::kWeightGradient) {
+      add_weight_gradients(pass, layer);
+    } else {
+      add_recomputation(pass, range, layer);
+      add_layer(pass, layer, kind, kWholeLayer);
+    }
   }
   return pass;
 }
@@ -84,11 +86,12 @@ double MicroBatchCosts::boundary_bytes() const {
   return layers_.batch().tokens() * setup_.model.hidden * setup_.model.streams * kActivationSize;
 }
 
-void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward, Modules modules) const {
+void MicroBatchCosts::add_layer(Segments& pass, int layer, PassKind kind, Modules modules) const {
+  const bool is_forward = kind == PassKind::kForward;
   const auto& [shape, kernels] = kinds_[setup_.model.kind_of(layer)];
   double launches = 0;
   const auto run = [&](const TwoWay& part, bool is_run) {
-    const Kernels ran = is_run ? part.in(is_forward) : Kernels{};
+    const Kernels ran = is_run ? part.in(kind) : Kernels{};
     launches += ran.count;
     return ran.seconds;
   };
@@ -122,9 +125,19 @@ void MicroBatchCosts::add_layer(Segments& pass, int layer, bool is_forward, Modu
   if (shape.mlp && modules[kMlp]) add_tensor_traffic(pass, mlp);
 }
 
+void MicroBatchCosts::add_weight_gradients(Segments& pass, int layer) const {
+  const auto& [shape, kernels] = kinds_[setup_.model.kind_of(layer)];
+  const Kernels dense = kernels.projections.weight + kernels.mlp.weight;
+  const Kernels experts = kernels.experts.weight;
+  pass.push_back({.compute = dense.seconds,
+                  .expert_compute = experts.seconds,
+                  .load = shape.experts ? expert_load_of(setup_, layer) : ExpertLoad{},
+                  .host = (dense.count + experts.count) * software_.launch});
+}
+
 void MicroBatchCosts::add_recomputation(Segments& pass, const LayerRange& range, int layer) const {
   if (const Modules modules = recomputed_in(setup_, range, layer); modules.any()) {
-    add_layer(pass, layer, true, modules);
+    add_layer(pass, layer, PassKind::kForward, modules);
   }
 }
 
@@ -208,12 +221,13 @@ void MicroBatchCosts::add_tensor_traffic(Segments& pass, double seconds) const {
 }
 
 void MicroBatchCosts::add_embedding_and_output(Segments& pass, const LayerRange& range,
-                                               bool is_forward) const {
+                                               PassKind kind) const {
+  const bool is_forward = kind == PassKind::kForward;
   const double tokens = layers_.batch().tokens();
   const auto add = [&](const TwoWay& part, bool sums) {
-    const Kernels kernels = part.in(is_forward);
+    const Kernels kernels = part.in(kind);
     pass.push_back({.compute = kernels.seconds, .host = kernels.count * software_.launch});
-    if (!software_.sequence_parallel && !sums) return;
+    if (kind == PassKind::kWeightGradient || (!software_.sequence_parallel && !sums)) return;
     const bool gathers = software_.sequence_parallel && !sums;
     const auto reduction = software_.sequence_parallel ? kReduceScatter : kAllReduce;
     pass.push_back({.traffic = Traffic{"vocabulary", Purpose::kTensor, ParallelAxis::kTensor,

@@ -13,8 +13,8 @@ class MicroBatchCosts {
  public:
   explicit MicroBatchCosts(const TrainingSetup& setup);
 
-  [[nodiscard]] std::vector<PassSegment> forward(const LayerRange& range) const;
-  [[nodiscard]] std::vector<PassSegment> backward(const LayerRange& range) const;
+  /// A pass of input gradients has all of a backward pass's recomputation and traffic.
+  [[nodiscard]] std::vector<PassSegment> pass(PassKind kind, const LayerRange& range) const;
   /// Returns the seconds of a backward pass's compute that repeat the forward pass, at the mean
   /// load.
   [[nodiscard]] double recomputation(const LayerRange& range) const;
@@ -32,7 +32,8 @@ class MicroBatchCosts {
     LayerKernels kernels;
   };
 
-  void add_layer(Segments& pass, int layer, bool is_forward, Modules modules) const;
+  void add_layer(Segments& pass, int layer, PassKind kind, Modules modules) const;
+  void add_weight_gradients(Segments& pass, int layer) const;
   void add_recomputation(Segments& pass, const LayerRange& range, int layer) const;
   void add_attention(Segments& pass, const MixerShape& mixer, double seconds,
                      bool is_forward) const;
@@ -40,7 +41,7 @@ class MicroBatchCosts {
                    bool is_forward) const;
   /// Adds the collectives around one tensor-parallel block, whose matmuls take `seconds`.
   void add_tensor_traffic(Segments& pass, double seconds) const;
-  void add_embedding_and_output(Segments& pass, const LayerRange& range, bool is_forward) const;
+  void add_embedding_and_output(Segments& pass, const LayerRange& range, PassKind kind) const;
 
   const TrainingSetup& setup_;
   const Software& software_;

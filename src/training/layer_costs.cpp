@@ -64,6 +64,7 @@ TwoWay LayerCosts::embedding() const {
   // The gradient is as large as the table: it is cleared, and then added to the sum.
   const double table = model.embedding_parameters() / deployment_.grid.tp;
   lookup += {.backward = kernels_.memory_bound(2 * (kActivationSize + gradient_size_) * table, 2)};
+  lookup.weight = lookup.backward;  // Tokens have no gradient.
   return lookup;
 }
 
@@ -97,13 +98,14 @@ TwoWay LayerCosts::linear(const Gemm& whole) const {
   const double tiled = count > 1 ? each + kIdleRows : each;
   // The weight's gradient is added to those of earlier micro-batches, by its own kernel or another.
   const bool is_fused = software_.fused_accumulation;
+  const Kernels weight = kernels_.gemm(
+      {inner, each, columns, dtype, count, is_fused ? 2 * gradient_size_ : kActivationSize});
   TwoWay product{kernels_.gemm({tiled, inner, columns, dtype, count}),
-                 kernels_.gemm({tiled, columns, inner, dtype, count}) +
-                     kernels_.gemm({inner, each, columns, dtype, count,
-                                    is_fused ? 2 * gradient_size_ : kActivationSize})};
+                 kernels_.gemm({tiled, columns, inner, dtype, count}) + weight, weight};
   if (!is_fused) {
-    product += {.backward = kernels_.memory_bound(count * inner * columns *
-                                                  (kActivationSize + 2 * gradient_size_))};
+    const Kernels sum =
+        kernels_.memory_bound(count * inner * columns * (kActivationSize + 2 * gradient_size_));
+    product += {.backward = sum, .weight = sum};
   }
   if (dtype == Dtype::kBf16) return product;
   // A cast also writes a transposed copy. NVFP4 first reads the tensor to rotate and to scale it.

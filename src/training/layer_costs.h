@@ -8,13 +8,20 @@ namespace sennit::training {
 struct TwoWay {
   Kernels forward;
   Kernels backward;
+  Kernels weight;  // The part of `backward` that finds the gradients of weights.
 
-  [[nodiscard]] Kernels in(bool is_forward) const { return is_forward ? forward : backward; }
+  [[nodiscard]] Kernels in(PassKind kind) const {
+    if (kind == PassKind::kInputGradient) {
+      return {backward.seconds - weight.seconds, backward.count - weight.count};
+    }
+    if (kind == PassKind::kWeightGradient) return weight;
+    return kind == PassKind::kForward ? forward : backward;
+  }
   TwoWay& operator+=(const TwoWay& other) {
-    return *this = {forward + other.forward, backward + other.backward};
+    return *this = {forward + other.forward, backward + other.backward, weight + other.weight};
   }
   [[nodiscard]] TwoWay at_speed(double speed) const {
-    return {forward.at_speed(speed), backward.at_speed(speed)};
+    return {forward.at_speed(speed), backward.at_speed(speed), weight.at_speed(speed)};
   }
 };
 

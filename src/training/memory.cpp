@@ -1,7 +1,9 @@
 #include "training/memory.h"
 
+#include <unordered_map>
+
 #include "training/costs.h"
-#include "training/schedule.h"
+#include "training/outer_step.h"
 
 namespace sennit::training {
 namespace {
@@ -47,23 +49,106 @@ double saved_by_layer(const TrainingSetup& setup, int layer, Modules recomputed)
   return bytes * setup.software.activation_memory;
 }
 
+/// Returns the bytes that a layer keeps from its input gradients until its weight gradients: the
+/// input of each product and the gradient of its output. No recomputation spares these.
+double kept_for_weights(const TrainingSetup& setup, int layer) {
+  const LayerCosts costs(setup, micro_batch_of(setup));
+  const LayerShape shape = layer_shape(setup.model, layer, setup.grid.tp, setup.sequence);
+  const double tokens = costs.batch().tokens();
+  const double hidden = setup.model.hidden;
+  double elements = 0;
+  const auto add_products = [&](std::span<const Product> products) {
+    for (const auto& [inner, columns, is_local] : products) {
+      // Sequence parallelism splits what is as wide as the model.
+      for (const double width : {inner, columns}) {
+        elements += width * (is_local || width == hidden ? costs.local_tokens() : tokens);
+      }
+    }
+  };
+  const auto neurons = [](const MlpShape& mlp) { return (mlp.gated ? 3 : 2) * mlp.width; };
+  if (shape.mixer) add_products(shape.mixer->projections);
+  if (shape.mlp) {
+    elements += 2 * hidden * costs.local_tokens() + tokens * neurons(*shape.mlp) / setup.grid.tp;
+  }
+  if (const std::optional<ExpertsShape>& experts = shape.experts) {
+    add_products(experts->projections);
+    elements += costs.expert_rows(*experts) * expert_load_of(setup, layer).peak *
+                (2 * experts->token_width + neurons(experts->mlp) / setup.grid.expert_tp);
+  }
+  return elements * size_of(setup.dtype) * setup.software.activation_memory;
+}
+
+/// The bytes that a chunk holds for one micro-batch.
+struct ChunkActivations {
+  double saved = 0;        // These last from its forward pass to its backward pass,
+  double for_weights = 0;  // and these from its input gradients to its weight gradients.
+
+  [[nodiscard]] double change_in(PassKind kind) const {
+    using enum PassKind;
+    if (kind == kForward) return saved;
+    if (kind == kBackward) return -saved;
+    if (kind == kInputGradient) return for_weights - saved;
+    return kind == kWeightGradient ? -for_weights : 0;
+  }
+};
+
+double kept_for_weights(const TrainingSetup& setup, const LayerRange& range) {
+  const LayerCosts costs(setup, micro_batch_of(setup));
+  const double input = costs.local_tokens() * setup.model.hidden;
+  const double logits = costs.batch().tokens() * setup.model.vocabulary / setup.grid.tp;
+  double bytes = range.has_embedding ? kActivationSize * input : 0;
+  if (range.has_output) {
+    bytes += (1 + setup.model.prediction_layers) * kActivationSize * (input + logits);
+  }
+  for (int layer = range.begin; layer < range.end; ++layer) bytes += kept_for_weights(setup, layer);
+  return bytes;
+}
+
+/// Follows the order itself, so that it holds for any schedule. A pair's forward pass may end
+/// before its backward pass has freed anything.
+double peak_of(const StageOrder& order, const std::unordered_map<int, ChunkActivations>& chunks) {
+  double held = 0;
+  double peak = 0;
+  const auto follow = [&](const Task& task) {
+    held += chunks.at(task.chunk).change_in(task.kind);
+    peak = std::max(peak, held);
+  };
+  const auto follow_all = [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      const Slot slot = order.at(index);
+      follow(slot.task);
+      if (slot.beside) follow(*slot.beside);
+    }
+  };
+  const auto [begin, end] = order.repetition();
+  follow_all(0, begin);
+  follow_all(end, order.length());
+  return peak;
+}
+
 double weights_of(const TrainingSetup& setup, const Parameters& held) {
   const Software& software = setup.software;
   const double shard = held.shard(setup.grid);
   return (setup.reshards ? shard : held.all()) * (kWeightSize + setup.gradient_size) +
-         (software.sharding == Sharding::kNone ? held.all() : shard) * software.optimizer_bytes;
+         (software.sharding == Sharding::kNone ? held.all() : shard) * software.optimizer_bytes +
+         (setup.diloco ? outer_memory(setup, held) : 0);
 }
 
 MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const LayerRange> ranges,
                                   int stage) {
   const Software& software = setup.software;
   MemoryUsage usage{.buffers = software.buffers};
-  std::vector<double> saved;  // By chunk.
-  double working = 0;         // What one layer or the loss needs while it runs.
-  for (int chunk = stage; chunk < setup.chunks(); chunk += setup.grid.pp) {
-    const LayerRange& range = ranges[chunk];
+  const std::shared_ptr<const StageOrder> order = setup.schedule->order(setup.shape(), stage);
+  const bool splits = std::ranges::any_of(order->tally(), [](const StageOrder::Count& count) {
+    return count.slot.task.kind == PassKind::kWeightGradient;
+  });
+  std::unordered_map<int, ChunkActivations> chunks;
+  double working = 0;  // What one layer or the loss needs while it runs.
+  for (const int chunk : chunks_on(setup, stage)) {
+    const LayerRange& range = ranges[chunk % ranges.size()];
     usage.weights += weights_of(setup, parameters_of(setup, range));
-    double& bytes = saved.emplace_back();
+    if (splits) chunks[chunk].for_weights = kept_for_weights(setup, range);
+    double& bytes = chunks[chunk].saved;
     for (int layer = range.begin; layer < range.end; ++layer) {
       bytes += saved_by_layer(setup, layer, recomputed_in(setup, range, layer));
       // Resharding gathers a layer and the next, and sums one's gradients.
@@ -79,16 +164,7 @@ MemoryUsage memory_usage_of_stage(const TrainingSetup& setup, std::span<const La
     }
   }
 
-  // The pattern repeats once every chunk has had its turn after the warm-up.
-  const std::unique_ptr<const PipelineSchedule> schedule = setup.schedule_of(stage);
-  const std::int64_t passes =
-      std::min(schedule->length(), schedule->warm_up() + 4 * setup.chunks());
-  double held = 0;
-  for (std::int64_t index = 0; index < passes; ++index) {
-    const PipelineSchedule::Slot slot = schedule->at(index);
-    held += slot.forward ? saved[slot.chunk] : -saved[slot.chunk];
-    usage.activations = std::max(usage.activations, held + working);
-  }
+  usage.activations = peak_of(*order, chunks) + working;
   // Weights are allocated once. Activations come and go, and leave gaps in the allocator's blocks.
   usage.fragmentation = software.fragmentation * usage.activations;
   return usage;

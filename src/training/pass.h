@@ -35,19 +35,30 @@ struct Pass {
     const PlannedCollective* overlapped = nullptr;
     GpuUse use;
   };
-  /// Sends activations or their gradients to a neighbouring stage, without blocking.
-  struct P2pSend {
+  /// A stage's sends have this many windows, one for each peer and direction until they run out.
+  static constexpr int kLanes = 6;
+
+  /// Activations or their gradients, between this stage and another.
+  struct P2p {
     const Label* label = nullptr;
     bool is_forward = true;
+    int stage = 0;
+    /// Which of a micro-batch's `channels` messages it is.
+    int channel = 0;
+    int channels = 1;
+  };
+  /// Sends a message without blocking.
+  struct P2pSend {
+    P2p message;
     Bytes size = 0;
-    int window = 1;  // The most sends that may be unacknowledged.
+    int lane = 0;
+    int window = 1;  // The most sends of its lane that may be unacknowledged.
     /// The layers' collectives wait until it is acknowledged.
     bool goes_first = false;
   };
-  /// Blocks until a neighbouring stage's send has arrived.
+  /// Blocks until a message has arrived.
   struct P2pRecv {
-    const Label* label = nullptr;
-    bool is_forward = true;
+    P2p message;
   };
   /// Queues a collective on the background stream.
   struct AsyncCollective {
@@ -63,14 +74,21 @@ struct Pass {
   };
   /// Waits until the background stream is idle.
   struct Drain {};
+  /// Starts DiLoCo's exchange, which has a stream to itself.
+  struct StartOuter {
+    const PlannedCollective* planned = nullptr;
+  };
+  struct AwaitOuter {};
 
-  using Action = std::variant<Work, P2pSend, P2pRecv, AsyncCollective, Prefetch, Await, Drain>;
+  using Action = std::variant<Work, P2pSend, P2pRecv, AsyncCollective, Prefetch, Await, Drain,
+                              StartOuter, AwaitOuter>;
 
   std::vector<Action> actions;
   /// The previous pass queues these. Under ZeRO-3 with overlap, they gather the first bucket's
   /// parameters.
   std::vector<AsyncCollective> prefetched;
-  double compute = 0;       // The seconds of compute on the busiest rank,
+  double seconds = 0;  // About how long it takes on an idle fabric, if it waits for no other pass.
+  double compute = 0;  // The seconds of compute on the busiest rank,
   double mean_compute = 0;  // and on the average one,
   double recompute = 0;     // of which these repeat a forward pass,
   double stall = 0;         // and these wait for the host.
@@ -81,6 +99,7 @@ struct Pass {
 struct ScheduledPass {
   const Pass* pass = nullptr;  // Null after the last pass.
   int number = -1;             // The number of the micro-batch, step or token.
+  int backward_number = -1;    // In a pair of passes, the backward one has this micro-batch.
 };
 
 /// Gives each pipeline stage's passes in the order that they run.

@@ -21,7 +21,7 @@ class PassProgram final : public Program {
 
   std::optional<Operation> poll() override {
     while (true) {
-      if (overlapped_ != nullptr && !yields_to_send()) {
+      if (overlapped_ != nullptr && sends_going_first_ == 0) {
         return call(kMain, *std::exchange(overlapped_, nullptr), current_.number);
       }
       if (backlog_ > 0) {
@@ -36,6 +36,10 @@ class PassProgram final : public Program {
   }
 
   void finish(std::uint64_t id) override {
+    if (id >= kStreams) {
+      --sends_going_first_;
+      id -= kStreams;
+    }
     --in_flight_[id];
     if (id == kBackground && running_is_awaited_) --awaited_;
   }
@@ -44,36 +48,35 @@ class PassProgram final : public Program {
     if (id != kMain || current_.pass == nullptr) return {};
     const auto* wait = std::get_if<Pass::P2pRecv>(&current_.pass->actions[next_action_ - 1]);
     if (wait == nullptr) return {};
-    return fmt::format("the {} of micro-batch {}", wait->label->name, current_.number);
+    return fmt::format("the {} of micro-batch {}", wait->message.label->name,
+                       number_of(wait->message));
   }
 
  private:
-  /// An operation's id is its stream. The first two streams carry the pipeline's messages, and are
-  /// also their tags.
-  enum GpuStream : std::uint8_t { kForward, kBackward, kBackground, kMain, kStreams };
+  /// An operation's id is its stream, and the lanes of the pipeline's messages come first. A send
+  /// that goes first has kStreams added.
+  enum GpuStream : std::uint8_t { kBackground = Pass::kLanes, kOuter, kMain, kStreams };
+
+  // The norm and DiLoCo's exchange have two tags each.
+  static constexpr Tag kNormTag = 0;
+  static constexpr Tag kOuterTag = 2;
+  static constexpr Tag kMirrorTag = 4;
+  static constexpr Tag kFirstCallTag = 5;
+  static constexpr Tag kMessageTags = kCallTags / 4;  // These are the last ones.
 
   struct DeferredSend {
     const Pass::P2pSend* p2p;
     int number;
   };
 
-  static GpuStream stream_for(bool is_forward) { return is_forward ? kForward : kBackward; }
-
   [[nodiscard]] bool is_blocked() const {
     return in_flight_[kMain] > 0 || overlapped_ != nullptr || awaited_ > 0 ||
-           (is_draining_ && (in_flight_[kBackground] > 0 || !queued_.empty()));
-  }
-
-  /// A NIC shares its rate by connection, so an all-to-all to n peers would leave a pipeline's
-  /// message 1/n of it while the next stage stands idle. So the layers' collectives wait for that
-  /// message, as they do when a framework issues both on one stream. Compute does not wait.
-  [[nodiscard]] bool yields_to_send() const {
-    const auto is_first = [&](GpuStream way) { return goes_first_[way] && in_flight_[way] > 0; };
-    return is_first(kForward) || is_first(kBackward);
+           (is_draining_ && (in_flight_[kBackground] > 0 || !queued_.empty())) ||
+           (awaits_outer_ && in_flight_[kOuter] > 0);
   }
 
   bool find_action() {
-    is_draining_ = false;
+    is_draining_ = awaits_outer_ = false;
     while (current_.pass != nullptr && next_action_ == current_.pass->actions.size()) {
       current_ = sequence_.pass_at(stage_, ++pass_index_);
       next_action_ = 0;
@@ -84,7 +87,7 @@ class PassProgram final : public Program {
   std::optional<Operation> poll_background() {
     for (auto waiting = deferred_sends_.begin(); waiting != deferred_sends_.end(); ++waiting) {
       const auto [p2p, number] = *waiting;
-      if (in_flight_[stream_for(p2p->is_forward)] >= p2p->window) continue;
+      if (in_flight_[p2p->lane] >= p2p->window) continue;
       deferred_sends_.erase(waiting);
       --backlog_;
       return send(*p2p, number);
@@ -114,27 +117,35 @@ class PassProgram final : public Program {
 
   std::optional<Operation> issue(const Pass::Work& work) {
     overlapped_ = work.overlapped;
-    if (work.label == nullptr) return std::nullopt;
+    // It is filled in place, since GCC 12 takes a copy of a Compute for a read of unset bytes.
+    std::optional<Operation> operation;
+    if (work.label == nullptr) return operation;
     ++in_flight_[kMain];
-    Operation operation{kMain, Compute{duration_of(work), work.use}, work.label, current_.number};
+    operation.emplace().id = kMain;
+    operation->label = work.label;
+    operation->number = current_.number;
     if (work.syncs_tp_group) {
-      operation.action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
-                                         next_tag(kMain), work.fixed, work.use};
+      operation->action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
+                                          next_tag(kMain), work.fixed, work.use};
+    } else {
+      operation->action = Compute{duration_of(work), work.use};
     }
     return operation;
   }
 
   std::optional<Operation> issue(const Pass::P2pSend& p2p) {
-    if (in_flight_[stream_for(p2p.is_forward)] < p2p.window) return send(p2p, current_.number);
-    deferred_sends_.push_back({&p2p, current_.number});
+    const int number = number_of(p2p.message);
+    if (in_flight_[p2p.lane] < p2p.window) return send(p2p, number);
+    deferred_sends_.push_back({&p2p, number});
     ++backlog_;
     return std::nullopt;
   }
 
   std::optional<Operation> issue(const Pass::P2pRecv& wait) {
     ++in_flight_[kMain];
-    return Operation{kMain, Receive{neighbour(!wait.is_forward), stream_for(wait.is_forward)},
-                     wait.label, current_.number};
+    const int number = number_of(wait.message);
+    return Operation{kMain, Receive{peer_of(wait.message), tag_of(wait.message, number)},
+                     wait.message.label, number};
   }
 
   std::optional<Operation> issue(const Pass::AsyncCollective& queue) {
@@ -160,11 +171,21 @@ class PassProgram final : public Program {
     return std::nullopt;
   }
 
+  std::optional<Operation> issue(const Pass::StartOuter& outer) {
+    return call(kOuter, *outer.planned, -1);
+  }
+
+  std::optional<Operation> issue(Pass::AwaitOuter /*await*/) {
+    awaits_outer_ = true;
+    return std::nullopt;
+  }
+
   Operation send(const Pass::P2pSend& p2p, int number) {
-    const GpuStream stream = stream_for(p2p.is_forward);
-    ++in_flight_[stream];
-    goes_first_[stream] = p2p.goes_first;
-    return {stream, Send{neighbour(p2p.is_forward), p2p.size, stream}, p2p.label, number};
+    ++in_flight_[p2p.lane];
+    if (p2p.goes_first) ++sends_going_first_;
+    return {static_cast<std::uint64_t>(p2p.lane + (p2p.goes_first ? kStreams : 0)),
+            Send{peer_of(p2p.message), p2p.size, tag_of(p2p.message, number)}, p2p.message.label,
+            number};
   }
 
   Operation call(GpuStream stream, const PlannedCollective& planned, int number) {
@@ -175,24 +196,35 @@ class PassProgram final : public Program {
             &planned.label, number};
   }
 
-  /// Interleaved stages form a ring.
-  [[nodiscard]] Rank neighbour(bool is_later) const {
-    const int ranks = grid_.ranks();
-    return (rank_ + (is_later ? grid_.stage_size() : ranks - grid_.stage_size())) % ranks;
+  [[nodiscard]] Rank peer_of(const Pass::P2p& message) const {
+    return rank_ + (message.stage - stage_) * grid_.stage_size();
   }
 
-  /// All ranks of a stage number their collectives alike. Collectives that span stages have fixed
-  /// tags instead. The gradient norm alternates between two, since one rank may reach the next
-  /// step's all-reduce before another has left this step's.
+  [[nodiscard]] int number_of(const Pass::P2p& message) const {
+    const bool is_of_second = !message.is_forward && current_.backward_number >= 0;
+    return is_of_second ? current_.backward_number : current_.number;
+  }
+
+  /// A stage may take its messages in another order than they were sent, so each has its own tag.
+  static Tag tag_of(const Pass::P2p& message, int number) {
+    const std::int64_t place = std::int64_t{number} * message.channels + message.channel;
+    return kCallTags - kMessageTags + static_cast<Tag>(place % kMessageTags);
+  }
+
+  /// All ranks of a stage number their collectives alike. Collectives that span stages or steps
+  /// have fixed tags instead. Those with nothing between two of them alternate between two tags,
+  /// since one rank may reach the next before another has left this one.
   Tag tag_for(GpuStream stream, ParallelAxis axis) {
-    if (axis == ParallelAxis::kAll) return kStreams + (steps_++ % 2);
-    return axis == ParallelAxis::kMirror ? kStreams + 2 : next_tag(stream);
+    if (axis == ParallelAxis::kAll || axis == ParallelAxis::kPipeline) {
+      return kNormTag + (steps_++ % 2);
+    }
+    if (axis == ParallelAxis::kOuter) return kOuterTag + (exchanges_++ % 2);
+    return axis == ParallelAxis::kMirror ? kMirrorTag : next_tag(stream);
   }
 
   Tag next_tag(GpuStream stream) {
-    constexpr Tag kFirst = kStreams + 3;
     Tag& count = stream == kMain ? main_calls_ : background_calls_;
-    return kFirst + (stream == kMain ? 0 : 1) + 2 * (count++ % (kCallTags / 4));
+    return kFirstCallTag + (stream == kMain ? 0 : 1) + 2 * (count++ % (kCallTags / 4));
   }
 
   const PassSequence& sequence_;
@@ -208,14 +240,19 @@ class PassProgram final : public Program {
   const PlannedCollective* overlapped_ = nullptr;
 
   std::array<int, kStreams> in_flight_{};
-  std::array<bool, 2> goes_first_{};  // Of the pipeline's two streams.
-  int awaited_ = 0;                   // It is negative while the background stream is ahead.
-  int backlog_ = 0;                   // The entries of deferred_sends_ and queued_ together.
+  /// A NIC shares its rate by connection, so an all-to-all to n peers would leave a pipeline's
+  /// message 1/n of it while the next stage stands idle. So the layers' collectives wait for these
+  /// sends, as they do when a framework issues both on one stream. Compute does not wait.
+  int sends_going_first_ = 0;
+  int awaited_ = 0;  // It is negative while the background stream is ahead.
+  int backlog_ = 0;  // The entries of deferred_sends_ and queued_ together.
   bool running_is_awaited_ = false;
   bool is_draining_ = false;
+  bool awaits_outer_ = false;
   Tag main_calls_ = 0;
   Tag background_calls_ = 0;
   Tag steps_ = 0;
+  Tag exchanges_ = 0;
   std::vector<DeferredSend> deferred_sends_;
   std::vector<Pass::AsyncCollective> queued_;
 };

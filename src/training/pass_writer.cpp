@@ -64,6 +64,7 @@ void PassWriter::add(const Pass::Action& action) {
   flush();
   pass_.actions.push_back(action);
   if (const auto* queue = std::get_if<Pass::AsyncCollective>(&action)) count(*queue->planned);
+  if (const auto* outer = std::get_if<Pass::StartOuter>(&action)) count(*outer->planned);
 }
 
 void PassWriter::add_stall(double seconds) {
@@ -147,6 +148,7 @@ void PassWriter::flush(const PlannedCollective* overlapped, bool ends_step) {
     if (per_load_ > 0) work.loads = &context_.planner.loads(load_);
     work.syncs_tp_group = syncs_tp_group_ && per_load_ == 0;
   }
+  pass_.seconds += std::max(total, overlapped != nullptr ? overlapped->seconds : 0);
   if (overlapped != nullptr) count(*overlapped);
   if (total > 0 || overlapped != nullptr) pass_.actions.emplace_back(work);
   seconds_ = {};

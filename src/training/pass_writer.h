@@ -38,6 +38,8 @@ class PassWriter {
   void add_stall(double seconds);
   /// Adds time that communication takes from compute, or that nothing hides.
   void expose(Purpose purpose, double seconds, bool is_on_fabric);
+  /// Counts bytes that leave the node in no collective.
+  void count_on_fabric(double bytes) { pass_.fabric_bytes += bytes; }
   /// Marks what was added last, which must be compute, as the end of a step.
   void end_step() { flush(nullptr, true); }
   Pass finish();

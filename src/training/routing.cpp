@@ -38,8 +38,9 @@ std::vector<double> loads_of(ExpertLoad load, int members, std::uint64_t seed) {
 int busiest_member(const TrainingSetup& setup, int stage) {
   const std::vector<LayerRange> ranges = layer_ranges_of(setup);
   std::map<ExpertLoad, int> layers_with;
-  for (int chunk = stage; chunk < setup.chunks(); chunk += setup.grid.pp) {
-    for (int layer = ranges[chunk].begin; layer < ranges[chunk].end; ++layer) {
+  for (const int chunk : chunks_on(setup, stage)) {
+    const LayerRange& range = ranges[chunk % ranges.size()];
+    for (int layer = range.begin; layer < range.end; ++layer) {
       if (setup.model.has_experts(layer)) ++layers_with[expert_load_of(setup, layer)];
     }
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "training/diloco.h"
 #include "training/grid.h"
 #include "training/model.h"
 #include "training/schedule.h"
@@ -55,10 +56,10 @@ struct TrainingSetup : Deployment {
   int global_batch = 0;
   int micro_batch = 1;
   int steps = 1;
-  std::string_view schedule_name;
-  ScheduleFactory schedule;
+  std::string_view schedule_name;  // It is "file" for one that a file gives.
+  SchedulePointer schedule;
   int interleave = 1;
-  /// The layers of each chunk, in the model's order. Chunk c is on stage c mod pp.
+  /// The layers of each chunk, in the model's order.
   std::vector<int> chunk_layers;
   Recompute recompute = Recompute::kNone;
   int recompute_layers = kMaxLayers;  // The first this many of each chunk.
@@ -73,13 +74,13 @@ struct TrainingSetup : Deployment {
   /// A pass sends each kind of its layers' traffic as one collective, which is cheaper to simulate.
   bool merge_layers = false;
   std::string_view across_sites;  // The kind of parallelism that alone crosses, if one does.
+  std::optional<Diloco> diloco;
   std::optional<Duration> measured_step;
 
   [[nodiscard]] int micro_batches() const { return global_batch / micro_batch / grid.dp; }
   [[nodiscard]] int chunks() const { return grid.pp * interleave; }
-  [[nodiscard]] std::unique_ptr<const PipelineSchedule> schedule_of(int stage) const {
-    return schedule({grid.pp, interleave, micro_batches()}, stage);
-  }
+  [[nodiscard]] PipelineShape shape() const { return {grid.pp, interleave, micro_batches()}; }
+  [[nodiscard]] int stage_of(int chunk) const { return schedule->stage_of(shape(), chunk); }
 };
 
 struct InferenceSetup : Deployment {

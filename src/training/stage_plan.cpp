@@ -1,9 +1,11 @@
 #include "training/stage_plan.h"
 
-#include <cmath>
 #include <ranges>
 
 #include <fmt/core.h>
+
+#include "training/pass_pair.h"
+#include "training/stage_links.h"
 
 namespace sennit::training {
 namespace {
@@ -15,7 +17,8 @@ struct Bucket {
   LayerRange range;
   Collectives gathers;
   Collectives reductions;
-  Collectives replica_sums;  // Under hybrid sharding, these follow a step's last reductions.
+  Collectives replica_sums;   // Under hybrid sharding, these follow a step's last reductions.
+  bool is_in_bubble = false;  // Its collectives run while the stage would stand idle.
 };
 
 class StageWriter {
@@ -24,13 +27,20 @@ class StageWriter {
       : setup_(setup),
         context_(context),
         costs_(setup),
+        links_(setup, context, costs_.boundary_bytes()),
         stage_(context.stage),
         sharding_(setup.software.sharding),
-        overlaps_(setup.software.overlap.data) {
+        overlaps_(setup.software.overlap.data),
+        numbers_(chunks_on(setup, stage_)) {
     const std::vector<LayerRange> ranges = layer_ranges_of(setup);
-    for (int chunk = stage_; chunk < setup.chunks(); chunk += setup.grid.pp) {
-      chunks_.push_back(buckets_of(ranges[chunk]));
-    }
+    for (const int chunk : numbers_) chunks_.push_back(plan_buckets(ranges[chunk % ranges.size()]));
+  }
+
+  [[nodiscard]] Parameters held() const {
+    Parameters sum;
+    for (const Bucket& bucket : std::views::join(chunks_))
+      sum += parameters_of(setup_, bucket.range);
+    return sum;
   }
 
   /// This gathers the parameters that the previous step left in shards. If every pass gathers its
@@ -45,41 +55,45 @@ class StageWriter {
     return writer.finish();
   }
 
-  /// `is_edge` marks a chunk's first forward pass of the step, or its last backward pass.
-  Pass pass(int chunk, bool is_forward, bool is_edge) {
-    const LayerRange whole = whole_of(chunks_[chunk]);
-    const bool receives = has_neighbour(whole, !is_forward);
-    const bool sends = has_neighbour(whole, is_forward);
-    const std::vector<Bucket> buckets = buckets_in_pass(chunk, is_forward, is_edge);
+  /// A pair starts when it has both its messages, and sends both when it ends.
+  Pass pass(const Slot& slot) {
+    if (slot.task.kind == PassKind::kSendForward || slot.task.kind == PassKind::kSendBackward) {
+      return deferred_send(slot.task);
+    }
+    std::vector<Task> tasks{slot.task};
+    if (slot.beside) tasks.push_back(*slot.beside);
+    std::vector<Bucket> buckets;
     std::vector<std::vector<PassSegment>> segments;
-    segments.reserve(buckets.size());
-    for (const Bucket& bucket : buckets) {
-      segments.push_back(is_forward ? costs_.forward(bucket.range) : costs_.backward(bucket.range));
+    std::string name;
+    int messages = 0;
+    for (const Task& task : tasks) {
+      const std::size_t earlier = segments.size();
+      for (Bucket& bucket : buckets_in_pass(task)) {
+        segments.push_back(costs_.pass(task.kind, bucket.range));
+        buckets.push_back(std::move(bucket));
+      }
+      if (earlier > 0 && setup_.grid.ep > 1) {
+        overlap_expert_traffic(std::span(segments).first(earlier),
+                               std::span(segments).subspan(earlier));
+      }
+      name += (earlier > 0 ? ", with " : "") + name_of(task);
+      messages += (links_.receives(task) ? 1 : 0) + (links_.sends(task) ? 1 : 0);
     }
-    const int messages = (receives ? 1 : 0) + (sends ? 1 : 0);
     segments.front().push_back({.host = messages * setup_.software.call});
-    const Label* message = context_.keep(
-        Label::of(is_forward ? "activations" : "activation gradients", Purpose::kPipeline));
 
-    PassWriter writer(context_, name_of(whole, is_forward));
+    PassWriter writer(context_, name);
     writer.pace(segments);
-    if (receives) receive(writer, {message, is_forward});
-    for (std::size_t index = 0; index < buckets.size(); ++index) {
-      const Bucket& bucket = buckets[index];
-      await_parameters(writer, std::span(buckets).subspan(index));
-      writer.add(segments[index]);
-      add_interference(writer, bucket, segments[index]);
-      if (sends && index + 1 == buckets.size()) send(writer, message, is_forward);
-      queue(writer, bucket.reductions);
-      if (setup_.reshards && !overlaps_) writer.add(Pass::Drain{});
-    }
+    for (const Task& task : tasks) links_.receive(writer, task);
+    add_buckets(writer, tasks, buckets, segments);
     Pass pass = writer.finish();
-    if (!is_forward) pass.recompute = costs_.recomputation(whole);
+    if (const Task& last = tasks.back();
+        last.kind == PassKind::kBackward || last.kind == PassKind::kInputGradient) {
+      pass.recompute = costs_.recomputation(whole_of(last));
+    }
     if (setup_.reshards && overlaps_) pass.prefetched = buckets.front().gathers;
     for (const Pass::AsyncCollective& gather : pass.prefetched) {
       pass.fabric_bytes += gather.planned->fabric_bytes;
     }
-    if (sends && crosses(is_forward, &Cluster::Place::node)) pass.fabric_bytes += p2p_bytes();
     return pass;
   }
 
@@ -87,14 +101,10 @@ class StageWriter {
   Pass epilogue() {
     const ParallelGrid& grid = setup_.grid;
     PassWriter writer(context_, "optimizer");
-    Parameters held;
     for (const Bucket& bucket : std::views::join(chunks_)) {
-      if (!overlaps_ && !setup_.reshards) {
-        queue(writer, bucket.reductions);
-        queue(writer, bucket.replica_sums);
-      }
-      const Parameters more = parameters_of(setup_, bucket.range);
-      held = {held.dense + more.dense, held.expert + more.expert};
+      if (overlaps_ || setup_.reshards) break;
+      queue(writer, bucket.reductions);
+      queue(writer, bucket.replica_sums);
     }
     writer.add(Pass::Drain{});
     const auto all_reduce = [&](std::string_view name, Purpose purpose, ParallelAxis axis,
@@ -104,55 +114,100 @@ class StageWriter {
         writer.add(Pass::Work{.overlapped = planned});
       }
     };
-    if (setup_.model.tied && (stage_ == 0 || stage_ == grid.pp - 1)) {
+    if (setup_.schedule->copies() > 1) {
+      const double reduced = sharding_ == Sharding::kNone ? held().all() : held().shard(grid);
+      all_reduce("gradients of both copies", Purpose::kPipeline, ParallelAxis::kMirror,
+                 reduced * setup_.gradient_size);
+    }
+    if (has_two_tied_embeddings(setup_) && (stage_ == 0 || stage_ == grid.pp - 1)) {
       const int shards = sharding_ == Sharding::kFull ? grid.size_of(ParallelAxis::kShard) : 1;
       all_reduce("tied embedding's gradients", Purpose::kPipeline, ParallelAxis::kMirror,
                  setup_.model.embedding_parameters() / grid.tp / shards * setup_.gradient_size);
     }
     Purpose widest = grid.pp > 1 ? Purpose::kPipeline : Purpose::kTensor;
     if (grid.size_of(ParallelAxis::kData) > 1) widest = Purpose::kData;
-    all_reduce("gradient norm", widest, ParallelAxis::kAll, sizeof(float));
+    if (grid.islands == 1) {
+      all_reduce("gradient norm", widest, ParallelAxis::kAll, sizeof(float));
+    } else {
+      all_reduce("gradient norm", widest, ParallelAxis::kIsland, sizeof(float));
+      all_reduce("gradient norm", Purpose::kPipeline, ParallelAxis::kPipeline, sizeof(float));
+    }
     writer.add_stall(setup_.software.step_overhead);
     // Even a stage with no parameters must mark the end of its step.
-    writer.add(std::array{PassSegment{std::max(costs_.optimizer(held), 1e-9)}});
+    writer.add(std::array{PassSegment{std::max(costs_.optimizer(held()), 1e-9)}});
     writer.end_step();
     return writer.finish();
   }
 
  private:
-  static LayerRange whole_of(const std::vector<Bucket>& buckets) {
+  [[nodiscard]] const std::vector<Bucket>& buckets_of(const Task& task) const {
+    return chunks_[std::ranges::find(numbers_, task.chunk) - numbers_.begin()];
+  }
+
+  [[nodiscard]] LayerRange whole_of(const Task& task) const {
+    const std::vector<Bucket>& buckets = buckets_of(task);
     LayerRange whole = buckets.front().range;
     whole.end = buckets.back().range.end;
     whole.has_output = buckets.back().range.has_output;
     return whole;
   }
 
-  /// Returns a pass's buckets in the order that it takes them, each with only the gathers that the
-  /// pass waits for and the reductions that it starts.
-  std::vector<Bucket> buckets_in_pass(int chunk, bool is_forward, bool is_edge) {
-    const LayerRange whole = whole_of(chunks_[chunk]);
-    if (!setup_.reshards && !(is_edge && overlaps_)) return {{whole}};
-    std::vector<Bucket> buckets = chunks_[chunk];
-    for (Bucket& bucket : buckets) {
-      if (is_edge) std::ranges::copy(bucket.replica_sums, std::back_inserter(bucket.reductions));
-      if (is_forward) bucket.reductions.clear();
-      if (!is_forward && !setup_.reshards) bucket.gathers.clear();
+  Pass deferred_send(const Task& task) {
+    PassWriter writer(context_, "send");
+    links_.send(writer, task);
+    writer.add(Pass::Prefetch{});
+    return writer.finish();
+  }
+
+  void add_buckets(PassWriter& writer, std::span<const Task> tasks, std::span<const Bucket> buckets,
+                   std::span<const std::vector<PassSegment>> segments) {
+    for (std::size_t index = 0; index < buckets.size(); ++index) {
+      await_parameters(writer, buckets.subspan(index));
+      writer.add(segments[index]);
+      add_interference(writer, buckets[index], segments[index]);
+      if (index + 1 == buckets.size()) {
+        for (const Task& task : tasks) links_.send(writer, task);
+      }
+      queue(writer, buckets[index].reductions);
+      if (setup_.reshards && !overlaps_) writer.add(Pass::Drain{});
     }
-    if (is_forward) return buckets;
+  }
+
+  /// Returns a pass's buckets in the order that it takes them, each with only the gathers that the
+  /// pass waits for and the reductions that it starts. Input gradients need the parameters, and
+  /// weight gradients do not.
+  std::vector<Bucket> buckets_in_pass(const Task& task) {
+    using enum PassKind;
+    const LayerRange whole = whole_of(task);
+    if (!setup_.reshards && !(task.is_edge && overlaps_)) return {{whole}};
+    // Later stages start late, and end early unless they have put off their weight gradients.
+    const bool has_bubble = !chunks_.front().front().range.has_embedding;
+    std::vector<Bucket> buckets = buckets_of(task);
+    for (Bucket& bucket : buckets) {
+      if (task.is_edge)
+        std::ranges::copy(bucket.replica_sums, std::back_inserter(bucket.reductions));
+      if (task.kind == kForward || task.kind == kInputGradient) bucket.reductions.clear();
+      if (task.kind == kWeightGradient || (task.kind != kForward && !setup_.reshards)) {
+        bucket.gathers.clear();
+      }
+      bucket.is_in_bubble = has_bubble && !setup_.reshards && task.kind != kWeightGradient;
+    }
+    if (task.kind == kForward) return buckets;
     std::ranges::reverse(buckets);
     // Every earlier stage waits for this pass. Gradients that competed with its layers' traffic
     // would delay the step once for each stage, so they leave afterwards, in the pipeline's bubble.
-    if (!setup_.reshards && has_neighbour(whole, false) && layers_use_fabric(whole)) {
-      return {{.range = whole, .reductions = reductions_of(buckets)}};
+    if (!setup_.reshards && task.kind == kBackward && !whole.has_embedding &&
+        layers_use_fabric(whole)) {
+      return {{.range = whole, .reductions = reductions_of(buckets), .is_in_bubble = has_bubble}};
     }
     return buckets;
   }
 
   /// A bucket's collectives run beside the compute of a neighbouring bucket, and slow it. One
-  /// bucket of a stage has no such neighbour, and later stages' buckets travel in their bubble.
+  /// bucket of a stage has no such neighbour.
   void add_interference(PassWriter& writer, const Bucket& bucket,
                         std::span<const PassSegment> segments) const {
-    if (!overlaps_ || (stage_ > 0 && !setup_.reshards)) return;
+    if (!overlaps_ || bucket.is_in_bubble) return;
     double traffic = 0;
     bool is_on_fabric = false;
     for (const Collectives* collectives : {&bucket.gathers, &bucket.reductions}) {
@@ -177,20 +232,19 @@ class StageWriter {
   }
 
   bool layers_use_fabric(const LayerRange& range) {
-    return std::ranges::any_of(costs_.backward(range), [&](const PassSegment& segment) {
-      const PlannedCollective* planned =
-          segment.traffic ? context_.plan(*segment.traffic) : nullptr;
-      return planned != nullptr && !planned->is_inside_nodes;
-    });
+    return std::ranges::any_of(costs_.pass(PassKind::kBackward, range),
+                               [&](const PassSegment& segment) {
+                                 const PlannedCollective* planned =
+                                     segment.traffic ? context_.plan(*segment.traffic) : nullptr;
+                                 return planned != nullptr && !planned->is_inside_nodes;
+                               });
   }
 
-  /// Whether another chunk follows this range in the given direction.
-  static bool has_neighbour(const LayerRange& range, bool is_forward) {
-    return !(is_forward ? range.has_output : range.has_embedding);
-  }
-
-  static std::string name_of(const LayerRange& range, bool is_forward) {
-    const std::string_view way = is_forward ? "forward" : "backward";
+  [[nodiscard]] std::string name_of(const Task& task) const {
+    constexpr auto kNames = std::to_array<std::string_view>(
+        {"forward", "backward", "input gradients", "weight gradients"});
+    const std::string_view way = kNames[static_cast<std::size_t>(task.kind)];
+    const LayerRange range = whole_of(task);
     if (range.end == range.begin) return std::string(way);
     if (range.end == range.begin + 1) return fmt::format("{}, layer {}", way, range.begin);
     return fmt::format("{}, layers {}-{}", way, range.begin, range.end - 1);
@@ -200,10 +254,11 @@ class StageWriter {
     for (const Pass::AsyncCollective& collective : collectives) writer.add(collective);
   }
 
-  std::vector<Bucket> buckets_of(const LayerRange& range) {
+  std::vector<Bucket> plan_buckets(const LayerRange& range) {
     using enum ParallelAxis;
     const int layers = range.end - range.begin;
-    const int count = std::clamp(layers, 1, std::max(1, setup_.buckets / setup_.interleave));
+    const int count =
+        std::clamp(layers, 1, std::max(1, setup_.buckets / static_cast<int>(numbers_.size())));
     std::vector<Bucket> buckets(count);
     for (int index = 0; index < count; ++index) {
       Bucket& bucket = buckets[index];
@@ -255,91 +310,67 @@ class StageWriter {
     }
   }
 
-  void receive(PassWriter& writer, const Pass::P2pRecv& wait) const {
-    writer.add(wait);
-    if (setup_.software.sequence_parallel) return;
-    // Each tensor-parallel rank was sent only its part, as in Megatron's scatter-gather
-    // optimisation.
-    const Traffic parts{"activations' parts", Purpose::kPipeline, ParallelAxis::kTensor,
-                        collective::Operation::kAllGather, costs_.boundary_bytes()};
-    writer.add(std::array{PassSegment{.traffic = parts}});
-  }
-
-  void send(PassWriter& writer, const Label* label, bool is_forward) const {
-    if (crosses(is_forward, &Cluster::Place::node)) {
-      const double seconds =
-          p2p_bytes() / context_.planner.cluster().fabric.rate.bytes_per_second();
-      writer.expose(Purpose::kPipeline, setup_.software.fabric_overhead(seconds, 2), true);
-    }
-    writer.add(send_action(label, is_forward));
-  }
-
-  [[nodiscard]] double p2p_bytes() const { return costs_.boundary_bytes() / setup_.grid.tp; }
-
-  /// Whether the path to a neighbouring stage leaves the node or the site, whichever `border`
-  /// selects.
-  [[nodiscard]] bool crosses(bool is_forward, int Cluster::Place::*border) const {
-    const ParallelGrid& grid = setup_.grid;
-    const int neighbour = (stage_ + (is_forward ? 1 : grid.pp - 1)) % grid.pp;
-    const auto& place_of = context_.planner.cluster().place_of;
-    return place_of(stage_ * grid.stage_size()).*border !=
-           place_of(neighbour * grid.stage_size()).*border;
-  }
-
-  /// Sends are windowed as on one connection: one message may be in flight, plus as many as fit in
-  /// a bandwidth-delay product (BDP).
-  [[nodiscard]] Pass::P2pSend send_action(const Label* label, bool is_forward) const {
-    const Cluster& cluster = context_.planner.cluster();
-    const bool is_long = crosses(is_forward, &Cluster::Place::site);
-    const MessageCost& path = is_long ? cluster.long_haul : cluster.fabric;
-    const Bytes size = std::llround(std::ceil(p2p_bytes()));
-    const Bytes in_flight = bytes_in(2 * path.latency, cluster.fabric.rate);
-    const auto window = static_cast<int>(1 + std::min(in_flight / size, 1_MiB));
-    // Between sites, most of the wait for its acknowledgement is no use of the NIC.
-    const bool goes_first = !is_long && crosses(is_forward, &Cluster::Place::node);
-    return {label, is_forward, size, window, goes_first};
-  }
-
   const TrainingSetup& setup_;
   PassContext& context_;
   MicroBatchCosts costs_;
+  StageLinks links_;
   int stage_;
   Sharding sharding_;
   bool overlaps_;
+  std::vector<int> numbers_;  // Of the stage's chunks.
   std::vector<std::vector<Bucket>> chunks_;
 };
 
 }  // namespace
 
 StagePlan::StagePlan(const TrainingSetup& setup, CollectivePlanner& planner, int stage)
-    : context_{planner, setup.software, stage, setup.merge_layers},
-      schedule_(setup.schedule_of(stage)),
-      micro_batches_(setup.micro_batches()) {
+    : setup_(setup),
+      context_{planner, setup.software, stage, setup.merge_layers},
+      order_(setup.schedule->order(setup.shape(), stage)),
+      passes_in_order_(order_->length()) {
   StageWriter writer(setup, context_);
   prologue_ = writer.prologue();
-  for (int chunk = 0; chunk < setup.interleave; ++chunk) {
-    chunks_.push_back({writer.pass(chunk, true, true), writer.pass(chunk, true, false),
-                       writer.pass(chunk, false, false), writer.pass(chunk, false, true)});
+  for (const auto& [slot, times] : order_->tally()) {
+    places_.emplace(slot.form(), forms_.size());
+    forms_.push_back({writer.pass(slot), slot.task.kind, times});
   }
   epilogue_ = writer.epilogue();
+  if (setup.diloco) outer_ = write_outer_step(setup, context_, writer.held());
 }
 
-ScheduledPass StagePlan::pass_at(std::int64_t index) const {
-  if (index == 0) return {&prologue_};
-  if (index > schedule_->length()) return {&epilogue_};
-  const auto [is_forward, place, micro_batch] = schedule_->at(index - 1);
-  const Chunk& chunk = chunks_[place];
-  if (is_forward) return {micro_batch == 0 ? &chunk.first_forward : &chunk.forward, micro_batch};
-  return {micro_batch == micro_batches_ - 1 ? &chunk.last_backward : &chunk.backward, micro_batch};
-}
-
-double StagePlan::sum(double Pass::*figure) const {
-  double total = prologue_.*figure + epilogue_.*figure;
-  for (const Chunk& chunk : chunks_) {
-    total += chunk.first_forward.*figure + chunk.last_backward.*figure +
-             (micro_batches_ - 1) * (chunk.forward.*figure + chunk.backward.*figure);
+ScheduledPass StagePlan::pass_at(int step, std::int64_t index) const {
+  if (outer_) {
+    const int place = setup_.diloco->place_of(step, setup_.steps);
+    if (index == 0) return {place == 0 ? &outer_->start : &nothing_, step};
+    if (index == length() - 1) {
+      return {place == setup_.diloco->window() - 1 ? &outer_->finish : &nothing_, step};
+    }
+    --index;
   }
+  if (index == 0) return {&prologue_, step};
+  if (index > passes_in_order_) return {&epilogue_, step};
+  const Slot slot = order_->at(index - 1);
+  return {&forms_[places_.find(slot.form())->second].pass, slot.task.micro_batch,
+          slot.beside ? slot.beside->micro_batch : -1};
+}
+
+double StagePlan::sum(double Pass::*figure, double exchanges) const {
+  double total = prologue_.*figure + epilogue_.*figure;
+  for (const Form& form : forms_) total += static_cast<double>(form.times) * form.pass.*figure;
+  if (outer_) total += exchanges * (outer_->start.*figure + outer_->finish.*figure);
   return total;
+}
+
+PipelineTimes::Stage StagePlan::times() const {
+  const auto mean_of = [&](PassKind kind) {
+    double seconds = 0;
+    for (const Form& form : forms_) {
+      if (form.kind == kind) seconds += static_cast<double>(form.times) * form.pass.seconds;
+    }
+    return seconds / setup_.micro_batches();
+  };
+  return {mean_of(PassKind::kForward), mean_of(PassKind::kInputGradient),
+          mean_of(PassKind::kWeightGradient)};
 }
 
 }  // namespace sennit::training

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "training/costs.h"
+#include "training/outer_step.h"
 #include "training/pass_writer.h"
 #include "training/schedule.h"
 
@@ -9,32 +12,38 @@ namespace sennit::training {
 /// What one pipeline stage does in a step.
 class StagePlan {
  public:
+  /// `setup` outlives the plan.
   StagePlan(const TrainingSetup& setup, CollectivePlanner& planner, int stage);
   StagePlan(const StagePlan&) = delete;
   StagePlan& operator=(const StagePlan&) = delete;
 
-  [[nodiscard]] std::int64_t length() const { return schedule_->length() + 2; }
-  [[nodiscard]] ScheduledPass pass_at(std::int64_t index) const;
+  /// The passes of one step.
+  [[nodiscard]] std::int64_t length() const { return passes_in_order_ + (outer_ ? 4 : 2); }
+  [[nodiscard]] ScheduledPass pass_at(int step, std::int64_t index) const;
 
-  /// Sums one field of Pass over all the passes of a step.
-  [[nodiscard]] double sum(double Pass::*figure) const;
+  /// Sums one field of Pass over a step that has this many of DiLoCo's exchanges.
+  [[nodiscard]] double sum(double Pass::*figure, double exchanges) const;
+  /// Returns the mean time of each kind of pass, if none is in a pair.
+  [[nodiscard]] PipelineTimes::Stage times() const;
 
  private:
-  /// Parameters arrive during the first micro-batch's forward pass, and gradients leave during the
-  /// last one's backward pass.
-  struct Chunk {
-    Pass first_forward;
-    Pass forward;
-    Pass backward;
-    Pass last_backward;
+  /// One pass serves all the slots of a form.
+  struct Form {
+    Pass pass;
+    PassKind kind;
+    std::int64_t times;
   };
 
+  const TrainingSetup& setup_;
   PassContext context_;
-  std::unique_ptr<const PipelineSchedule> schedule_;
-  int micro_batches_;
+  std::shared_ptr<const StageOrder> order_;
+  std::int64_t passes_in_order_;
   Pass prologue_;
-  std::vector<Chunk> chunks_;
+  std::vector<Form> forms_;
+  std::unordered_map<std::uint64_t, std::size_t> places_;  // By Slot::form().
   Pass epilogue_;
+  std::optional<OuterPasses> outer_;
+  Pass nothing_;  // It takes the place of those around a local step.
 };
 
 }  // namespace sennit::training

@@ -38,25 +38,41 @@ double TrainingJob::rough_pairs() const {
 }
 
 TrainingJob::Busiest TrainingJob::busiest() const {
-  const auto compute = [](const StagePlan& stage) { return stage.sum(&Pass::compute); };
+  const auto compute = [&](const StagePlan& stage) { return mean_of(stage, &Pass::compute); };
   const auto stage = std::ranges::max_element(stages_, {}, compute);
   const auto index = static_cast<int>(stage - stages_.begin());
   return {index * setup_.grid.stage_size() + busiest_member(setup_, index) * setup_.grid.expert_tp,
           scale(1s, compute(*stage))};
 }
 
+Duration TrainingJob::mean(double Pass::*seconds) const {
+  double total = 0;
+  for (const StagePlan& stage : stages_) total += mean_of(stage, seconds);
+  return scale(1s, total / setup_.grid.pp);
+}
+
+std::vector<PipelineTimes::Stage> TrainingJob::stage_times() const {
+  std::vector<PipelineTimes::Stage> times;
+  times.reserve(stages_.size());
+  for (const StagePlan& stage : stages_) times.push_back(stage.times());
+  return times;
+}
+
 ScheduledPass TrainingJob::pass_at(int stage, std::int64_t index) const {
   const StagePlan& plan = stages_[stage];
   const auto step = static_cast<int>(index / plan.length());
   if (step >= setup_.steps) return {};
-  ScheduledPass scheduled = plan.pass_at(index % plan.length());
-  if (scheduled.number < 0) scheduled.number = step;
-  return scheduled;
+  return plan.pass_at(step, index % plan.length());
+}
+
+double TrainingJob::mean_of(const StagePlan& stage, double Pass::*figure) const {
+  return stage.sum(figure, setup_.diloco ? 1.0 / setup_.diloco->interval() : 0);
 }
 
 double TrainingJob::sum(double Pass::*figure) const {
+  const double exchanges = setup_.diloco ? setup_.diloco->exchanges(setup_.steps) : 0;
   double total = 0;
-  for (const StagePlan& stage : stages_) total += stage.sum(figure);
+  for (const StagePlan& stage : stages_) total += stage.sum(figure, exchanges / setup_.steps);
   return total * setup_.grid.stage_size() * setup_.steps;
 }
 

@@ -39,14 +39,16 @@ class TrainingJob final : public Workload, PassSequence {
   };
   [[nodiscard]] Busiest busiest() const;
   /// Returns a field of Pass that holds seconds, for one step of the average rank.
-  [[nodiscard]] Duration mean(double Pass::*seconds) const {
-    return scale(1s, sum(seconds) / setup_.grid.ranks() / setup_.steps);
-  }
+  [[nodiscard]] Duration mean(double Pass::*seconds) const;
+  /// Returns what each stage's passes take, on an idle fabric.
+  [[nodiscard]] std::vector<PipelineTimes::Stage> stage_times() const;
 
  private:
   TrainingJob(std::shared_ptr<CollectivePlanner> planner, TrainingSetup&& setup);
 
   [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;
+  /// Sums one field of Pass over a stage's mean step in a long run.
+  [[nodiscard]] double mean_of(const StagePlan& stage, double Pass::*figure) const;
   /// Sums one field of Pass over all ranks and steps.
   [[nodiscard]] double sum(double Pass::*figure) const;
 

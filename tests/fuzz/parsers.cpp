@@ -22,6 +22,7 @@
 #include "support/files.h"
 #include "support/scenarios.h"
 #include "training/models/config_file.h"
+#include "training/schedules/pytorch/schedule_file.h"
 #include "workload/htsim_matrix.h"
 #include "workload/ns3_flows.h"
 #include "workload/traces/chakra.h"
@@ -137,6 +138,20 @@ void parse_model(const std::string& bytes) {
   CHECK(model.parameters() > 0);
 }
 
+void parse_schedule(const std::string& bytes) {
+  Warnings warnings;
+  const auto schedule = training::pytorch::read_schedule_file({"input", bytes}, warnings);
+  const training::PipelineShape& shape = schedule->shape();
+  std::int64_t forwards = 0;
+  for (int stage = 0; stage < shape.stages; ++stage) {
+    for (const auto& [slot, times] : schedule->order(shape, stage)->tally()) {
+      CHECK(schedule->stage_of(shape, slot.task.chunk) == stage);
+      if (slot.task.kind == training::PassKind::kForward) forwards += times;
+    }
+  }
+  CHECK(forwards == std::int64_t{shape.chunks()} * shape.micro_batches);
+}
+
 void parse_sonic(const std::string& bytes) {
   std::vector<Value> fragments;
   for (std::string& file : files_in(bytes)) {
@@ -177,6 +192,7 @@ constexpr auto kParsers = std::to_array<Parser>({{"scenario", parse_scenario},
                                                  {"goal", parse_goal},
                                                  {"chakra", parse_chakra},
                                                  {"model", parse_model},
+                                                 {"schedule", parse_schedule},
                                                  {"sonic", parse_sonic},
                                                  {"nccl-log", parse_nccl_log},
                                                  {"sweep", parse_sweep},

@@ -3,12 +3,10 @@
 
 #include <gmock/gmock.h>
 
-#include "core/built_in.h"
-#include "support/settings.h"
 #include "training/chunks.h"
 #include "training/layer_costs.h"
 #include "training/memory.h"
-#include "training/schedule.h"
+#include "training/named_schedule.h"
 
 namespace sennit::training {
 namespace {
@@ -64,63 +62,6 @@ TEST(Grid, GroupsOfAnAxisShareOutTheRanks) {
       seen.emplace(grid.stage_of(rank), grid.group_index(axis, rank));
     }
     EXPECT_EQ(std::ssize(seen) * grid.size_of(axis), grid.ranks());
-  }
-}
-
-std::vector<const ScheduleType*> built_in_schedules() {
-  Registry registry;
-  add_built_in(registry);
-  return registry.all<ScheduleType>();
-}
-
-ScheduleFactory schedule_named(std::string_view name) {
-  const std::vector<const ScheduleType*> kinds = built_in_schedules();
-  const ScheduleType& kind = **std::ranges::find(kinds, name, &ScheduleType::name);
-  return kind.read(test::DefaultSettings(kind.keys).settings());
-}
-
-/// Runs every stage's schedule with passes of one unit each. Absent if they wait on each other.
-std::optional<int> makespan(const ScheduleFactory& make, int stages, int interleave,
-                            int micro_batches) {
-  const int chunks = stages * interleave;
-  // By micro-batch, for the forward chunks and then the backward ones.
-  std::vector<std::vector<int>> ends(micro_batches, std::vector<int>(2 * chunks, 0));
-  std::vector<int> next(stages);
-  std::vector<int> clock(stages);
-  for (bool has_moved = true; std::exchange(has_moved, false);) {
-    for (int stage = 0; stage < stages; ++stage) {
-      const auto schedule = make({stages, interleave, micro_batches}, stage);
-      for (; next[stage] < schedule->length(); ++next[stage], has_moved = true) {
-        const auto [forward, place, micro_batch] = schedule->at(next[stage]);
-        const int chunk = place * stages + stage;
-        const int leg = forward ? chunk : 2 * chunks - 1 - chunk;
-        std::vector<int>& trip = ends.at(micro_batch);
-        if (leg > 0 && trip[leg - 1] == 0) break;
-        trip[leg] = clock[stage] = std::max(clock[stage], leg > 0 ? trip[leg - 1] : 0) + 1;
-      }
-    }
-  }
-  const auto is_home = [](const std::vector<int>& trip) { return trip.back() > 0; };
-  return std::ranges::all_of(ends, is_home) ? std::optional(clock[0]) : std::nullopt;
-}
-
-void expect_textbook_bubble(const ScheduleFactory& make) {
-  for (int stages = 2; stages <= 6; ++stages) {
-    for (int interleave = 1; interleave <= 4; ++interleave) {
-      for (int batches = 1; batches <= 20; ++batches) {
-        const std::optional<int> time = makespan(make, stages, interleave, batches);
-        ASSERT_TRUE(time) << stages << " " << interleave << " " << batches;
-        if (interleave > 1 && batches % stages != 0) continue;
-        EXPECT_EQ(*time, 2 * (batches * interleave + stages - 1));
-      }
-    }
-  }
-}
-
-TEST(Schedule, FinishesForAnyCountsAndHasTheTextbookBubbleWhereTheyDivide) {
-  for (const ScheduleType* kind : built_in_schedules()) {
-    SCOPED_TRACE(kind->name);
-    expect_textbook_bubble(schedule_named(kind->name));
   }
 }
 

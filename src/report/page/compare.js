@@ -19,6 +19,9 @@ function holdSameTokens(designs) {
 function speedSentence(designs) {
   const ranked = designs.filter((design) => isRanked(design) && timeIfComplete(design) > 0);
   if (ranked.length === 0) return "";
+  if (ranked.some((design) => trainingOf(design)?.diloco)) {
+    return "Under DiLoCo, compare tokens a second. They time steps, and not convergence.";
+  }
   const fastest = bestBy(ranked, (design) => -timeIfComplete(design));
   const slowest = bestBy(ranked, timeIfComplete);
   const time = show("time", timeIfComplete(fastest));
@@ -75,6 +78,7 @@ function sideBySide(comparison, isImplied, reasons) {
       ofTraining("exposed communication", "time", (training) => training.exposed_s),
       ofTraining("tokens a second", "count", (training) => training.tokens_per_s),
       ofTraining("MFU", "share", (training) => training.mfu),
+      row("DiLoCo", (design) => trainingOf(design)?.diloco && "times steps, not convergence"),
       row("limited by", (design) => LIMITS[trainingOf(design)?.limited_by]),
       row("memory a GPU", ({result}) => {
         const models = result.jobs.map((job) => job.training ?? job.inference).filter(Boolean);

@@ -11,7 +11,7 @@ const STEP_PARTS = [
   ["other_jobs", "other jobs on its GPUs", "#e69f00"],
 ];
 
-const stepTime = (training) => sum(training.step_times_s) / training.step_times_s.length;
+const stepTime = (training) => training.step_s;
 const LIMITS = {
   compute: "compute",
   network: "the network",
@@ -286,6 +286,14 @@ function stepCharts(jobs) {
           `${show("time", range[1])}: ${evidence}.`,
       ),
     ),
+    trained
+      .filter(({training}) => training.diloco)
+      .map(({name, training: {diloco}}) =>
+        note(
+          `The sites of ${name} exchange weights every ${diloco.steps_per_exchange} steps, and ` +
+            `its step is the mean of a long run. ${diloco.note}.`,
+        ),
+      ),
     served.map(({name, inference}) => note(`${name} is extrapolated: ${inference.evidence}.`)),
   ];
 }

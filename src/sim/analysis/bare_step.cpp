@@ -50,8 +50,8 @@ class BareNetwork : public SerialNetwork<BareNetwork> {
     const auto& call = std::get<workload::Call>(request.action);
     const Instant end =
         !is_free_ || call.lowered->plans.empty() ? now + call.lowered->estimate : now;
-    if (call.group.size < grid_.ranks()) return finish_at(end, id, request.ticket);
-    // A call over all ranks, as for the gradients' norm, is still a barrier between the stages.
+    if (!joins_stages(call.group)) return finish_at(end, id, request.ticket);
+    // The all-reduce of the gradients' norm is still a barrier between the stages.
     at_barrier_.emplace_back(id, request.ticket);
     if (std::ssize(at_barrier_) < grid_.pp) return;
     for (const auto& [rank, ticket] : at_barrier_) {
@@ -66,6 +66,11 @@ class BareNetwork : public SerialNetwork<BareNetwork> {
   static std::unique_ptr<workload::Program> program_of(const workload::Workload& workload,
                                                        workload::Rank rank) {
     return dynamic_cast<const training::TrainingJob&>(workload).pacing_program(rank);
+  }
+
+  [[nodiscard]] bool joins_stages(const workload::Group& group) const {
+    if (grid_.islands == 1) return group.size == grid_.ranks();
+    return group == grid_.group_of(training::ParallelAxis::kPipeline, group.first);
   }
 
   [[nodiscard]] RankId peer_of(RankId /*id*/, workload::Rank peer) const {

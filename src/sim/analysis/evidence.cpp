@@ -37,6 +37,7 @@ std::vector<std::string> unmeasured_in(const Simulation& simulation, const Train
              setup.model.experts->count / setup.grid.ep < kFewestMeasuredExperts,
          "natural routing with so few experts on a GPU");
   add_if(setup.grid.pp > 1 && setup.schedule_name != "1f1b", "this pipeline schedule");
+  add_if(setup.diloco.has_value(), "DiLoCo");
   add_if(setup.precision != workload::Precision::kNative, "FP8 on the wire");
   add_if(topology.site_count() > 1, "several sites");
   add_if(topology.site_count() == 1 && topology.taper().value_or(0) < 1, "a fabric that may block");

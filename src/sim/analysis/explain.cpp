@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "sim/analysis/bare_step.h"
 #include "sim/analysis/evidence.h"
+#include "sim/analysis/mean_step.h"
 #include "training/inference_job.h"
 #include "training/memory.h"
 #include "training/training_job.h"
@@ -160,24 +161,26 @@ TrainingResult explain(const Simulation& simulation, int index,
                         .software = setup.software.name,
                         .measured_step = setup.measured_step,
                         .schedule = std::string(setup.schedule_name)};
+  if (setup.diloco) {
+    result.diloco = {setup.grid.islands, setup.diloco->interval(),
+                     std::llround(fragment_bytes(setup))};
+  }
   if (path.empty()) return result;
 
-  // Steps are told apart by their numbers, since an engine may cut one operation in two.
-  std::vector<Duration> ends(setup.steps);
-  for (const Span& span : path) {
-    if (span.label->ends_step) ends[span.number] = span.end;
+  result.step_times = step_times_on(path, setup);
+  std::vector<Span> weighted;
+  if (setup.diloco) {
+    if (setup.diloco->lead() > 0) result.diloco->local_step = result.step_times.front();
+    path = weighted = as_in_long_run({path.begin(), path.end()}, setup);
   }
-  ends.back() = path.back().end;
-  Duration start = path.front().start;
-  for (const Duration end : ends) result.step_times.push_back(end - std::exchange(start, end));
-
   result.step = length_of(path) / setup.steps;
   result.step_range = {scale(result.step, evidence.range.low),
                        scale(result.step, evidence.range.high)};
   result.tokens_per_second = 1.0 * setup.global_batch * setup.sequence / to_seconds(result.step);
   result.mfu = result.tokens_per_second * setup.model.flops_per_token(setup.sequence) /
                (setup.node.flops * setup.grid.ranks());
-  divide_step(path, bare_critical_path(simulation, index, workload), workload, result);
+  divide_step(path, as_in_long_run(bare_critical_path(simulation, index, workload), setup),
+              workload, result);
   find_slowest_link(*simulation.topology, path, result);
   return result;
 }

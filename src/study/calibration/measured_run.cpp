@@ -59,7 +59,7 @@ double MeasuredRun::estimate(training::TrainingSetup variant) const {
   };
   // Once the pipeline is full, each further round of micro-batches adds the same time.
   const int round = variant.grid.pp;
-  if (all <= 3 * round) return time_with(all);
+  if (all <= 3 * round || !variant.schedule->grows_evenly()) return time_with(all);
   const double two = time_with(2 * round);
   return two + (two - time_with(round)) * (all - 2 * round) / round;
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/built_in.h"
-#include "training/schedule.h"
+#include "training/schedules/looped.h"
 
 namespace sennit::training {
 namespace {
@@ -9,27 +9,28 @@ namespace {
 /// Megatron's 1F1B: some forward passes to warm up, then one forward and one backward in turn, then
 /// the remaining backward passes. With several chunks to a stage, micro-batches go round in groups
 /// of about as many as there are stages, so their count need not divide.
-class OneFOneB final : public PipelineSchedule {
+class OneFOneB final : public LoopedOrder {
  public:
   OneFOneB(const PipelineShape& shape, int stage)
-      : interleave_(shape.interleave),
-        each_way_(std::int64_t{shape.interleave} * shape.micro_batches) {
+      : LoopedOrder(shape, stage), interleave_(shape.interleave) {
     const int groups = std::max(1, shape.micro_batches / shape.stages);
     group_ = shape.micro_batches / groups;
     large_groups_ = shape.micro_batches % groups;
     const int later_stages = shape.stages - 1 - stage;
     const std::int64_t largest = group_ + (large_groups_ > 0 ? 1 : 0);
     warm_up_ = std::min<std::int64_t>(
-        each_way_,
+        each_way(),
         interleave_ == 1 ? later_stages : 2 * later_stages + (interleave_ - 1) * largest);
   }
 
-  [[nodiscard]] std::int64_t length() const override { return 2 * each_way_; }
-  [[nodiscard]] std::int64_t warm_up() const override { return std::min(warm_up_ + 1, each_way_); }
+  /// The pattern repeats once every chunk has had its turn after the warm-up.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> repetition() const override {
+    return {std::min(length(), warm_up_ + 1 + 4 * shape().chunks()), length()};
+  }
 
   [[nodiscard]] Slot at(std::int64_t index) const override {
     if (index < warm_up_) return nth(true, index);
-    if (index >= length() - warm_up_) return nth(false, index - each_way_);
+    if (index >= length() - warm_up_) return nth(false, index - each_way());
     const std::int64_t steady = index - warm_up_;
     return steady % 2 == 0 ? nth(true, warm_up_ + steady / 2) : nth(false, steady / 2);
   }
@@ -42,21 +43,20 @@ class OneFOneB final : public PipelineSchedule {
     const std::int64_t before = is_large ? 0 : in_large;
     const std::int64_t place = n - before * interleave_;
     const auto round = static_cast<int>(place / size % interleave_);
-    return {forward, forward ? round : interleave_ - 1 - round,
-            static_cast<int>(before + place / (size * interleave_) * size + place % size)};
+    return slot(forward, round,
+                static_cast<int>(before + place / (size * interleave_) * size + place % size));
   }
 
   int interleave_;
   int group_;         // The micro-batches in a group.
   int large_groups_;  // This many of the first groups have one more micro-batch.
-  std::int64_t each_way_;
   std::int64_t warm_up_;
 };
 
 constexpr ScheduleType kOneFOneB{
     .name = "1f1b",
     .help = "One forward and one backward pass in turn, so that a stage holds few activations.",
-    .read = without_keys<OneFOneB>};
+    .read = without_keys<LoopedSchedule<OneFOneB>>};
 
 }  // namespace
 }  // namespace sennit::training
