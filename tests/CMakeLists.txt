@@ -72,7 +72,7 @@ add_dependencies(optical_tests sennit_program)
 # The simulator.
 sennit_tests(fabric)
 sennit_tests(workload)
-sennit_tests(training LIBRARIES sennit_scenario)
+sennit_tests(training LIBRARIES sennit_report)
 sennit_tests(sim LIBRARIES sennit_scenario)
 sennit_tests(scenario)
 sennit_tests(cli LIBRARIES nlohmann_json::nlohmann_json)

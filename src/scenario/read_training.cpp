@@ -322,15 +322,20 @@ void read_recompute(Section& job, const JobContext& context, TrainingSetup& setu
   if (!job.is_auto("recompute")) stated = static_cast<training::Recompute>(job.choice("recompute"));
   read_recomputed_parts(job, stated, setup);
   const ScheduleAdapter adapter(job, context, setup);
-  std::optional<training::Recompute> enough;
-  for (const training::Recompute recompute : {kFull, kSelective, kNone}) {
+  const auto take = [&](training::Recompute recompute) {
     setup.recompute = recompute;
     adapter.adapt(setup);
-    if (fits(memory_usage_of(setup), setup.node)) enough = recompute;
+  };
+  std::optional<training::Recompute> enough;
+  for (const training::Recompute recompute : {kNone, kSelective, kFull}) {
+    take(recompute);
+    if (!fits(memory_usage_of(setup), setup.node)) continue;
+    enough = recompute;
+    break;
   }
   const auto& names = training::kRecomputeNames;
-  setup.recompute = stated.value_or(enough.value_or(kNone));
-  if (setup.recompute != kNone) adapter.adapt(setup);
+  const training::Recompute chosen = stated.value_or(enough.value_or(kNone));
+  if (chosen != setup.recompute) take(chosen);
   if (setup.recompute == kNone && job.has("recompute_layers")) {
     job.warn("recompute_layers", "changes nothing, since nothing is recomputed");
   }

@@ -175,6 +175,12 @@ PortSearch prepare_port_search(scenario::Document document, double efficiency,
   document.root["engine"].data = simulation.engine == sim::Engine::kFlow ? "flow" : "packet";
   search.document = std::move(document);
   read_single_site(search);
+  if (std::ranges::any_of(*search.scenario.resolved.find("job")->as<Value::Array>(),
+                          [](const Value& job) { return job.find("diloco") != nullptr; })) {
+    search.baseline +=
+        ". Under DiLoCo, time is that of the few steps simulated, and throughput is that of a long "
+        "run. It counts steps, and not convergence";
+  }
   return search;
 }
 

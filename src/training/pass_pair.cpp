@@ -36,6 +36,15 @@ void move_compute(const ExpertBlock& from, PassSegment* beside) {
   }
 }
 
+/// Two layers may differ in their loads, so it is the busiest GPU's time that is shared.
+void even_out(PassSegment& one, PassSegment& other) {
+  one.compute = other.compute = (one.compute + other.compute) / 2;
+  const double experts =
+      (one.expert_compute * one.load.peak + other.expert_compute * other.load.peak) / 2;
+  one.expert_compute = experts / one.load.peak;
+  other.expert_compute = experts / other.load.peak;
+}
+
 }  // namespace
 
 void overlap_expert_traffic(std::span<std::vector<PassSegment>> forward,
@@ -43,8 +52,11 @@ void overlap_expert_traffic(std::span<std::vector<PassSegment>> forward,
   const std::vector<ExpertBlock> ones = expert_blocks_of(forward);
   const std::vector<ExpertBlock> others = expert_blocks_of(backward);
   for (std::size_t index = 0; index < std::min(ones.size(), others.size()); ++index) {
-    move_compute(ones[index], others[index].all_to_all);
-    move_compute(others[index], ones[index].all_to_all);
+    PassSegment* one = ones[index].all_to_all;
+    PassSegment* other = others[index].all_to_all;
+    move_compute(ones[index], other);
+    move_compute(others[index], one);
+    if (one != nullptr && other != nullptr) even_out(*one, *other);
   }
 }
 

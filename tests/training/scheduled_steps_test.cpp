@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "report/summary.h"
 #include "sim/small_training.h"
 #include "support/errors.h"
 
@@ -161,6 +162,10 @@ TEST(ScheduledSteps, FromAFileFollowItsOrderAndItsSends) {
                               "1RECV_F0,1F0,1B0,1SEND_B0,1RECV_F1,1F1,1B1,1SEND_B1")) /
                   built_in,
               10.0 / 9, 0.02);
+  expect_parts_add_up(from("0F0,3F0,(0F1;3I0)OVERLAP_F_B,3F1,3B1,3W0,0B1,0B0\n"
+                           "1F0,2F0,1F1,2F1,2B1,1B1,2I0,1B0,2W0") +
+                      "job.0.placement=0-7" + "job.0.global_batch=8" + "job.0.sharding=full" +
+                      "job.0.reshard=true");
   EXPECT_THAT(refusal_of_training(from("0F0,0B0\n1F0,1B0")),
               HasSubstr("orders 1 micro-batch, and the job has 2"));
   EXPECT_THAT(refusal_of_training(from("0F0,0B0")), HasSubstr("write pp = 1"));
@@ -226,6 +231,12 @@ TEST(Diloco, RunsWithAnyShardingScheduleAndEngine) {
   expect_parts_add_up(base + "job.0.sharding=full" + "job.0.shard_replicas=2");
   const Settings tiny = base + kTinyModel + "job.0.sequence=128" + "job.0.global_batch=4";
   EXPECT_NEAR(seconds_of(tiny) / seconds_of(tiny + "engine=packet"), 1, 0.15);
+}
+
+TEST(Diloco, SaysThatItTimesStepsAndNotConvergence) {
+  const Result run = run_training(with_diloco("period=10"));
+  EXPECT_THAT(report::summarize(run), HasSubstr("times steps and not convergence"));
+  EXPECT_THAT(run.jobs[0].training->model.evidence, HasSubstr("none had DiLoCo"));
 }
 
 TEST(Diloco, RefusesWhatWouldCrossInEveryStep) {
