@@ -17,6 +17,10 @@ namespace {
 /// Planning takes about a second at this many stages times micro-batches.
 constexpr std::int64_t kMaxPlannedPasses = 1 << 18;
 
+/// A planned order must take this share of ZB-H1's time or less, since its times are estimates and
+/// its later stages may hold more.
+constexpr double kWorthPlanning = 0.99;
+
 constexpr double kNotYet = std::numeric_limits<double>::infinity();
 
 /// Times the passes of a step as they are placed. Each stage takes its micro-batches in turn.
@@ -190,10 +194,11 @@ class DelayAware final : public ZeroBubbleH1 {
                                         const PipelineTimes& times) const override {
     std::optional<StepTimeline> best;
     if (max_in_flight(shape) >= shape.stages) best.emplace(follow_h1(shape, times));
+    double to_beat = best ? kWorthPlanning * best->end() : kNotYet;
     for (const GreedyRule rule : kGreedyRules) {
       StepTimeline tried =
           GreedyPlanner(times, shape.micro_batches, max_in_flight(shape), rule).plan();
-      if (!best || tried.end() < best->end() * (1 - 1e-9)) best.emplace(std::move(tried));
+      if (tried.end() < to_beat) to_beat = best.emplace(std::move(tried)).end();
     }
     std::vector<int> stages(shape.stages);
     std::iota(stages.begin(), stages.end(), 0);
