@@ -17,9 +17,10 @@ bool names_schedule_file(Section& job) {
   if (!job.has("schedule")) return false;
   const std::string name = lower_case(job.text("schedule"));
   if (job.registry().find<training::ScheduleType>(name) != nullptr) return false;
+  if (name.empty() || to_integer(name)) return false;
   std::error_code unreadable;
   return name.find_first_of("./") != name.npos ||
-         (!name.empty() && is_regular_file(job.location_of("schedule"), unreadable));
+         is_regular_file(job.location_of("schedule"), unreadable);
 }
 
 void read_interleave(Section& job, training::TrainingSetup& setup) {

@@ -46,8 +46,8 @@ TEST(ScheduleFile, IsTheSameInEitherDialectWithMessagesAndAsPeopleSaveIt) {
            ("0UNSHARD,0F0,0SEND_F0,0F1,0RECV_B0,0SEND_F1,0I0,0W0,0RECV_B1,0B1,0REDUCE_GRAD,"
             "0RESHARD\n"
             "1RECV_F0,1RECV_F1,1F0,(1F1;1B0)OVERLAP_F_B,1SEND_B0,1I1,1SEND_B1,1W1"),
-           "\xEF\xBB\xBF"
-           "0F0,0F1,,,0I0,0W0,0B1\r\n\r\n,1F0,(1F1;1B0)OVERLAP_F_B,1I1,1W1,,\r\n",
+           ("\xEF\xBB\xBF"
+            "0F0,0F1,,,0I0,0W0,0B1\r\n\r\n,1F0,(1F1;1B0)OVERLAP_F_B,1I1,1W1,,\r\n"),
            "0F0;0F1;0I0;0W0;0B1\n1F0;\"(1F1;1B0)OVERLAP_F_B\";1I1;1W1;\n",
            "0f0\t0f1\t0i0\t0w0\t0b1\n1f0\t(1b0; 1f1)overlap_f_b\t1i1\t1w1\n",
            ",0,1,2,3,4\n0,0F0,0F1,0I0,0W0,0B1\n1,1F0,(1F1;1B0)OVERLAP_F_B,1I1,1W1,\n",
