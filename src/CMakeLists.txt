@@ -70,7 +70,7 @@ sennit_embed_toml(sennit_scenario presets */*)
 # A change to a preset then compiles this file alone.
 set_source_files_properties(scenario/presets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sennit_find_with_pkg_config(nlopt nlopt)
-sennit_module(study USES core io collective fabric scenario sim training workload
+sennit_module(study USES core io collective fabric scenario sim training transport workload
               LIBRARIES PkgConfig::nlopt ${CMAKE_DL_LIBS})
 sennit_module(report USES core io collective fabric scenario sim study training
               LIBRARIES nlohmann_json::nlohmann_json)

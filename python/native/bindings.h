@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "comm/thread.h"
+#include "scenario/document.h"
 
 // The module sennit._native takes plain numbers and addresses. The Python package checks users'
 // arguments.
@@ -18,7 +19,12 @@ namespace sennit::python {
 namespace py = pybind11;
 
 void bind_collectives(py::module_& module);
+void bind_planning(py::module_& module);
 void bind_simulation(py::module_& module);
+
+/// `source` is a path, or else the whole scenario as one inline table.
+scenario::Document read_document(const std::string& source, bool is_path,
+                                 const std::vector<std::string>& settings);
 
 /// Long waits check for Ctrl-C this often.
 inline constexpr std::chrono::milliseconds kSignalInterval(50);

@@ -49,5 +49,6 @@ PYBIND11_MODULE(_native, module) {
   module.attr("version") = sennit::version();
   module.def("address_of", address_of);
   bind_collectives(module);
+  bind_planning(module);
   bind_simulation(module);
 }

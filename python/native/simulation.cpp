@@ -36,14 +36,6 @@ std::vector<FlowRow> rows_of(const std::vector<sim::FlowRecord>& flows) {
   return rows;
 }
 
-/// `source` is a path, or else the whole scenario as one inline table.
-scenario::Document read_document(const std::string& source, bool is_path,
-                                 const std::vector<std::string>& settings) {
-  if (is_path) return scenario::Document::load(source, settings);
-  const auto origin = std::make_shared<Value::Source>(Value::Source{"scenario", {""}});
-  return scenario::Document::of(scenario::parse_toml_value(source, origin), "", settings);
-}
-
 /// Returns the command line's JSON, and the flows.
 py::tuple simulate(const std::string& source, bool is_path,
                    const std::vector<std::string>& settings, int threads, bool keep_flows,
@@ -104,6 +96,13 @@ py::tuple plan_optical(std::uintptr_t matrix, int ports, int switches, double re
 }
 
 }  // namespace
+
+scenario::Document read_document(const std::string& source, bool is_path,
+                                 const std::vector<std::string>& settings) {
+  if (is_path) return scenario::Document::load(source, settings);
+  const auto origin = std::make_shared<Value::Source>(Value::Source{"scenario", {""}});
+  return scenario::Document::of(scenario::parse_toml_value(source, origin), "", settings);
+}
 
 void bind_simulation(py::module_& module) {
   module.def("simulate", simulate);

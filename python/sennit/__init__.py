@@ -8,6 +8,7 @@ from sennit._communicator import Communicator, Request, Store
 from sennit._errors import CommError, InputError, SimulationWarning
 from sennit._native import version as __version__
 from sennit._optical import OpticalPlan, plan_optical
+from sennit._planning import Plan, plan_fabric, plan_layout
 from sennit._router import Router
 from sennit._simulation import Result, run
 
@@ -16,12 +17,15 @@ __all__ = [
     "Communicator",
     "InputError",
     "OpticalPlan",
+    "Plan",
     "Request",
     "Result",
     "Router",
     "SimulationWarning",
     "Store",
     "__version__",
+    "plan_fabric",
+    "plan_layout",
     "plan_optical",
     "run",
 ]

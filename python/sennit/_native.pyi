@@ -1,7 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 version: str
+max_listed_layouts: int
+max_plan_runs: int
 max_threads: int
 
 def address_of(array: object, /) -> int: ...
@@ -16,6 +18,30 @@ def simulate(
     allow_plugins: bool,
     /,
 ) -> tuple[str, bytearray]: ...
+def plan_layout(
+    scenario: tuple[bytes, bool, list[bytes]],
+    allow_plugins: bool,
+    threads: int,
+    progress: Callable[[int, int, float], object] | None,
+    job: str | None,
+    free: Sequence[str],
+    runs: int | None,
+    top: int,
+    export: str | None,
+    /,
+) -> tuple[str, str]: ...
+def plan_fabric(
+    scenario: tuple[bytes, bool, list[bytes]],
+    allow_plugins: bool,
+    threads: int,
+    progress: Callable[[int, int, float], object] | None,
+    job: str | None,
+    free: Sequence[str],
+    runs: int | None,
+    within: float,
+    judge: Sequence[str],
+    /,
+) -> tuple[str, str]: ...
 def plan_optical(
     matrix: int,
     ports: int,

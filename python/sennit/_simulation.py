@@ -60,22 +60,8 @@ def run(
     """
     if threads is None:
         threads = _native.default_threads()
-    if isinstance(scenario, Mapping):
-        source = _toml(scenario, ())
-    elif isinstance(scenario, str | os.PathLike):
-        source = os.fsdecode(scenario)
-        if "\0" in source:
-            raise InputError(f"the scenario's path {source!r} holds a NUL")
-    else:
-        raise InputError(
-            f"the scenario is of type {type(scenario).__name__}; give a path or a dict"
-        )
-    if not isinstance(settings, Mapping | None):
-        raise InputError('settings must be a dict, as {"fabric.gpus": 1024}')
     text, flow_rows = _native.simulate(
-        os.fsencode(source),
-        not isinstance(scenario, Mapping),
-        [os.fsencode(f"{key}={_toml(value, (key,))}") for key, value in (settings or {}).items()],
+        *native_scenario(scenario, settings),
         whole_number("threads", threads, 1, _native.max_threads),
         flows,
         allow_plugins,
@@ -90,6 +76,26 @@ def run(
         lines = [f"the work {what} at {result['time_s']:g} s:", *result["waiting"]]
         warnings.warn("\n  ".join(lines), SimulationWarning, stacklevel=2)
     return result
+
+
+def native_scenario(
+    scenario: str | os.PathLike[str] | Mapping[str, Any], settings: Mapping[str, Any] | None
+) -> tuple[bytes, bool, list[bytes]]:
+    """The scenario's path or text, whether that is a path, and the settings for `--set`."""
+    if isinstance(scenario, Mapping):
+        source = _toml(scenario, ())
+    elif isinstance(scenario, str | os.PathLike):
+        source = os.fsdecode(scenario)
+        if "\0" in source:
+            raise InputError(f"the scenario's path {source!r} holds a NUL")
+    else:
+        raise InputError(
+            f"the scenario is of type {type(scenario).__name__}; give a path or a dict"
+        )
+    if not isinstance(settings, Mapping | None):
+        raise InputError('settings must be a dict, as {"fabric.gpus": 1024}')
+    pairs = [f"{key}={_toml(value, (key,))}" for key, value in (settings or {}).items()]
+    return os.fsencode(source), not isinstance(scenario, Mapping), list(map(os.fsencode, pairs))
 
 
 def _toml(value: Any, path: tuple[object, ...]) -> str:

@@ -19,6 +19,8 @@ void add_goodput_command(Command program);
 void add_calibrate_command(Command program);
 
 // Planning.
+void add_plan_layout(Command plan);
+void add_plan_fabric(Command plan);
 void add_plan_optical(Command plan);
 void add_plan_headroom(Command plan);
 void add_plan_dci(Command plan);

@@ -18,7 +18,9 @@ void add_commands(Command program) {
   add_calibrate_command(program);
 
   // Planning.
-  Command plan = program.add_group("plan", "Work out a schedule or a size");
+  Command plan = program.add_group("plan", "Work out a layout, a fabric, a schedule or a size");
+  add_plan_layout(plan);
+  add_plan_fabric(plan);
   add_plan_optical(plan);
   add_plan_headroom(plan);
   add_plan_dci(plan);

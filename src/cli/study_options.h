@@ -1,14 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include "cli/command.h"
 #include "cli/progress_line.h"
+#include "core/thread_team.h"
 #include "study/batch.h"
+#include "study/ranks.h"
 
 namespace sennit::cli {
 
@@ -29,6 +33,14 @@ inline void add_threads_option(Command& command, std::int64_t& threads) {
   constexpr int kMaxCores = 1024;
   command.option("--threads", threads, 1, kMaxCores,
                  "How many cores to use. Default: all. The result is the same on any number");
+}
+
+/// `threads` is 0 if the flag is not given. Ranks on one machine then share its cores.
+inline int cores_to_use(std::int64_t threads, const study::Ranks* ranks) {
+  if (threads > 0) return static_cast<int>(threads);
+  if (ranks == nullptr) return usable_cores();
+  const auto in_machine = static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(in_machine / ranks->size_on_this_machine(), 1, usable_cores());
 }
 
 /// `things` names what is being counted. The progress line is cleared when the options are

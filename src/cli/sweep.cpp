@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <set>
-#include <thread>
 
 #include <fmt/core.h>
 
@@ -11,7 +10,6 @@
 #include "cli/scenario_options.h"
 #include "cli/study_options.h"
 #include "core/strings.h"
-#include "core/thread_team.h"
 #include "report/studies.h"
 #include "study/dispatch.h"
 
@@ -40,14 +38,6 @@ study::Shard parse_shard(const std::string& text) {
         "--shard {}: write I/N, as in 3/8, with I from 0 to N - 1 or from 1 to N", text));
   }
   return {*index % *count, *count};
-}
-
-/// Ranks on one machine share its cores.
-int cores_for_sweep(const SweepArguments& arguments, const study::Ranks* ranks) {
-  if (arguments.threads > 0) return static_cast<int>(arguments.threads);
-  if (ranks == nullptr) return usable_cores();
-  const auto in_machine = static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(in_machine / ranks->size_on_this_machine(), 1, usable_cores());
 }
 
 /// Prints each warning once, for the first point that has it.
@@ -107,7 +97,7 @@ ExitStatus run_sweep(const SweepArguments& arguments) {
                         {arguments.grid.varied, arguments.grid.zip, arguments.scenario.settings},
                         arguments.scenario.allow_plugins);
   const std::unique_ptr<study::Ranks> ranks = study::join_ranks(arguments.shard.has_value());
-  const int cores = cores_for_sweep(arguments, ranks.get());
+  const int cores = cores_to_use(arguments.threads, ranks.get());
   if (ranks && ranks->rank() != 0) {
     serve_sweep(plan, *ranks, cores);
     ranks->finish();

@@ -4,6 +4,7 @@
 
 #include "core/strings.h"
 #include "scenario/job_readers.h"
+#include "scenario/read_placement.h"
 #include "scenario/read_software.h"
 #include "scenario/readers.h"
 #include "sim/analysis/cluster.h"
@@ -29,36 +30,14 @@ constexpr std::array kJobKeys = {
     Key{"name", Key::Text{}, "What results and `--set` call it."}.by_default("its kind"),
     Key{"start", Key::Time{0s, 0s}, "When it starts."},
     Key{"placement", Key::Text{},
-        "Its GPUs, as `\"0-7,16-23\"`. It numbers its ranks from 0 in that order."}
+        "Its GPUs, as `\"0-7,16-23\"`. It numbers its ranks from 0 in that order. `\"scattered\"` "
+        "is "
+        "every GPU, with whole nodes in an order that the seed picks within each site, and "
+        "`\"scattered:0-63\"` is the first 64 GPUs of that order."}
         .by_default("every GPU"),
     Key{"class", Key::Text{}, "The name of its traffic class."}.by_default("the first"),
     Key{"sla", table_of(kSlaKeys), "What the job is promised. The result says whether it was met."},
 };
-
-sim::Placement read_placement(Section& job, int gpus) {
-  const std::string text = job.text("placement", fmt::format("0-{}", gpus - 1));
-  std::vector<sim::Placement::Range> ranges;
-  std::int64_t count = 0;
-  for (const std::string_view range : split(text, ',')) {
-    const auto ends = to_interval(range);
-    if (!ends) {
-      job.refuse("placement", R"(is not a list of GPUs; write it like "0-63" or "0-7,16-23,40")");
-    }
-    const auto [first, last] = *ends;
-    if (last >= gpus) {
-      job.refuse("placement",
-                 fmt::format("names GPU {}, but the fabric has only 0 to {}", last, gpus - 1));
-    }
-    ranges.push_back({static_cast<fabric::NodeId>(first), static_cast<int>(last - first + 1)});
-    count += ranges.back().count;
-    if (count > gpus) break;  // Some GPU is repeated already.
-  }
-  sim::Placement placement(ranges);
-  if (const auto gpu = placement.repeated_gpu()) {
-    job.refuse("placement", fmt::format("names GPU {} twice; name each once", *gpu));
-  }
-  return placement;
-}
 
 int read_class(Section& job, const std::vector<fabric::TrafficClass>& classes) {
   std::vector<std::string_view> names(classes.size());
@@ -125,7 +104,7 @@ void read_jobs(Section& root, sim::Simulation& simulation) {
         jobs.size() == 1 ? std::string(kind.name) : fmt::format("{}-{}", kind.name, index);
     sim::Job read{.name = job.unique_name(default_name, names),
                   .start = job.duration("start"),
-                  .placement = read_placement(job, simulation.topology->gpu_count()),
+                  .placement = read_placement(job, simulation),
                   .traffic_class = read_class(job, simulation.switches.classes),
                   .sla = read_sla(job)};
     read.workload = kind.read(job, {simulation, index, read.placement.size(), read.placement,

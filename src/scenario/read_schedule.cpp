@@ -57,16 +57,17 @@ training::PipelineTimes::Hop hop_between(const JobContext& context,
 
 }  // namespace
 
-void read_schedule(Section& job, training::TrainingSetup& setup) {
+std::pair<std::string_view, training::SchedulePointer> read_schedule_type(Section& job) {
   if (names_schedule_file(job)) {
-    setup.schedule_name = "file";
-    setup.schedule =
-        training::pytorch::read_schedule_file(job.file("schedule"), job.findings().warnings);
-  } else {
-    const auto& type = job.component<training::ScheduleType>("schedule");
-    setup.schedule_name = type.name;
-    setup.schedule = type.read(job);
+    return {"file",
+            training::pytorch::read_schedule_file(job.file("schedule"), job.findings().warnings)};
   }
+  const auto& type = job.component<training::ScheduleType>("schedule");
+  return {type.name, type.read(job)};
+}
+
+void read_schedule(Section& job, training::TrainingSetup& setup) {
+  std::tie(setup.schedule_name, setup.schedule) = read_schedule_type(job);
   read_interleave(job, setup);
   if (!has_two_tied_embeddings(setup)) return;
   const int first = setup.stage_of(0);

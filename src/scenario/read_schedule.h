@@ -7,6 +7,9 @@ namespace sennit::scenario {
 
 inline constexpr int kMaxChunks = 4096;
 
+/// Reads `schedule` alone, for no shape in particular. Returns its name with it.
+std::pair<std::string_view, training::SchedulePointer> read_schedule_type(Section& job);
+
 /// Reads `schedule` and `interleave`, once the setup has its grid and its batch.
 void read_schedule(Section& job, training::TrainingSetup& setup);
 

@@ -14,7 +14,6 @@ using training::Software;
 constexpr std::string_view kByStack = "that of `stack`";
 
 // Each is in the order of its enum.
-constexpr auto kShardings = words({"none", "optimizer", "full"});
 constexpr auto kDispatches = words({"all-to-all", "deepep"});
 constexpr auto kContextExchanges = words({"ring", "all-to-all"});
 

@@ -28,6 +28,9 @@ void read_software_choices(Section& section, training::Software& software);
 
 training::Modules read_recompute_modules(Section& section, training::Modules usual);
 
+/// In the order of training::Sharding.
+inline constexpr auto kShardings = words({"none", "optimizer", "full"});
+
 /// In the order of training::AttentionKernel.
 inline constexpr auto kAttentionKernels = words({"unfused", "portable", "native"});
 

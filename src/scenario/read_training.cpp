@@ -1,3 +1,5 @@
+#include "scenario/read_training.h"
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -153,22 +155,6 @@ void read_grid(Section& job, int gpus, TrainingSetup& setup) {
   }
   check_heads(job, setup.model, grid.tp);
   read_expert_grid(job, setup);
-}
-
-/// Groups that start part of the way through a node lie on one more, and set the pace.
-int nodes_of_expert_group(const JobContext& context, const ParallelGrid& grid) {
-  const auto node_of = [&](int rank) {
-    return context.placement.gpu_of(rank) / context.simulation.scale_up.gpus;
-  };
-  std::size_t most = 1;
-  for (int first = 0; grid.ep > 1 && first < grid.ranks(); first += grid.ep * grid.expert_tp) {
-    std::set<fabric::NodeId> nodes;
-    for (int member = 0; member < grid.ep; ++member) {
-      nodes.insert(node_of(first + member * grid.expert_tp));
-    }
-    most = std::max(most, nodes.size());
-  }
-  return static_cast<int>(most);
 }
 
 void read_batch(Section& job, TrainingSetup& setup) {
@@ -357,6 +343,33 @@ std::shared_ptr<const training::TrainingJob> make_training_job(Section& job,
 }
 
 WorkloadPointer read_training(Section& job, const JobContext& context) {
+  TrainingSetup setup = read_training_setup(job, context);
+  const auto make = [&](TrainingSetup tried) {
+    return make_training_job(job, context, std::move(tried));
+  };
+  read_crossing(job, context, setup, make);
+  if (setup.schedule->adapts(setup.shape(), true)) read_recompute(job, context, setup);
+  return make(setup);
+}
+
+}  // namespace
+
+int nodes_of_expert_group(const JobContext& context, const ParallelGrid& grid) {
+  const auto node_of = [&](int rank) {
+    return context.placement.gpu_of(rank) / context.simulation.scale_up.gpus;
+  };
+  std::size_t most = 1;
+  for (int first = 0; grid.ep > 1 && first < grid.ranks(); first += grid.ep * grid.expert_tp) {
+    std::set<fabric::NodeId> nodes;
+    for (int member = 0; member < grid.ep; ++member) {
+      nodes.insert(node_of(first + member * grid.expert_tp));
+    }
+    most = std::max(most, nodes.size());
+  }
+  return static_cast<int>(most);
+}
+
+TrainingSetup read_training_setup(Section& job, const JobContext& context) {
   TrainingSetup setup{{.model = read_model(job)}};
   setup.seed = context.seed();
   read_grid(job, context.ranks, setup);
@@ -373,19 +386,12 @@ WorkloadPointer read_training(Section& job, const JobContext& context) {
                            setup.global_batch * setup.steps / context.ranks,
                        setup.node);
   if (job.has("measured_step")) setup.measured_step = job.duration("measured_step");
-  const auto make = [&](TrainingSetup tried) {
-    return make_training_job(job, context, std::move(tried));
-  };
   // Trials of the two crossings need the recomputation. A schedule that adapts to the crossing has
   // no trials, and its memory, which decides the recomputation, follows from its order.
-  const bool adapts = setup.schedule->adapts(setup.shape(), true);
-  if (adapts) read_crossing(job, context, setup, make);
-  read_recompute(job, context, setup);
-  if (!adapts) read_crossing(job, context, setup, make);
-  return make(setup);
+  if (!setup.schedule->adapts(setup.shape(), true)) read_recompute(job, context, setup);
+  return setup;
 }
 
-}  // namespace
 }  // namespace sennit::scenario
 
 SENNIT_BUILT_IN(training_job) {

@@ -9,11 +9,6 @@
 namespace sennit::study {
 namespace {
 
-bool leaves_engine_open(const Value& root) {
-  const Value* engine = root.find("engine");
-  return engine == nullptr || lower_case(engine->brief()) == "\"auto\"";
-}
-
 /// The first scenario with engine = "auto" that cannot run on `engine`.
 const EnginePreference* obstacle_to(const std::string& engine,
                                     std::span<const EnginePreference> preferences) {
@@ -24,6 +19,11 @@ const EnginePreference* obstacle_to(const std::string& engine,
 }
 
 }  // namespace
+
+bool leaves_engine_open(const Value& root) {
+  const Value* engine = root.find("engine");
+  return engine == nullptr || lower_case(engine->brief()) == "\"auto\"";
+}
 
 EnginePreference preference_of(const scenario::Scenario& scenario, std::string owner) {
   std::vector<std::string> engines;

@@ -24,6 +24,8 @@ struct CommonEngine {
   std::string reason;
 };
 
+bool leaves_engine_open(const Value& root);
+
 EnginePreference preference_of(const scenario::Scenario& scenario, std::string owner);
 
 /// Throws an InputError if no one engine can run all the scenarios that have engine = "auto".

@@ -85,11 +85,6 @@ struct Trial {
   std::optional<std::size_t> brief;  // The run with a repair, if the job needs the part to finish.
 };
 
-void delay_jobs(sim::Simulation& simulation, Duration delay) {
-  for (sim::Job& job : simulation.jobs) job.start += delay;
-  if (simulation.time_limit) *simulation.time_limit += delay;
-}
-
 /// Runs a copy of the job first, with time to be slow. Connections learn their dead paths and their
 /// cwnd only once, so in a job of days that cost is negligible and must not be measured.
 void add_warm_up(sim::Simulation& simulation, int job, Duration usual_time) {
@@ -156,6 +151,11 @@ std::vector<Trial> plan_trials(std::span<const PartGroup> groups, const Failures
 }
 
 }  // namespace
+
+void delay_jobs(sim::Simulation& simulation, Duration delay) {
+  for (sim::Job& job : simulation.jobs) job.start += delay;
+  if (simulation.time_limit) *simulation.time_limit += delay;
+}
 
 FaultTrials try_faults(sim::Simulation simulation, int job, const Failures& failures,
                        const BatchOptions& options) {

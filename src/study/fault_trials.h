@@ -13,6 +13,9 @@ struct FaultTrials {
   std::vector<Hazard> hazards;  // None if the healthy job does not finish.
 };
 
+/// Starts every job later, and moves the time limit with them.
+void delay_jobs(sim::Simulation& simulation, Duration delay);
+
 /// Simulates job `job` healthy, and then under each kind of fault that has a rate.
 FaultTrials try_faults(sim::Simulation simulation, int job, const scenario::Failures& failures,
                        const BatchOptions& options);

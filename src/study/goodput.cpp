@@ -8,30 +8,13 @@
 #include "study/bill.h"
 #include "study/common_engine.h"
 #include "study/fault_trials.h"
+#include "study/settings.h"
 
 namespace sennit::study {
 namespace {
 
 constexpr double kUsualSpareShare = 0.02;
 constexpr double kSecondsInDay = 24 * 3600;
-
-int find_job(const scenario::Scenario& scenario, const std::optional<std::string>& wanted) {
-  const std::vector<sim::Job>& jobs = scenario.simulation.jobs;
-  if (!wanted) {
-    const auto& written = *scenario.resolved.find("job")->as<Value::Array>();
-    const auto training = std::ranges::find_if(written, [](const Value& job) {
-      return *job.find("kind")->as<std::string>() == "training";
-    });
-    return training == written.end() ? 0 : static_cast<int>(training - written.begin());
-  }
-  std::vector<std::string_view> names;
-  for (int index = 0; index < std::ssize(jobs); ++index) {
-    if (jobs[index].name == *wanted) return index;
-    names.emplace_back(jobs[index].name);
-  }
-  throw InputError(
-      fmt::format("--job {}: there is no such job; {}", *wanted, suggest(*wanted, names)));
-}
 
 /// A permanent fault is part of the fabric. A timed fault would recur in every step.
 void drop_timed_faults(scenario::Scenario& scenario) {
@@ -52,7 +35,7 @@ Goodput prepare_goodput(scenario::Document document, const std::optional<std::st
   drop_timed_faults(goodput.scenario);
   const sim::Simulation& simulation = goodput.scenario.simulation;
   const scenario::Failures& failures = *goodput.scenario.failures;
-  goodput.job = find_job(goodput.scenario, job);
+  goodput.job = find_job(goodput.scenario.resolved, job);
   goodput.gpus = simulation.jobs[goodput.job].placement.size();
   goodput.usd_per_gpu_hour = make_bill(simulation, *goodput.scenario.prices).usd_per_second() *
                              3600 / simulation.topology->gpu_count();

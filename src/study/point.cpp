@@ -36,6 +36,23 @@ std::vector<std::string> Point::estimates() const {
   return names;
 }
 
+Point point_of(const sim::Result& result, const scenario::Scenario& scenario,
+               const scenario::Prices& prices) {
+  Point point{.status = std::string(name(result.status)),
+              .message = result.waiting.empty() ? "" : result.waiting.front(),
+              .engine = result.engine,
+              .digest = result.digest_text(),
+              .warnings = scenario.findings.warnings,
+              .figures = figures_of(result, make_bill(scenario.simulation, prices))};
+  point.warnings.insert(point.warnings.end(), result.warnings.begin(), result.warnings.end());
+  return point;
+}
+
+Point point_of(std::string_view output, const std::string& failure) {
+  if (!failure.empty()) return {std::string(Point::kFailed), failure};
+  return decode_point(output).value_or(Point{std::string(Point::kFailed), "gave no result"});
+}
+
 std::string encode(const Point& point) {
   Value::Array warnings;
   for (const std::string& warning : point.warnings) warnings.push_back({warning});

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "scenario/scenario.h"
 #include "study/figures.h"
 
 namespace sennit::study {
@@ -33,10 +34,16 @@ struct Point {
   bool operator==(const Point&) const = default;
 };
 
+Point point_of(const sim::Result& result, const scenario::Scenario& scenario,
+               const scenario::Prices& prices);
+
 /// Points are stored, and sent between processes, as this JSON.
 std::string encode(const Point& point);
 
 /// Nothing if `text` is not a whole point of this format.
 std::optional<Point> decode_point(std::string_view text);
+
+/// The point that a process encoded, or one that says why it failed.
+Point point_of(std::string_view output, const std::string& failure);
 
 }  // namespace sennit::study

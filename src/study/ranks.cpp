@@ -12,7 +12,8 @@
 namespace sennit::study {
 namespace {
 
-constexpr std::string_view kUseShards = "or give each process its own --shard I/N, without mpirun";
+constexpr std::string_view kUseShards =
+    "or run without mpirun, where a sweep can be split with --shard I/N";
 
 std::optional<std::int64_t> count_in_variable(const char* name) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets variables.
@@ -43,7 +44,7 @@ std::unique_ptr<Ranks> join_ranks(bool is_sharded) {
   if (!path) {
     throw std::runtime_error(fmt::format(
         "this is one of {} processes, but Sennit was built without MPI, so each would run the "
-        "whole sweep; install libopenmpi-dev and build again, {}",
+        "whole study; install libopenmpi-dev and build again, {}",
         launched, kUseShards));
   }
   // Open MPI's own plug-ins look for its symbols among the global ones.

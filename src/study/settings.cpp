@@ -1,5 +1,7 @@
 #include "study/settings.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "core/strings.h"
@@ -45,6 +47,27 @@ std::vector<Setting> flatten(const Value& root) {
   std::vector<Setting> settings;
   flatten_into(root, "", settings);
   return settings;
+}
+
+int find_job(const Value& scenario, const std::optional<std::string>& wanted) {
+  const auto& jobs = *scenario.find("job")->as<Value::Array>();
+  const auto kind_of = [](const Value& job) {
+    return job.find("kind") == nullptr ? "" : lower_case(to_text(*job.find("kind")));
+  };
+  if (!wanted) {
+    const auto training = std::ranges::find(jobs, "training", kind_of);
+    return training == jobs.end() ? 0 : static_cast<int>(training - jobs.begin());
+  }
+  std::vector<std::string> names;
+  for (const Value& job : jobs) {
+    const std::string usual =
+        jobs.size() == 1 ? kind_of(job) : fmt::format("{}-{}", kind_of(job), names.size());
+    names.push_back(job.find("name") == nullptr ? usual : to_text(*job.find("name")));
+    if (names.back() == *wanted) return static_cast<int>(names.size()) - 1;
+  }
+  throw InputError(
+      fmt::format("--job {}: there is no such job; {}", *wanted,
+                  suggest(*wanted, std::vector<std::string_view>(names.begin(), names.end()))));
 }
 
 std::string_view key_of(std::string_view setting) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,5 +23,9 @@ std::vector<Setting> flatten(const Value& root);
 
 /// Returns the KEY of KEY=VALUE.
 std::string_view key_of(std::string_view setting);
+
+/// The number of the job that --job names, or else of the first training job, or else 0. `scenario`
+/// has a list of jobs, and need not be resolved.
+int find_job(const Value& scenario, const std::optional<std::string>& wanted);
 
 }  // namespace sennit::study

@@ -119,13 +119,7 @@ Point SweepPlan::run(std::int64_t point, const std::string& key, const std::stri
   } catch (const InputError& error) {
     return refused(error);
   }
-  Point outcome{.status = std::string(name(result.status)),
-                .message = result.waiting.empty() ? "" : result.waiting.front(),
-                .engine = result.engine,
-                .digest = result.digest_text(),
-                .warnings = scenario.findings.warnings,
-                .figures = figures_of(result, make_bill(scenario.simulation, *scenario.prices))};
-  outcome.warnings.insert(outcome.warnings.end(), result.warnings.begin(), result.warnings.end());
+  Point outcome = point_of(result, scenario, *scenario.prices);
   for (std::string& warning : outcome.warnings) warning = portable(warning);
   return outcome;
 }

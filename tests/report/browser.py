@@ -138,6 +138,19 @@ def cases(folder):
             ["plan", "dci", *example("llama-70b", sites), "--efficiency", "0.95"],
             ["Efficiency"],
         ),
+        "layout": (
+            ["plan", "layout", *example("llama-70b"), "--runs=4", "--export=megatron"],
+            ["One step of each layout"],
+        ),
+        "fabric-plan": (
+            [
+                *("plan", "fabric", "--runs=40", "--free=transport"),
+                *example("incast", "fabric.gpus=64", "engine=flow"),
+                f'--set=job=[{{name="{HOSTILE}",kind="permutation",size="8MB"}},{{kind="incast",size="1kB"}}]',
+                "--within=0.5",
+            ],
+            ["Cost against step time"],
+        ),
         "calibrate": (["calibrate", folder / "nccl.log"], ["all-reduce on 8 GPUs"]),
         "calibrate-steps": (["calibrate", *example("llama-70b", "job.0.measured_step=17s")], []),
     }

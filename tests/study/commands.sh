@@ -65,3 +65,24 @@ expect 0 "job 1" "$sennit" sweep mrc.toml --vary seed=1,2 --out jobs \
 if ldd "$sennit" | grep libmpi; then exit 1; fi
 cp "$sennit" without-plugin
 expect 1 "without MPI" env OMPI_COMM_WORLD_SIZE=2 ./without-plugin "${sweep[@]:1}" --out none
+
+cat >train.toml <<'END'
+fabric = { gpus = 16, radix = 8, link_rate = "100Gbps" }
+node = { gpu = "h100", gpus = 2 }
+[[job]]
+kind = "training"
+model = { layers = 4, hidden = 1024, heads = 8, ffn = 4096, vocabulary = 8192 }
+sequence = 2048
+global_batch = 16
+END
+layout=("$sennit" plan layout train.toml --runs 2)
+expect 0 "The fastest layout" "${layout[@]}" --export torchtitan --out titan.toml
+grep -qxF "[parallelism]" titan.toml
+# Standard output holds the arguments alone, so that a shell can take them.
+"${layout[@]}" --export megatron >arguments 2>said
+if grep -qv '^--' arguments; then exit 1; fi
+expect 2 "also an input" "${layout[@]}" --export megatron --out train.toml
+expect 2 "add --export" "${layout[@]}" --out titan.toml
+expect 3 "No layout fits in memory" "${layout[@]}" --set node.memory=1GB
+expect 0 "The cheapest fabric" "$sennit" plan fabric train.toml --runs 8 --within 50% --judge tidy
+expect 2 "is not a share" "$sennit" plan fabric train.toml --within 2

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A sweep under mpirun. Arguments: the program, and mpirun if the program was built with MPI.
+# A sweep and a planner under mpirun. Arguments: the program, and mpirun if the program was built with MPI.
 set -euo pipefail
 sennit=$1
 mpirun=${2:-}
@@ -22,6 +22,11 @@ mpi=("$mpirun" --allow-run-as-root --oversubscribe -n 3 --mca btl "self,vader" -
 "${mpi[@]}" "${sweep[@]}" --out ranks >said 2>&1
 grep -qF "Ran 8 points" said
 cmp alone/results.csv ranks/results.csv
+
+plan=("$sennit" plan fabric "$PWD/mrc.toml" --set engine=flow --within 1 --runs 12)
+"${plan[@]}" --json alone.json >said 2>&1
+"${mpi[@]}" "${plan[@]}" --json ranks.json >said 2>&1
+cmp alone.json ranks.json
 
 status=0
 "${mpi[@]}" "${sweep[@]}" --set fabric.plnes=1 --out ranks >said 2>&1 || status=$?

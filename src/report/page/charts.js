@@ -110,7 +110,10 @@ function marksPlugin(marks, factor) {
   };
 }
 
-/** Each curve is {name, points: [[x, y]], ...}, and the rest is passed to Chart.js. */
+/**
+ * Each curve is {name, points: [[x, y]], ...}, perhaps with its points' `names`.
+ * The rest is passed to Chart.js.
+ */
 function lineChart(caption, x, y, curves, {marks = [], height = 280, markRows} = {}) {
   const points = curves.flatMap((curve) => curve.points).filter((point) => point[1] !== null);
   if (points.length === 0) return null;
@@ -140,7 +143,8 @@ function lineChart(caption, x, y, curves, {marks = [], height = 280, markRows} =
   }));
   const callbacks = {
     title: ([{parsed}]) => x.names?.[parsed.x] ?? show(x.unit, parsed.x * xFactor),
-    label: ({dataset, parsed}) => `${dataset.label}: ${show(y.unit, parsed.y * yFactor)}`,
+    label: ({dataset, dataIndex, parsed}) =>
+      `${dataset.names?.[dataIndex] ?? dataset.label}: ${show(y.unit, parsed.y * yFactor)}`,
   };
   const rows = Math.min(markRows ?? marks.length, MOST_MARK_LABELS);
   const headroom = rows > 0 ? 6 + MARK_LABEL_PITCH * rows : 0;

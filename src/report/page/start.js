@@ -13,6 +13,8 @@ document.addEventListener("DOMContentLoaded", () => {
     sweep: [sweepPage, "sweep"],
     goodput: [goodputPage, "goodput"],
     optical: [opticalPage, "plan optical"],
+    layout: [layoutPlanPage, "plan layout"],
+    "fabric-plan": [fabricPlanPage, "plan fabric"],
     dci: [dciPage, "plan dci"],
     calibrate: [calibratePage, "calibrate"],
     "calibrate-steps": [stepCalibrationPage, "calibrate"],
