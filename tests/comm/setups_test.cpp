@@ -224,6 +224,12 @@ TEST(Setups, TwoNicsInOneSubnetAreTwoLinksOrAreRefusedWithWhatMendsIt) {
           EXPECT_GT(bytes_on("eth1", "out") - before[1], 900'000);
         };
         set("echo 1 >rp_filter");
+        // ARP mostly gives the first NIC's address for both, but not if the hosts' requests cross.
+        lab::shell(R"(
+          for host in 0 1; do
+            first=$(ip -n h$((1 - host)) -brief link show eth0 | awk '{print $3}')
+            ip -n h$host neigh replace 10.0.0.$((12 - host)) dev eth1 lladdr $first nud reachable
+          done)");
         EXPECT_THAT(lab::errors_on({"h0", "h1"}, {.interfaces = "eth0,eth1"}, [](auto&) {}),
                     Each(HasSubstr("arp_ignore=1")));
         set("echo 1 >arp_ignore; echo 2 >arp_announce; echo 2 >rp_filter");
