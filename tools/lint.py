@@ -20,6 +20,7 @@ LINT_BUILD = ROOT / "build" / "lint"
 NOT_IN_ENGINES = r"sim/(run\.h|analysis/)|transport/(mrc|roce|cc|balancers)/"
 CLOSED_TO_ROOMS = {
     "exec": NOT_IN_ENGINES + "|sim/(flow|packet)/",
+    "fold": NOT_IN_ENGINES + "|sim/(flow|packet)/",
     "flow": NOT_IN_ENGINES + "|sim/packet/",
     "packet": NOT_IN_ENGINES + "|sim/flow/",
     "analysis": r"sim/(run\.h|flow/|packet/)",

@@ -31,12 +31,20 @@ int default_threads() { return std::min(usable_cores(), kMaxDefaultThreads); }
 
 Result run(const Simulation& simulation, const RunOptions& options) {
   CollectiveFlowCache flow_cache(simulation);
-  const std::vector<Ideal> ideals = find_ideals(simulation, flow_cache, [&] {
+  const std::shared_ptr<const TieGraph> ties = tie_graph_of(simulation, flow_cache);
+  Fold fold(simulation, ties, {});
+  const std::vector<Ideal> ideals = find_ideals(simulation, flow_cache, fold, [&] {
     if (options.on_progress) options.on_progress({});
   });
   const ProgressSink progress = progress_sink(simulation, options, ideals);
   if (simulation.engine == Engine::kFlow) {
-    return summarize(simulation, ideals, flow::run(simulation, options, flow_cache, progress));
+    if (!simulation.sprays()) {
+      fold = Fold();  // Each connection is hashed onto a path of its own.
+    } else if (!simulation.faults.empty()) {
+      fold = Fold(simulation, ties, simulation.faults);
+    }
+    return summarize(simulation, ideals,
+                     flow::run(simulation, options, flow_cache, fold, progress));
   }
   flow_cache.clear();  // Packets have no use for it, and need the memory.
   return summarize(simulation, ideals, packet::run(simulation, options, progress));

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <set>
 
+#include "core/random.h"
+
 namespace sennit::training {
 
 CollectivePlanner::CollectivePlanner(const Deployment& deployment, Cluster cluster,
@@ -72,6 +74,24 @@ std::vector<std::string> CollectivePlanner::algorithms() const {
     for (const LoweredCollective* lowered : planned.lowerings) names.insert(lowered->algorithm);
   }
   return {names.begin(), names.end()};
+}
+
+void CollectivePlanner::outline(workload::Outline& outline) const {
+  const Group experts = grid_.group_of(ParallelAxis::kExpert, 0);
+  for (Rank rank = 0; rank < grid_.ranks(); ++rank) {
+    const int load = loads_.empty() ? 0 : rank / experts.stride % experts.size;
+    outline.kind(rank, hash_of(grid_.stage_of(rank), load));
+    if (grid_.tp > 1 && rank % grid_.tp == 0) {
+      outline.barrier(0, grid_.group_of(ParallelAxis::kTensor, rank));
+    }
+  }
+  for (int use = 1; const auto& [key, planned] : collectives_) {
+    const std::vector<Group> groups = groups_of(key.first, planned.axis);
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      outline.call(use, groups[index], *planned.lowerings[index]);
+    }
+    ++use;
+  }
 }
 
 std::vector<Group> CollectivePlanner::groups_of(int stage, ParallelAxis axis) const {

@@ -5,6 +5,7 @@
 #include "training/pass.h"
 #include "training/pass_segment.h"
 #include "training/setup.h"
+#include "workload/outline.h"
 
 namespace sennit::training {
 
@@ -26,6 +27,8 @@ class CollectivePlanner {
   [[nodiscard]] const Cluster& cluster() const { return lowering_cache_.cluster(); }
   /// The algorithms of the collectives that the job's own `algorithm` governs, by name.
   [[nodiscard]] std::vector<std::string> algorithms() const;
+  /// Tells the ranks' kinds, and all the collectives that have been planned.
+  void outline(workload::Outline& outline) const;
 
  private:
   [[nodiscard]] std::vector<Group> groups_of(int stage, ParallelAxis axis) const;

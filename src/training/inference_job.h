@@ -6,7 +6,7 @@ namespace sennit::training {
 
 /// Each tensor-parallel group prefills one batch and then decodes it. Every decoded token is costed
 /// at the mean length of the context. The prefill ends one step, and each token another.
-class InferenceJob final : public Workload, PassSequence {
+class InferenceJob final : public Workload, public workload::Outlined, PassSequence {
  public:
   /// Throws as LoweringCache::lower does, if the setup's algorithm cannot run.
   InferenceJob(InferenceSetup setup, Cluster cluster);
@@ -16,6 +16,7 @@ class InferenceJob final : public Workload, PassSequence {
   [[nodiscard]] std::unique_ptr<Program> program(Rank rank) const override;
   [[nodiscard]] bool needs_critical_path() const override { return true; }
   [[nodiscard]] std::optional<double> rough_bytes() const override;
+  void outline(workload::Outline& outline) const override { planner_.outline(outline); }
 
   [[nodiscard]] const InferenceSetup& setup() const { return setup_; }
   /// These name each phase's all-reduce algorithm, or are empty if the phase has no all-reduce.

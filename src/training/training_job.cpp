@@ -37,6 +37,16 @@ double TrainingJob::rough_pairs() const {
   return 1.0 * grid.ranks() * (grid.ep + (is_dense ? grid.size_of(ParallelAxis::kData) : 0));
 }
 
+void TrainingJob::outline(workload::Outline& outline) const {
+  planner_->outline(outline);
+  const ParallelGrid& grid = setup_.grid;
+  for (Rank rank = 0; grid.pp > 1 && rank < grid.ranks(); ++rank) {
+    const Rank next = (rank + grid.stage_size()) % grid.ranks();
+    outline.channel(0, rank, next);
+    outline.channel(1, next, rank);
+  }
+}
+
 TrainingJob::Busiest TrainingJob::busiest() const {
   const auto compute = [&](const StagePlan& stage) { return mean_of(stage, &Pass::compute); };
   const auto stage = std::ranges::max_element(stages_, {}, compute);

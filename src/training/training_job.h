@@ -9,7 +9,7 @@ namespace sennit::training {
 
 /// A job of several training steps. Each begins by gathering parameters and ends with the
 /// optimizer, so the first step is like any other.
-class TrainingJob final : public Workload, PassSequence {
+class TrainingJob final : public Workload, public workload::Outlined, PassSequence {
  public:
   /// Throws as LoweringCache::lower does, if the setup's algorithm cannot run.
   TrainingJob(TrainingSetup setup, Cluster cluster);
@@ -26,6 +26,7 @@ class TrainingJob final : public Workload, PassSequence {
   [[nodiscard]] bool needs_critical_path() const override { return true; }
   [[nodiscard]] std::optional<double> rough_bytes() const override;
   [[nodiscard]] double rough_pairs() const override;
+  void outline(workload::Outline& outline) const override;
 
   [[nodiscard]] const TrainingSetup& setup() const { return setup_; }
   /// Those of its gradients and parameters.

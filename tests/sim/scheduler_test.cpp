@@ -14,7 +14,7 @@ class RandomScenario : public testing::TestWithParam<int> {
     CollectiveFlowCache flow_cache(simulation);
     packet::Regions regions(simulation, {.keep_flows = true});
     Scheduler scheduler(regions, arguments...);
-    return summarize(simulation, find_ideals(simulation, flow_cache, [] {}),
+    return summarize(simulation, find_ideals(simulation, flow_cache, kUnfolded, [] {}),
                      packet::run(regions, scheduler, {.keep_flows = true}, [](Instant, double) {}));
   }
 

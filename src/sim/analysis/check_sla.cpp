@@ -1,6 +1,5 @@
 #include "sim/analysis/check_sla.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace sennit::sim {
@@ -12,15 +11,13 @@ std::optional<double> in_seconds(std::optional<Duration> time) {
 
 }  // namespace
 
-std::optional<Duration> time_for_share(std::span<Duration> times, std::int64_t flows,
-                                       double share) {
+std::optional<Duration> time_for_share(FlowTimes& times, std::int64_t flows, double share) {
   // 0.99999 is not exact in binary, and must still allow one late flow in 100,000.
   const auto needed =
       static_cast<std::int64_t>(std::ceil(share * static_cast<double>(flows) * (1 - 1e-14)));
   if (needed == 0) return Duration::zero();
-  if (needed > std::ssize(times)) return std::nullopt;
-  std::nth_element(times.begin(), times.begin() + needed - 1, times.end());
-  return times[needed - 1];
+  if (needed > times.size()) return std::nullopt;
+  return times.at_rank(needed);
 }
 
 std::vector<SlaCheck> check(const Sla& sla, const Performance& job) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
+#include "sim/exec/flow_times.h"
 #include "sim/sla.h"
 
 namespace sennit::sim {
@@ -13,12 +13,12 @@ struct Performance {
   std::optional<Duration> time;
   double bytes = 0;
   std::int64_t flows = 0;
-  std::span<Duration> flow_times;  // Only finished flows count. Checking reorders them.
+  FlowTimes& flow_times;  // Only finished flows count. Checking reorders them.
 };
 
 std::vector<SlaCheck> check(const Sla& sla, const Performance& job);
 
 /// The time within which `share` of `flows` flows finished, by nearest rank. Absent if too few did.
-std::optional<Duration> time_for_share(std::span<Duration> times, std::int64_t flows, double share);
+std::optional<Duration> time_for_share(FlowTimes& times, std::int64_t flows, double share);
 
 }  // namespace sennit::sim

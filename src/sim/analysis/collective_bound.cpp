@@ -77,4 +77,24 @@ CollectiveBound bound_of(const Simulation& simulation, const Placement& placemen
   return bound;
 }
 
+CollectiveBound least_among_twins(const CollectiveBound& bound, int count,
+                                  const std::function<int(int member)>& set_of) {
+  CollectiveBound merged{.members = std::vector<CollectiveBound::Member>(count)};
+  if (bound.source) merged.source = set_of(*bound.source);
+  std::vector<bool> is_begun(count);
+  for (int index = 0; index < std::ssize(bound.members); ++index) {
+    const CollectiveBound::Member& member = bound.members[index];
+    const int set = set_of(index);
+    CollectiveBound::Member& least = merged.members[set];
+    if (!is_begun[set]) least = member;
+    is_begun[set] = true;
+    least.needs = std::min(least.needs, member.needs);
+    least.after_opening = std::min(least.after_opening, member.after_opening);
+    least.after_joining = std::min(least.after_joining, member.after_joining);
+    if (member.sends.end() < least.sends.end()) least.sends = member.sends;
+    if (member.receives.end() < least.receives.end()) least.receives = member.receives;
+  }
+  return merged;
+}
+
 }  // namespace sennit::sim

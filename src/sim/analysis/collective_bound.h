@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -35,5 +36,9 @@ struct CollectiveBound {
 /// `waves` are the collective's, from the cache.
 CollectiveBound bound_of(const Simulation& simulation, const Placement& placement,
                          const workload::Collective& collective, std::span<const PlacedWave> waves);
+
+/// Merges members into `count` sets, each with a bound that holds for all of its members.
+CollectiveBound least_among_twins(const CollectiveBound& bound, int count,
+                                  const std::function<int(int member)>& set_of);
 
 }  // namespace sennit::sim

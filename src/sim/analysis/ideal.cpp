@@ -37,11 +37,14 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
  public:
   static constexpr Expands kExpands = Expands::kCalls;
 
-  IdealNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, RunStats& stats)
-      : SerialNetwork(simulation, stats), flow_cache_(flow_cache), ideals_(simulation.jobs.size()) {
+  IdealNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, const Fold& fold,
+               RunStats& stats)
+      : SerialNetwork(simulation, stats, fold),
+        flow_cache_(flow_cache),
+        ideals_(simulation.jobs.size()) {
     for (int job = 0; job < std::ssize(simulation.jobs); ++job) {
       for (workload::Rank rank = 0; rank < simulation.jobs[job].placement.size(); ++rank) {
-        add_rank(job, rank, {});
+        if (fold.copies_of(job, rank) > 0) add_rank(job, rank, {});
       }
     }
     nics_.resize(executor().ranks().size());
@@ -72,14 +75,15 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     ++requests_;
     const RankId receiver = peer_of(id, send.to);
     const fabric::NodeId from = executor()[id].gpu;
-    const fabric::NodeId to = executor()[receiver].gpu;
+    const fabric::NodeId to = simulation().jobs[executor()[id].job].placement.gpu_of(send.to);
     const Unloaded cost = unloaded(simulation(), from, to, send.size, OnPath::kQuickest);
     if (!simulation().scale_up.joins(from, to)) {
       const Duration start = now.time_since_epoch();
       const Duration tail = cost.propagation + cost.acknowledgement;
       nics_[id].sends.add(start, nic_time(simulation(), from, send.size), tail);
       nics_[receiver].receives.add(start, nic_time(simulation(), to, send.size), tail);
-      ideals_[executor()[id].job].fabric_bytes += static_cast<double>(send.size);
+      ideals_[executor()[id].job].fabric_bytes +=
+          static_cast<double>(send.size) * executor()[id].copies;
     }
     deliver_at(now + cost.delivery(), id, send.to, send.tag, {});
     finish_at(now + cost.delivery() + cost.acknowledgement, id, request.ticket);
@@ -159,10 +163,11 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   /// that delay.
   void join_local_collective(Instant now, RankId id, const workload::LocalCollective& local,
                              Ticket ticket) {
-    const auto oldest = find_oldest({executor()[id].job, local.tag, local.group});
+    const workload::Group group = fold().team(executor()[id].job, local.group).ranks;
+    const auto oldest = find_oldest({executor()[id].job, local.tag, group});
     std::vector<Waiter>& waiters = pending_[oldest->second].waiters;
     waiters.push_back({.rank = id, .ticket = ticket, .joined = now});
-    if (std::ssize(waiters) < local.group.size) return;
+    if (std::ssize(waiters) < group.size) return;
     const Instant end = std::max({now, waiters.front().joined + local.duration,
                                   now + local.duration - simulation().trigger_delay});
     for (const Waiter& waiter : waiters) finish_at(end, waiter.rank, waiter.ticket);
@@ -172,12 +177,13 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
   void join_collective(Instant now, RankId id, const workload::Collective& collective,
                        Ticket ticket) {
     const int job = executor()[id].job;
-    const workload::Group& group = collective.group;
+    const Fold::Team team = fold().team(job, collective.group);
+    const workload::Group& group = team.ranks;
     const Waiter waiter{id, ticket, group.member_of(executor()[id].runner.rank()), now};
     const auto oldest = find_oldest({job, collective.tag, group});
     PendingCollective& pending = first_not_joined(waiter.member, oldest->second);
     if (pending.joined++ == 0) {
-      pending.cost = &cost_of(job, collective);
+      pending.cost = &cost_of(job, collective, team);
       pending.has_joined.resize(group.size);
     }
     pending.has_joined[waiter.member] = true;
@@ -229,7 +235,8 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     return true;
   }
 
-  const Cost& cost_of(int job, const workload::Collective& collective) {
+  const Cost& cost_of(int job, workload::Collective collective, const Fold::Team& team) {
+    collective.group = team.group;
     const PlacedCollective& placed = flow_cache_.place(job, collective);
     const auto [entry, is_new] = costs_.try_emplace(&placed);
     Cost& cost = entry->second;
@@ -242,6 +249,12 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
     if (simulation().engine == Engine::kPacket) {
       cost.flows = message_count(collective::Plan(collective.spec));
     }
+    if (team.twins == nullptr) return cost;
+    cost.bound = least_among_twins(cost.bound, team.ranks.size, [&](int member) {
+      return team.ranks.member_of(fold().twins_of(job, team.group.rank_of(member)).front());
+    });
+    cost.flows *= copies_in(team.twins);
+    cost.fabric_bytes *= copies_in(team.twins);
     return cost;
   }
 
@@ -275,9 +288,9 @@ class IdealNetwork : public SerialNetwork<IdealNetwork> {
 }  // namespace
 
 std::vector<Ideal> find_ideals(const Simulation& simulation, CollectiveFlowCache& flow_cache,
-                               const std::function<void()>& keep_alive) {
+                               const Fold& fold, const std::function<void()>& keep_alive) {
   RunStats stats(simulation, false);
-  return IdealNetwork(simulation, flow_cache, stats).run(keep_alive);
+  return IdealNetwork(simulation, flow_cache, fold, stats).run(keep_alive);
 }
 
 }  // namespace sennit::sim

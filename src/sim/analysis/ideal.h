@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/exec/collective_flow_cache.h"
+#include "sim/fold/fold.h"
 #include "sim/simulation.h"
 
 namespace sennit::sim {
@@ -21,6 +22,6 @@ struct Ideal {
 
 /// One for each job. `keep_alive` is called now and then, and may throw.
 std::vector<Ideal> find_ideals(const Simulation& simulation, CollectiveFlowCache& flow_cache,
-                               const std::function<void()>& keep_alive);
+                               const Fold& fold, const std::function<void()>& keep_alive);
 
 }  // namespace sennit::sim

@@ -17,9 +17,9 @@
 namespace sennit::sim {
 namespace {
 
-Percentiles percentiles_of(std::vector<Duration>& times) {
-  const auto at = [&](double share) { return *time_for_share(times, std::ssize(times), share); };
-  return {std::ranges::min(times), at(0.5), at(0.99), std::ranges::max(times)};
+Percentiles percentiles_of(FlowTimes& times) {
+  const auto at = [&](double share) { return *time_for_share(times, times.size(), share); };
+  return {times.at_rank(1), at(0.5), at(0.99), at(1)};
 }
 
 JobResult summarize_job(const Simulation& simulation, int index, const Ideal& ideal, int ranks,
@@ -31,12 +31,12 @@ JobResult summarize_job(const Simulation& simulation, int index, const Ideal& id
   JobResult result{.name = job.name,
                    .ideal_time = ideal.time,
                    .flows = job.workload->flow_count().value_or(flows),
-                   .completed_flows = std::ssize(stats.flow_times) + stats.unlisted_flows,
+                   .completed_flows = stats.flow_times.size() + stats.unlisted_flows,
                    .is_collective = job.workload->bus_bytes().has_value()};
   if (const auto* one = dynamic_cast<const workload::CollectiveJob*>(job.workload.get())) {
     result.algorithm = one->lowered().algorithm;
   }
-  if (!stats.flow_times.empty()) result.flow_times = percentiles_of(stats.flow_times);
+  if (stats.flow_times.size() > 0) result.flow_times = percentiles_of(stats.flow_times);
   if (is_done) {
     result.time = std::max(stats.last_rank_done.time_since_epoch() - job.start, Duration::zero());
     result.critical_path = spans_of(stats.critical_path, stats.last_rank_done.time_since_epoch());

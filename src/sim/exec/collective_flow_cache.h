@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -61,6 +62,14 @@ class CollectiveFlowCache {
 
   /// The answer lasts as long as the cache.
   const PlacedCollective& place(int job, const workload::Collective& collective);
+
+  /// The waves of the same collective in another group.
+  std::span<const PlacedWave> place_like(const PlacedCollective& placed,
+                                         const workload::Group& group) {
+    workload::Collective like = placed.collective;
+    like.group = group;
+    return place(placed.job, like).waves;
+  }
 
   void clear() { entries_.clear(); }
 

@@ -12,10 +12,10 @@ RankRunner::Options runner_options(const Simulation& simulation, const RunOption
       .keeps_spans = options.watch && options.watch(job, rank)};
 }
 
-RankId Executor::add(const Simulation& simulation, int job, RankRunner runner) {
+RankId Executor::add(const Simulation& simulation, int job, RankRunner runner, int copies) {
   const fabric::NodeId gpu = simulation.jobs[job].placement.gpu_of(runner.rank());
   const bool is_idle = runner.is_idle();
-  ranks_.push_back({std::move(runner), job, gpu, is_idle});
+  ranks_.push_back({std::move(runner), job, gpu, copies, is_idle});
   return static_cast<RankId>(ranks_.size() - 1);
 }
 
@@ -62,13 +62,16 @@ void Executor::keep_only_barrier(RankId id, Request& request) {
 
 void Executor::report_unfinished(const Simulation& simulation, RunStats& stats,
                                  StallCauses& causes) const {
-  for (const auto& [runner, job, gpu, is_done, shares] : ranks_) {
+  for (const auto& [runner, job, gpu, copies, is_done, shares] : ranks_) {
     if (runner.done()) continue;
     stats.record_spans(job, runner);
     causes.add({StallCause::Kind::kBusy, job, gpu});
     for (auto& [from, reason] : runner.waits()) {
-      StallCause cause{
-          .kind = StallCause::Kind::kReceive, .job = job, .gpu = gpu, .reason = std::move(reason)};
+      StallCause cause{.kind = StallCause::Kind::kReceive,
+                       .job = job,
+                       .gpu = gpu,
+                       .reason = std::move(reason),
+                       .copies = copies};
       if (from != workload::kAnyRank) cause.peer = simulation.jobs[job].placement.gpu_of(from);
       causes.add(std::move(cause));
     }

@@ -50,12 +50,13 @@ class Executor {
     RankRunner runner;
     int job = 0;
     fabric::NodeId gpu = 0;
+    int copies = 1;  // It is simulated for so many ranks.
     bool is_done = false;
     bool shares = false;  // Its job has a GPU in common with another, so a SharedGpu times it.
   };
 
   /// A rank without a program is done from the beginning, and is never started.
-  RankId add(const Simulation& simulation, int job, RankRunner runner);
+  RankId add(const Simulation& simulation, int job, RankRunner runner, int copies = 1);
 
   [[nodiscard]] const JobRank& operator[](RankId id) const { return ranks_[id]; }
   [[nodiscard]] std::span<const JobRank> ranks() const { return ranks_; }
@@ -153,7 +154,7 @@ class Executor {
     const Simulation& simulation = network.simulation();
     const int job = ranks_[id].job;
     if (const auto* send = std::get_if<workload::Send>(&request.action)) {
-      ++network.stats().jobs[job].started_flows;
+      network.stats().jobs[job].started_flows += ranks_[id].copies;
       if (sharing_ && !request.ticket.of_collective) note_message(simulation, now, id, *send);
       network.send(now, id, *send, request);
     } else if (const auto* compute = std::get_if<workload::Compute>(&request.action)) {

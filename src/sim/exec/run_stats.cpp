@@ -16,23 +16,26 @@ void append(std::vector<T>& to, std::vector<T>&& from) {
 
 void RunStats::record(const FlowRecord& flow) {
   if (keep_flows) flows.push_back(flow);
-  if (!flow.end) return;
+  if (flow.end) tally(flow, 1);
+}
+
+void RunStats::tally(const FlowRecord& flow, int copies) {
   const Duration time = *flow.end - flow.start;
-  jobs[flow.job].flow_times.push_back(time);
-  jobs[flow.job].finished_bytes += flow.size;
+  jobs[flow.job].flow_times.add(time, copies);
+  jobs[flow.job].finished_bytes += detail::Int128{flow.size} * copies;
   flow_digest += hash_of(flow.job, flow.from, flow.to, flow.size,
                          flow.start.time_since_epoch().count(), time.count());
 }
 
-void RunStats::record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes) {
+void RunStats::record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes, int copies) {
   // An all-to-all has a flow for each pair, and a step may have thousands of them.
   constexpr std::int64_t kMaxListed = 64;
   const std::int64_t listed = std::min(count, kMaxListed);
   const Duration time = *first.end - first.start;
   OfJob& job = jobs[first.job];
-  job.flow_times.insert(job.flow_times.end(), listed, time);
-  job.unlisted_flows += count - listed;
-  job.finished_bytes += bytes;
+  job.flow_times.add(time, listed * copies);
+  job.unlisted_flows += (count - listed) * copies;
+  job.finished_bytes += detail::Int128{bytes} * copies;
   flow_digest += hash_of(first.job, first.from, count, bytes,
                          first.start.time_since_epoch().count(), time.count());
 }
@@ -82,7 +85,7 @@ void RunStats::merge(RunStats&& other) {
     job.keep_if_last(seen.last_rank_done, seen.last_rank, seen.critical_path);
     append(job.spans, std::move(seen.spans));
     job.ranks_done += seen.ranks_done;
-    append(job.flow_times, std::move(seen.flow_times));
+    job.flow_times.merge(std::move(seen.flow_times));
   }
   for (std::size_t index = 0; index < faults.size(); ++index) {
     OfFault& fault = faults[index];

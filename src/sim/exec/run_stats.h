@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/exec/flow_times.h"
 #include "sim/exec/rank_runner.h"
 #include "sim/result.h"
 #include "sim/simulation.h"
@@ -17,7 +18,7 @@ namespace sennit::sim {
 struct RunStats {
   struct OfJob {
     std::int64_t started_flows = 0;
-    std::vector<Duration> flow_times;
+    FlowTimes flow_times;
     std::int64_t unlisted_flows = 0;  // Finished, and left out of those times.
     detail::Int128 finished_bytes = 0;
     Instant last_rank_done{};
@@ -53,8 +54,10 @@ struct RunStats {
       : jobs(simulation.jobs.size()), faults(simulation.faults.size()), keep_flows(keep) {}
 
   void record(const FlowRecord& flow);
+  /// Counts a finished flow that stands for `copies`, without keeping a record of it.
+  void tally(const FlowRecord& flow, int copies);
   /// Counts flows that all start and end as `first` does, without keeping a record of each.
-  void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes);
+  void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes, int copies);
   void record_done(Instant now, int job, const RankRunner& runner);
   void record_spans(int job, const RankRunner& runner);
   void merge(RunStats&& other);

@@ -3,6 +3,7 @@
 #include "core/prefetch.h"
 #include "sim/exec/event_queue.h"
 #include "sim/exec/executor.h"
+#include "sim/fold/fold.h"
 
 namespace sennit::sim {
 
@@ -45,8 +46,9 @@ class SerialNetwork {
     static_assert(Derived::kExpands != Expands::kAll);
     options.expands = Derived::kExpands;
     const Job& described = simulation_.jobs[job];
-    const RankId id = executor_.add(
-        simulation_, job, {rank, Derived::program_of(*described.workload, rank), options});
+    const RankId id = executor_.add(simulation_, job,
+                                    {rank, Derived::program_of(*described.workload, rank), options},
+                                    fold_.copies_of(job, rank));
     if (executor_[id].is_done) return false;
     events_.push(Instant(described.start), {Event::Kind::kStart, id});
     return true;
@@ -56,8 +58,13 @@ class SerialNetwork {
                   CriticalPath cause) {
     const RankId receiver = derived().peer_of(sender, to);
     if (tag == workload::kNoTag || executor_[receiver].runner.is_idle()) return;
-    events_.push(at, {Event::Kind::kDeliver, receiver, tag, executor_[sender].runner.rank(),
+    events_.push(at, {Event::Kind::kDeliver, receiver, tag, channel_of(sender, to).heard_from,
                       std::move(cause)});
+  }
+
+  [[nodiscard]] const Fold& fold() const { return fold_; }
+  [[nodiscard]] Fold::Channel channel_of(RankId sender, workload::Rank to) const {
+    return fold_.channel(executor_[sender].job, executor_[sender].runner.rank(), to);
   }
 
   void schedule_own(Instant at, std::uint32_t subject, std::uint32_t detail) {
@@ -86,9 +93,10 @@ class SerialNetwork {
                                                        workload::Rank rank) {
     return workload.program(rank);
   }
-  /// Another rank of the same job, given that each job's ranks were all added, in order.
+  /// Another rank of the same job, or its representative, given that those were all added in order.
   [[nodiscard]] RankId peer_of(RankId id, workload::Rank peer) const {
-    return id - executor_[id].runner.rank() + peer;
+    const int job = executor_[id].job;
+    return id - fold_.index_of(job, executor_[id].runner.rank()) + fold_.index_of(job, peer);
   }
   void handle_own(Instant /*now*/, const Event& /*event*/) {}
   /// Starts to fetch what visit_own_ranks() will read.
@@ -100,9 +108,9 @@ class SerialNetwork {
  private:
   friend Derived;
 
-  /// Both outlive the network.
-  SerialNetwork(const Simulation& simulation, RunStats& stats)
-      : simulation_(simulation), stats_(stats) {}
+  /// All outlive the network.
+  SerialNetwork(const Simulation& simulation, RunStats& stats, const Fold& fold = kUnfolded)
+      : simulation_(simulation), stats_(stats), fold_(fold) {}
 
   Derived& derived() { return static_cast<Derived&>(*this); }
 
@@ -138,6 +146,7 @@ class SerialNetwork {
 
   const Simulation& simulation_;
   RunStats& stats_;
+  const Fold& fold_;
   Executor executor_;
   EventQueue<Event> events_;
   std::vector<Event> batch_;
@@ -153,7 +162,7 @@ struct CollectiveKey {
 
   struct Hash {
     std::size_t operator()(const CollectiveKey& key) const {
-      return hash_of(key.job, key.tag, key.group.first, key.group.stride);
+      return hash_of(key.job, key.tag, key.group.rank_of(0), key.group.stride);
     }
   };
 };

@@ -63,15 +63,21 @@ void StallCauses::add(StallCause cause) {
     if (!busy_) busy_ = std::move(cause);
     return;
   }
-  ++count_;
+  count_ += cause.copies;
   const auto place = std::ranges::upper_bound(first_, cause.kind, {}, &StallCause::kind);
   first_.insert(place, std::move(cause));
   if (first_.size() > kMaxLines) first_.pop_back();
 }
 
-void StallCauses::add_open_flow(const FlowRecord& flow, bool has_failed) {
-  add({has_failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow, flow.job, flow.from,
-       flow.to, flow.size, flow.start});
+void StallCauses::add_open_flow(const FlowRecord& flow, bool has_failed, int copies) {
+  add({has_failed ? StallCause::Kind::kFailedFlow : StallCause::Kind::kFlow,
+       flow.job,
+       flow.from,
+       flow.to,
+       flow.size,
+       flow.start,
+       {},
+       copies});
 }
 
 void StallCauses::explain(const Simulation& simulation, Result& result) const {

@@ -20,6 +20,7 @@ struct StallCause {
   Bytes size = 0;
   Instant since{};
   std::string reason;
+  int copies = 1;  // It stands for so many that are alike.
 };
 
 /// Collects the causes of a run's early end. There may be millions, so it keeps the first few.
@@ -28,7 +29,7 @@ class StallCauses {
   void add(StallCause cause);
 
   /// `has_failed` says that the flow's connection has run out of retries.
-  void add_open_flow(const FlowRecord& flow, bool has_failed);
+  void add_open_flow(const FlowRecord& flow, bool has_failed, int copies = 1);
 
   /// Adds lines to `result.waiting`, causes before their effects, as things stand at `result.time`.
   void explain(const Simulation& simulation, Result& result) const;

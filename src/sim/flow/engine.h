@@ -2,6 +2,7 @@
 
 #include "sim/exec/collective_flow_cache.h"
 #include "sim/exec/outcome.h"
+#include "sim/fold/fold.h"
 #include "sim/run_options.h"
 
 namespace sennit::sim::flow {
@@ -9,6 +10,7 @@ namespace sennit::sim::flow {
 /// Runs until the jobs are done, cannot go on, or are out of time. `effort` scales the work that
 /// rehearsals may take. With none, every load has its max-min rate.
 Outcome run(const Simulation& simulation, const RunOptions& options,
-            CollectiveFlowCache& flow_cache, const ProgressSink& progress, double effort = 1);
+            CollectiveFlowCache& flow_cache, const Fold& fold, const ProgressSink& progress,
+            double effort = 1);
 
 }  // namespace sennit::sim::flow

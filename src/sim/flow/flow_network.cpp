@@ -9,13 +9,17 @@
 #include "collective/names.h"
 #include "sim/exec/stall_deadline.h"
 #include "sim/exec/unloaded.h"
+#include "sim/fold/spans.h"
 
 namespace sennit::sim::flow {
 
 int FlowNetwork::add_job(int job, const RunOptions& options) {
   int busy = 0;
   for (workload::Rank rank = 0; rank < simulation().jobs[job].placement.size(); ++rank) {
-    if (add_rank(job, rank, runner_options(simulation(), options, job, rank))) ++busy;
+    if (fold().copies_of(job, rank) == 0) continue;
+    RankRunner::Options own = runner_options(simulation(), options, job, rank);
+    own.keeps_spans |= has_watched_twin(fold(), job, rank, options);
+    if (add_rank(job, rank, own)) ++busy;
   }
   busy_ranks_ += busy;
   return busy;
@@ -56,23 +60,30 @@ void FlowNetwork::send(Instant now, RankId id, const workload::Send& send, Reque
   load = {.job = rank.job,
           .start = now,
           .flow = {rank.gpu, simulation().jobs[rank.job].placement.gpu_of(send.to), send.size},
+          .twins = channel_of(id, send.to).twins,
           .sender = {id, static_cast<std::uint32_t>(request.ticket.id)},
           .send = send,
           .critical_path = std::move(request.critical_path)};
-  model_.start(now, number, {{&load.flow, 1}, rank.job});
+  model_.start(now, number, {.flows = {&load.flow, 1}, .job = rank.job, .twins = load.twins});
 }
 
 void FlowNetwork::join(Instant now, RankId id, Request& request) {
   const int job = executor()[id].job;
   if (const auto* local = std::get_if<workload::LocalCollective>(&request.action)) {
-    if (const auto number = add_member(id, {job, local->tag, local->group}, request)) {
+    const Fold::Team team = fold().team(job, local->group);
+    if (const auto number = add_member(id, {job, local->tag, team.ranks}, request)) {
       schedule_own(now + local->duration, *number, kAdvanceCollective);
     }
     return;
   }
-  const auto& collective = std::get<workload::Collective>(request.action);
-  if (const auto number = add_member(id, {job, collective.tag, collective.group}, request)) {
-    collectives_[*number].waves = flow_cache_.place(job, collective).waves;
+  auto& collective = std::get<workload::Collective>(request.action);
+  const Fold::Team team = fold().team(job, collective.group);
+  if (const auto number = add_member(id, {job, collective.tag, team.ranks}, request)) {
+    collective.group = team.group;
+    PendingCollective& pending = collectives_[*number];
+    pending.placed = &flow_cache_.place(job, collective);
+    pending.twins = team.twins;
+    pending.waves = pending.placed->waves;
     schedule_own(now, *number, kAdvanceCollective);
   }
 }
@@ -122,16 +133,18 @@ void FlowNetwork::start_next_wave(Instant now, std::uint32_t collective) {
   PendingCollective& pending = collectives_[collective];
   const PlacedWave& wave = pending.waves.front();
   const int job = executor()[pending.members.front().rank].job;
-  const Load load = Load::of(job, pending.waves, pending.lag);
+  const Load load{wave.flows, job, pending.waves, pending.lag, pending.twins, pending.placed};
   pending.waves = pending.waves.subspan(1);
   const LoadId number = loads_.take();
   loads_[number] = {.job = job,
                     .start = now,
                     .flow = wave.flows.front(),
+                    .twins = pending.twins,
                     .wave = &wave,
+                    .placed = pending.placed,
                     .collective = collective,
                     .critical_path = pending.critical_path};
-  stats().jobs[job].started_flows += wave.volume.flows;
+  stats().jobs[job].started_flows += wave.volume.flows * load.copies();
   model_.start(now, number, load);
 }
 
@@ -184,40 +197,61 @@ void FlowNetwork::add_latency(Instant now, const Drained& drained) {
 
 void FlowNetwork::acknowledge(Instant now, LoadId id) {
   LoadInFlight& load = loads_[id];
-  const int job = std::exchange(load.job, -1);
+  if (stats().keep_flows) list_flows(load, now);
+  const FlowRecord first{
+      std::exchange(load.job, -1), load.start, load.flow.from, load.flow.to, load.flow.size, now};
+  const int copies = copies_in(load.twins);
   load.critical_path.reset();
   loads_.give_back(id);
-  const auto record_of = [&](const Flow& flow) {
-    return FlowRecord{job, load.start, flow.from, flow.to, flow.size, now};
-  };
   if (const PlacedWave* wave = load.wave) {
-    count(wave->volume);
-    stats().record_alike(record_of(load.flow), wave->volume.flows, wave->volume.bytes);
-    if (!stats().keep_flows) return;
-    for (const Flow& flow : wave->flows) stats().flows.push_back(record_of(flow));
-    return;
+    count(wave->volume, copies);
+    return stats().record_alike(first, wave->volume.flows, wave->volume.bytes, copies);
   }
   Volume volume;
   volume.add(simulation(), load.flow);
-  count(volume);
-  stats().record(record_of(load.flow));
+  count(volume, copies);
+  stats().tally(first, copies);
   executor().finish(*this, now, load.sender.rank, {load.sender.ticket});
 }
 
-void FlowNetwork::count(const Volume& volume) {
-  fabric_bytes_ += static_cast<double>(volume.fabric_bytes);
-  stats().counters.data_packets += volume.packets;
-  stats().counters.inter_site_bytes += volume.between_sites;
+void FlowNetwork::count(const Volume& volume, int copies) {
+  fabric_bytes_ += static_cast<double>(volume.fabric_bytes) * copies;
+  stats().counters.data_packets += volume.packets * copies;
+  stats().counters.inter_site_bytes += volume.between_sites * copies;
+}
+
+/// Keeps a record of each flow of a load, and of its twins. An open wave has only its first flow's.
+void FlowNetwork::list_flows(const LoadInFlight& load, std::optional<Instant> end) {
+  const auto list = [&](std::span<const Flow> flows) {
+    for (const auto [from, to, size] : end ? flows : flows.first(1)) {
+      stats().flows.push_back({load.job, load.start, from, to, size, end});
+    }
+  };
+  if (load.twins == nullptr) {
+    return load.wave != nullptr && end ? list(load.wave->flows) : list({&load.flow, 1});
+  }
+  const Placement& placement = simulation().jobs[load.job].placement;
+  for (const TieId tie : load.twins->ids) {
+    const workload::Group& group = fold().group_of(tie);
+    if (load.wave != nullptr) {
+      const auto index = static_cast<std::size_t>(load.wave - load.placed->waves.data());
+      list(flow_cache_.place_like(*load.placed, group)[index].flows);
+      continue;
+    }
+    const Flow flow{placement.gpu_of(group.rank_of(0)), placement.gpu_of(group.rank_of(1)),
+                    load.flow.size};
+    list({&flow, 1});
+  }
 }
 
 void FlowNetwork::report_unfinished(StallCauses& causes) {
   for (LoadId id = 0; id < loads_.size(); ++id) {
-    const LoadInFlight& load = loads_[id];
+    LoadInFlight& load = loads_[id];
     if (load.job < 0) continue;
-    const auto [from, to, size] = model_.stuck_flow(id).value_or(load.flow);
-    const FlowRecord flow{load.job, load.start, from, to, size};
-    stats().record(flow);
-    causes.add_open_flow(flow, model_.has_failed(id));
+    load.flow = model_.stuck_flow(id).value_or(load.flow);
+    if (stats().keep_flows) list_flows(load, std::nullopt);
+    causes.add_open_flow({load.job, load.start, load.flow.from, load.flow.to, load.flow.size},
+                         model_.has_failed(id), copies_in(load.twins));
   }
   // A hash map's order differs between libraries, so these are sorted by number.
   std::map<std::uint32_t, const CollectiveKey*> keys;

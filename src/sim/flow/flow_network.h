@@ -17,10 +17,10 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   static constexpr Expands kExpands = Expands::kCalls;
   static constexpr bool kSharesGpus = true;
 
-  /// All four outlive the network.
-  FlowNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, NetworkModel& model,
-              RunStats& stats)
-      : SerialNetwork(simulation, stats), flow_cache_(flow_cache), model_(model) {}
+  /// All outlive the network.
+  FlowNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, const Fold& fold,
+              NetworkModel& model, RunStats& stats)
+      : SerialNetwork(simulation, stats, fold), flow_cache_(flow_cache), model_(model) {}
 
   /// Returns how many of the job's ranks have anything to do.
   int add_job(int job, const RunOptions& options);
@@ -49,9 +49,11 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   struct PendingCollective {
     std::vector<Waiter> members;
     std::optional<collective::Spec> spec;  // Absent for a LocalCollective.
-    std::span<const PlacedWave> waves;     // These waves have not started.
-    CriticalPath critical_path;            // It comes from the last member to join.
-    Instant acknowledged{};                // When all its waves so far will have been.
+    const PlacedCollective* placed = nullptr;
+    const Fold::Ties* twins = nullptr;
+    std::span<const PlacedWave> waves;  // These waves have not started.
+    CriticalPath critical_path;         // It comes from the last member to join.
+    Instant acknowledged{};             // When all its waves so far will have been.
     Lag lag;
   };
 
@@ -60,9 +62,11 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     int job = -1;  // -1 in a free slot.
     Instant start;
     Flow flow{};  // The message, or the wave's first flow.
+    const Fold::Ties* twins = nullptr;
     const PlacedWave* wave = nullptr;
-    std::uint32_t collective = 0;  // Only a wave sets this.
-    Waiter sender{};               // Only a message sets this.
+    const PlacedCollective* placed = nullptr;  // Only a wave sets these two.
+    std::uint32_t collective = 0;
+    Waiter sender{};  // Only a message sets this.
     workload::Send send;
     CriticalPath critical_path;
   };
@@ -78,7 +82,8 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   void finish_collective(Instant now, std::uint32_t collective);
   void add_latency(Instant now, const Drained& drained);
   void acknowledge(Instant now, LoadId id);
-  void count(const Volume& volume);
+  void count(const Volume& volume, int copies);
+  void list_flows(const LoadInFlight& load, std::optional<Instant> end);
   void report_absent_member(const CollectiveKey& key, const PendingCollective& pending,
                             StallCauses& causes) const;
 

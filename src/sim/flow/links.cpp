@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "sim/fold/place_tree.h"
 #include "transport/classes.h"
 
 namespace sennit::sim::flow {
@@ -46,9 +47,10 @@ double class_share(std::span<const fabric::TrafficClass> classes, std::span<cons
 
 }  // namespace
 
-Links::Links(const Simulation& simulation)
+Links::Links(const Simulation& simulation, const Fold& fold)
     : simulation_(simulation),
       topology_(*simulation.topology),
+      fold_(fold),
       sprays_(simulation.sprays()),
       classes_(static_cast<std::uint32_t>(simulation.switches.classes.size())),
       scale_up_bundles_(2 * static_cast<std::size_t>(topology_.gpu_count()), kNoBundle) {
@@ -58,6 +60,7 @@ Links::Links(const Simulation& simulation)
   }
   bundle_by_port_.assign(ports, kNoBundle);
   if (sprays_) bundle_all_links();
+  if (!fold.is_empty()) fold_bundles();
 }
 
 void Links::bundle_all_links() {
@@ -84,6 +87,17 @@ void Links::bundle_all_links() {
   for (const Bundle& bundle : bundles) add_bundle(bundle);
 }
 
+void Links::fold_bundles() {
+  for (Bundle& bundle : bundles_) {
+    const fabric::PortId lower = PlaceTree::lower_end(topology_, *bundle.port);
+    bundle.place = topology_.representative(lower.node);
+    bundle.twins = fold_.count_like(bundle.place);
+    if (bundle.twins == 1) continue;
+    const fabric::PortId up = PlaceTree::uplink_of(topology_, fold_.representative(bundle.place));
+    bundle.representative = bundle_at(lower == *bundle.port ? up : topology_.link(up)->far);
+  }
+}
+
 BundleId Links::bundle_at(fabric::PortId port) {
   BundleId& id = bundle_by_port_[first_port_[port.node] + port.port];
   if (id == kNoBundle) id = add_bundle({port, 1, topology_.kind_of(port).rate.bytes_per_second()});
@@ -92,14 +106,19 @@ BundleId Links::bundle_at(fabric::PortId port) {
 
 BundleId Links::scale_up_bundle(fabric::NodeId gpu, bool outwards) {
   BundleId& id = scale_up_bundles_[2 * gpu + (outwards ? 1 : 0)];
-  if (id == kNoBundle) {
-    id = add_bundle({std::nullopt, 1, simulation_.scale_up.rate.bytes_per_second()});
-  }
+  if (id != kNoBundle) return id;
+  id = add_bundle({std::nullopt, 1, simulation_.scale_up.rate.bytes_per_second()});
+  if (fold_.is_empty()) return id;
+  const BundleId representative = scale_up_bundle(fold_.representative(gpu), outwards);
+  bundles_[id].twins = fold_.count_like(gpu);
+  bundles_[id].representative = representative;
+  bundles_[id].place = gpu;
   return id;
 }
 
 BundleId Links::add_bundle(const Bundle& bundle) {
   bundles_.push_back(bundle);
+  bundles_.back().representative = static_cast<BundleId>(bundles_.size() - 1);
   bundles_.back().rate = bundles_.back().unpaced_rate = bundle.healthy_rate;
   for (std::uint32_t traffic_class = 0; traffic_class < classes_; ++traffic_class) {
     share_.add_link(capacity_of(bundles_.back()));
@@ -165,16 +184,16 @@ void Links::divide_among_classes(BundleId id) {
 
 double Links::sent_by(fabric::PortId port) const {
   const BundleId id = bundle_by_port_[first_port_[port.node] + port.port];
-  return id == kNoBundle ? 0 : bundles_[id].carried / bundles_[id].links;
+  return id == kNoBundle ? 0 : carried_by(bundles_[id]) / bundles_[id].links;
 }
 
 std::vector<LinkLoad> Links::hottest(Duration time) const {
   std::vector<const Bundle*> busy;
   for (const Bundle& bundle : bundles_) {
-    if (bundle.port && bundle.carried > 0) busy.push_back(&bundle);
+    if (bundle.port && carried_by(bundle) > 0) busy.push_back(&bundle);
   }
-  const auto busy_seconds = [](const Bundle* bundle) {
-    return bundle->carried / bundle->healthy_rate;
+  const auto busy_seconds = [&](const Bundle* bundle) {
+    return carried_by(*bundle) / bundle->healthy_rate;
   };
   std::ranges::stable_sort(busy, std::greater<>(), busy_seconds);
   busy.resize(std::min(busy.size(), kHottestLinks));
@@ -183,7 +202,7 @@ std::vector<LinkLoad> Links::hottest(Duration time) const {
   for (const Bundle* bundle : busy) {
     links.push_back({topology_.port_name(*bundle->port),
                      topology_.node_name(topology_.link(*bundle->port)->far.node),
-                     static_cast<Bytes>(bundle->carried / bundle->links),
+                     static_cast<Bytes>(carried_by(*bundle) / bundle->links),
                      std::min(busy_seconds(bundle) / to_seconds(time), 1.0)});
   }
   return links;

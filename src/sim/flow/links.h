@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "sim/flow/fair_share.h"
+#include "sim/fold/fold.h"
 #include "sim/result.h"
 #include "sim/simulation.h"
 
@@ -19,13 +20,17 @@ struct Bundle {
   double unpaced_rate = 0;  // If its slowest plane did not hold up the others.
   double carried = 0;
   int faulty = -1;  // Its place among the bundles that faults touch.
+  // In a folded run, one bundle of each set of twins carries the flows of them all.
+  int twins = 1;
+  BundleId representative = 0;
+  fabric::NodeId place = 0;  // Only one with twins sets this.
 };
 
 /// The fabric as the flow engine sees it: bundles, and their fair sharing among classes and flows.
 /// The solver has a link for each class of each bundle.
 class Links {
  public:
-  explicit Links(const Simulation& simulation);
+  explicit Links(const Simulation& simulation, const Fold& fold = kUnfolded);
 
   [[nodiscard]] bool sprays() const { return sprays_; }
   [[nodiscard]] bool joins_switches(const Bundle& bundle) const;
@@ -42,6 +47,11 @@ class Links {
     return bundle * classes_ + traffic_class;
   }
   [[nodiscard]] BundleId bundle_of(LinkId link) const { return link / classes_; }
+
+  /// The link that the solver has in this one's stead.
+  [[nodiscard]] LinkId representative(LinkId link) const {
+    return link_of(bundles_[bundle_of(link)].representative, static_cast<int>(link % classes_));
+  }
 
   /// Whether its traffic waits in a GPU, and not in a switch.
   [[nodiscard]] bool is_senders(BundleId id) const {
@@ -69,12 +79,17 @@ class Links {
   static constexpr BundleId kNoBundle = ~BundleId{0};
 
   void bundle_all_links();
+  void fold_bundles();
   BundleId add_bundle(const Bundle& bundle);
+  [[nodiscard]] double carried_by(const Bundle& bundle) const {
+    return bundles_[bundle.representative].carried;
+  }
   [[nodiscard]] double capacity_of(const Bundle& bundle) const;
   void divide_among_classes(BundleId id);
 
   const Simulation& simulation_;
   const fabric::Topology& topology_;
+  const Fold& fold_;
   bool sprays_;
   std::uint32_t classes_;
   std::vector<std::size_t> first_port_;  // By node, in bundle_by_port_.

@@ -11,15 +11,18 @@ constexpr double kReleaseLag = 1e-3;
 
 }  // namespace
 
-MaxMinModel::MaxMinModel(const Simulation& simulation, Throughput* throughput, double effort)
+MaxMinModel::MaxMinModel(const Simulation& simulation, CollectiveFlowCache& flow_cache,
+                         const Fold& fold, Throughput* throughput, double effort)
     : simulation_(simulation),
       throughput_(throughput),
-      links_(simulation),
+      links_(simulation, fold),
       link_faults_(simulation, links_),
       paths_(simulation, links_, link_faults_),
+      twin_loads_(simulation, fold, flow_cache, links_, paths_),
       recovery_(simulation, links_, link_faults_),
       lost_tails_(simulation, link_faults_, paths_),
-      contention_({simulation, links_, link_faults_, paths_}, loads_, load_of_flow_, effort) {}
+      contention_({simulation, links_, link_faults_, paths_}, twin_loads_, loads_, load_of_flow_,
+                  effort) {}
 
 void MaxMinModel::start(Instant now, LoadId id, const Load& load) {
   if (link_faults_.next_change() <= now) follow_faults(now);
@@ -164,8 +167,8 @@ void MaxMinModel::launch(Instant now, LoadId id) {
   if (!path.exposed.empty()) {
     recovery_.note_reuse(now, path);
     if (!path.transport->fluid().goes_back_n()) {
-      active.not_before =
-          std::max(active.not_before, recovery_.meet_outages(now, path, active.left));
+      active.not_before = std::max(
+          active.not_before, recovery_.meet_outages(now, path, active.left, active.load.copies()));
     }
   }
   join(id, path.limit);
@@ -180,7 +183,7 @@ void MaxMinModel::join(LoadId id, double limit) {
   active.left_when_joined = active.left;
   active.joined = active.updated;
   active.lag_when_joined = active.load.lag.at(active.joined);
-  active.flow_id = links_.add(active.path->uses, limit);
+  active.flow_id = links_.add(twin_loads_.uses_of(active.updated, active), limit);
   ++active.version;
   load_of_flow_.resize(std::max<std::size_t>(load_of_flow_.size(), active.flow_id + 1));
   load_of_flow_[active.flow_id] = id;
@@ -197,7 +200,7 @@ void MaxMinModel::wait_for_retry(Instant now, LoadId id) {
       is_long ? active.path->round_trip : 2 * topology.longest_route_in_site().delay;
   const Duration blind = active.path->transport->fluid().blind_time(round_trip, timeout);
   const auto sent = static_cast<double>(bytes_in(blind, topology.kind_of({0, 0}).rate));
-  recovery_.lose(now, *active.path, std::min(active.left, sent));
+  recovery_.lose(now, *active.path, std::min(active.left, sent) * active.load.copies());
   for (const BundleId bundle : active.path->exposed) {
     if (links_[bundle].rate > 0) continue;
     active.slowest_rate = 0;
@@ -225,14 +228,14 @@ void MaxMinModel::sample(Instant now, const ActiveLoad& active) {
   const double moved = std::min(active.rate * to_seconds(now - active.updated), active.left);
   throughput_->add(simulation_.jobs[load.job].traffic_class,
                    active.updated + load.lag.at(active.updated), now + load.lag.at(now),
-                   payload * moved / active.size);
+                   payload * load.copies() * moved / active.size);
 }
 
 void MaxMinModel::withdraw(Instant now, ActiveLoad& active) {
   if (throughput_ != nullptr) sample(now, active);
   active.left = active.left_at(now);
   const double moved = active.is_counted ? 0 : active.left_when_joined - active.left;
-  for (const auto [link, weight] : active.path->uses) {
+  for (const auto [link, weight] : links_.share().uses(active.flow_id)) {
     links_[links_.bundle_of(link)].carried += weight * moved;
   }
   links_.remove(active.flow_id);
@@ -268,7 +271,8 @@ void MaxMinModel::finish(Instant now, LoadId id, std::vector<Drained>& drained) 
   Lag& lag = active.load.lag;
   if (!lag.epoch && active.path->crosses_fabric) lag.before += contention_.queueing_delay(active);
   if (!active.path->exposed.empty()) {
-    const Duration wait = recovery_.settle_losses(active.started, now, *active.path, active.size);
+    const Duration wait = recovery_.settle_losses(active.started, now, *active.path, active.size,
+                                                  active.load.copies());
     active.not_before = std::max(active.not_before, now + wait);
   }
   const Duration timeout = lost_tails_.settle(now, id, active);

@@ -12,7 +12,8 @@ namespace sennit::sim::flow {
 class MaxMinModel final : public NetworkModel {
  public:
   /// `throughput` may be null. `effort` is as for Contention.
-  MaxMinModel(const Simulation& simulation, Throughput* throughput, double effort);
+  MaxMinModel(const Simulation& simulation, CollectiveFlowCache& flow_cache, const Fold& fold,
+              Throughput* throughput, double effort);
 
   void start(Instant now, LoadId id, const Load& load) override;
   Instant next_event(Instant now) override;
@@ -61,6 +62,7 @@ class MaxMinModel final : public NetworkModel {
   Links links_;
   LinkFaults link_faults_;
   Paths paths_;
+  TwinLoads twin_loads_;
   Recovery recovery_;
   LostTails lost_tails_;
   std::vector<ActiveLoad> loads_;  // By load.

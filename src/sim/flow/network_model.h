@@ -6,6 +6,7 @@
 
 #include "sim/exec/collective_flow_cache.h"
 #include "sim/exec/run_stats.h"
+#include "sim/fold/fold.h"
 
 namespace sennit::sim::flow {
 
@@ -40,11 +41,14 @@ struct Load {
   int job = 0;
   std::span<const PlacedWave> waves;  // For a wave: itself, and the rest of its collective.
   Lag lag;                            // That of the waves before it.
+  const Fold::Ties* twins = nullptr;  // Set if its job is folded.
+  const PlacedCollective* collective = nullptr;  // A wave with twins sets this.
 
   static Load of(int job, std::span<const PlacedWave> waves, const Lag& lag = {}) {
     return {waves.front().flows, job, waves, lag};
   }
 
+  [[nodiscard]] int copies() const { return copies_in(twins); }
   [[nodiscard]] bool is_wave() const { return !waves.empty(); }
   /// Waves count from 0, and one number always means the same flows.
   [[nodiscard]] int wave() const { return waves.front().number; }

@@ -24,6 +24,7 @@ struct LossyConnection {
 /// The links that a load takes. Its flow's rate is that of its busiest connection.
 struct Path {
   std::vector<Use> uses;
+  std::vector<Use> folded_uses;  // With those of its twins. Found when first needed.
   double limit = kUnlimited;
   double line_rate = kUnlimited;  // The rate that its senders' own ports would allow.
   /// The bundles that faults touch among those that it, or its acknowledgements, take or would.

@@ -75,7 +75,7 @@ bool Recovery::is_blind(Instant now, const Path& path) {
   return has_news;
 }
 
-Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
+Instant Recovery::meet_outages(Instant now, const Path& path, double left, int copies) {
   Instant& knows_of = knows_of_[path.ends];
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Instant resent{};
@@ -87,7 +87,7 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
     const std::int64_t lost = draw(blind * share / packet_);
     if (lost == 0) return;
     RunStats::OfFault& account = accounts_[index];
-    account.packets_lost += lost;
+    account.packets_lost += lost * copies;
     keep_longest({now - *outage, now - *outage + recovery}, account);
     resent = last_loss_ = now + recovery;
   });
@@ -95,7 +95,8 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left) {
   return resent;
 }
 
-Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes) {
+Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes,
+                                 int copies) {
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Duration wait{};
   double expected = 0;  // Timeouts.
@@ -105,7 +106,7 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     const Fault& fault = simulation_.faults[index];
     const Duration exposed = std::min(now, fault.until) - std::max(start, fault.at);
     if (fault.kind != Fault::Kind::kLoss || fault.probability == 1 || exposed <= 0s) return;
-    const double chance = fault.probability * share / packet_;
+    const double chance = fault.probability * share * copies / packet_;
     const double met = bytes * to_seconds(exposed) / to_seconds(now - start);
     const double last_window = std::min(met, fastest * to_seconds(recovery));
     const std::int64_t late = fault.is_active(now) ? draw(chance * last_window) : 0;

@@ -17,11 +17,11 @@ class Recovery {
   /// For a sprayed load with `left` bytes to go: counts what it loses to the outages that its
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
   /// busy meanwhile, so only a load that would have ended sooner is the later for it.
-  Instant meet_outages(Instant now, const Path& path, double left);
+  Instant meet_outages(Instant now, const Path& path, double left, int copies);
 
   /// Counts a finished load's random losses, and returns the delay that late ones add. LostTails
-  /// has those of the very last packets.
-  Duration settle_losses(Instant start, Instant now, const Path& path, double bytes);
+  /// has those of the very last packets. A load is late if any of its `copies` is.
+  Duration settle_losses(Instant start, Instant now, const Path& path, double bytes, int copies);
 
   /// Counts the bytes that a load sends into a cut path as lost.
   void lose(Instant now, const Path& path, double bytes);

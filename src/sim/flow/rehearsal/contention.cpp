@@ -77,9 +77,11 @@ int half_octaves(double ratio) { return std::ilogb(ratio * ratio * std::numbers:
 
 }  // namespace
 
-Contention::Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads,
-                       const std::vector<LoadId>& load_of_flow, double effort)
+Contention::Contention(const FabricState& fabric, TwinLoads& twin_loads,
+                       std::vector<ActiveLoad>& loads, const std::vector<LoadId>& load_of_flow,
+                       double effort)
     : fabric_(fabric),
+      twin_loads_(twin_loads),
       loads_(loads),
       load_of_flow_(load_of_flow),
       first_allowance_(kAllowance * effort),
@@ -204,39 +206,29 @@ bool Contention::is_passing(Instant now, const ActiveLoad& active, const ActiveL
 }
 
 /// The scene grows outwards from the first seed, link by link, and then from the others.
-std::vector<LoadId> Contention::gather(Instant now, std::span<const LoadId> seeds,
-                                       SceneBuilder& builder) const {
+void Contention::gather(Instant now, std::span<const LoadId> seeds, Cast& cast) const {
   const auto class_of = [&](LoadId id) {
     return fabric_.simulation.jobs[loads_[id].load.job].traffic_class;
   };
-  std::vector<LoadId> cast;
-  std::vector<LoadId> passing;
-  std::unordered_set<LoadId> met;
+  const auto passes = [&](LoadId id) { return is_passing(now, loads_[id], loads_[seeds.front()]); };
   std::unordered_set<LinkId> followed;
-  bool has_room = true;
-  const auto meet = [&](LoadId id) {
-    const ActiveLoad& active = loads_[id];
-    if (!has_room || !met.insert(id).second || !active.path->crosses_fabric || !active.moves())
-      return;
-    if (is_passing(now, active, loads_[seeds.front()])) return passing.push_back(id);
-    has_room = builder.add(active);
-    if (has_room) cast.push_back(id);
-  };
   std::size_t next = 0;
   for (const LoadId seed : seeds) {
-    if (class_of(seed) == class_of(seeds.front()) && contends(loads_[seed])) meet(seed);
-    for (; next < cast.size() && has_room; ++next) {
-      for (const Use& use : loads_[cast[next]].path->uses) {
+    if (class_of(seed) == class_of(seeds.front()) && contends(loads_[seed]))
+      cast.meet(seed, loads_[seed], passes(seed));
+    for (; next < cast.actors().size() && cast.has_room(); ++next) {
+      for (const Use& use : cast.actors()[next].load->path->uses) {
         if (!followed.insert(use.link).second) continue;
-        fabric_.links.share().visit_flows(use.link,
-                                          [&](FlowId flow) { meet(load_of_flow_[flow]); });
+        fabric_.links.share().visit_flows(fabric_.links.representative(use.link), [&](FlowId flow) {
+          const LoadId id = load_of_flow_[flow];
+          cast.meet_on(use.link, id, loads_[id], passes(id));
+        });
       }
-      has_room &= !builder.has_enough();
+      cast.review();
     }
-    if (!has_room) break;
+    if (!cast.has_room()) break;
   }
-  for (const LoadId id : passing) builder.disregard(loads_[id]);
-  return cast;
+  cast.close();
 }
 
 /// Only a load that has just begun stands for others of its pattern.
@@ -256,16 +248,17 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   const double allowance = first_allowance_ * first_allowance_ / (first_allowance_ + work_);
   SceneBuilder builder(fabric_, now, fabric_.simulation.jobs[first.load.job].traffic_class,
                        allowance);
-  const std::vector<LoadId> cast = gather(now, seeds, builder);
-  if (cast.empty()) {
+  Cast cast(builder, twin_loads_, now);
+  gather(now, seeds, cast);
+  if (cast.actors().empty()) {
     ++pattern_of(first).rehearsals;  // It is too large, and so are its like.
     return;
   }
   double bytes = 0;
   Instant since = now;
-  for (const LoadId id : cast) {
-    bytes += loads_[id].fabric_bytes();
-    if (is_rewound(loads_[id], now)) since = std::min(since, loads_[id].joined);
+  for (const auto [id, load] : cast.actors()) {
+    bytes += load->fabric_bytes();
+    if (is_rewound(*load, now)) since = std::min(since, load->joined);
   }
   // A path and its queues hold so few bytes, unless a fault leaves one link's queue to do so.
   // Between sites, it matters if even one port overflows.
@@ -279,8 +272,9 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   work_ /= lengthening;  // Later scenes do not pay for it.
   const Duration length = bounded(std::ranges::max(rehearsal.times));
   for (auto& [link, series] : rehearsal.delays) {
-    queues_[link] = {std::make_shared<Delays>(std::move(series), length, kept < 1), since,
-                     now + bounded(to_seconds(length) / kept)};
+    queues_[fabric_.links.representative(link)] = {
+        std::make_shared<Delays>(std::move(series), length, kept < 1), since,
+        now + bounded(to_seconds(length) / kept)};
   }
   // One load that beats its share would leave the others more than they had. All together can,
   // where a balancer does better than an even spread, a collective's waves overlap, or near senders
@@ -290,20 +284,23 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
       scene.follows_paths ||
       std::ranges::all_of(scene.transfers,
                           [](const auto& transfer) { return transfer.stages.size() > 2; }) ||
-      (!scene.goes_back &&
-       std::ranges::any_of(cast, [&](LoadId id) { return is_between_sites(loads_[id]); }));
+      (!scene.goes_back && std::ranges::any_of(cast.actors(), [&](const Cast::Actor& actor) {
+        return is_between_sites(*actor.load);
+      }));
   const double least = rehearsal.is_complete && can_gain && overall < kClearGain ? overall : 1;
   const std::vector<double> excesses = excesses_of(scene, rehearsal.times, fair);
   const double lasting = kept < 0.5 && overall > kClearLoss
                              ? lasting_share(scene, sum_of_delays(excesses), kept, allowance)
                              : 1;
   std::unordered_set<Pattern*> patterns{&pattern_of(first)};
-  for (std::size_t index = 0; index < cast.size(); ++index) {
-    const double stretch = std::max(1 + excesses[index] * lasting / fair[index], least);
-    ActiveLoad& active = loads_[cast[index]];
+  std::vector<double> stretches;
+  for (std::size_t index = 0; index < fair.size(); ++index)
+    stretches.push_back(std::max(1 + excesses[index] * lasting / fair[index], least));
+  for (const auto& [id, stretch] : cast.by_load(stretches)) {
+    ActiveLoad& active = loads_[id];
     const bool is_whole = is_rewound(active, now);
     if (is_whole) active.load.lag = {.before = active.lag_when_joined};
-    set_stretch(is_whole ? active.joined : now, cast[index], stretch);
+    set_stretch(is_whole ? active.joined : now, id, stretch);
     learn(now, active, stretch, patterns);
   }
   for (Pattern* pattern : patterns) ++pattern->rehearsals;
@@ -359,7 +356,7 @@ Duration Contention::wait_behind_bursts(Instant now, const ActiveLoad& active) c
     const ActiveLoad& other = loads_[load_of_flow_[flow]];
     if (other.started == now || is_long(other)) return;
     const double unsent = other.size - other.path->line_rate * to_seconds(now - other.started);
-    const auto use = std::ranges::find(other.path->uses, link, &Use::link);
+    const auto use = std::ranges::find(links.share().uses(flow), link, &Use::link);
     queued += use->weight * std::max(other.left_at(now) - std::max(unsent, 0.0), 0.0);
   });
   const Duration wait = bounded(queued / links.share().capacity(link));
@@ -373,7 +370,7 @@ Duration Contention::queueing_delay(const ActiveLoad& active) const {
   Duration all{};
   Duration longest{};
   for (const Use& use : active.path->uses) {
-    const auto found = queues_.find(use.link);
+    const auto found = queues_.find(fabric_.links.representative(use.link));
     if (found == queues_.end() || found->second.until <= active.started) continue;
     const auto& [series, length, was_shortened] = *found->second.delays;
     Duration at = std::max(active.started - found->second.since, Duration::zero());

@@ -2,8 +2,8 @@
 
 #include <unordered_set>
 
+#include "sim/flow/rehearsal/cast.h"
 #include "sim/flow/rehearsal/rehearsal.h"
-#include "sim/flow/rehearsal/scene_builder.h"
 
 namespace sennit::sim::flow {
 
@@ -14,8 +14,8 @@ namespace sennit::sim::flow {
 /// patterns thousands of times, so once a pattern is known, its loads draw from what was seen.
 class Contention {
  public:
-  /// The vectors outlive this. `effort` scales the work that rehearsals may take.
-  Contention(const FabricState& fabric, std::vector<ActiveLoad>& loads,
+  /// The references outlive this. `effort` scales the work that rehearsals may take.
+  Contention(const FabricState& fabric, TwinLoads& twin_loads, std::vector<ActiveLoad>& loads,
              const std::vector<LoadId>& load_of_flow, double effort);
 
   /// Sets the lags of loads that have just been given their rates, and of those that they meet.
@@ -58,8 +58,7 @@ class Contention {
   [[nodiscard]] Pattern& pattern_of(const ActiveLoad& active);
   [[nodiscard]] bool is_passing(Instant now, const ActiveLoad& active,
                                 const ActiveLoad& seed) const;
-  std::vector<LoadId> gather(Instant now, std::span<const LoadId> seeds,
-                             SceneBuilder& builder) const;
+  void gather(Instant now, std::span<const LoadId> seeds, Cast& cast) const;
   void rehearse_from(Instant now, std::span<const LoadId> seeds);
   Rehearsal typical_rehearsal(const Scene& scene, std::span<const double> fair, double allowance);
   double lasting_share(const Scene& scene, double delay, double kept, double allowance);
@@ -69,6 +68,7 @@ class Contention {
   void set_stretch(Instant now, LoadId id, double stretch);
 
   FabricState fabric_;
+  TwinLoads& twin_loads_;
   std::vector<ActiveLoad>& loads_;
   const std::vector<LoadId>& load_of_flow_;
   double first_allowance_;

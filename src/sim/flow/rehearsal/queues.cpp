@@ -78,7 +78,7 @@ Queues::Port& Queues::port_at(fabric::PortId id) {
     port->loss = static_cast<float>(scene_.fabric.faults.loss_at(id, scene_.now));
 
   // Other traffic of the class has the same share of its queue as of its rate.
-  const double of_class = std::min(links.share().capacity(link), whole);
+  const double of_class = std::min(links.share().capacity(links.representative(link)), whole);
   const double of_queue = of_class > 0 ? std::min(scene_.room_on(link) / of_class, 1.0) : 1;
   const double scale = of_queue * (scene_.follows_paths ? 1 : links[bundle].links);
   const auto scaled = [&](Bytes size) {

@@ -53,7 +53,8 @@ struct Scene {
     // A later wave will take its share of a link that others now fill.
     constexpr double kLeastShare = 0.125;
     const FairShare& share = fabric.links.share();
-    const double spare = std::max(share.capacity(link) - share.used(link), 0.0);
+    const LinkId solved = fabric.links.representative(link);
+    const double spare = std::max(share.capacity(solved) - share.used(solved), 0.0);
     const double whole = fabric.links[fabric.links.bundle_of(link)].rate;
     const auto own = used.find(link);
     return own != used.end() ? spare + own->second : std::max(spare, whole * kLeastShare);

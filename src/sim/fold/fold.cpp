@@ -1,0 +1,124 @@
+#include "sim/fold/fold.h"
+
+#include <numeric>
+
+#include "sim/fold/call_parts.h"
+#include "sim/fold/place_tree.h"
+
+namespace sennit::sim {
+namespace {
+
+using fabric::NodeId;
+using workload::Rank;
+
+void mark_faults(const fabric::Topology& topology, std::span<const fabric::Fault> faults,
+                 std::vector<Colour>& places) {
+  for (std::size_t index = 0; index < faults.size(); ++index) {
+    for (const fabric::PortId port : faults[index].ports) {
+      const fabric::PortId lower = PlaceTree::lower_end(topology, port);
+      places[topology.representative(lower.node)] +=
+          hash_of(index, topology.plane_of(lower.node).value_or(0), lower.port);
+    }
+  }
+}
+
+}  // namespace
+
+Fold::Fold(const Simulation& simulation, std::shared_ptr<const TieGraph> graph,
+           std::span<const fabric::Fault> faults)
+    : graph_(std::move(graph)) {
+  if (!graph_) return;
+  Colouring colours{graph_->place_colours, graph_->tie_colours};
+  mark_faults(*simulation.topology, faults, colours.places);
+  refine(*graph_, colours);
+  sort_places(simulation, colours.places);
+  if (std::ranges::all_of(
+          jobs_, [](const OfJob& job) { return job.sets.size() == job.index_of.size(); })) {
+    *this = Fold();
+    return;
+  }
+  sort_ties(colours.ties);
+  index_touches();
+}
+
+void Fold::sort_places(const Simulation& simulation, std::span<const Colour> colours) {
+  std::unordered_map<Colour, NodeId> firsts;
+  std::vector<int> set_at(colours.size());
+  jobs_.resize(simulation.jobs.size());
+  for (int job = 0; job < std::ssize(jobs_); ++job) {
+    const Placement& placement = simulation.jobs[job].placement;
+    auto& [index_of, sets] = jobs_[job];
+    for (Rank rank = 0; folds(job) && rank < placement.size(); ++rank) {
+      const NodeId gpu = placement.gpu_of(rank);
+      const auto [first, is_new] = firsts.try_emplace(colours[gpu], gpu);
+      if (is_new) {
+        set_at[gpu] = static_cast<int>(sets.size());
+        sets.emplace_back();
+      }
+      sets[index_of.emplace_back(set_at[first->second])].push_back(rank);
+    }
+  }
+  counts_.resize(colours.size());
+  representatives_.reserve(colours.size());
+  for (NodeId place = 0; place < colours.size(); ++place) {
+    ++counts_[representatives_.emplace_back(
+        firsts.try_emplace(colours[place], place).first->second)];
+  }
+}
+
+void Fold::sort_ties(std::span<const Colour> colours) {
+  std::unordered_map<Colour, std::uint32_t> numbers;
+  set_of_tie_.reserve(colours.size());
+  for (TieId id = 0; id < colours.size(); ++id) {
+    const auto& [group, job, is_channel] = graph_->ties[id];
+    const auto [number, is_new] =
+        numbers.try_emplace(colours[id], static_cast<std::uint32_t>(ties_.size()));
+    if (is_new) ties_.emplace_back();
+    Ties& twins = ties_[set_of_tie_.emplace_back(number->second)];
+    twins.ids.push_back(id);
+    if (is_channel && copies_of(job, group.rank_of(1)) > 0) twins.arriving = id;
+    if (is_channel || !is_new) continue;
+    for (int member = 0; member < group.size; ++member) {
+      const Rank rank = twins_of(job, group.rank_of(member)).front();
+      if (twins.ranks.empty() || twins.ranks.back() != rank) twins.ranks.push_back(rank);
+    }
+    std::ranges::sort(twins.ranks);
+    twins.ranks.erase(std::ranges::unique(twins.ranks).begin(), twins.ranks.end());
+  }
+}
+
+void Fold::index_touches() {
+  first_touched_by_.resize(representatives_.size() + 1);
+  for (const TieGraph::Touch& touch : graph_->touches) ++first_touched_by_[touch.place];
+  std::partial_sum(first_touched_by_.begin(), first_touched_by_.end(), first_touched_by_.begin());
+  touched_by_.resize(graph_->touches.size());
+  for (auto id = static_cast<TieId>(graph_->ties.size()); id-- > 0;) {
+    for (const TieGraph::Touch& touch : graph_->touches_of(id)) {
+      touched_by_[--first_touched_by_[touch.place]] = id;
+    }
+  }
+}
+
+Fold::Team Fold::team(int job, const workload::Group& group) const {
+  if (!folds(job)) return {group, group};
+  const Ties& twins = twins_of({group, job});
+  return {group_of(twins.ids.front()),
+          {0, 1, static_cast<int>(twins.ranks.size()), &twins.ranks},
+          &twins};
+}
+
+Fold::Channel Fold::folded_channel(int job, Rank from, Rank to) const {
+  const Ties& twins = twins_of({channel_of(from, to), job, true});
+  return {group_of(twins.arriving).rank_of(0), &twins};
+}
+
+std::vector<TieId> Fold::touching(const Ties& twins, NodeId place) const {
+  if (count_like(place) == 1) return twins.ids;
+  std::vector<TieId> ids;
+  for (std::size_t at = first_touched_by_[place]; at < first_touched_by_[place + 1]; ++at) {
+    if (&ties_[set_of_tie_[touched_by_[at]]] == &twins) ids.push_back(touched_by_[at]);
+  }
+  return ids;
+}
+
+}  // namespace sennit::sim
