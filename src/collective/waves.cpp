@@ -137,8 +137,12 @@ Streams Plan::streams(int rank) const {
   Spec uncut = spec_;
   uncut.segments = 1;
   const Plan plan(uncut);
+  // A rank of a double tree has four of each.
+  constexpr std::size_t kUsual = 4;
   Streams streams;
   Step step;
+  for (auto* ends : {&streams.sends, &streams.receives}) ends->reserve(kUsual);
+  for (auto* ends : {&step.sends, &step.receives}) ends->reserve(kUsual);
   for (int index = 0; index < std::ssize(phases_); ++index) {
     const NumberedPhase& phase = plan.phases_[index];
     if (phase.pattern == nullptr || phase.pattern->pace != Pace::kPipelined) continue;

@@ -25,6 +25,17 @@ ProgressSink progress_sink(const Simulation& simulation, const RunOptions& optio
   };
 }
 
+/// Only a lone model's time rests on its traffic in proportion to the bytes.
+flow::Effort effort_for(const Simulation& simulation, const Ideal& ideal) {
+  const Job& job = simulation.jobs.front();
+  if (simulation.jobs.size() > 1 || job.sla.latency || !job.workload->needs_critical_path() ||
+      ideal.time.value_or(0s) == 0s) {
+    return {};
+  }
+  const double rate = simulation.topology->nic_rate(0).bytes_per_second() * job.placement.size();
+  return {.stake = ideal.fabric_bytes / rate / to_seconds(*ideal.time)};
+}
+
 }  // namespace
 
 int default_threads() { return std::min(usable_cores(), kMaxDefaultThreads); }
@@ -44,7 +55,8 @@ Result run(const Simulation& simulation, const RunOptions& options) {
       fold = Fold(simulation, ties, simulation.faults);
     }
     return summarize(simulation, ideals,
-                     flow::run(simulation, options, flow_cache, fold, progress));
+                     flow::run(simulation, options, flow_cache, fold, progress,
+                               effort_for(simulation, ideals.front())));
   }
   flow_cache.clear();  // Packets have no use for it, and need the memory.
   return summarize(simulation, ideals, packet::run(simulation, options, progress));

@@ -56,9 +56,8 @@ Duration time_of_trial(const Simulation& trial) {
   constexpr double kEffort = 1.0 / 3;
   CollectiveFlowCache flow_cache(trial);
   const auto time_with = [&](double effort) {
-    const Result result = flow::run(
-                              trial, {}, flow_cache, kUnfolded,
-                              [](Instant /*now*/, double /*fabric_bytes*/) {}, effort)
+    const Result result = flow::run(trial, {}, flow_cache, kUnfolded,
+                                    [](Instant /*now*/, double /*fabric_bytes*/) {}, {effort})
                               .result;
     return result.status == Status::kComplete ? result.time : Duration::max();
   };

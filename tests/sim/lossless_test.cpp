@@ -234,13 +234,14 @@ TEST(Tenants, RequestsArriveAtTheirRateAndQueueAsTheoryPredicts) {
 }
 
 TEST(Sla, FiveNinesAllowOneLateFlowInAHundredThousand) {
-  std::vector<Duration> times(100'000, 1ms);
+  FlowTimes times;
+  times.add(1s);
+  times.add(1ms, 99'999);
   const auto is_met = [&](std::int64_t flows) {
     return check({.latency = 10ms, .share = 0.99999}, {.flows = flows, .flow_times = times})
         .at(0)
         .met;
   };
-  times.back() = 1s;
   EXPECT_TRUE(is_met(100'000));
   EXPECT_FALSE(is_met(100'001)) << "an unfinished flow is late";
 }

@@ -19,7 +19,9 @@ std::optional<BundleId> CommonRoutes::limit_for(Instant now, fabric::NodeId from
   const auto [entry, is_new] = limits_.try_emplace(faulty);
   Limit& limit = entry->second;
   if (is_new) limit.bundle = links_.add_limit(healthy);
-  if (std::exchange(limit.epoch, link_faults_.epoch()) == link_faults_.epoch()) return limit.bundle;
+  if (!links_.changed_since(std::exchange(limit.epoch, link_faults_.epoch()), faulty)) {
+    return limit.bundle;
+  }
 
   std::vector<double> planes(topology_.planes());
   for (int plane = 0; plane < topology_.planes(); ++plane) {
@@ -55,23 +57,24 @@ bool CommonRoutes::can_add_up(std::span<const BundleId> faulty) const {
 /// choice of route blocks a better one, so one greedy pass finds the most.
 double CommonRoutes::push(Search& search, fabric::NodeId node, double offered) {
   if (node == search.to) return offered;
-  const auto [entry, is_new] = search.hops.try_emplace(node);
-  std::vector<Search::Hop>& hops = entry->second;
-  for (const int number : is_new ? topology_.next_hops(node, search.to, {}) : fabric::NextHops{}) {
-    const fabric::PortId port{node, number};
-    // Other flows through the faulty bundles need not share this flow's other links.
-    const bool limits = std::ranges::count(search.faulty, links_.bundle_at(port)) > 0;
-    hops.push_back({topology_.link(port)->far.node,
-                    limits ? link_faults_.rate_at(port, search.now) : kUnlimited});
-  }
+  const auto [entry, is_new] = search.ways_on.try_emplace(node);
+  auto& [untried, hop] = entry->second;
+  if (is_new) untried = topology_.next_hops(node, search.to, {});
   double left = offered;
-  while (left > 0 && !hops.empty()) {
-    Search::Hop& hop = hops.back();
+  while (left > 0 && (hop.room > 0 || !untried.empty())) {
+    if (hop.room <= 0) {
+      const fabric::PortId port{node, untried.back()};
+      untried.pop_back();
+      // Other flows through the faulty bundles need not share this flow's other links.
+      const bool limits = std::ranges::count(search.faulty, links_.bundle_at(port)) > 0;
+      hop = {topology_.link(port)->far.node,
+             limits ? link_faults_.rate_at(port, search.now) : kUnlimited};
+      continue;
+    }
     const double tried = std::min(left, hop.room);
-    const double taken = tried > 0 ? push(search, hop.far, tried) : 0;
+    const double taken = push(search, hop.far, tried);
     left -= taken;
-    hop.room -= taken;
-    if (taken < tried || hop.room <= 0) hops.pop_back();
+    hop.room = taken < tried ? 0 : hop.room - taken;
   }
   return offered - left;
 }

@@ -28,14 +28,20 @@ class CommonRoutes {
   /// The search for the most that one plane can carry.
   struct Search {
     struct Hop {
-      fabric::NodeId far;
-      double room;
+      fabric::NodeId far = 0;
+      double room = 0;
+    };
+
+    /// Those of a switch that may have room.
+    struct WaysOn {
+      fabric::NextHops untried;
+      Hop current;
     };
 
     Instant now;
     fabric::NodeId to;
     std::span<const BundleId> faulty;
-    std::map<fabric::NodeId, std::vector<Hop>> hops{};  // By switch: those that may have room.
+    std::map<fabric::NodeId, WaysOn> ways_on{};
   };
 
   [[nodiscard]] bool can_add_up(std::span<const BundleId> faulty) const;

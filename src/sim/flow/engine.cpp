@@ -11,7 +11,7 @@ namespace {
 
 std::unique_ptr<NetworkModel> model_for(const Simulation& simulation,
                                         CollectiveFlowCache& flow_cache, const Fold& fold,
-                                        Throughput* throughput, double effort) {
+                                        Throughput* throughput, Effort effort) {
   if (simulation.circuits) return std::make_unique<CircuitModel>(simulation, throughput);
   return std::make_unique<MaxMinModel>(simulation, flow_cache, fold, throughput, effort);
 }
@@ -27,7 +27,7 @@ std::vector<std::string> left_out_of(const Simulation& simulation) {
 
 Outcome run(const Simulation& simulation, const RunOptions& options,
             CollectiveFlowCache& flow_cache, const Fold& fold, const ProgressSink& progress,
-            double effort) {
+            Effort effort) {
   Throughput throughput(simulation.switches.classes.size(), 1ns);
   const std::unique_ptr<NetworkModel> model =
       model_for(simulation, flow_cache, fold, options.keep_samples ? &throughput : nullptr, effort);

@@ -2,15 +2,15 @@
 
 #include "sim/exec/collective_flow_cache.h"
 #include "sim/exec/outcome.h"
+#include "sim/flow/effort.h"
 #include "sim/fold/fold.h"
 #include "sim/run_options.h"
 
 namespace sennit::sim::flow {
 
-/// Runs until the jobs are done, cannot go on, or are out of time. `effort` scales the work that
-/// rehearsals may take. With none, every load has its max-min rate.
+/// Runs until the jobs are done, cannot go on, or are out of time.
 Outcome run(const Simulation& simulation, const RunOptions& options,
             CollectiveFlowCache& flow_cache, const Fold& fold, const ProgressSink& progress,
-            double effort = 1);
+            Effort effort = {});
 
 }  // namespace sennit::sim::flow

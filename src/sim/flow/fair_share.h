@@ -29,6 +29,7 @@ class FairShare {
  public:
   /// Links count from 0.
   void add_link(double capacity) { links_.push_back({.capacity = capacity}); }
+  void reserve(std::size_t links) { links_.reserve(links); }
   void set_capacity(LinkId link, double capacity);
 
   /// `uses` names each link once, and lasts until the flow is removed.

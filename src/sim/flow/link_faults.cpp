@@ -88,7 +88,10 @@ std::vector<BundleId> LinkFaults::update(Instant now) {
     }
     next_change_ = std::min(next_change_, changes_[fault]);
   }
-  for (const BundleId id : changed) set_rate(faulty_[links_[id].faulty], now);
+  for (const BundleId id : changed) {
+    links_[id].changed_in = epoch_;
+    set_rate(faulty_[links_[id].faulty], now);
+  }
   return changed;
 }
 

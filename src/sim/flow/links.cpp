@@ -1,7 +1,6 @@
 #include "sim/flow/links.h"
 
 #include <array>
-#include <unordered_map>
 
 #include "sim/fold/place_tree.h"
 #include "transport/classes.h"
@@ -54,36 +53,45 @@ Links::Links(const Simulation& simulation, const Fold& fold)
       sprays_(simulation.sprays()),
       classes_(static_cast<std::uint32_t>(simulation.switches.classes.size())),
       scale_up_bundles_(2 * static_cast<std::size_t>(topology_.gpu_count()), kNoBundle) {
+  // Sprayed flows cannot tell the switches of a set apart, so those share their entries.
+  std::vector<int> set_sizes(topology_.node_count());
   std::size_t ports = 0;
-  for (int node = 0; node < topology_.node_count(); ++node) {
-    first_port_.push_back(std::exchange(ports, ports + topology_.port_count(node)));
+  for (fabric::NodeId node = 0; node < set_sizes.size(); ++node) {
+    const fabric::NodeId first = sprays_ ? topology_.representative(node) : node;
+    ++set_sizes[first];
+    first_port_.push_back(first != node ? first_port_[first]
+                                        : std::exchange(ports, ports + topology_.port_count(node)));
   }
   bundle_by_port_.assign(ports, kNoBundle);
-  if (sprays_) bundle_all_links();
+  if (sprays_) bundle_all_links(set_sizes);
   if (!fold.is_empty()) fold_bundles();
 }
 
-void Links::bundle_all_links() {
-  std::vector<fabric::NodeId> representatives(topology_.node_count());
-  for (fabric::NodeId node = 0; node < representatives.size(); ++node) {
-    representatives[node] = topology_.representative(node);
-  }
-  std::unordered_map<std::uint64_t, BundleId> by_ends;
+void Links::bundle_all_links(std::span<const int> set_sizes) {
   std::vector<Bundle> bundles;
-  for (fabric::NodeId node = 0; node < representatives.size(); ++node) {
-    for (int port = 0, count = topology_.port_count(node); port < count; ++port) {
+  bundles.reserve(2 * set_sizes.size());
+  // For each set, the latest set that was found to lead there, and its bundle.
+  std::vector<std::pair<fabric::NodeId, BundleId>> latest(set_sizes.size(), {0, kNoBundle});
+  for (fabric::NodeId node = 0; node < set_sizes.size(); ++node) {
+    // Only the routers between sites differ within their set, since some have a link more.
+    const int copies = topology_.is_border(node) ? 1 : set_sizes[node];
+    const fabric::NodeId set = topology_.representative(node);
+    for (int port = 0, count = copies > 0 ? topology_.port_count(node) : 0; port < count; ++port) {
       const std::optional<fabric::Link> link = topology_.link({node, port});
       if (!link) continue;
-      const auto [entry, is_new] = by_ends.try_emplace(
-          std::uint64_t{representatives[node]} << 32 | representatives[link->far.node],
-          static_cast<BundleId>(bundles.size()));
-      if (is_new) bundles.push_back({fabric::PortId{node, port}});
-      ++bundles[entry->second].links;
-      bundles[entry->second].healthy_rate +=
-          topology_.link_kinds()[link->kind].rate.bytes_per_second();
-      bundle_by_port_[first_port_[node] + port] = entry->second;
+      auto& [from, id] = latest[topology_.representative(link->far.node)];
+      if (std::exchange(from, set) != set || id == kNoBundle) {
+        id = static_cast<BundleId>(bundles.size());
+        bundles.push_back({fabric::PortId{node, port}});
+      }
+      bundles[id].links += copies;
+      bundles[id].healthy_rate +=
+          topology_.link_kinds()[link->kind].rate.bytes_per_second() * copies;
+      bundle_by_port_[first_port_[node] + port] = id;
     }
   }
+  bundles_.reserve(bundles.size());
+  share_.reserve(bundles.size() * classes_);
   for (const Bundle& bundle : bundles) add_bundle(bundle);
 }
 
@@ -195,8 +203,10 @@ std::vector<LinkLoad> Links::hottest(Duration time) const {
   const auto busy_seconds = [&](const Bundle* bundle) {
     return carried_by(*bundle) / bundle->healthy_rate;
   };
-  std::ranges::stable_sort(busy, std::greater<>(), busy_seconds);
-  busy.resize(std::min(busy.size(), kHottestLinks));
+  const std::size_t count = std::min(busy.size(), kHottestLinks);
+  std::ranges::partial_sort(busy, busy.begin() + static_cast<std::ptrdiff_t>(count), {},
+                            [&](const Bundle* one) { return std::pair(-busy_seconds(one), one); });
+  busy.resize(count);
   std::vector<LinkLoad> links;
   links.reserve(busy.size());
   for (const Bundle* bundle : busy) {

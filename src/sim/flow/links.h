@@ -19,7 +19,8 @@ struct Bundle {
   double rate = 0;          // Under the faults now in force.
   double unpaced_rate = 0;  // If its slowest plane did not hold up the others.
   double carried = 0;
-  int faulty = -1;  // Its place among the bundles that faults touch.
+  int faulty = -1;               // Its place among the bundles that faults touch.
+  std::uint64_t changed_in = 0;  // The epoch of the faults in which one of its own last changed.
   // In a folded run, one bundle of each set of twins carries the flows of them all.
   int twins = 1;
   BundleId representative = 0;
@@ -58,6 +59,11 @@ class Links {
     return !bundles_[id].port || topology_.is_gpu(bundles_[id].port->node);
   }
 
+  /// Whether a fault has changed on any of these since that epoch.
+  [[nodiscard]] bool changed_since(std::uint64_t epoch, std::span<const BundleId> ids) const {
+    return std::ranges::any_of(ids, [&](BundleId id) { return bundles_[id].changed_in > epoch; });
+  }
+
   void set_rate(BundleId id, double rate);
 
   FlowId add(std::span<const Use> uses, double limit) { return share_.add(uses, limit); }
@@ -78,7 +84,7 @@ class Links {
  private:
   static constexpr BundleId kNoBundle = ~BundleId{0};
 
-  void bundle_all_links();
+  void bundle_all_links(std::span<const int> set_sizes);
   void fold_bundles();
   BundleId add_bundle(const Bundle& bundle);
   [[nodiscard]] double carried_by(const Bundle& bundle) const {

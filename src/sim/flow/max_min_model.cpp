@@ -12,7 +12,7 @@ constexpr double kReleaseLag = 1e-3;
 }  // namespace
 
 MaxMinModel::MaxMinModel(const Simulation& simulation, CollectiveFlowCache& flow_cache,
-                         const Fold& fold, Throughput* throughput, double effort)
+                         const Fold& fold, Throughput* throughput, Effort effort)
     : simulation_(simulation),
       throughput_(throughput),
       links_(simulation, fold),

@@ -11,9 +11,9 @@ namespace sennit::sim::flow {
 /// queues and congestion control cost it.
 class MaxMinModel final : public NetworkModel {
  public:
-  /// `throughput` may be null. `effort` is as for Contention.
+  /// `throughput` may be null.
   MaxMinModel(const Simulation& simulation, CollectiveFlowCache& flow_cache, const Fold& fold,
-              Throughput* throughput, double effort);
+              Throughput* throughput, Effort effort);
 
   void start(Instant now, LoadId id, const Load& load) override;
   Instant next_event(Instant now) override;

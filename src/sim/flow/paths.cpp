@@ -42,10 +42,17 @@ std::shared_ptr<Path> Paths::find(Instant now, const Load& load) {
     if (recent.key != key) recent = {key, &of_messages_[key]};
     known = recent.path;
   }
-  if (!*known || (!(*known)->exposed.empty() && (*known)->epoch != link_faults_.epoch())) {
-    *known = build(now, load);
-  }
+  if (!*known || !renew(**known)) *known = build(now, load);
   return *known;
+}
+
+/// Returns false if faults may have changed the path since it was found.
+bool Paths::renew(Path& path) const {
+  if (path.exposed.empty() || path.epoch == link_faults_.epoch()) return true;
+  // A hashed flow that has been moved may move again when any other link changes.
+  if (!links_.sprays() || links_.changed_since(path.epoch, path.exposed)) return false;
+  path.epoch = link_faults_.epoch();
+  return true;
 }
 
 double Paths::busiest_connection(std::span<const Flow> flows) const {

@@ -93,6 +93,7 @@ class Paths {
     std::shared_ptr<Path>* path = nullptr;
   };
 
+  bool renew(Path& path) const;
   std::shared_ptr<Path> build(Instant now, const Load& load);
   void spray(Instant now, const Flow& flow, double weight, Path& path);
   void add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path);

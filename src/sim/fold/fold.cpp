@@ -1,7 +1,5 @@
 #include "sim/fold/fold.h"
 
-#include <numeric>
-
 #include "sim/fold/call_parts.h"
 #include "sim/fold/place_tree.h"
 
@@ -38,7 +36,12 @@ Fold::Fold(const Simulation& simulation, std::shared_ptr<const TieGraph> graph,
     return;
   }
   sort_ties(colours.ties);
-  index_touches();
+  touched_by_ = {representatives_.size(), [&](auto put) {
+                   for (TieId id = 0; id < graph_->ties.size(); ++id) {
+                     for (const TieGraph::Touch& touch : graph_->touches_of(id))
+                       put(touch.place, id);
+                   }
+                 }};
 }
 
 void Fold::sort_places(const Simulation& simulation, std::span<const Colour> colours) {
@@ -87,18 +90,6 @@ void Fold::sort_ties(std::span<const Colour> colours) {
   }
 }
 
-void Fold::index_touches() {
-  first_touched_by_.resize(representatives_.size() + 1);
-  for (const TieGraph::Touch& touch : graph_->touches) ++first_touched_by_[touch.place];
-  std::partial_sum(first_touched_by_.begin(), first_touched_by_.end(), first_touched_by_.begin());
-  touched_by_.resize(graph_->touches.size());
-  for (auto id = static_cast<TieId>(graph_->ties.size()); id-- > 0;) {
-    for (const TieGraph::Touch& touch : graph_->touches_of(id)) {
-      touched_by_[--first_touched_by_[touch.place]] = id;
-    }
-  }
-}
-
 Fold::Team Fold::team(int job, const workload::Group& group) const {
   if (!folds(job)) return {group, group};
   const Ties& twins = twins_of({group, job});
@@ -115,8 +106,8 @@ Fold::Channel Fold::folded_channel(int job, Rank from, Rank to) const {
 std::vector<TieId> Fold::touching(const Ties& twins, NodeId place) const {
   if (count_like(place) == 1) return twins.ids;
   std::vector<TieId> ids;
-  for (std::size_t at = first_touched_by_[place]; at < first_touched_by_[place + 1]; ++at) {
-    if (&ties_[set_of_tie_[touched_by_[at]]] == &twins) ids.push_back(touched_by_[at]);
+  for (const TieId id : touched_by_[place]) {
+    if (&ties_[set_of_tie_[id]] == &twins) ids.push_back(id);
   }
   return ids;
 }

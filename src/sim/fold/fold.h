@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/buckets.h"
 #include "sim/fold/refine.h"
 
 namespace sennit::sim {
@@ -77,7 +78,6 @@ class Fold {
 
   void sort_places(const Simulation& simulation, std::span<const Colour> colours);
   void sort_ties(std::span<const Colour> colours);
-  void index_touches();
   [[nodiscard]] Channel folded_channel(int job, workload::Rank from, workload::Rank to) const;
   [[nodiscard]] const Ties& twins_of(const Tie& tie) const {
     return ties_[set_of_tie_[graph_->ids.at(tie)]];
@@ -89,8 +89,7 @@ class Fold {
   std::vector<int> counts_;                      // By representative place.
   std::vector<Ties> ties_;
   std::vector<std::uint32_t> set_of_tie_;
-  std::vector<TieId> touched_by_;              // Place by place.
-  std::vector<std::size_t> first_touched_by_;  // By place, and then the end.
+  Buckets<TieId> touched_by_;  // By place.
 };
 
 /// How many a load stands for, given its twins if it has any.

@@ -39,6 +39,7 @@ class GraphBuilder final : public workload::Outline {
     graph_.is_outlined.push_back(outlined != nullptr);
     if (outlined == nullptr) return set_apart();
 
+    graph_.ids.reserve(graph_.ties.size() + 3 * gpus_.size());
     const auto first = static_cast<TieId>(graph_.ties.size());
     outlined->outline(*this);
     for (TieId id = first; id < graph_.ties.size(); ++id) {

@@ -2,13 +2,15 @@
 // which says when the stream starts to load its ports, and then the last.
 
 #include <algorithm>
+#include <deque>
+#include <numeric>
 #include <span>
 
+#include "core/buckets.h"
 #include "sim/exec/follower/plan_follower.h"
 #include "sim/exec/follower/shared_port.h"
 
 namespace sennit::sim {
-namespace {
 
 /// What a stream asks of a port.
 struct PortWork {
@@ -17,10 +19,12 @@ struct PortWork {
   ExactTime* end;
 };
 
-/// Sets each end, and returns the last, which no order of service improves.
-ExactTime share_port(std::vector<PortWork>& work) {
-  std::ranges::stable_sort(work, {}, &PortWork::start);
-  SharedPort port;
+namespace {
+
+/// Sets each end, and returns the last, which no order of service improves. `port` is idle.
+ExactTime share_port(std::vector<PortWork>& work, SharedPort& port) {
+  std::ranges::sort(work, {}, [](const PortWork& one) { return std::pair(one.start, one.end); });
+  port.reset();
   ExactTime last{};
   const auto serve_until = [&](ExactTime time) {
     while (!port.is_idle() && port.next_end() <= time) {
@@ -40,41 +44,42 @@ ExactTime share_port(std::vector<PortWork>& work) {
 
 class PlanFollower::Pipelines {
  public:
-  explicit Pipelines(PlanFollower& follower)
-      : follower_(follower), sent_by_(follower.ports_.size()), sent_to_(follower.ports_.size()) {
-    std::vector<collective::Streams> streams;
-    streams.reserve(follower.size());
+  explicit Pipelines(PlanFollower& follower) : follower_(follower) {
+    std::vector<int> sources;  // Of each member's receives in turn.
+    std::vector<int> first_receive;
     for (int member = 0; member < follower.size(); ++member) {
-      streams.push_back(follower.plan_.streams(member));
-      for (collective::Stream& send : streams.back().sends) add_edge(member, std::move(send));
+      collective::Streams streams = follower.plan_.streams(member);
+      first_receive.push_back(static_cast<int>(sources.size()));
+      for (const collective::Stream& each : streams.receives) sources.push_back(each.whole.peer);
+      for (collective::Stream& send : streams.sends) add_edge(member, std::move(send));
     }
-    std::ranges::stable_sort(edges_, {}, [](const Edge& edge) { return edge.stream.step; });
+    order_.resize(edges_.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::stable_sort(order_, {}, [&](int index) { return edges_[index].stream.step; });
 
     // An edge is its receiver's first receive from that sender that no earlier edge has matched.
-    std::vector<std::vector<int>> matches(streams.size());
-    for (int index = 0; index < std::ssize(edges_); ++index) {
+    std::vector<int> matches(sources.size());
+    for (const int index : order_) {
       Edge& edge = edges_[index];
-      for (int& input : edge.stream.inputs) input = matches[edge.hop.from].at(input);
-      std::vector<collective::Stream>& receives = streams[edge.hop.to].receives;
-      const auto match = std::ranges::find(receives, edge.hop.from,
-                                           [](const auto& each) { return each.whole.peer; });
-      matches[edge.hop.to].resize(receives.size());
-      matches[edge.hop.to].at(match - receives.begin()) = index;
-      match->whole.peer = -1;
-      sent_by_[edge.hop.sender].push_back(index);
-      sent_to_[edge.hop.receiver].push_back(index);
+      for (int& input : edge.stream.inputs) input = matches[first_receive[edge.hop.from] + input];
+      const auto match =
+          std::find(sources.begin() + first_receive[edge.hop.to], sources.end(), edge.hop.from);
+      matches.at(match - sources.begin()) = index;
+      *match = -1;
     }
+    sent_by_ = edges_by(&Hop::sender);
+    sent_to_ = edges_by(&Hop::receiver);
   }
 
   void follow() {
-    for (Edge& edge : edges_) follow_first_segment(edge);
+    for (const int index : order_) follow_first_segment(edges_[index]);
     std::vector<ExactTime> received;
     received.reserve(sent_to_.size());
     for (std::size_t port = 0; port < sent_to_.size(); ++port) {
       share_sender(sent_by_[port]);
       received.push_back(share_receiver(sent_to_[port]));
     }
-    for (Edge& edge : edges_) follow_last_segment(edge);
+    for (const int index : order_) follow_last_segment(edges_[index]);
     for (std::size_t port = 0; port < received.size(); ++port) {
       raise_to(follower_.members_[port / 2].received, received[port]);
     }
@@ -93,6 +98,12 @@ class PlanFollower::Pipelines {
     [[nodiscard]] double segments() const { return stream.segments; }
   };
 
+  [[nodiscard]] Buckets<int> edges_by(int Hop::*port) const {
+    return {follower_.ports_.size(), [&](auto put) {
+              for (const int index : order_) put(edges_[index].hop.*port, index);
+            }};
+  }
+
   void add_edge(int from, collective::Stream send) {
     const Hop hop = follower_.hop_of(from, send.whole.peer, send.segment(send.segments - 1).count);
     edges_.push_back({std::move(send), hop});
@@ -108,7 +119,7 @@ class PlanFollower::Pipelines {
     if (!follower_.estimates()) return;
     raise_to(edge.start, follower_.ports_[hop.sender].sends_until);
     // The streams of one phase run at the same time, so their connections share the ports.
-    const auto load_on = [&](const std::vector<int>& port, ExactTime Hop::*length) {
+    const auto load_on = [&](std::span<const int> port, ExactTime Hop::*length) {
       ExactTime load = hop.*length;
       for (const int index : port) {
         const Edge& other = edges_[index];
@@ -122,27 +133,27 @@ class PlanFollower::Pipelines {
                                   hop.flight);
   }
 
-  void share_sender(std::vector<int>& port) {
-    std::ranges::stable_sort(port, {}, [&](int index) { return edges_[index].start; });
-    std::vector<PortWork> work;
-    work.reserve(port.size());
+  void share_sender(std::span<int> port) {
+    std::ranges::sort(port, {}, [&](int index) {
+      return std::tuple(edges_[index].start, edges_[index].stream.step, index);
+    });
+    work_.clear();
     for (const int index : port) {
       Edge& edge = edges_[index];
-      work.push_back({edge.start, edge.segments() * edge.hop.sending, &edge.left});
+      work_.push_back({edge.start, edge.segments() * edge.hop.sending, &edge.left});
       follower_.occupy(edge.hop, edge.segments(), edge.start);
     }
-    share_port(work);
+    share_port(work_, shared_);
   }
 
   ExactTime share_receiver(std::span<const int> port) {
-    std::vector<PortWork> work;
-    work.reserve(port.size());
+    work_.clear();
     for (const int index : port) {
       Edge& edge = edges_[index];
-      work.push_back(
+      work_.push_back(
           {edge.start + edge.hop.flight, edge.segments() * edge.hop.receiving, &edge.entered});
     }
-    return share_port(work);
+    return share_port(work_, shared_);
   }
 
   /// An edge's segments, and in an estimate those that take turns with them on its connection.
@@ -161,27 +172,32 @@ class PlanFollower::Pipelines {
   void follow_last_segment(Edge& edge) {
     const Hop& hop = edge.hop;
     ExactTime ready = edge.start;
-    std::vector<int> through_nic;
+    through_nic_.clear();
     for (const int input : edge.stream.inputs) {
       if (edges_[input].stream.segments > edge.stream.segments) continue;
       raise_to(ready, edges_[input].arrived);
-      if (edges_[input].hop.receiver % 2 == 0) through_nic.push_back(input);
+      if (edges_[input].hop.receiver % 2 == 0) through_nic_.push_back(input);
     }
     edge.arrived = edge.start + hop.wait_behind(messages_with(edge) - 1) + hop.last_of_many();
     if (follower_.estimates()) {
       raise_to(edge.arrived, std::max(edge.left + hop.flight, edge.entered));
-    } else if (through_nic.size() > 1) {
-      raise_to(ready, share_receiver(through_nic));
+    } else if (through_nic_.size() > 1) {
+      raise_to(ready, share_receiver(through_nic_));
     }
     raise_to(edge.arrived, ready + edge.forwarding);
     follower_.arrive(hop, edge.arrived);
   }
 
   PlanFollower& follower_;
-  std::vector<Edge> edges_;  // Each comes after its inputs.
+  std::deque<Edge> edges_;
+  std::vector<int> order_;  // Each edge comes after its inputs.
   // The edges, by port.
-  std::vector<std::vector<int>> sent_by_;
-  std::vector<std::vector<int>> sent_to_;
+  Buckets<int> sent_by_;
+  Buckets<int> sent_to_;
+  // A tree may have a million ports, so they share this storage.
+  std::vector<PortWork> work_;
+  std::vector<int> through_nic_;
+  SharedPort shared_;
 };
 
 void PlanFollower::follow_pipelines() { Pipelines(*this).follow(); }

@@ -39,6 +39,9 @@ class SharedPort {
     return id;
   }
 
+  /// Takes an idle port back to time 0.
+  void reset() { now_ = service_ = {}; }
+
   /// Serves nothing for so long after the last pop().
   void pause(ExactTime length) { now_ += length; }
 

@@ -17,6 +17,9 @@ constexpr double kAllowance = 1.2e7;
 /// at the sizes where `auto` turns from packets to flows.
 constexpr double kLongFirstScene = 2.5;
 
+/// Traffic that takes this share of a run gets the whole allowance, and less gets it in proportion.
+constexpr double kFullStake = 0.4;
+
 /// A controller may make a scene last several times as long as was planned for.
 constexpr double kMaxOverrun = 3;
 
@@ -79,13 +82,15 @@ int half_octaves(double ratio) { return std::ilogb(ratio * ratio * std::numbers:
 
 Contention::Contention(const FabricState& fabric, TwinLoads& twin_loads,
                        std::vector<ActiveLoad>& loads, const std::vector<LoadId>& load_of_flow,
-                       double effort)
+                       Effort effort)
     : fabric_(fabric),
       twin_loads_(twin_loads),
       loads_(loads),
       load_of_flow_(load_of_flow),
-      first_allowance_(kAllowance * effort),
-      lengthening_(effort >= 1 && !fabric.simulation.transport->fluid().sender_rules().hears_acks()
+      first_allowance_(kAllowance * effort.scale),
+      stake_(effort.stake),
+      lengthening_(effort.scale >= 1 &&
+                           !fabric.simulation.transport->fluid().sender_rules().hears_acks()
                        ? kLongFirstScene
                        : 1),
       random_(seed_for(Stream::kQueues, fabric.simulation.seed)) {
@@ -243,11 +248,20 @@ void Contention::learn(Instant now, const ActiveLoad& active, double stretch,
   if (queue != queues_.end()) pattern.delays = queue->second.delays;
 }
 
+/// The share of the allowance that is worth spending on a load. A window settles so soon that a
+/// short scene is only a little less precise, unless it must follow each path round a fault.
+double Contention::care_for(const ActiveLoad& active) const {
+  if (!fabric_.simulation.transport->fluid().sender_rules().hears_acks() ||
+      active.path->worst_loss(fabric_.links) > 1 - kFullRate)
+    return 1;
+  return std::min(stake_ * active.path->line_rate / active.fair_rate / kFullStake, 1.0);
+}
+
 void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   const ActiveLoad& first = loads_[seeds.front()];
   const double allowance = first_allowance_ * first_allowance_ / (first_allowance_ + work_);
   SceneBuilder builder(fabric_, now, fabric_.simulation.jobs[first.load.job].traffic_class,
-                       allowance);
+                       allowance, care_for(first));
   Cast cast(builder, twin_loads_, now);
   gather(now, seeds, cast);
   if (cast.actors().empty()) {

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "sim/flow/effort.h"
 #include "sim/flow/rehearsal/cast.h"
 #include "sim/flow/rehearsal/rehearsal.h"
 
@@ -14,9 +15,9 @@ namespace sennit::sim::flow {
 /// patterns thousands of times, so once a pattern is known, its loads draw from what was seen.
 class Contention {
  public:
-  /// The references outlive this. `effort` scales the work that rehearsals may take.
+  /// The references outlive this.
   Contention(const FabricState& fabric, TwinLoads& twin_loads, std::vector<ActiveLoad>& loads,
-             const std::vector<LoadId>& load_of_flow, double effort);
+             const std::vector<LoadId>& load_of_flow, Effort effort);
 
   /// Sets the lags of loads that have just been given their rates, and of those that they meet.
   /// Returns the loads whose lags it has set, until the next call.
@@ -59,6 +60,7 @@ class Contention {
   [[nodiscard]] bool is_passing(Instant now, const ActiveLoad& active,
                                 const ActiveLoad& seed) const;
   void gather(Instant now, std::span<const LoadId> seeds, Cast& cast) const;
+  [[nodiscard]] double care_for(const ActiveLoad& active) const;
   void rehearse_from(Instant now, std::span<const LoadId> seeds);
   Rehearsal typical_rehearsal(const Scene& scene, std::span<const double> fair, double allowance);
   double lasting_share(const Scene& scene, double delay, double kept, double allowance);
@@ -72,6 +74,7 @@ class Contention {
   std::vector<ActiveLoad>& loads_;
   const std::vector<LoadId>& load_of_flow_;
   double first_allowance_;
+  double stake_;
   double lengthening_;  // Of the next scene.
   double bdp_;
   Random random_;

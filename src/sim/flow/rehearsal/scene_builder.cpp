@@ -22,6 +22,9 @@ constexpr Horizon kWithoutAcks{256, 8192, 32768};
 constexpr double kCheap = 0.25;
 constexpr double kVeryCheap = 1.0 / 16;
 
+/// A scene of little weight may take this many times its share, if it could not be run otherwise.
+constexpr double kCareOfFirstLoad = 4;
+
 /// With fewer packets each, the connections of an all-to-all would be all start and tail.
 constexpr double kMinPackets = 32;
 
@@ -99,8 +102,10 @@ Scene halved(Scene scene) {
 }
 
 SceneBuilder::SceneBuilder(const FabricState& fabric, Instant now, int traffic_class,
-                           double allowance)
-    : scene_{fabric, now, traffic_class}, allowance_(allowance) {
+                           double allowance, double care)
+    : scene_{fabric, now, traffic_class},
+      most_work_(allowance * std::min(care * kCareOfFirstLoad, 1.0)),
+      allowance_(allowance * care) {
   const Simulation& simulation = fabric.simulation;
   const fabric::Topology& topology = *simulation.topology;
   const transport::FluidRules& rules = simulation.transport->fluid().sender_rules();
@@ -144,6 +149,8 @@ bool SceneBuilder::add(const ActiveLoad& active) {
   const double least = work_of(effort, step_for(effort.needs_fine_steps), scene_.follows_paths) *
                            least_share(effort) +
                        effort.connections * kWorkOfConnection;
+  // The first load must also have room for those that it contends with.
+  if (efforts_.empty()) allowance_ = std::max(allowance_, std::min(2 * least, most_work_));
   if (least_work_ + least > allowance_ || connections_ + effort.connections > kMaxConnections)
     return false;
   least_work_ += least;

@@ -14,8 +14,10 @@ Scene halved(Scene scene);
 /// Gathers loads into a scene, and shortens them so that its rehearsal takes a bounded effort.
 class SceneBuilder {
  public:
-  /// `allowance` is in the units of Rehearsal::work.
-  SceneBuilder(const FabricState& fabric, Instant now, int traffic_class, double allowance);
+  /// `allowance` is in the units of Rehearsal::work. The scene takes the share `care` of it, or
+  /// more if its first load needs that.
+  SceneBuilder(const FabricState& fabric, Instant now, int traffic_class, double allowance,
+               double care);
 
   /// Returns false if the scene would then be too short for its controllers to settle.
   bool add(const ActiveLoad& active);
@@ -51,6 +53,7 @@ class SceneBuilder {
   [[nodiscard]] double settling_share(const Effort& effort, double round_trips) const;
 
   Scene scene_;
+  double most_work_;
   double allowance_;
   bool hears_acks_;
   Duration site_round_trip_;
