@@ -32,6 +32,7 @@ struct Fault {
   [[nodiscard]] bool is_active(Instant now) const { return now >= at && now < until; }
   [[nodiscard]] bool takes_link_down() const { return kind == Kind::kDown || kind == Kind::kFlap; }
   [[nodiscard]] bool loses_everything() const { return takes_link_down() || probability == 1; }
+  [[nodiscard]] bool loses_at_random() const { return kind == Kind::kLoss && !loses_everything(); }
 
   /// The start of the first outage that ends after `now`, or kNever.
   [[nodiscard]] Instant outage_from(Instant now) const;

@@ -98,8 +98,9 @@ struct Pass {
 
 struct ScheduledPass {
   const Pass* pass = nullptr;  // Null after the last pass.
-  int number = -1;             // The number of the micro-batch, step or token.
+  int number = -1;             // The number of the micro-batch or token.
   int backward_number = -1;    // In a pair of passes, the backward one has this micro-batch.
+  int step = -1;               // If set, it numbers the operation that ends the step.
 };
 
 /// Gives each pipeline stage's passes in the order that they run.
@@ -107,6 +108,7 @@ class PassSequence {
  public:
   virtual ~PassSequence() = default;
   [[nodiscard]] virtual ScheduledPass pass_at(int stage, std::int64_t index) const = 0;
+  [[nodiscard]] virtual std::int64_t passes_in_step(int /*stage*/) const { return 1; }
 };
 
 }  // namespace sennit::training

@@ -44,6 +44,8 @@ class PassProgram final : public Program {
     if (id == kBackground && running_is_awaited_) --awaited_;
   }
 
+  void skip_steps(int count) override { pass_index_ += count * sequence_.passes_in_step(stage_); }
+
   [[nodiscard]] std::string explain_wait(std::uint64_t id) const override {
     if (id != kMain || current_.pass == nullptr) return {};
     const auto* wait = std::get_if<Pass::P2pRecv>(&current_.pass->actions[next_action_ - 1]);
@@ -123,7 +125,8 @@ class PassProgram final : public Program {
     ++in_flight_[kMain];
     operation.emplace().id = kMain;
     operation->label = work.label;
-    operation->number = current_.number;
+    operation->number =
+        work.label->ends_step ? std::max(current_.step, current_.number) : current_.number;
     if (work.syncs_tp_group) {
       operation->action = LocalCollective{grid_.group_of(ParallelAxis::kTensor, rank_),
                                           next_tag(kMain), work.fixed, work.use};

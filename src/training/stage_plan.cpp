@@ -341,17 +341,29 @@ StagePlan::StagePlan(const TrainingSetup& setup, CollectivePlanner& planner, int
 ScheduledPass StagePlan::pass_at(int step, std::int64_t index) const {
   if (outer_) {
     const int place = setup_.diloco->place_of(step, setup_.steps);
-    if (index == 0) return {place == 0 ? &outer_->start : &nothing_, step};
+    if (index == 0) return {place == 0 ? &outer_->start : &nothing_};
     if (index == length() - 1) {
-      return {place == setup_.diloco->window() - 1 ? &outer_->finish : &nothing_, step};
+      return {.pass = place == setup_.diloco->window() - 1 ? &outer_->finish : &nothing_,
+              .step = step};
     }
     --index;
   }
-  if (index == 0) return {&prologue_, step};
-  if (index > passes_in_order_) return {&epilogue_, step};
+  if (index == 0) return {&prologue_};
+  if (index > passes_in_order_) return {.pass = &epilogue_, .step = step};
   const Slot slot = order_->at(index - 1);
   return {&forms_[places_.find(slot.form())->second].pass, slot.task.micro_batch,
           slot.beside ? slot.beside->micro_batch : -1};
+}
+
+std::set<int> StagePlan::receivers() const {
+  std::set<int> stages;
+  for (const Form& form : forms_) {
+    for (const Pass::Action& action : form.pass.actions) {
+      if (const auto* send = std::get_if<Pass::P2pSend>(&action))
+        stages.insert(send->message.stage);
+    }
+  }
+  return stages;
 }
 
 double StagePlan::sum(double Pass::*figure, double exchanges) const {

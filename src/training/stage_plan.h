@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "training/costs.h"
@@ -20,6 +21,9 @@ class StagePlan {
   /// The passes of one step.
   [[nodiscard]] std::int64_t length() const { return passes_in_order_ + (outer_ ? 4 : 2); }
   [[nodiscard]] ScheduledPass pass_at(int step, std::int64_t index) const;
+
+  /// The stages that it sends to.
+  [[nodiscard]] std::set<int> receivers() const;
 
   /// Sums one field of Pass over a step that has this many of DiLoCo's exchanges.
   [[nodiscard]] double sum(double Pass::*figure, double exchanges) const;

@@ -39,11 +39,13 @@ double TrainingJob::rough_pairs() const {
 
 void TrainingJob::outline(workload::Outline& outline) const {
   planner_->outline(outline);
-  const ParallelGrid& grid = setup_.grid;
-  for (Rank rank = 0; grid.pp > 1 && rank < grid.ranks(); ++rank) {
-    const Rank next = (rank + grid.stage_size()) % grid.ranks();
-    outline.channel(0, rank, next);
-    outline.channel(1, next, rank);
+  const int size = setup_.grid.stage_size();
+  for (int stage = 0; stage < setup_.grid.pp; ++stage) {
+    for (const int receiver : stages_[stage].receivers()) {
+      for (int place = 0; place < size; ++place) {
+        outline.channel(stage * size + place, receiver * size + place);
+      }
+    }
   }
 }
 

@@ -26,6 +26,8 @@ class TrainingJob final : public Workload, public workload::Outlined, PassSequen
   [[nodiscard]] bool needs_critical_path() const override { return true; }
   [[nodiscard]] std::optional<double> rough_bytes() const override;
   [[nodiscard]] double rough_pairs() const override;
+  /// DiLoCo's steps differ, and its exchanges outlast them.
+  [[nodiscard]] int alike_steps() const override { return setup_.diloco ? 0 : setup_.steps; }
   void outline(workload::Outline& outline) const override;
 
   [[nodiscard]] const TrainingSetup& setup() const { return setup_; }
@@ -48,6 +50,9 @@ class TrainingJob final : public Workload, public workload::Outlined, PassSequen
   TrainingJob(std::shared_ptr<CollectivePlanner> planner, TrainingSetup&& setup);
 
   [[nodiscard]] ScheduledPass pass_at(int stage, std::int64_t index) const override;
+  [[nodiscard]] std::int64_t passes_in_step(int stage) const override {
+    return stages_[stage].length();
+  }
   /// Sums one field of Pass over a stage's mean step in a long run.
   [[nodiscard]] double mean_of(const StagePlan& stage, double Pass::*figure) const;
   /// Sums one field of Pass over all ranks and steps.

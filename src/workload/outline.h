@@ -12,8 +12,8 @@ class Outline {
 
   /// Ranks of one kind run the same program, but for their peers and groups.
   virtual void kind(Rank rank, std::uint64_t kind) = 0;
-  /// One rank sends to another.
-  virtual void channel(int use, Rank from, Rank to) = 0;
+  /// One rank sends to another. No two of a rank's receivers, or of its senders, are of one kind.
+  virtual void channel(Rank from, Rank to) = 0;
   /// The members of a group meet in a LocalCollective.
   virtual void barrier(int use, const Group& group) = 0;
   virtual void call(int use, const Group& group, const LoweredCollective& lowered) = 0;

@@ -161,6 +161,9 @@ class Program {
   virtual std::optional<Operation> poll() = 0;
   virtual void finish(std::uint64_t id) = 0;
 
+  /// Leaves out the steps that follow the one that it is ending. See Workload::alike_steps().
+  virtual void skip_steps(int /*count*/) {}
+
   /// What a Receive stands for in the user's terms, if there is more to say than its rank and tag.
   [[nodiscard]] virtual std::string explain_wait(std::uint64_t /*id*/) const { return {}; }
 };
@@ -187,6 +190,10 @@ class Workload {
 
   /// Whether its result rests on the critical path, so that every run must follow it.
   [[nodiscard]] virtual bool needs_critical_path() const { return false; }
+
+  /// How many steps it has, if all are alike and all ranks meet, with nothing else under way, just
+  /// before the operation that ends each.
+  [[nodiscard]] virtual int alike_steps() const { return 0; }
 
   /// However little a message holds, it costs an engine about what a full packet does.
   static constexpr double kLeastMessage = 4096;

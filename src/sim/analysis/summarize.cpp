@@ -40,9 +40,11 @@ JobResult summarize_job(const Simulation& simulation, int index, const Ideal& id
   if (is_done) {
     result.time = std::max(stats.last_rank_done.time_since_epoch() - job.start, Duration::zero());
     result.critical_path = spans_of(stats.critical_path, stats.last_rank_done.time_since_epoch());
+    fill_pauses_on_path(stats.repeats, result.critical_path);
   }
   explain_model(simulation, index, result);
   result.spans = std::move(stats.spans);
+  fill_pauses(stats.repeats, result.spans);
   std::ranges::stable_sort(result.spans, {}, &Span::rank);
   result.sla = check(job.sla, {result.time, static_cast<double>(stats.finished_bytes),
                                result.flows - stats.unlisted_flows, stats.flow_times});

@@ -6,6 +6,16 @@
 
 namespace sennit::sim {
 
+void FlowTimes::repeat_since(std::int64_t size, int count) {
+  std::int64_t left = size_ - size;
+  size_ += left * count;
+  for (auto run = runs_.rbegin(); left > 0; ++run) {
+    const std::int64_t recent = std::min(run->count, left);
+    run->count += recent * count;
+    left -= recent;
+  }
+}
+
 void FlowTimes::merge(FlowTimes&& other) {
   FlowTimes taken = std::move(other);
   if (runs_.size() < taken.runs_.size()) runs_.swap(taken.runs_);

@@ -19,6 +19,8 @@ class FlowTimes {
     runs_.back().count += count;
     size_ += count;
   }
+  /// Repeats the flows that were added since there were `size`. They must not have been reordered.
+  void repeat_since(std::int64_t size, int count);
   void merge(FlowTimes&& other);
 
   [[nodiscard]] std::int64_t size() const { return size_; }

@@ -66,6 +66,31 @@ Duration RunStats::end_of(Status status, Instant limit) const {
   return end.time_since_epoch();
 }
 
+RunStats::Mark RunStats::mark() const {
+  const OfJob& job = jobs.front();
+  return {job.started_flows, job.flow_times.size(), job.unlisted_flows, job.finished_bytes,
+          counters,          flows.size()};
+}
+
+void RunStats::repeat_since(const Mark& mark, const Repeat& repeat) {
+  const auto grow = [&](auto& count, auto before) { count += (count - before) * repeat.count; };
+  OfJob& job = jobs.front();
+  job.repeats.push_back(repeat);
+  job.flow_times.repeat_since(mark.timed_flows, repeat.count);
+  grow(job.started_flows, mark.started_flows);
+  grow(job.unlisted_flows, mark.unlisted_flows);
+  grow(job.finished_bytes, mark.finished_bytes);
+  grow(counters.data_packets, mark.counters.data_packets);
+  grow(counters.inter_site_bytes, mark.counters.inter_site_bytes);
+  const std::size_t in_step = flows.size() - mark.records;
+  for (std::size_t copy = 0; copy < in_step * repeat.count; ++copy) {
+    FlowRecord flow = flows[mark.records + copy];
+    flow.start += repeat.period;
+    *flow.end += repeat.period;
+    flows.push_back(flow);
+  }
+}
+
 void RunStats::merge(RunStats&& other) {
   counters += other.counters;
   std::ranges::transform(delivered_bytes, other.delivered_bytes, delivered_bytes.begin(),

@@ -7,6 +7,7 @@
 
 #include "sim/exec/flow_times.h"
 #include "sim/exec/rank_runner.h"
+#include "sim/exec/repeat.h"
 #include "sim/result.h"
 #include "sim/simulation.h"
 #include "transport/classes.h"
@@ -26,6 +27,7 @@ struct RunStats {
     workload::Rank last_rank = -1;  // The highest of those that were done last.
     CriticalPath critical_path;     // It ends at `last_rank`.
     std::vector<Span> spans;
+    std::vector<Repeat> repeats;  // The path and the spans have a pause for each.
 
     void keep_if_last(Instant done, workload::Rank rank, const CriticalPath& cause);
   };
@@ -50,6 +52,16 @@ struct RunStats {
     }
   };
 
+  /// How far a lone job's counts had come at some time.
+  struct Mark {
+    std::int64_t started_flows = 0;
+    std::int64_t timed_flows = 0;
+    std::int64_t unlisted_flows = 0;
+    detail::Int128 finished_bytes = 0;
+    Counters counters;
+    std::size_t records = 0;
+  };
+
   RunStats(const Simulation& simulation, bool keep)
       : jobs(simulation.jobs.size()), faults(simulation.faults.size()), keep_flows(keep) {}
 
@@ -60,6 +72,8 @@ struct RunStats {
   void record_alike(const FlowRecord& first, std::int64_t count, Bytes bytes, int copies);
   void record_done(Instant now, int job, const RankRunner& runner);
   void record_spans(int job, const RankRunner& runner);
+  [[nodiscard]] Mark mark() const;
+  void repeat_since(const Mark& mark, const Repeat& repeat);
   void merge(RunStats&& other);
 
   /// The time at which a run counts as having ended.

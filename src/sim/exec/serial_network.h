@@ -46,9 +46,9 @@ class SerialNetwork {
     static_assert(Derived::kExpands != Expands::kAll);
     options.expands = Derived::kExpands;
     const Job& described = simulation_.jobs[job];
-    const RankId id = executor_.add(simulation_, job,
-                                    {rank, Derived::program_of(*described.workload, rank), options},
-                                    fold_.copies_of(job, rank));
+    const RankId id = executor_.add(
+        simulation_, job, {rank, derived().program_of(*described.workload, rank), options},
+        fold_.copies_of(job, rank));
     if (executor_[id].is_done) return false;
     events_.push(Instant(described.start), {Event::Kind::kStart, id});
     return true;

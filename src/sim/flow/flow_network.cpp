@@ -31,7 +31,7 @@ Status FlowNetwork::run(const ProgressSink& progress) {
   const Instant limit = simulation().limit();
   const StallDeadline deadline(simulation());
   std::vector<Drained> drained;
-  Instant now{};
+  Instant& now = now_;
   for (std::uint64_t instants = 0; stats().ranks_done < busy_ranks_; ++instants) {
     const Instant of_model = model_.next_event(now);
     now = std::min(of_model, next_event());
@@ -42,7 +42,7 @@ Status FlowNetwork::run(const ProgressSink& progress) {
     }
     if (now > limit) return Status::kTimeLimit;
     if (!is_silent) stats().last_progress = now;
-    if (instants % kInstantsPerReport == 0) progress(now, fabric_bytes_);
+    if (instants % kInstantsPerReport == 0) progress(now, fabric_bytes_ * skipper_.gain());
     if (of_model == now) {
       drained.clear();
       model_.advance(now, drained);

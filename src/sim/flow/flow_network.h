@@ -5,7 +5,7 @@
 #include "core/pool.h"
 #include "sim/exec/outcome.h"
 #include "sim/exec/serial_network.h"
-#include "sim/flow/network_model.h"
+#include "sim/flow/step_skipper.h"
 
 namespace sennit::sim::flow {
 
@@ -20,7 +20,10 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   /// All outlive the network.
   FlowNetwork(const Simulation& simulation, CollectiveFlowCache& flow_cache, const Fold& fold,
               NetworkModel& model, RunStats& stats)
-      : SerialNetwork(simulation, stats, fold), flow_cache_(flow_cache), model_(model) {}
+      : SerialNetwork(simulation, stats, fold),
+        flow_cache_(flow_cache),
+        model_(model),
+        skipper_(simulation, model, stats, now_) {}
 
   /// Returns how many of the job's ranks have anything to do.
   int add_job(int job, const RunOptions& options);
@@ -71,6 +74,10 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
     CriticalPath critical_path;
   };
 
+  std::unique_ptr<workload::Program> program_of(const workload::Workload& workload,
+                                                workload::Rank rank) {
+    return skipper_.wrap(workload.program(rank));
+  }
   void handle_own(Instant now, const Event& event);
   void fetch_own(const Event& event) const;
   template <class Visit>
@@ -89,6 +96,8 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
 
   CollectiveFlowCache& flow_cache_;
   NetworkModel& model_;
+  Instant now_{};
+  StepSkipper skipper_;
   std::int64_t busy_ranks_ = 0;
   double fabric_bytes_ = 0;  // Delivered so far.
   Pool<PendingCollective> collectives_;

@@ -190,6 +190,18 @@ void Links::divide_among_classes(BundleId id) {
   }
 }
 
+void Links::begin_step() {
+  carried_before_step_.resize(bundles_.size());
+  std::ranges::transform(bundles_, carried_before_step_.begin(), &Bundle::carried);
+}
+
+void Links::repeat_step(int count) {
+  carried_before_step_.resize(bundles_.size());
+  for (BundleId id = 0; id < bundles_.size(); ++id) {
+    bundles_[id].carried += (bundles_[id].carried - carried_before_step_[id]) * count;
+  }
+}
+
 double Links::sent_by(fabric::PortId port) const {
   const BundleId id = bundle_by_port_[first_port_[port.node] + port.port];
   return id == kNoBundle ? 0 : carried_by(bundles_[id]) / bundles_[id].links;

@@ -75,6 +75,10 @@ class Links {
   FairShare& share() { return share_; }
   [[nodiscard]] const FairShare& share() const { return share_; }
 
+  void begin_step();
+  /// Counts what has been carried since then so many times more.
+  void repeat_step(int count);
+
   /// The busiest over the first `time` of the run. A bundle is given as the mean of its links.
   [[nodiscard]] std::vector<LinkLoad> hottest(Duration time) const;
 
@@ -103,6 +107,7 @@ class Links {
   std::vector<BundleId> scale_up_bundles_;
   std::vector<Bundle> bundles_;
   std::vector<BundleId> undivided_;  // Whose classes' demands have changed.
+  std::vector<double> carried_before_step_;
   FairShare share_;
 };
 

@@ -8,10 +8,6 @@
 namespace sennit::sim::flow {
 namespace {
 
-bool loses_at_random(const fabric::Fault& fault) {
-  return fault.kind == fabric::Fault::Kind::kLoss && !fault.loses_everything();
-}
-
 std::uint64_t key_of(const LossyConnection& connection) {
   return hash_of(connection.from, connection.to, connection.traffic_class, connection.queue_pair);
 }
@@ -34,7 +30,7 @@ LostTails::LostTails(const Simulation& simulation, const LinkFaults& link_faults
       link_faults_(link_faults),
       paths_(paths),
       is_needed_(simulation.transport->fluid().goes_back_n() &&
-                 std::ranges::any_of(simulation.faults, loses_at_random)) {}
+                 std::ranges::any_of(simulation.faults, &fabric::Fault::loses_at_random)) {}
 
 std::vector<LoadId> LostTails::post(Instant now, LoadId id, const ActiveLoad& active) {
   std::vector<LoadId> followed;
@@ -139,7 +135,7 @@ void LostTails::find_crossings(Instant now, int job, LossyConnection connection,
   for (const fabric::PortId port :
        paths_.ports_of(now, paths_.label_of(source, destination, job, connection.queue_pair))) {
     for (const int fault : timetable.members(timetable.set_at(port))) {
-      if (!loses_at_random(simulation_.faults[fault])) continue;
+      if (!simulation_.faults[fault].loses_at_random()) continue;
       connection.fault = fault;
       connection.far = simulation_.topology->link(port)->far;
       found.push_back(connection);

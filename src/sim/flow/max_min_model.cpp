@@ -9,6 +9,9 @@ namespace {
 /// Capacity that a flow frees on a crowded link is shared out within this fraction of its duration.
 constexpr double kReleaseLag = 1e-3;
 
+/// A path that a fault has replaced is kept until its bytes have been counted.
+constexpr std::size_t kMaxUncounted = 1 << 20;
+
 }  // namespace
 
 MaxMinModel::MaxMinModel(const Simulation& simulation, CollectiveFlowCache& flow_cache,
@@ -103,11 +106,46 @@ std::optional<Flow> MaxMinModel::stuck_flow(LoadId id) {
   return std::nullopt;
 }
 
+Instant MaxMinModel::steady_until(Instant now) const {
+  const bool loses_at_random = std::ranges::any_of(simulation_.faults, [&](const auto& fault) {
+    return fault.loses_at_random() && fault.is_active(now);
+  });
+  const bool is_steady = !loses_at_random && under_way_ == 0 &&
+                         link_faults_.epoch() == epoch_before_step_ &&
+                         recovery_.packets_lost() == lost_before_step_;
+  return is_steady ? link_faults_.next_change() : Instant{};
+}
+
+void MaxMinModel::begin_step(Instant now) {
+  epoch_before_step_ = link_faults_.epoch();
+  lost_before_step_ = recovery_.packets_lost();
+  count_carried();
+  links_.begin_step();
+  if (throughput_ != nullptr) throughput_->begin_step(now);
+}
+
+void MaxMinModel::repeat_step(const Repeat& repeat) {
+  count_carried();
+  links_.repeat_step(repeat.count);
+  if (throughput_ != nullptr) throughput_->repeat_step(repeat);
+}
+
+void MaxMinModel::count_carried() {
+  for (const std::shared_ptr<Path>& path : uncounted_) {
+    for (const auto [link, weight] : path->folded_uses.empty() ? path->uses : path->folded_uses) {
+      links_[links_.bundle_of(link)].carried += weight * path->uncounted;
+    }
+    path->uncounted = 0;
+  }
+  uncounted_.clear();
+}
+
 void MaxMinModel::report(RunStats& stats, Result& result) {
   const Instant end(result.time);
   for (ActiveLoad& active : loads_) {
     if (active.state == State::kFlowing) withdraw(std::max(end, active.updated), active);
   }
+  count_carried();
   recovery_.report(stats);
   if (result.status == Status::kStalled) {
     result.time = std::max({end, stats.last_loss, last_failure_}).time_since_epoch();
@@ -235,9 +273,10 @@ void MaxMinModel::withdraw(Instant now, ActiveLoad& active) {
   if (throughput_ != nullptr) sample(now, active);
   active.left = active.left_at(now);
   const double moved = active.is_counted ? 0 : active.left_when_joined - active.left;
-  for (const auto [link, weight] : links_.share().uses(active.flow_id)) {
-    links_[links_.bundle_of(link)].carried += weight * moved;
-  }
+  // A path is taken again and again, and its links are seldom in the cache.
+  if (uncounted_.size() == kMaxUncounted) count_carried();
+  if (moved > 0 && active.path->uncounted == 0) uncounted_.push_back(active.path);
+  active.path->uncounted += std::max(moved, 0.0);
   links_.remove(active.flow_id);
   --flowing_;
   if (links_.share().withholds()) {

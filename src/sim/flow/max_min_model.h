@@ -23,6 +23,9 @@ class MaxMinModel final : public NetworkModel {
     return loads_[id].state == State::kFailed;
   }
   std::optional<Flow> stuck_flow(LoadId id) override;
+  [[nodiscard]] Instant steady_until(Instant now) const override;
+  void begin_step(Instant now) override;
+  void repeat_step(const Repeat& repeat) override;
   void report(RunStats& stats, Result& result) override;
   [[nodiscard]] double sent_by(fabric::PortId port) const override { return links_.sent_by(port); }
 
@@ -51,6 +54,8 @@ class MaxMinModel final : public NetworkModel {
   void withdraw(Instant now, ActiveLoad& active);
   void finish(Instant now, LoadId id, std::vector<Drained>& drained);
   void retire(LoadId id, Instant not_before, std::vector<Drained>& drained);
+  /// Adds to the links what paths have carried.
+  void count_carried();
   void follow_faults(Instant now);
   void set_alarm(Instant at, LoadId id);
   [[nodiscard]] bool is_current(const Alarm& alarm) const {
@@ -73,11 +78,15 @@ class MaxMinModel final : public NetworkModel {
   std::vector<std::optional<double>> wave_payloads_;  // Across the fabric. Only for samples.
   std::vector<Alarm> alarms_;                         // A heap, in which most may be out of date.
   std::vector<FlowId> solved_;
+  std::vector<std::shared_ptr<Path>> uncounted_;  // They have carried bytes since count_carried().
   std::size_t under_way_ = 0;
   std::size_t flowing_ = 0;
   Instant now_{};
   Instant release_at_ = kNever;
   Instant last_failure_{};
+  // As they were when the step began.
+  std::uint64_t epoch_before_step_ = 0;
+  std::int64_t lost_before_step_ = 0;
 };
 
 }  // namespace sennit::sim::flow

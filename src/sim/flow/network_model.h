@@ -92,6 +92,12 @@ class NetworkModel {
   /// Returns a flow of a stalled wave that cannot get through, if there is one.
   virtual std::optional<Flow> stuck_flow(LoadId /*id*/) { return std::nullopt; }
 
+  /// These three serve a StepSkipper. Until that time, each step would fare as the one has that
+  /// began with the last call of begin_step().
+  [[nodiscard]] virtual Instant steady_until(Instant /*now*/) const { return {}; }
+  virtual void begin_step(Instant /*now*/) {}
+  virtual void repeat_step(const Repeat& /*repeat*/) {}
+
   /// After report(): the bytes that a wired port has sent.
   [[nodiscard]] virtual double sent_by(fabric::PortId /*port*/) const { return 0; }
 

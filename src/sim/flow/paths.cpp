@@ -1,6 +1,7 @@
 #include "sim/flow/paths.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "sim/exec/connection_place.h"
 #include "sim/exec/unloaded.h"
@@ -107,6 +108,11 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
     }
   }
 
+  if (const auto sampled = static_cast<double>(load.flows.size());
+      load.is_wave() && !links_.sprays() &&
+      load.waves.front().volume.flows > std::ssize(load.flows)) {
+    even_out_sample(static_cast<double>(load.waves.front().volume.flows) / sampled);
+  }
   if (!load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
   if (links_.sprays() && load.flows.size() > 1 && !load.takes_turns()) add_trims(busiest, *path);
 
@@ -133,6 +139,30 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
   path->is_cut |= path->limit == 0;
   if (path->limit >= unhindered) path->limit = kUnlimited;
   return path;
+}
+
+/// Each flow of a sample takes the bytes of `copies` down its one path, where they would each have
+/// been hashed anew. So links that are alike differ by the root of that too much.
+void Paths::even_out_sample(double copies) {
+  struct Sum {
+    double weight = 0;
+    int links = 0;
+  };
+  std::unordered_map<std::uint64_t, Sum> by_ends;
+  std::vector<std::pair<BundleId, const Sum*>> links;
+  for (const BundleId id : weighted_) {
+    const std::optional<fabric::PortId> port = links_[id].port;
+    if (!port) continue;
+    Sum& sum = by_ends[std::uint64_t{topology_.representative(port->node)} << 32 |
+                       topology_.representative(topology_.link(*port)->far.node)];
+    sum.weight += weights_[id];
+    ++sum.links;
+    links.emplace_back(id, &sum);
+  }
+  for (const auto& [id, sum] : links) {
+    const double mean = sum->weight / sum->links;
+    weights_[id] = mean + (weights_[id] - mean) / std::sqrt(copies);
+  }
 }
 
 /// A GPU that sends to many peers at once sends so slowly to each that every packet is acknowledged

@@ -25,6 +25,7 @@ struct LossyConnection {
 struct Path {
   std::vector<Use> uses;
   std::vector<Use> folded_uses;  // With those of its twins. Found when first needed.
+  double uncounted = 0;          // Bytes that its links' `carried` does not yet have.
   double limit = kUnlimited;
   double line_rate = kUnlimited;  // The rate that its senders' own ports would allow.
   /// The bundles that faults touch among those that it, or its acknowledgements, take or would.
@@ -97,6 +98,7 @@ class Paths {
   std::shared_ptr<Path> build(Instant now, const Load& load);
   void spray(Instant now, const Flow& flow, double weight, Path& path);
   void add_acknowledgements(std::span<const Flow> flows, double busiest, Path& path);
+  void even_out_sample(double copies);
   void add_trims(double busiest, const Path& path);
   void follow_connection(Instant now, const Flow& flow, int job, int queue_pair, double weight,
                          Path& path);

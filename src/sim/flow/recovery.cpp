@@ -157,13 +157,16 @@ void Recovery::note_reuse(Instant now, const Path& path) {
   });
 }
 
+std::int64_t Recovery::packets_lost() const {
+  std::int64_t lost = 0;
+  for (const RunStats::OfFault& account : accounts_) lost += account.packets_lost;
+  return lost;
+}
+
 void Recovery::report(RunStats& stats) const {
   stats.faults = accounts_;
   stats.last_loss = last_loss_;
-  for (const RunStats::OfFault& account : accounts_) {
-    stats.counters.drops += account.packets_lost;
-    stats.counters.retransmits += account.packets_lost;
-  }
+  stats.counters.drops = stats.counters.retransmits = packets_lost();
 }
 
 }  // namespace sennit::sim::flow

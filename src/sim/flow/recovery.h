@@ -29,6 +29,7 @@ class Recovery {
   /// Records that a load uses a path that has had faults.
   void note_reuse(Instant now, const Path& path);
 
+  [[nodiscard]] std::int64_t packets_lost() const;
   void report(RunStats& stats) const;
 
  private:

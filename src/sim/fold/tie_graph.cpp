@@ -52,9 +52,7 @@ class GraphBuilder final : public workload::Outline {
     graph_.place_colours[gpus_[rank]] += hash_of(job_, kind);
   }
 
-  void channel(int use, Rank from, Rank to) override {
-    add_tie({channel_of(from, to), job_, true}, hash_of(use));
-  }
+  void channel(Rank from, Rank to) override { add_tie({channel_of(from, to), job_, true}, 1); }
 
   void barrier(int use, const Group& group) override { add_tie({group, job_}, hash_of(use)); }
 

@@ -4,15 +4,27 @@
 
 namespace sennit::sim {
 
+namespace {
+
+/// Circuits are scheduled pair by pair. And each connection that keeps to a lossy path may lose its
+/// last packet, and wait for a timeout.
+bool needs_every_pair(const Simulation& simulation) {
+  return simulation.circuits ||
+         (!simulation.sprays() &&
+          std::ranges::any_of(simulation.faults, &fabric::Fault::loses_at_random));
+}
+
+}  // namespace
+
 std::vector<SampledShift> sample_of(const Simulation& simulation, const collective::Plan& plan,
                                     const collective::Wave& wave) {
-  // An all-to-all is n - 1 shifts, and sprayed shifts of about one length load the fabric alike. So
-  // past this many flows, one shift stands for each run of its neighbours.
+  // An all-to-all is n - 1 shifts, and shifts of about one length load the fabric alike. So past
+  // this many flows, one shift stands for each run of its neighbours.
   constexpr int kMaxExactFlows = 1 << 21;
   constexpr int kMinShifts = 64;
   const int ranks = plan.spec().ranks;
   const int shifts = std::max(kMaxExactFlows / ranks, kMinShifts);
-  if (shifts >= ranks - 1 || !plan.is_every_shift(wave) || !simulation.sprays()) return {};
+  if (shifts >= ranks - 1 || !plan.is_every_shift(wave) || needs_every_pair(simulation)) return {};
 
   const collective::Slices runs(ranks - 1, shifts);
   std::vector<SampledShift> sample;
