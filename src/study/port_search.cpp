@@ -90,6 +90,11 @@ class Searcher {
     int too_few = min_ports(search_) - 1;
     int enough = max_ports(search_);
     if (!is_enough(enough)) return;
+    if (const double guess = ports_to_hide_traffic(); guess > too_few && guess < enough) {
+      const auto ports = static_cast<int>(guess);
+      (is_enough(ports) ? enough : too_few) = ports;
+      max_runs_ = runs_ + 1 + static_cast<int>(std::log2(enough - too_few));
+    }
     while (enough - too_few > 1) {
       // Bisects at the geometric mean, since the answer may span four orders of magnitude.
       const auto middle = static_cast<int>(std::sqrt((too_few + 1.0) * enough));
@@ -117,12 +122,24 @@ class Searcher {
     return result;
   }
 
+  /// So many would carry the last trial's bytes in the time that it had to spare. They are mostly
+  /// enough, and far fewer than the most.
+  [[nodiscard]] double ports_to_hide_traffic() const {
+    const PortSearch::Trial& trial = search_.trials.back();
+    const fabric::Sites& sites = sites_of(search_.scenario);
+    const double spare = to_seconds(*trial.time) * (trial.efficiency / search_.efficiency - 1);
+    const double each_way =
+        static_cast<double>(inter_site_bytes_) / (sites.site_count() * (sites.site_count() - 1));
+    return std::ceil(each_way / sites.port_rate().bytes_per_second() / spare);
+  }
+
   bool is_enough(int ports) {
     scenario::Document document = search_.document;
     document.root["sites"]["ports"].data = std::int64_t{ports};
     const sim::Result result = simulate(scenario::read_scenario(document).simulation);
     PortSearch::Trial& trial = search_.trials.emplace_back(PortSearch::Trial{ports});
     if (result.status != sim::Status::kComplete) return false;
+    inter_site_bytes_ = result.network.inter_site_bytes;
     trial.time = result.time;
     trial.efficiency = efficiency_of(result);
     return trial.efficiency >= search_.efficiency;
@@ -149,6 +166,7 @@ class Searcher {
   const BatchOptions& options_;
   int max_runs_;
   int runs_ = 0;
+  Bytes inter_site_bytes_ = 0;
 };
 
 }  // namespace

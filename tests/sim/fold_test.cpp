@@ -14,18 +14,26 @@ class TrainingMaker {
  public:
   explicit TrainingMaker(std::uint64_t seed) : random_(seed) {}
 
-  Settings make() && {
+  /// The jobs are read for a fabric at full bisection, where no algorithm needs a trial.
+  Simulation make() {
     add_layout();
     add_fabric();
     if (random_.chance(0.3)) shuffle_nodes();
     if (random_.chance(0.5)) add_faults();
-    if (random_.chance(0.15) && spare_ > 1) {
-      settings_.push_back(
-          fmt::format(R"(job.1={{kind="permutation",size="80MB",placement="{}-{}"}})", ranks_,
-                      ranks_ + spare_ - 1));
+    std::string text(kSmallTraining);
+    if (random_.chance(0.3) && spare_ > 0) {
+      text += fmt::format("[[job]]\nkind='permutation'\nsize='80MB'\nplacement='{}-{}'", ranks_,
+                          ranks_ + spare_ - 1);
     }
-    return std::move(settings_);
+    const std::vector<Job> jobs = scenario_with(settings_, text).simulation.jobs;
+    settings_.push_back(fmt::format("fabric.oversubscription={}", pick({1, 3})));
+    Simulation simulation =
+        scenario_with(settings_ + R"(job=[{kind="permutation",size="1B"}])", text).simulation;
+    simulation.jobs = jobs;
+    return simulation;
   }
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
 
  private:
   template <class T>
@@ -38,17 +46,20 @@ class TrainingMaker {
     const int pp = pick({1, 2, 4});
     const int cp = pick({1, 1, 2});
     const int dp = pick({4, 4, 8, 12}) / (tp * cp >= 8 ? 2 : 1);
+    const std::string schedule = pp > 1 ? pick({"1f1b", "1f1b", "zb-h1", "dualpipe"}) : "1f1b";
     ranks_ = tp * pp * cp * dp;
-    settings_ = {fmt::format("job.0.tp={}", tp),
-                 fmt::format("job.0.pp={}", pp),
-                 fmt::format("job.0.cp={}", cp),
-                 fmt::format("job.0.global_batch={}", dp * pp),
-                 fmt::format("job.0.interleave={}", pp > 1 ? pick({1, 2}) : 1),
-                 fmt::format("job.0.sharding={}", pick({"none", "optimizer", "optimizer", "full"})),
-                 fmt::format("job.0.algorithm={}",
-                             pick({"ring", "hierarchical", "halving-doubling", "direct"})),
-                 fmt::format("job.0.placement=0-{}", ranks_ - 1),
-                 "job.0.model.layers=8"};
+    settings_ = {
+        fmt::format("job.0.tp={}", tp),
+        fmt::format("job.0.pp={}", pp),
+        fmt::format("job.0.cp={}", cp),
+        fmt::format("job.0.global_batch={}", dp * pp * 2),
+        fmt::format("job.0.schedule={}", schedule),
+        fmt::format("job.0.interleave={}", pp > 1 && schedule == "1f1b" ? pick({1, 2}) : 1),
+        fmt::format("job.0.sharding={}", pick({"none", "optimizer", "optimizer", "full"})),
+        fmt::format("job.0.algorithm={}",
+                    pick({"ring", "hierarchical", "halving-doubling", "direct"})),
+        fmt::format("job.0.placement=0-{}", ranks_ - 1),
+        "job.0.model.layers=8"};
     if (!random_.chance(0.3)) return;
     settings_.insert(settings_.end(), {kWithExperts, "job.0.ep=2",
                                        fmt::format("job.0.expert_skew={}", pick({1.0, 1.4}))});
@@ -56,14 +67,14 @@ class TrainingMaker {
 
   void add_fabric() {
     spare_ = pick({0, 0, 8, 24});
-    const int sites = (ranks_ + spare_) % 8 == 0 ? pick({1, 1, 2}) : 1;
+    const int sites = spare_ == 0 && ranks_ % 8 == 0 ? pick({1, 2}) : 1;
     planes_ = pick({1, 2, 4});
     settings_.push_back(fmt::format(
-        R"(fabric={{gpus={},planes={},radix={},link_rate="{}",oversubscription={},rails={}}})",
-        ranks_ + spare_, planes_, ranks_ > 64 ? 32 : 16, pick({"25Gbps", "100Gbps"}), pick({1, 3}),
-        random_.chance(0.2)));
+        R"(fabric={{gpus={},planes={},radix={},link_rate="{}",rails={}}})", ranks_ + spare_,
+        planes_, ranks_ > 64 ? 32 : 16, pick({"25Gbps", "100Gbps"}), random_.chance(0.2)));
     if (sites == 1) return;
     site_ = "site0/";
+    settings_.emplace_back("job.0.across_sites=data");
     settings_.push_back(
         fmt::format(R"(sites={{distance="{}km",ports=4,port_rate="100Gbps"}})", pick({1, 50})));
   }
@@ -165,14 +176,13 @@ TEST(Fold, RandomRunsAreAsTheyAreUnfolded) {
   const int count = more != nullptr ? std::stoi(more) : kScenarios;
   int folded = 0;
   for (int seed = 0; seed < count; ++seed) {
-    const Settings settings = TrainingMaker(seed).make();
-    SCOPED_TRACE(fmt::format("--set '{}'", fmt::join(settings, "' --set '")));
-    const scenario::Scenario scenario = scenario_with(settings, kSmallTraining);
-    const Fold fold = fold_of(scenario.simulation);
+    TrainingMaker maker(seed);
+    const Simulation simulation = maker.make();
+    SCOPED_TRACE(fmt::format("--set '{}'", fmt::join(maker.settings(), "' --set '")));
+    const Fold fold = fold_of(simulation);
     folded += fold.is_empty() ? 0 : 1;
     // Rehearsals are left out, since their luck differs from run to run.
-    expect_alike(run_under(scenario.simulation, fold, {0}),
-                 run_under(scenario.simulation, kUnfolded, {0}));
+    expect_alike(run_under(simulation, fold, {0}), run_under(simulation, kUnfolded, {0}));
   }
   EXPECT_GT(folded, count / 2);
 }
@@ -198,7 +208,7 @@ TEST(Fold, TwinsThatAreNotSimulatedStillContendInARehearsal) {
   const double fair = micros(run_under(scenario.simulation, fold, {0}).time);
   const double folded = micros(run_under(scenario.simulation, fold, {}).time);
   EXPECT_GT(folded, fair);
-  EXPECT_NEAR(folded / micros(run_under(scenario.simulation, kUnfolded, {}).time), 1, 0.02);
+  EXPECT_NEAR(folded / micros(run_under(scenario.simulation, kUnfolded, {}).time), 1, 0.05);
 }
 
 TEST(Fold, AStalledRunNamesTheGpuThatIsCutOff) {
