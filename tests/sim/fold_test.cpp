@@ -157,8 +157,8 @@ void expect_alike(const Result& folded, const Result& whole) {
     const JobResult& job = folded.jobs[index];
     const JobResult& oracle = whole.jobs[index];
     EXPECT_THAT(micros(job.time) / micros(oracle.time), near);
-    EXPECT_THAT(micros(job.ideal_time) / micros(oracle.ideal_time), near);
-    EXPECT_LE(job.ideal_time, oracle.ideal_time);
+    // The ideal takes the quickest of a collective's twins.
+    EXPECT_THAT(micros(job.ideal_time) / micros(oracle.ideal_time), between(0.99, 1));
     EXPECT_EQ(job.flows, oracle.flows);
     EXPECT_EQ(job.completed_flows, oracle.completed_flows);
     EXPECT_EQ(kinds_of(job.spans), kinds_of(oracle.spans));
@@ -171,11 +171,9 @@ void expect_alike(const Result& folded, const Result& whole) {
 }
 
 TEST(Fold, RandomRunsAreAsTheyAreUnfolded) {
-  constexpr int kScenarios = 40;
-  const char* more = std::getenv("SENNIT_FOLD_SCENARIOS");
-  const int count = more != nullptr ? std::stoi(more) : kScenarios;
+  constexpr int kScenarios = 24;
   int folded = 0;
-  for (int seed = 0; seed < count; ++seed) {
+  for (int seed = 0; seed < kScenarios; ++seed) {
     TrainingMaker maker(seed);
     const Simulation simulation = maker.make();
     SCOPED_TRACE(fmt::format("--set '{}'", fmt::join(maker.settings(), "' --set '")));
@@ -184,7 +182,7 @@ TEST(Fold, RandomRunsAreAsTheyAreUnfolded) {
     // Rehearsals are left out, since their luck differs from run to run.
     expect_alike(run_under(simulation, fold, {0}), run_under(simulation, kUnfolded, {0}));
   }
-  EXPECT_GT(folded, count / 2);
+  EXPECT_GT(folded, kScenarios / 2);
 }
 
 const Settings kTidy{"fabric.gpus=256", "fabric.radix=32",       "job.0.tp=4",

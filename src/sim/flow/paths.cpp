@@ -113,7 +113,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
       load.waves.front().volume.flows > std::ssize(load.flows)) {
     even_out_sample(static_cast<double>(load.waves.front().volume.flows) / sampled);
   }
-  if (!load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
+  if (load.flows.size() > 1 && !load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
   if (links_.sprays() && load.flows.size() > 1 && !load.takes_turns()) add_trims(busiest, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
@@ -174,7 +174,7 @@ void Paths::add_acknowledgements(std::span<const Flow> flows, double busiest, Pa
   const double packets_in_delay =
       static_cast<double>(bytes_in(rules.ack_delay, topology_.nic_rate(0))) / packet;
   const int ports = links_.sprays() ? 1 : topology_.planes();
-  while (flows.size() > 1) {
+  while (!flows.empty()) {
     const auto end =
         std::ranges::find_if(flows, [&](const Flow& flow) { return flow.from != flows[0].from; });
     const std::span<const Flow> own(flows.begin(), end);
