@@ -2,9 +2,9 @@
 
 #include "bindings.h"
 #include "report/json.h"
+#include "scenario/run_scenario.h"
 #include "scenario/scenario.h"
 #include "scenario/toml.h"
-#include "sim/run.h"
 
 namespace sennit::python {
 namespace {
@@ -52,9 +52,8 @@ py::tuple simulate(const std::string& source, bool is_path,
       check_signals();
       next_check = std::chrono::steady_clock::now() + kSignalInterval;
     };
-    sim::Result result =
-        sim::run(scenario.simulation,
-                 {.threads = threads, .keep_flows = keep_flows, .on_progress = on_progress});
+    sim::Result result = scenario::run(
+        scenario, {.threads = threads, .keep_flows = keep_flows, .on_progress = on_progress});
     const std::vector<std::string>& warnings = scenario.findings.warnings;
     result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
     json = report::to_json(result, scenario.resolved);

@@ -1,5 +1,3 @@
-#include "sim/run.h"
-
 #include <fmt/core.h>
 
 #include "cli/answer.h"
@@ -14,6 +12,7 @@
 #include "report/json.h"
 #include "report/summary.h"
 #include "report/timeline.h"
+#include "scenario/run_scenario.h"
 #include "scenario/scenario.h"
 #include "sim/analysis/memory.h"
 
@@ -29,15 +28,15 @@ struct RunArguments {
   std::int64_t threads = sim::default_threads();
 };
 
-sim::Result simulate(const sim::Simulation& simulation, const RunArguments& arguments,
+sim::Result simulate(const scenario::Scenario& scenario, const RunArguments& arguments,
                      const RankChoice& watched) {
   ProgressLine line;
-  return sim::run(simulation,
-                  {.threads = static_cast<int>(arguments.threads),
-                   .keep_flows = arguments.flows.has_value(),
-                   .keep_samples = arguments.report.has_value(),
-                   .watch = watched,
-                   .on_progress = [&](const sim::Progress& progress) { line.show(progress); }});
+  return scenario::run(
+      scenario, {.threads = static_cast<int>(arguments.threads),
+                 .keep_flows = arguments.flows.has_value(),
+                 .keep_samples = arguments.report.has_value(),
+                 .watch = watched,
+                 .on_progress = [&](const sim::Progress& progress) { line.show(progress); }});
 }
 
 void explain_early_end(const sim::Result& result) {
@@ -70,7 +69,7 @@ ExitStatus run_scenario(const RunArguments& arguments) {
                                  static_cast<double>(memory) / 1e9));
   }
 
-  sim::Result result = simulate(scenario.simulation, arguments, watched);
+  sim::Result result = simulate(scenario, arguments, watched);
   print_warnings(result.warnings);
   result.warnings.insert(result.warnings.begin(), warnings.begin(), warnings.end());
 

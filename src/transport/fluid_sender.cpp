@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "transport/resend_jitter.h"
+
 namespace sennit::transport {
 
 FluidSender::FluidSender(const FluidRules& rules, Bandwidth port_rate,
@@ -98,6 +100,15 @@ void FluidSender::handle_trim(Instant now, Bytes bytes, Sprayer::Path path, bool
     if (sprayer_) sprayer_->on_trim(now, path, at_last_hop);
     control_.notify(now, &Controller::on_trim, packet_, in_flight_ + odd_trimmed_ - packet_);
   }
+}
+
+void FluidSender::jitter_resend(Instant now, Random& random) {
+  if (!rules_.paces_window) return;
+  const double rate = bytes_per_second();
+  const Duration wait = resend_jitter(pacing_gap(packet_, 8 * rate),
+                                      rules_.controller.path.base_rtt, random.uniform());
+  const double saved = credit_ + rate * to_seconds(now - std::exchange(credited_until_, now));
+  credit_ = std::min(saved, static_cast<double>(packet_) - rate * to_seconds(wait));
 }
 
 void FluidSender::take_back(Bytes bytes, Sprayer::Path path) {

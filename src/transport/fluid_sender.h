@@ -80,6 +80,8 @@ class FluidSender {
   /// Returns how many control packets the receiver sent for them.
   double handle_feedback(Instant now, const Feedback& feedback, Random& random);
   void handle_trim(Instant now, Bytes bytes, Sprayer::Path path, bool at_last_hop);
+  /// Call it after a trim that finds the connection with nothing to send.
+  void jitter_resend(Instant now, Random& random);
 
   /// The path is dead, which the connection knew before the rehearsal began.
   void take_back(Bytes bytes, Sprayer::Path path);

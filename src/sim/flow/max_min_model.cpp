@@ -141,6 +141,7 @@ void MaxMinModel::count_carried() {
 }
 
 void MaxMinModel::report(RunStats& stats, Result& result) {
+  if (result.status == Status::kComplete) contention_.refuse_close_calls(stats);
   const Instant end(result.time);
   for (ActiveLoad& active : loads_) {
     if (active.state == State::kFlowing) withdraw(std::max(end, active.updated), active);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/random.h"
+#include "transport/resend_jitter.h"
+
 namespace sennit::transport::mrc {
 namespace {
 
@@ -14,6 +17,7 @@ Connection::Connection(const Config& config, NicId self, ConnectionKey key, std:
                        std::uint64_t seed)
     : transport::Connection(self, key),
       config_(config),
+      seed_(seed),
       own_ports_{.id = 0, .live = first_planes(config.planes)},
       peer_ports_(own_ports_),
       receiver_(config),
@@ -35,7 +39,9 @@ void Connection::handle_timeout(Instant now, Effects& effects) {
   send_due_sacks(now, effects);
   if (next_announcement_ <= now) announce_ports(now, effects);
   if (sender_.next_timeout() > now) return;
+  const bool was_idle = is_idle_between_sites(now);
   const Sender::Probes due = sender_.handle_timeout(now);
+  if (was_idle) jitter_resend(now);
   for (const Entropy entropy : due.paths) send_probe(due.probe, entropy, effects);
   if (sender_.failed()) effects.complete({Completion::Kind::kFailed, key()});
 }
@@ -130,7 +136,7 @@ void Connection::handle_control(Instant now, const Packet& packet, Effects& effe
       effects.complete({Completion::Kind::kAcknowledged, key(), *id});
     }
   } else if (const auto* nack = std::get_if<Nack>(&packet.body)) {
-    sender_.handle_nack(now, *nack, packet.entropy);
+    handle_nack(now, *nack, packet.entropy);
   } else if (const auto* notice = std::get_if<CongestionNotice>(&packet.body)) {
     sender_.handle_notice(now, notice->overload());
   } else if (const auto* probe = std::get_if<Probe>(&packet.body)) {
@@ -147,6 +153,23 @@ void Connection::handle_control(Instant now, const Packet& packet, Effects& effe
     announcements_ = 0;
     next_announcement_ = kNever;
   }
+}
+
+void Connection::handle_nack(Instant now, const Nack& nack, Entropy echoed) {
+  const bool was_idle = is_idle_between_sites(now);
+  sender_.handle_nack(now, nack, echoed);
+  if (was_idle) jitter_resend(now);
+}
+
+bool Connection::is_idle_between_sites(Instant now) const {
+  return config_.long_haul && sender_.ready_planes() == 0 && paced_until_ <= now;
+}
+
+void Connection::jitter_resend(Instant now) {
+  if (sender_.ready_planes() == 0) return;
+  const Duration gap = pacing_gap(config_.sizes.full_packet(), sender_.limits().bits_per_second);
+  const double uniform = to_unit_interval(hash_of(seed_, now.time_since_epoch().count()));
+  paced_until_ = window_paced_until_ = now + resend_jitter(gap, config_.base_rtt, uniform);
 }
 
 void Connection::handle_port_status(const PortStatus& status) {

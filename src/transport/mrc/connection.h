@@ -40,12 +40,15 @@ class Connection final : public transport::Connection {
  private:
   bool handle_data(Instant now, const Packet& packet, const DataHeader& header, Effects& effects);
   void handle_control(Instant now, const Packet& packet, Effects& effects);
+  void handle_nack(Instant now, const Nack& nack, Entropy echoed);
   void handle_port_status(const PortStatus& status);
   void send_due_sacks(Instant now, Effects& effects);
   void send_probe(Probe probe, Entropy entropy, Effects& effects) const;
   void announce_ports(Instant now, Effects& effects);
   void update_live_planes();
   [[nodiscard]] Instant end_of_gap() const;
+  [[nodiscard]] bool is_idle_between_sites(Instant now) const;
+  void jitter_resend(Instant now);
   void pace(Instant now, Bytes sent);
 
   template <class Body>
@@ -54,6 +57,7 @@ class Connection final : public transport::Connection {
   }
 
   const Config& config_;
+  std::uint64_t seed_;
   Instant next_announcement_ = kNever;
   Instant paced_until_ = Instant::min();  // At the rate that held when the last packet left.
   Instant window_paced_until_ = Instant::min();

@@ -60,6 +60,7 @@ class PlanFollower::Steps {
       for (const int member : active) {
         plan.fill_step(member, step, step_);
         add_sends(member, 1);
+        if (follower_.estimates()) queue_between_sites();
         send();
       }
       end_step();
@@ -113,6 +114,12 @@ class PlanFollower::Steps {
     ExactTime worst{};    // How far above the mean a plane is that all the senders picked.
   };
 
+  /// A member's messages to the peer in another site that it last sent to.
+  struct Crossing {
+    int peer = -1;
+    ExactTime busy_until{};
+  };
+
   [[nodiscard]] int planes() const { return follower_.simulation_.topology->planes(); }
 
   void add_scatter(const Send& send) {
@@ -139,6 +146,28 @@ class PlanFollower::Steps {
     for (const collective::Transfer& each : step_.sends) {
       sends_.push_back(
           {follower_.hop_of(member, each.peer, each.count), static_cast<double>(copies)});
+    }
+  }
+
+  /// Links between sites may be slower than a NIC. The max-min rate allows for that only on
+  /// average, but a chain's crossing hop may have all its work early, and the later hops then wait
+  /// for it.
+  void queue_between_sites() {
+    const Simulation& simulation = follower_.simulation_;
+    const fabric::Topology& topology = *simulation.topology;
+    if (topology.site_count() == 1) return;
+    crossings_.resize(follower_.size());
+    for (Send& each : sends_) {
+      Hop& hop = each.hop;
+      const fabric::NodeId from = follower_.members_[hop.from].gpu;
+      const double slowdown = topology.nic_rate(from) / topology.rate_between_sites();
+      if (slowdown <= 1 ||
+          topology.site_of(from) == topology.site_of(follower_.members_[hop.to].gpu))
+        continue;
+      auto& [peer, busy_until] = crossings_[hop.from];
+      if (std::exchange(peer, hop.to) != hop.to) busy_until = {};
+      busy_until = std::max(busy_until, ready_[hop.from]) + hop.sending * slowdown;
+      raise_to(hop.delivery, busy_until + hop.flight - ready_[hop.from]);
     }
   }
 
@@ -238,6 +267,7 @@ class PlanFollower::Steps {
   std::vector<std::vector<Batch>> queues_;  // By port.
   std::vector<int> reached_;                // The ports whose queues hold anything.
   std::vector<Scatter> scatters_;           // By port. It is empty unless planes are sprayed.
+  std::vector<Crossing> crossings_;         // By member.
   std::vector<Send> sends_;
   collective::Step step_;
 };

@@ -89,7 +89,8 @@ Contention::Contention(const FabricState& fabric, TwinLoads& twin_loads,
       load_of_flow_(load_of_flow),
       first_allowance_(kAllowance * effort.scale),
       stake_(effort.stake),
-      lengthening_(effort.scale >= 1 &&
+      is_answer_(effort.scale >= 1),
+      lengthening_(is_answer_ &&
                            !fabric.simulation.transport->fluid().sender_rules().hears_acks()
                        ? kLongFirstScene
                        : 1),
@@ -189,6 +190,7 @@ std::span<const LoadId> Contention::find_lags(Instant now, std::span<const LoadI
 void Contention::draw(Instant now, LoadId id, const Pattern& pattern) {
   const ActiveLoad& active = loads_[id];
   const std::vector<double>& seen = pattern.stretches;
+  if (pattern.is_close_call) close_calls_.note(active.load.job, active.path->round_trip);
   if (const auto own = pattern.own_stretches.find(active.path->ends);
       own != pattern.own_stretches.end()) {
     set_stretch(now, id, own->second);
@@ -310,14 +312,27 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   std::vector<double> stretches;
   for (std::size_t index = 0; index < fair.size(); ++index)
     stretches.push_back(std::max(1 + excesses[index] * lasting / fair[index], least));
-  for (const auto& [id, stretch] : cast.by_load(stretches)) {
+  for (auto [id, stretch] : cast.by_load(stretches)) {
     ActiveLoad& active = loads_[id];
+    if (is_between_sites(active) && !is_lossless(active)) {
+      // An earlier scene has seen it trimmed, and the resends are still to come.
+      if (now - active.joined < active.path->round_trip && active.load.lag.stretch > 1)
+        stretch = std::max(stretch, active.load.lag.stretch);
+      if (is_close_call(rehearsal.overflow, bytes * std::min(kept, 1.0))) {
+        pattern_of(active).is_close_call = true;
+        close_calls_.note(active.load.job, active.path->round_trip);
+      }
+    }
     const bool is_whole = is_rewound(active, now);
     if (is_whole) active.load.lag = {.before = active.lag_when_joined};
     set_stretch(is_whole ? active.joined : now, id, stretch);
     learn(now, active, stretch, patterns);
   }
   for (Pattern* pattern : patterns) ++pattern->rehearsals;
+}
+
+void Contention::refuse_close_calls(const RunStats& stats) const {
+  if (is_answer_) close_calls_.refuse_if_decisive(fabric_.simulation, stats);
 }
 
 /// Part of a scene's delay is its start and its tail, which a longer one has no more of. A scene of

@@ -4,6 +4,7 @@
 
 #include "sim/flow/effort.h"
 #include "sim/flow/rehearsal/cast.h"
+#include "sim/flow/rehearsal/close_calls.h"
 #include "sim/flow/rehearsal/rehearsal.h"
 
 namespace sennit::sim::flow {
@@ -26,6 +27,10 @@ class Contention {
   /// How long a load that is too short to build a queue has waited in those of others.
   [[nodiscard]] Duration queueing_delay(const ActiveLoad& active) const;
 
+  /// Call it after a complete run. It throws NeedsPackets if luck would decide a job's time, unless
+  /// the run is a trial with less than the full effort.
+  void refuse_close_calls(const RunStats& stats) const;
+
  private:
   /// A queue as a rehearsal saw it.
   struct Delays {
@@ -44,6 +49,7 @@ class Contention {
     std::vector<double> stretches;  // None is under 1, since a gain depends on the very links.
     std::unordered_map<std::uint64_t, double> own_stretches;  // By the ends of those rehearsed.
     int rehearsals = 0;
+    bool is_close_call = false;
     std::shared_ptr<const Delays> delays;  // At a bottleneck.
 
     [[nodiscard]] bool is_known() const;
@@ -75,11 +81,13 @@ class Contention {
   const std::vector<LoadId>& load_of_flow_;
   double first_allowance_;
   double stake_;
+  bool is_answer_;      // Or else it is a trial.
   double lengthening_;  // Of the next scene.
   double bdp_;
   Random random_;
   std::unordered_map<std::uint64_t, Pattern> patterns_;
   std::unordered_map<LinkId, StandingQueue> queues_;
+  CloseCalls close_calls_;
   std::vector<LoadId> changed_;
   double work_ = 0;  // Of all rehearsals so far.
 };

@@ -5,6 +5,14 @@ namespace {
 
 constexpr int kStepsPerSample = 8;
 
+/// While data waits, a switch gives trimmed headers half of a link. They may fill twice as much as
+/// its queue of data.
+constexpr double kHeadersShare = 0.5;
+constexpr double kHeadersRoom = 2;
+
+/// The order in which packets happen to come can move a queue by half of itself, or by this many.
+constexpr int kNearlyFullPackets = 64;
+
 /// Keys of ports and of bundles never meet.
 constexpr std::uint64_t kBundleKeys = std::uint64_t{1} << 63;
 
@@ -36,6 +44,8 @@ struct Queues::Port {
   std::vector<DelaySeries::Sample> delays{};
   std::int32_t fibre_steps = 0;
   Ring<Stored> in_fibre{};
+  double headers = 0;  // The bytes of them that were queued at the last trim.
+  std::int32_t last_trim = 0;
 
   [[nodiscard]] bool is_paused() const {
     return charged > 0 &&
@@ -219,15 +229,12 @@ void Queues::arrive(Port& over, Parcel parcel) {
 void Queues::store(Port& port, Parcel parcel, Port& ingress) {
   const Bytes excess =
       port.queued + parcel.bytes - port.limit - static_cast<Bytes>(std::max(port.room, 0.0));
+  if (!is_lossless_ && parcel.is_between_sites)
+    overflow_.was_near |= -excess < std::min(port.limit / 2, kNearlyFullPackets * packet_);
   if (!is_lossless_ && excess > 0) {
     Parcel trimmed = parcel;
     trimmed.bytes = std::min(ceil_div(excess, packet_) * packet_, parcel.bytes);
-    outcomes_.push_back(
-        {port.far == nullptr ? Outcome::Kind::kTrimmedAtLastHop : Outcome::Kind::kTrimmed,
-         trimmed});
-    // The headers go on.
-    port.room -= static_cast<double>(ceil_div(trimmed.bytes, packet_) *
-                                     scene_.fabric.simulation.sizes().control);
+    trim(port, trimmed);
     parcel.bytes -= trimmed.bytes;
     if (parcel.bytes == 0) return;
   }
@@ -235,6 +242,24 @@ void Queues::store(Port& port, Parcel parcel, Port& ingress) {
   port.queued += parcel.bytes;
   ingress.charge(parcel.bytes);
   if (!std::exchange(port.is_busy, true)) busy_.push_back(&port);
+}
+
+/// The headers go on, unless their own queue is full. That is modelled only between sites, where it
+/// takes round trips to find such a loss out.
+void Queues::trim(Port& port, const Parcel& parcel) {
+  const auto headers = static_cast<double>(ceil_div(parcel.bytes, packet_) *
+                                           scene_.fabric.simulation.sizes().control);
+  const int steps = step_ - std::exchange(port.last_trim, step_);
+  port.headers = std::max(port.headers - port.rate * kHeadersShare * steps, 0.0);
+  if (parcel.is_between_sites) {
+    overflow_.trimmed += parcel.bytes;
+    if (port.headers > kHeadersRoom * static_cast<double>(port.limit))
+      return outcomes_.push_back({Outcome::Kind::kDropped, parcel});
+  }
+  port.headers += headers;
+  port.room -= headers;
+  outcomes_.push_back(
+      {port.far == nullptr ? Outcome::Kind::kTrimmedAtLastHop : Outcome::Kind::kTrimmed, parcel});
 }
 
 /// The packets of parcels that came in one step are mixed in a real queue. If each parcel left

@@ -11,6 +11,7 @@ namespace sennit::sim::flow {
 struct Parcel {
   fabric::FlowLabel label;
   std::uint16_t path_index;
+  bool is_between_sites;
   std::uint32_t connection;
   std::uint32_t gate;         // Where its receiver counts it.
   std::int32_t sent_in;       // The step.
@@ -31,6 +32,12 @@ struct DelaySeries {
   std::vector<Sample> samples;  // In order of time. Those with no queue are left out.
 };
 
+/// How the bytes that go between sites have fared in lossy queues.
+struct Overflow {
+  bool was_near = false;  // Some met a queue that was full, or nearly so.
+  Bytes trimmed = 0;
+};
+
 /// The queues that a scene's bytes meet, a step at a time. They mark, trim and pause as switches
 /// do. Only links between sites take time, so in a site a parcel that meets no queue arrives within
 /// its step. Only the links that are used exist.
@@ -40,7 +47,7 @@ class Queues {
 
   /// The end of a parcel's way.
   struct Outcome {
-    enum class Kind : std::uint8_t { kArrived, kTrimmed, kTrimmedAtLastHop, kLost };
+    enum class Kind : std::uint8_t { kArrived, kTrimmed, kTrimmedAtLastHop, kDropped, kLost };
 
     Kind kind;
     Parcel parcel;
@@ -72,6 +79,8 @@ class Queues {
   /// The hops that have been followed so far.
   [[nodiscard]] std::int64_t work() const { return work_; }
 
+  [[nodiscard]] const Overflow& overflow() const { return overflow_; }
+
   /// For each link that has had a queue.
   std::vector<std::pair<LinkId, DelaySeries>> take_delays();
 
@@ -97,6 +106,7 @@ class Queues {
   void forward(Port& port, Parcel parcel);
   void arrive(Port& over, Parcel parcel);
   void store(Port& port, Parcel parcel, Port& ingress);
+  void trim(Port& port, const Parcel& parcel);
   void serve(Port& port);
 
   const Scene& scene_;
@@ -115,6 +125,7 @@ class Queues {
   std::vector<Outcome> outcomes_;
   std::int32_t step_ = 0;
   std::int64_t work_ = 0;
+  Overflow overflow_;
 };
 
 }  // namespace sennit::sim::flow

@@ -1,6 +1,7 @@
 #include "sim/flow/rehearsal/rehearsal.h"
 
 #include <bit>
+#include <map>
 
 #include "sim/exec/unloaded.h"
 #include "sim/flow/rehearsal/gates.h"
@@ -25,7 +26,7 @@ class Rehearser {
   Rehearsal run(std::int64_t max_work) && {
     for (; !gates_.are_done() && work_ + queues_.work() < max_work; ++step_) take_step();
     return {gates_.times(step_ * step_seconds_), queues_.take_delays(), work_ + queues_.work(),
-            gates_.are_done()};
+            gates_.are_done(), queues_.overflow()};
   }
 
  private:
@@ -42,6 +43,7 @@ class Rehearser {
     double steps_to_find_loss = 0;
     Ring<Write> resends{};
     Ring<Write> writes{};
+    bool is_between_sites = false;
     bool is_ready = false;
     std::int32_t wasted_until = 0;  // What it sent before this step has followed a lost packet.
 
@@ -98,12 +100,9 @@ class Rehearser {
       const fabric::Route route = topology.route(from, to);
       flight = route.transit_time(std::min(simulation_.sizes().on_wire(size), packet_));
       connection.round_trip = unloaded_round_trip(route, simulation_.sizes());
-      const Duration recovery =
-          simulation_.transport_between(from, to).fluid().recovery_time(connection.round_trip);
-      if (scene_.is_blind) {
-        connection.steps_to_find_loss =
-            to_seconds(recovery - connection.round_trip) / step_seconds_;
-      }
+      connection.is_between_sites = topology.site_of(from) != topology.site_of(to);
+      if (scene_.is_blind)
+        connection.steps_to_find_loss = to_seconds(time_to_find_loss(connection)) / step_seconds_;
     }
     connection.flight_steps = to_seconds(flight) / step_seconds_;
     connection.round_trip_steps = to_seconds(connection.round_trip) / step_seconds_;
@@ -114,6 +113,13 @@ class Rehearser {
     if (is_first) nics_.push_back({std::move(ports)});
     connection.nic = nic->second;
     return entry->second;
+  }
+
+  [[nodiscard]] Duration time_to_find_loss(const Connection& connection) const {
+    const transport::FluidModel& fluid =
+        simulation_.transport_between(connection.label.source, connection.label.destination)
+            .fluid();
+    return fluid.recovery_time(connection.round_trip) - connection.round_trip;
   }
 
   void wake(std::uint32_t number) {
@@ -130,6 +136,8 @@ class Rehearser {
     Due& due = wheel_[step_ % wheel_.size()];
     for (const auto& [outcome, steps_queued] : due.replies) handle_reply(outcome, steps_queued);
     for (const auto& [gate, bursts] : due.bursts) gates_.hear(gate, bursts);
+    for (; !drops_.empty() && drops_.begin()->first <= now(); drops_.erase(drops_.begin()))
+      handle_reply(drops_.begin()->second, 0);
     due.replies.clear();
     due.bursts.clear();
     const bool has_unstarted = gates_.start_until(step_ * step_seconds_);
@@ -144,7 +152,9 @@ class Rehearser {
     std::erase_if(busy_nics_, [](const Nic* nic) { return !nic->is_busy; });
     for (const Queues::Outcome& outcome : queues_.outcomes()) handle_outcome(outcome);
     queues_.outcomes().clear();
-    if (has_unstarted || !busy_nics_.empty() || !queues_.are_empty() || last_due_ > step_) return;
+    if (has_unstarted || !busy_nics_.empty() || !queues_.are_empty() || last_due_ > step_ ||
+        !drops_.empty())
+      return;
     gates_.break_wait();
     work_ += std::ssize(gates_);
   }
@@ -180,6 +190,7 @@ class Rehearser {
     }
     Ring<Write>& writes = connection.resends.empty() ? connection.writes : connection.resends;
     Parcel parcel{.label = connection.label,
+                  .is_between_sites = connection.is_between_sites,
                   .connection = number,
                   .gate = writes.front().gate,
                   .sent_in = step_,
@@ -227,6 +238,11 @@ class Rehearser {
   void handle_outcome(const Queues::Outcome& outcome) {
     const Parcel& parcel = outcome.parcel;
     Connection& connection = connections_[parcel.connection];
+    if (outcome.kind == Kind::kDropped) {
+      drops_.emplace(Instant(scene_.step * parcel.sent_in) + time_to_find_loss(connection),
+                     outcome);
+      return;
+    }
     if (outcome.kind == Kind::kLost) {
       if (!scene_.is_blind) return handle_reply(outcome, 0);
       return due_in(connection.steps_to_find_loss).replies.push_back({outcome, 0});
@@ -266,7 +282,8 @@ class Rehearser {
     } else if (kind == Kind::kLost) {
       sender.take_back(parcel.bytes, path);
     } else {
-      sender.handle_trim(now(), parcel.bytes, path, kind == Kind::kTrimmedAtLastHop);
+      sender.handle_trim(now(), parcel.bytes, path, kind != Kind::kTrimmed);
+      if (!connection.has_bytes()) sender.jitter_resend(now(), random_);
       replies = static_cast<double>(ceil_div(parcel.bytes, packet_));
     }
     if (kind != Kind::kArrived)
@@ -297,6 +314,7 @@ class Rehearser {
   double longest_delay_ = 0;  // In steps.
   Gates gates_;               // It makes the connections, so it comes after them.
   std::vector<Due> wheel_;
+  std::multimap<Instant, Queues::Outcome> drops_;  // They are found out too late for the wheel.
   std::int32_t step_ = 0;
   std::int32_t last_due_ = 0;
   std::int64_t work_ = 0;

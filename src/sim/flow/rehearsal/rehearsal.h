@@ -10,6 +10,7 @@ struct Rehearsal {
   std::vector<std::pair<LinkId, DelaySeries>> delays;
   std::int64_t work = 0;  // In hops followed, or the like.
   bool is_complete;       // Or else it ran out of work, and some times are guesses.
+  Overflow overflow;
 };
 
 /// If the scene needs more than `max_work`, each transfer's time is extrapolated from its progress.

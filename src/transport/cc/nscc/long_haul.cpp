@@ -31,10 +31,26 @@ constexpr double kDeepDrop = 0.75;
 /// After a trim, it takes this long to send as much as was in flight.
 constexpr double kResendRoundTrips = 0.5;
 
+/// A flight of less than this share of the window is a burst, which the window did not limit.
+constexpr double kBurstShare = 0.5;
+
+/// In one round trip of trims, a window that did limit the flight keeps this share of it.
+constexpr double kLeastKept = 0.5;
+
+/// The next round's trims come a little less than a round trip after this one's, if queues drain.
+constexpr double kRoundOfTrims = 0.9;
+
 Controller::Path path_in_site(Controller::Path path) {
   path.base_rtt = path.long_haul->site_rtt;
   path.line_rate = path.long_haul->site_line_rate;
   return path;
+}
+
+/// The largest window is paced at 1.5 times the line rate. A NIC holds the excess back at no cost,
+/// but links between sites that are slower than the NIC would have to queue it or trim it.
+double top_rate(const Controller::Path& path) {
+  if (path.line_rate >= path.long_haul->site_line_rate) return Controller::Limits::kNoRate;
+  return static_cast<double>(path.line_rate.bits_per_second());
 }
 
 }  // namespace
@@ -43,13 +59,16 @@ LongHaulNscc::LongHaulNscc(const Path& path)
     : path_(path),
       local_(path_in_site(path)),
       bdp_(static_cast<double>(bytes_in(path.base_rtt, path.line_rate))),
-      cwnd_(static_cast<double>(max_cwnd(path.line_rate, path.base_rtt, path.packet))) {}
+      cwnd_(static_cast<double>(max_cwnd(path.line_rate, path.base_rtt, path.packet))),
+      bits_per_second_(top_rate(path)) {}
 
 void LongHaulNscc::on_ack(Instant now, const Ack& ack) {
   const Bytes received = ack.newly_received;
   const LongHaul& long_haul = *path_.long_haul;
   if (ack.rtt) delay_ = std::max(*ack.rtt - path_.base_rtt, Duration::zero());
   stale_bytes_ -= received;
+  if (trimmed_flight_ > 0)
+    trimmed_flight_ = ack.in_flight > 0 ? std::max(trimmed_flight_, ack.in_flight) : 0;
   const bool is_idle = !ack.marked && delay_ < long_haul.site_rtt / 4;
   received_without_delay_ = is_idle ? received_without_delay_ + received : 0;
 
@@ -66,21 +85,25 @@ void LongHaulNscc::on_ack(Instant now, const Ack& ack) {
 }
 
 void LongHaulNscc::on_trim(Instant now, Bytes size, Bytes in_flight) {
-  // A window far above the flight would send the resends in the same burst that was trimmed, and
-  // each round of that costs a round trip. So for a while the flight sets the pace.
-  if (paced_until_ == kNever) {
-    const Duration spread = scale(path_.base_rtt, kResendRoundTrips);
-    paced_until_ = now + spread;
-    bits_per_second_ =
-        8 * static_cast<double>(std::max(in_flight, Bytes{0}) + size) / to_seconds(spread);
-  }
+  const Bytes flight = std::max(in_flight, Bytes{0}) + size;
+  if (paced_until_ == kNever) trimmed_flight_ = flight;
+  pace_resends(now);
   stale_bytes_ -= size;
   received_without_delay_ = 0;
   sample_.overloaded = true;
   extend_sample(now, 0, size, in_flight);
+
+  // Which connections a full queue trims is luck, and one that got nothing through would take tens
+  // of round trips to regain its window. Spread over a round trip, the same burst may well fit.
+  if (now < least_until_) return;
+  least_cwnd_ = static_cast<double>(flight);
+  if (least_cwnd_ >= kBurstShare * cwnd_) least_cwnd_ *= kLeastKept;
+  least_until_ = now + scale(path_.base_rtt, kRoundOfTrims);
 }
 
-void LongHaulNscc::on_loss(Instant /*now*/, Bytes size) {
+void LongHaulNscc::on_loss(Instant now, Bytes size) {
+  // A large incast overflows even the queue of trimmed headers, and its timers run out together.
+  if (trimmed_flight_ > 0) pace_resends(now);
   stale_bytes_ -= size;
   // Where switches trim, a loss is a fault's doing, and a window given up for it would take tens of
   // round trips to regain. If the fault has cost capacity, marks will say so.
@@ -100,7 +123,17 @@ void LongHaulNscc::on_notice(Instant now, double overload) {
 
 void LongHaulNscc::on_timer(Instant /*due*/) {
   paced_until_ = kNever;
-  bits_per_second_ = Limits::kNoRate;
+  bits_per_second_ = top_rate(path_);
+}
+
+/// A window far above the flight would send the resends in the same burst that was trimmed, and
+/// each round of that costs a round trip. So for a while the flight sets the pace.
+void LongHaulNscc::pace_resends(Instant now) {
+  if (paced_until_ != kNever) return;
+  const Duration spread = scale(path_.base_rtt, kResendRoundTrips);
+  paced_until_ = now + spread;
+  bits_per_second_ =
+      std::min(bits_per_second_, 8 * static_cast<double>(trimmed_flight_) / to_seconds(spread));
 }
 
 double LongHaulNscc::change_in_site(Instant now, Ack ack) {
@@ -150,9 +183,10 @@ bool LongHaulNscc::is_pause(Duration silence) const {
 void LongHaulNscc::judge_sample(Bytes in_flight) {
   if (!sample_.overloaded || sample_.end == sample_.start) return;
   const Duration kept_queue = std::min(delay_, path_.long_haul->border_delay / 2);
-  const double fitting = static_cast<double>(sample_.received) *
-                         to_seconds(path_.base_rtt + kept_queue) /
-                         to_seconds(sample_.end - sample_.start);
+  const double delivered = static_cast<double>(sample_.received) *
+                           to_seconds(path_.base_rtt + kept_queue) /
+                           to_seconds(sample_.end - sample_.start);
+  const double fitting = std::max(delivered, sample_.start <= least_until_ ? least_cwnd_ : 0);
   if (fitting < kDeepDrop * cwnd_) stale_bytes_ = in_flight;
   set_cwnd(std::min(cwnd_, fitting));
 }

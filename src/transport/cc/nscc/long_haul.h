@@ -12,7 +12,8 @@ namespace sennit::transport {
 /// rest at the same rate, each in its own time. This is Uno's idea (SC 2025).
 ///
 /// A border router's queue holds about a round trip, and feedback is a round trip old. There the
-/// window follows the share of marks, and under overload drops at once to what was delivered.
+/// window follows the share of marks, and under overload drops at once to what was delivered. Trims
+/// alone take it no lower than a burst's own size, or half the flight of a longer transfer.
 class LongHaulNscc final : public Controller {
  public:
   /// `path.long_haul` is set.
@@ -39,6 +40,7 @@ class LongHaulNscc final : public Controller {
 
   [[nodiscard]] double change_in_site(Instant now, Ack ack);
   [[nodiscard]] double change_at_border(const Ack& ack) const;
+  void pace_resends(Instant now);
   void extend_sample(Instant now, Bytes received, Bytes answered, Bytes in_flight);
   [[nodiscard]] bool is_pause(Duration silence) const;
   void judge_sample(Bytes in_flight);
@@ -53,8 +55,11 @@ class LongHaulNscc final : public Controller {
   Bytes received_without_delay_ = 0;
   Sample sample_;
   Instant next_notice_{};
+  Bytes trimmed_flight_ = 0;      // The largest since trims last began, or 0 once it has drained.
   Instant paced_until_ = kNever;  // After a trim.
-  double bits_per_second_ = Limits::kNoRate;
+  double bits_per_second_;
+  double least_cwnd_ = 0;  // No sample that starts by `least_until_` drops the window below it.
+  Instant least_until_ = Instant::min();
 };
 
 }  // namespace sennit::transport
