@@ -5,7 +5,7 @@ import itertools
 import statistics
 from dataclasses import dataclass
 
-from validation import simulate
+from validation import simulate, simulate_as_flows
 
 ALGORITHMS = ("ring", "tree", "halving-doubling", "direct", "pairwise")
 OPERATIONS = (
@@ -48,14 +48,18 @@ class Trial:
     overflows: bool  # Whether packets were trimmed, dropped or paused.
 
 
-def run_trial(settings: tuple[str, ...], algorithm: str, op: str, ranks: int, size: str) -> Trial:
+def run_trial(
+    settings: tuple[str, ...], algorithm: str, op: str, ranks: int, size: str
+) -> Trial | None:
     # The middle GPUs, so that a job spans both sites.
     first = 7 - ranks // 2
     job = (
         f'job=[{{kind="collective",algorithm="{algorithm}",op="{op}",size="{size}",'
         f'placement="{first}-{first + ranks - 1}"}}]'
     )
-    packets, fluid = (simulate(*settings, job, f"engine={e}") for e in ("packet", "flow"))
+    packets, fluid = simulate(*settings, job), simulate_as_flows(*settings, job)
+    if fluid is None:
+        return None
     return Trial(
         f"{algorithm} {op} of {size} on {ranks}",
         fluid["time_s"] / packets["time_s"] - 1,
@@ -77,19 +81,22 @@ def main() -> None:
     parser.add_argument("--above", type=float, help="list the runs that differ by more, as 0.1")
     above = parser.parse_args().above
     print(
-        "| Fabric | Runs with no overflow | Mean | Worst | Others | Mean | Worst | Time / ideal |"
+        "| Fabric | Runs with no overflow | Mean | Worst | Others | Mean | Worst | Refused "
+        "| Time / ideal |"
     )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for name, settings in FABRICS.items():
-        trials = [
+        runs = [
             run_trial(settings, *case)
             for case in itertools.product(ALGORITHMS, OPERATIONS, RANKS, SIZES)
             if case[:2] != ("tree", "all-to-all")
         ]
+        trials = [trial for trial in runs if trial is not None]
         ratios = [trial.over_ideal for trial in trials]
         print(
             f"| {name} | {cells([trial for trial in trials if not trial.overflows])} "
             f"| {cells([trial for trial in trials if trial.overflows])} "
+            f"| {len(runs) - len(trials)} "
             f"| {min(ratios):.2f} to {max(ratios):.2f}, mean {statistics.mean(ratios):.2f} |",
             flush=True,
         )

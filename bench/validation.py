@@ -16,17 +16,30 @@ PROGRAM = Path(__file__).resolve().parent.parent / "build/sennit"
 SEEDS = range(1, 16)
 
 
-def run(*settings: str, output: str = "--json") -> str:
+def launch(*settings: str, output: str = "--json") -> subprocess.CompletedProcess[str]:
     flags = [word for setting in ("engine=packet", *settings) for word in ("--set", setting)]
     command = [str(PROGRAM), "run", "/dev/null", "--threads", "1", output, "-", *flags]
-    done = subprocess.run(command, capture_output=True, text=True)
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def output_of(done: subprocess.CompletedProcess[str]) -> str:
     if done.returncode not in (0, 3):
         sys.exit(done.stderr)
     return done.stdout
 
 
+def run(*settings: str, output: str = "--json") -> str:
+    return output_of(launch(*settings, output=output))
+
+
 def simulate(*settings: str) -> Any:
     return json.loads(run(*settings))
+
+
+def simulate_as_flows(*settings: str) -> Any:
+    """Returns None if the flow engine leaves the scenario to packets."""
+    done = launch(*settings, "engine=flow")
+    return None if "only packets can answer" in done.stderr else json.loads(output_of(done))
 
 
 def clos(gpus: int, radix: int, planes: int = 1, rate: str = "100Gbps") -> str:

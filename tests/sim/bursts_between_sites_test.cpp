@@ -55,10 +55,11 @@ TEST(BurstsBetweenSites, AnUnluckyConnectionKeepsAWindowForItsResends) {
 TEST(BurstsBetweenSites, AnIncastThatLosesItsTrimmedHeadersIsResentOnce) {
   const Settings settings{R"(fabric={gpus=72,radix=64,link_rate="100Gbps"})",
                           R"(sites={count=3,distance="200km",ports=2,port_rate="400Gbps"})",
-                          R"(job=[{kind="incast",size="200kB"}])"};
+                          R"(job=[{kind="incast",size="500kB"}])"};
   const Result packets = on("packet", settings);
   EXPECT_GT(packets.network.drops, 0);
-  EXPECT_LT(packets.network.retransmits, 71 * 200_kB / 4096);
+  // Most packets are trimmed once. If their resends were too, trims would outnumber them.
+  EXPECT_LT(packets.network.trims, 71 * 550_kB / 4096);
   EXPECT_NEAR(flows_over(packets, settings), 1, 0.15);
 }
 

@@ -54,7 +54,7 @@ TEST(Uneven, EachByteCrossesOnceToEachOtherSiteOnBothEngines) {
                                    {"broadcast", 2},
                                    {"reduce", 2}}) {
     const auto on = [&](std::string_view engine) {
-      return on_h100s({"fabric.gpus=48", "node.gpus=4", R"(sites={count=3,distance="100km"})",
+      return on_h100s({"fabric.gpus=48", "node.gpus=4", R"(sites={count=3,distance="1km"})",
                        placement, "job.0.size=2.7MB", "job.0.algorithm=hierarchical",
                        fmt::format("job.0.op={}", op), fmt::format("engine={}", engine)});
     };

@@ -37,6 +37,12 @@ struct ActiveLoad {
   [[nodiscard]] std::span<const Flow> flows() const {
     return load.is_wave() ? load.flows : std::span(&message, 1);
   }
+  /// The flow that a message was started with may since have moved, so this points to its copy.
+  [[nodiscard]] Load with_own_flows() const {
+    Load own = load;
+    own.flows = flows();
+    return own;
+  }
   [[nodiscard]] double fabric_bytes() const {
     return static_cast<double>(load.is_wave() ? load.waves.front().volume.fabric_bytes
                                               : message.size);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "sim/exec/loss_dice.h"
+#include "sim/flow/turns.h"
 
 namespace sennit::sim::flow {
 namespace {
@@ -15,12 +16,6 @@ std::uint64_t key_of(const LossyConnection& connection) {
 int messages_of_each_flow(const Load& load) {
   if (!load.is_wave() || load.takes_turns()) return 1;
   return load.waves.front().edges.empty() ? load.bursts() : load.waves.front().segments;
-}
-
-Load load_of(const ActiveLoad& active) {
-  Load load = active.load;
-  load.flows = active.flows();
-  return load;
 }
 
 }  // namespace
@@ -36,7 +31,7 @@ std::vector<LoadId> LostTails::post(Instant now, LoadId id, const ActiveLoad& ac
   std::vector<LoadId> followed;
   if (!is_needed_ || active.path->exposed.empty()) return followed;
   std::optional<std::uint64_t> previous;
-  for (const LossyConnection& connection : lossy_connections(now, load_of(active))) {
+  for (const LossyConnection& connection : lossy_connections(now, active.with_own_flows())) {
     std::int64_t& posted = posted_[key_of(connection)];
     // A connection is listed once for each lossy link that it crosses.
     if (std::exchange(previous, key_of(connection)) != key_of(connection))
@@ -109,11 +104,8 @@ const std::vector<LossyConnection>& LostTails::lossy_connections(Instant now, co
   if (path.lossy) return *path.lossy;
   path.lossy.emplace();
   const int traffic_class = simulation_.jobs[load.job].traffic_class;
-  int turn = 0;
-  for (const Flow* before = nullptr; const Flow& flow : load.flows) {
-    turn = before != nullptr && before->from == flow.from ? turn + 1 : 0;
-    before = &flow;
-    if (path.exposed.empty() || simulation_.scale_up.joins(flow.from, flow.to)) continue;
+  visit_turns(load.flows, [&](const Flow& flow, int turn) {
+    if (path.exposed.empty() || simulation_.scale_up.joins(flow.from, flow.to)) return;
     for (int piece = 0; piece < paths_.connections_of(flow).count; ++piece) {
       const int queue_pair = queue_pair_for(flow.from, flow.to, piece, simulation_);
       for (const bool is_way_back : {false, true}) {
@@ -122,7 +114,7 @@ const std::vector<LossyConnection>& LostTails::lossy_connections(Instant now, co
                        *path.lossy);
       }
     }
-  }
+  });
   return *path.lossy;
 }
 

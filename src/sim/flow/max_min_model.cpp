@@ -155,9 +155,7 @@ void MaxMinModel::report(RunStats& stats, Result& result) {
 }
 
 std::shared_ptr<Path> MaxMinModel::path_of(Instant now, const ActiveLoad& active) {
-  Load load = active.load;
-  load.flows = active.flows();
-  return paths_.find(now, load);
+  return paths_.find(now, active.with_own_flows());
 }
 
 void MaxMinModel::follow_rate(Instant now, LoadId id) {
@@ -234,9 +232,9 @@ void MaxMinModel::wait_for_retry(Instant now, LoadId id) {
   active.load.lag.change(now, 1, std::nullopt);
   const Duration timeout = *active.path->transport->rto(active.retries);
   const fabric::Topology& topology = *simulation_.topology;
-  const bool is_long = active.path->transport != simulation_.transport.get();
-  const Duration round_trip =
-      is_long ? active.path->round_trip : 2 * topology.longest_route_in_site().delay;
+  const Duration round_trip = active.path->is_between_sites
+                                  ? active.path->round_trip
+                                  : 2 * topology.longest_route_in_site().delay;
   const Duration blind = active.path->transport->fluid().blind_time(round_trip, timeout);
   const auto sent = static_cast<double>(bytes_in(blind, topology.kind_of({0, 0}).rate));
   recovery_.lose(now, *active.path, std::min(active.left, sent) * active.load.copies());

@@ -93,6 +93,7 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
     if (crosses_sites(flow)) {
       const Duration trip = unloaded_round_trip(topology_.route(from, to), simulation_.sizes());
       if (trip > path->round_trip) {
+        path->is_between_sites = true;
         path->round_trip = trip;
         path->transport = &simulation_.transport_between(from, to);
       }

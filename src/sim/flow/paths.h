@@ -33,7 +33,8 @@ struct Path {
   int bursts = 1;  // This is copied from the load.
   bool is_cut = false;
   bool crosses_fabric = false;
-  bool overruns_planes = false;  // Then a slow plane does not set its pace.
+  bool is_between_sites = false;  // Some connection is, and has a longer round trip than a site.
+  bool overruns_planes = false;   // Then a slow plane does not set its pace.
   // These two describe the longest connection, or within a site the site's longest route.
   const transport::Transport* transport = nullptr;
   Duration round_trip{};

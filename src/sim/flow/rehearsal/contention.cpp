@@ -45,12 +45,6 @@ constexpr double kLeastNearFault = 1.0 / 16;
 /// for.
 constexpr double kLeastBesideSeed = 0.25;
 
-/// Among more than this many, a message's share is so small that it waits about as long anyway.
-constexpr double kMaxBursts = 256;
-
-/// In round trips: a full queue at the last hop, a trim, and a full queue again.
-constexpr int kLongestLossyWait = 4;
-
 /// A load this close to its senders' rate is held up by nothing.
 constexpr double kFullRate = 0.99;
 
@@ -101,10 +95,6 @@ Contention::Contention(const FabricState& fabric, TwinLoads& twin_loads,
                topology.nic_rate(0)));
 }
 
-bool Contention::is_between_sites(const ActiveLoad& active) const {
-  return active.path->transport != fabric_.simulation.transport.get();
-}
-
 bool Contention::is_lossless(const ActiveLoad& active) const {
   const Simulation& simulation = fabric_.simulation;
   return simulation.switches.classes[simulation.jobs[active.load.job].traffic_class].lossless;
@@ -114,7 +104,7 @@ bool Contention::is_lossless(const ActiveLoad& active) const {
 /// it little. Between sites, one trim costs a long round trip.
 bool Contention::is_long(const ActiveLoad& active) const {
   if (active.fabric_bytes() >= bdp_) return true;
-  if (is_between_sites(active) && !is_lossless(active))
+  if (active.path->is_between_sites && !is_lossless(active))
     return active.fabric_bytes() >= static_cast<double>(fabric_.simulation.sizes().payload);
   return active.fabric_bytes() >= bdp_ * kLeastNearFault && sprays_into_fault(active);
 }
@@ -278,7 +268,8 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   }
   // A path and its queues hold so few bytes, unless a fault leaves one link's queue to do so.
   // Between sites, it matters if even one port overflows.
-  const bool is_delicate = first.path->worst_loss(fabric_.links) > 0 || is_between_sites(first);
+  const bool is_delicate =
+      first.path->worst_loss(fabric_.links) > 0 || first.path->is_between_sites;
   if (bytes < bdp_ * (is_delicate ? kLeastNearFault : 2)) return;
 
   const double lengthening = std::exchange(lengthening_, 1);
@@ -301,7 +292,7 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
       std::ranges::all_of(scene.transfers,
                           [](const auto& transfer) { return transfer.stages.size() > 2; }) ||
       (!scene.goes_back && std::ranges::any_of(cast.actors(), [&](const Cast::Actor& actor) {
-        return is_between_sites(*actor.load);
+        return actor.load->path->is_between_sites;
       }));
   const double least = rehearsal.is_complete && can_gain && overall < kClearGain ? overall : 1;
   const std::vector<double> excesses = excesses_of(scene, rehearsal.times, fair);
@@ -314,7 +305,7 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
     stretches.push_back(std::max(1 + excesses[index] * lasting / fair[index], least));
   for (auto [id, stretch] : cast.by_load(stretches)) {
     ActiveLoad& active = loads_[id];
-    if (is_between_sites(active) && !is_lossless(active)) {
+    if (active.path->is_between_sites && !is_lossless(active)) {
       // An earlier scene has seen it trimmed, and the resends are still to come.
       if (now - active.joined < active.path->round_trip && active.load.lag.stretch > 1)
         stretch = std::max(stretch, active.load.lag.stretch);
@@ -369,49 +360,6 @@ Rehearsal Contention::typical_rehearsal(const Scene& scene, std::span<const doub
   }
   std::ranges::stable_sort(takes, {}, end_of);
   return std::move(takes[takes.size() / 2]);
-}
-
-/// Max-min rates let a short message through at once, with its share. But the short ones before it
-/// have already put all their bytes in the queue, and it leaves after them.
-Duration Contention::wait_behind_bursts(Instant now, const ActiveLoad& active) const {
-  if (active.load.is_wave() || !active.moves() || is_long(active)) return 0s;
-  const Links& links = fabric_.links;
-  const LinkId link = links.share().bottleneck(active.flow_id);
-  if (link == kNoLink || links.is_senders(links.bundle_of(link)) ||
-      links.share().capacity(link) > kMaxBursts * active.fair_rate)
-    return 0s;
-  double queued = 0;
-  links.share().visit_flows(link, [&](FlowId flow) {
-    const ActiveLoad& other = loads_[load_of_flow_[flow]];
-    if (other.started == now || is_long(other)) return;
-    const double unsent = other.size - other.path->line_rate * to_seconds(now - other.started);
-    const auto use = std::ranges::find(links.share().uses(flow), link, &Use::link);
-    queued += use->weight * std::max(other.left_at(now) - std::max(unsent, 0.0), 0.0);
-  });
-  const Duration wait = bounded(queued / links.share().capacity(link));
-  if (is_lossless(active)) return wait;
-  // What does not fit a lossy queue waits at its sender.
-  return std::min(wait, active.path->round_trip * kLongestLossyWait);
-}
-
-Duration Contention::queueing_delay(const ActiveLoad& active) const {
-  if (queues_.empty() || is_long(active)) return 0s;
-  Duration all{};
-  Duration longest{};
-  for (const Use& use : active.path->uses) {
-    const auto found = queues_.find(fabric_.links.representative(use.link));
-    if (found == queues_.end() || found->second.until <= active.started) continue;
-    const auto& [series, length, was_shortened] = *found->second.delays;
-    Duration at = std::max(active.started - found->second.since, Duration::zero());
-    // The middle of a shortened rehearsal stands for all that it left out.
-    if (was_shortened && at > length / 2)
-      at = length / 4 + at % std::max(length / 4, series.interval);
-    const auto sample = std::ranges::lower_bound(series.samples, at, {}, &DelaySeries::Sample::at);
-    if (sample == series.samples.end() || sample->at >= at + series.interval) continue;
-    all += sample->delay;
-    longest = std::max(longest, sample->delay);
-  }
-  return active.load.is_wave() ? longest * active.path->bursts : all;
 }
 
 }  // namespace sennit::sim::flow

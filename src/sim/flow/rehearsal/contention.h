@@ -55,7 +55,6 @@ class Contention {
     [[nodiscard]] bool is_known() const;
   };
 
-  [[nodiscard]] bool is_between_sites(const ActiveLoad& active) const;
   [[nodiscard]] bool is_lossless(const ActiveLoad& active) const;
   [[nodiscard]] bool is_long(const ActiveLoad& active) const;
   [[nodiscard]] bool sprays_into_fault(const ActiveLoad& active) const;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "sim/flow/turns.h"
+
 namespace sennit::sim::flow {
 namespace {
 
@@ -9,14 +11,11 @@ namespace {
 /// so on.
 std::vector<std::vector<Flow>> turns_of(const Scene::Stage& stage) {
   std::vector<std::vector<Flow>> turns;
-  std::size_t turn = 0;
-  const Flow* before = nullptr;
-  for (const Flow& flow : stage.flows) {
-    turn = stage.takes_turns && before != nullptr && before->from == flow.from ? turn + 1 : 0;
-    if (turn == turns.size()) turns.emplace_back();
+  visit_turns(stage.flows, [&](const Flow& flow, int place) {
+    const int turn = stage.takes_turns ? place : 0;
+    if (turn == std::ssize(turns)) turns.emplace_back();
     turns[turn].push_back(flow);
-    before = &flow;
-  }
+  });
   return turns;
 }
 

@@ -250,6 +250,19 @@ void SceneBuilder::follow_every_packet() {
   while (scene_.step > finest && is_cheap(scene_.step / 2, scene_.follows_paths)) scene_.step /= 2;
 }
 
+/// A scene starts with the longest step that it can do with, and gets a shorter one if the `share`
+/// of it that is kept leaves work to spare.
+void SceneBuilder::refine_step(double share, double lengthening) {
+  if (hears_acks_) {
+    const Duration farthest = std::ranges::max(efforts_, {}, &Effort::round_trip).round_trip;
+    if (share >= 1 && farthest > site_round_trip_) follow_every_packet();
+  } else if (work_with_waiting(step_for(true), false) * std::min(share, 1.0) <=
+             allowance_ * (lengthening > 1 ? lengthening : kCheap)) {
+    // Long steps bunch a connection's packets, and so spare it some of its CNPs.
+    scene_.step = step_for(true);
+  }
+}
+
 double SceneBuilder::least_share(const Effort& effort) const {
   return std::max(settling_share(effort, (hears_acks_ ? kWithAcks : kWithoutAcks).least),
                   std::min(kMinPackets * effort.connections / effort.packets, 1.0));
@@ -282,14 +295,7 @@ std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
     scene_.follows_paths = true;
   }
   const double share = affordable(scene_.follows_paths);
-  if (hears_acks_) {
-    const Duration farthest = std::ranges::max(efforts_, {}, &Effort::round_trip).round_trip;
-    if (share >= 1 && farthest > site_round_trip_) follow_every_packet();
-  } else if (work_with_waiting(step_for(true), false) * std::min(share, 1.0) <=
-             allowance_ * (lengthening > 1 ? lengthening : kCheap)) {
-    // Long steps bunch a connection's packets, and so spare it some of its CNPs.
-    scene_.step = step_for(true);
-  }
+  refine_step(share, lengthening);
   for (std::size_t index = 0; share < 1 && index < efforts_.size(); ++index) {
     const double floor = share * kLeastShareOfScene * longest.seconds / efforts_[index].seconds;
     const double kept = std::max(

@@ -49,6 +49,7 @@ class SceneBuilder {
   [[nodiscard]] double work_of_all(Duration step, bool follows_paths) const;
   [[nodiscard]] double work_with_waiting(Duration step, bool follows_paths) const;
   void follow_every_packet();
+  void refine_step(double share, double lengthening);
   [[nodiscard]] double least_share(const Effort& effort) const;
   [[nodiscard]] double settling_share(const Effort& effort, double round_trips) const;
 
