@@ -114,7 +114,8 @@ std::shared_ptr<Path> Paths::build(Instant now, const Load& load) {
       load.waves.front().volume.flows > std::ssize(load.flows)) {
     even_out_sample(static_cast<double>(load.waves.front().volume.flows) / sampled);
   }
-  if (load.flows.size() > 1 && !load.takes_turns()) add_acknowledgements(load.flows, busiest, *path);
+  if (load.flows.size() > 1 && !load.takes_turns())
+    add_acknowledgements(load.flows, busiest, *path);
   if (links_.sprays() && load.flows.size() > 1 && !load.takes_turns()) add_trims(busiest, *path);
 
   const int traffic_class = simulation_.jobs[load.job].traffic_class;

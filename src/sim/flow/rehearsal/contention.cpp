@@ -84,8 +84,7 @@ Contention::Contention(const FabricState& fabric, TwinLoads& twin_loads,
       first_allowance_(kAllowance * effort.scale),
       stake_(effort.stake),
       is_answer_(effort.scale >= 1),
-      lengthening_(is_answer_ &&
-                           !fabric.simulation.transport->fluid().sender_rules().hears_acks()
+      lengthening_(is_answer_ && !fabric.simulation.transport->fluid().sender_rules().hears_acks()
                        ? kLongFirstScene
                        : 1),
       random_(seed_for(Stream::kQueues, fabric.simulation.seed)) {
