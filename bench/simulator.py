@@ -103,34 +103,12 @@ def ring(_: argparse.Namespace) -> None:
     )
 
 
-def training(options: argparse.Namespace) -> None:
-    example = ROOT / "examples/llama-405b.toml"
-    small = sennit(example, 1, "engine=flow")
-    print(
-        f"Llama 405B step, 16,384 GPUs: {small.cpu_s:.1f} CPU s, "
-        f"{small.peak_bytes / 2**30:.2f} GiB (target 2)"
-    )
-    large = sennit(example, 1, "engine=flow", "fabric.gpus=131072", "job.0.global_batch=16384")
-    print(
-        f"  131,072 GPUs: {large.cpu_s:.1f} CPU s, {large.cpu_s / small.cpu_s:.1f} times as long, "
-        f"{large.peak_bytes / 2**30:.2f} GiB (target 12)"
-    )
-    if options.htsim:
-        write_permutation(1024)
-        theirs = measure(options.htsim, *HTSIM_FLAGS, "-tm", "permutation.cm")
-        print(
-            f"  htsim: {theirs.cpu_s:.1f} CPU s. Ours take {small.cpu_s / theirs.cpu_s:.2f} and "
-            f"{large.cpu_s / theirs.cpu_s:.1f} times that (targets 1 and 12)"
-        )
-
-
 CASES: dict[str, Callable[[argparse.Namespace], None]] = {
     "mrc": mrc,
     "roce": roce,
     "threads": threads,
     "scale": lambda _: scale("512KiB", "targets 4 GiB and 2.5"),
     "ring": ring,
-    "training": training,
     "scale-4MB": lambda _: scale("4MB", "no target"),
 }
 

@@ -89,7 +89,7 @@ void RankRunner::deliver(Instant now, Rank from, Tag tag, CriticalPath cause) {
 }
 
 void RankRunner::fetch() const {
-  constexpr std::size_t kUsualProgramSize = 192;
+  constexpr std::size_t kUsualProgramSize = 256;
   prefetch(program_.get(), kUsualProgramSize);
   slots_.fetch();
   prefetch(requests_.storage());

@@ -77,6 +77,7 @@ class SerialNetwork {
   void handle_events(Instant now) {
     while (events_.next() == now) {
       events_.pop(batch_);
+      fetch_first(batch_);
       for (std::span<Event> left = batch_; !left.empty(); left = left.subspan(1)) {
         fetch_ahead(left);
         handle(now, left.front());
@@ -129,19 +130,36 @@ class SerialNetwork {
     }
   }
 
+  template <class Visit>
+  void visit_ranks(const Event& event, Visit visit) {
+    if (event.kind != Event::Kind::kOwn) return visit(event.subject);
+    derived().visit_own_ranks(event, visit);
+  }
+
   /// A large job's ranks do not fit in the cache, and each is behind a chain of pointers. So the
   /// chain is prefetched a link at a time, some events before it is needed.
   void fetch_ahead(std::span<const Event> coming) {
     if (coming.size() <= 3 * kFetchLead) return;
-    const auto visit_ranks = [&](const Event& event, auto visit) {
-      if (event.kind != Event::Kind::kOwn) return visit(event.subject);
-      derived().visit_own_ranks(event, visit);
-    };
     if (const Event& farthest = coming[3 * kFetchLead]; farthest.kind == Event::Kind::kOwn) {
       derived().fetch_own(farthest);
     }
     visit_ranks(coming[2 * kFetchLead], [&](RankId id) { prefetch(&executor_[id]); });
     visit_ranks(coming[kFetchLead], [&](RankId id) { executor_[id].runner.fetch(); });
+  }
+
+  /// The same for the events that no others come before, side by side.
+  void fetch_first(std::span<const Event> events) {
+    constexpr std::size_t kRanksThatFitCache = 1024;
+    if (executor_.ranks().size() <= kRanksThatFitCache) return;
+    events = events.first(std::min(events.size(), 3 * kFetchLead));
+    for (const Event& event : events) {
+      if (event.kind == Event::Kind::kOwn) derived().fetch_own(event);
+    }
+    for (const Event& event : events)
+      visit_ranks(event, [&](RankId id) { prefetch(&executor_[id]); });
+    for (const Event& event : events) {
+      visit_ranks(event, [&](RankId id) { executor_[id].runner.fetch(); });
+    }
   }
 
   const Simulation& simulation_;

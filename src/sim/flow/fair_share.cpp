@@ -76,22 +76,45 @@ FlowId FairShare::add(std::span<const Use> uses, double limit) {
   flow.uses = uses;
   flow.limit = limit;
   flow.state = State::kArriving;
-  flow.places.resize(uses.size());
-  for (std::uint32_t use = 0; use < uses.size(); ++use) {
-    prefetch_links(uses, use, true);
-    std::vector<Member>& members = links_[uses[use].link].members;
+  arrivals_.push_back(id);
+  return id;
+}
+
+/// Flows come and go in small batches, and each of their links is a miss in the cache. Those are
+/// far cheaper side by side than in turn.
+void FairShare::fetch(std::span<const FlowId> ids) const {
+  constexpr std::size_t kFewUses = 16;
+  for (const FlowId id : ids) prefetch(&flows_[id]);
+  for (const FlowId id : ids) {
+    prefetch(flows_[id].uses.data());
+    prefetch(flows_[id].places.data());
+  }
+  const auto visit_links = [&](auto visit) {
+    for (const FlowId id : ids) {
+      const std::span<const Use> uses = flows_[id].uses;
+      for (const Use& use : uses.first(std::min(uses.size(), kFewUses))) visit(links_[use.link]);
+    }
+  };
+  visit_links([](const Link& link) { prefetch(&link); });
+  visit_links([](const Link& link) { prefetch(link.members.data()); });
+}
+
+void FairShare::enter(FlowId id) {
+  FlowState& flow = flows_[id];
+  flow.places.resize(flow.uses.size());
+  for (std::uint32_t use = 0; use < flow.uses.size(); ++use) {
+    prefetch_links(flow.uses, use, true);
+    std::vector<Member>& members = links_[flow.uses[use].link].members;
     flow.places[use] = static_cast<std::uint32_t>(members.size());
     members.push_back({id, use});
   }
-  arrivals_.push_back(id);
-  return id;
 }
 
 void FairShare::remove(FlowId id) {
   FlowState& flow = flows_[id];
   unhold(flow);
   const double rate = std::exchange(flow.rate, 0);
-  for (std::size_t use = 0; use < flow.uses.size(); ++use) {
+  for (std::size_t use = 0; flow.state != State::kArriving && use < flow.uses.size(); ++use) {
     prefetch_links(flow.uses, use, true);
     const auto [link_id, weight] = flow.uses[use];
     Link& link = links_[link_id];
@@ -130,9 +153,14 @@ void FairShare::solve(std::vector<FlowId>& solved) {
     schedule_unfreeze(id);
   }
   loose_.clear();
-  for (const FlowId id : arrivals_) {
+  for (std::size_t place = 0; place < arrivals_.size(); ++place) {
+    if (place % kBatch == 0) {
+      fetch(std::span(arrivals_).subspan(place, std::min(kBatch, arrivals_.size() - place)));
+    }
     // A flow that was removed may have passed its number to a new one.
+    const FlowId id = arrivals_[place];
     if (flows_[id].state != State::kArriving) continue;
+    enter(id);
     const bool is_alone = settles_alone(id);
     flows_[id].state = is_alone ? State::kSettled : State::kRising;
     (is_alone ? solved : raised_).push_back(id);

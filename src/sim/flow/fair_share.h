@@ -32,9 +32,14 @@ class FairShare {
   void reserve(std::size_t links) { links_.reserve(links); }
   void set_capacity(LinkId link, double capacity);
 
-  /// `uses` names each link once, and lasts until the flow is removed.
+  /// `uses` names each link once, and lasts until the flow is removed. The flow is on its links
+  /// from the next solve().
   FlowId add(std::span<const Use> uses, double limit);
   void remove(FlowId id);
+
+  /// Prefetches what the removal of up to kBatch flows will touch.
+  void fetch(std::span<const FlowId> ids) const;
+  static constexpr std::size_t kBatch = 16;
 
   /// A flow that ends on a crowded link frees little, and sharing that out visits every other
   /// flow. So the capacity is withheld until it is a thousandth of the link and release() is
@@ -126,6 +131,7 @@ class FairShare {
   };
 
   void prefetch_links(std::span<const Use> uses, std::size_t place, bool with_members) const;
+  void enter(FlowId id);
   void push_event(const LevelEvent& event);
   void schedule_fill(LinkId id, double level);
   void schedule_unfreeze(LinkId id);

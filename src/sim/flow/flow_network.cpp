@@ -46,7 +46,7 @@ Status FlowNetwork::run(const ProgressSink& progress) {
     if (of_model == now) {
       drained.clear();
       model_.advance(now, drained);
-      for (const Drained& load : drained) add_latency(now, load);
+      add_latencies(now, drained);
     }
     handle_events(now);
   }
@@ -162,6 +162,20 @@ void FlowNetwork::finish_collective(Instant now, std::uint32_t collective) {
   members.clear();
   collectives_[collective].members = std::move(members);
   collectives_.give_back(collective);
+}
+
+void FlowNetwork::add_latencies(Instant now, std::span<const Drained> drained) {
+  constexpr std::size_t kBatch = 16;
+  while (!drained.empty()) {
+    const std::span<const Drained> batch = drained.first(std::min(drained.size(), kBatch));
+    for (const Drained& one : batch) prefetch(&loads_[one.load]);
+    for (const Drained& one : batch) {
+      prefetch(loads_[one.load].critical_path.get());
+      prefetch(&executor()[loads_[one.load].sender.rank]);
+    }
+    for (const Drained& one : batch) add_latency(now, one);
+    drained = drained.subspan(batch.size());
+  }
 }
 
 /// Schedules the arrival and the acknowledgement of a load whose last byte has left.

@@ -87,6 +87,7 @@ class FlowNetwork : public SerialNetwork<FlowNetwork> {
   std::optional<std::uint32_t> add_member(RankId id, const CollectiveKey& key, Request& request);
   void start_next_wave(Instant now, std::uint32_t collective);
   void finish_collective(Instant now, std::uint32_t collective);
+  void add_latencies(Instant now, std::span<const Drained> drained);
   void add_latency(Instant now, const Drained& drained);
   void acknowledge(Instant now, LoadId id);
   void count(const Volume& volume, int copies);

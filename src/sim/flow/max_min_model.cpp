@@ -1,7 +1,10 @@
 #include "sim/flow/max_min_model.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+
+#include "core/prefetch.h"
 
 namespace sennit::sim::flow {
 namespace {
@@ -74,26 +77,49 @@ Instant MaxMinModel::next_event(Instant now) {
 void MaxMinModel::advance(Instant now, std::vector<Drained>& drained) {
   if (link_faults_.next_change() <= now) follow_faults(now);
   while (!alarms_.empty() && alarms_.front().at <= now) {
-    std::ranges::pop_heap(alarms_, std::greater<>());
-    const Alarm alarm = alarms_.back();
-    alarms_.pop_back();
-    if (!is_current(alarm)) continue;
-    if (ActiveLoad& active = loads_[alarm.load]; active.state == State::kFlowing) {
-      finish(now, alarm.load, drained);
-    } else if (active.state == State::kLacksTail) {
-      lost_tails_.stop_waiting(alarm.load);
-      retire(alarm.load, now, drained);
-    } else if (active.path->transport->rto(++active.retries)) {
-      launch(now, alarm.load);
-    } else {
-      active.state = State::kFailed;
-      last_failure_ = now;
-      --under_way_;
+    take_due_alarms(now);
+    for (const Alarm& alarm : due_) {
+      if (is_current(alarm)) handle_alarm(now, alarm.load, drained);
     }
   }
   if (release_at_ <= now) {
     links_.share().release();
     release_at_ = kNever;
+  }
+}
+
+/// Takes a batch of them, and prefetches what their loads will touch.
+void MaxMinModel::take_due_alarms(Instant now) {
+  due_.clear();
+  while (due_.size() < FairShare::kBatch && !alarms_.empty() && alarms_.front().at <= now) {
+    std::ranges::pop_heap(alarms_, std::greater<>());
+    prefetch(&loads_[due_.emplace_back(alarms_.back()).load]);
+    alarms_.pop_back();
+  }
+  std::array<FlowId, FairShare::kBatch> flows{};
+  std::size_t count = 0;
+  for (const Alarm& alarm : due_) {
+    const ActiveLoad& active = loads_[alarm.load];
+    if (!is_current(alarm) || active.state != State::kFlowing) continue;
+    flows[count++] = active.flow_id;
+    prefetch(active.path.get());
+    if (active.bottleneck != kNoLink) prefetch(&links_[links_.bundle_of(active.bottleneck)].port);
+  }
+  links_.share().fetch(std::span(flows).first(count));
+}
+
+void MaxMinModel::handle_alarm(Instant now, LoadId id, std::vector<Drained>& drained) {
+  if (ActiveLoad& active = loads_[id]; active.state == State::kFlowing) {
+    finish(now, id, drained);
+  } else if (active.state == State::kLacksTail) {
+    lost_tails_.stop_waiting(id);
+    retire(id, now, drained);
+  } else if (active.path->transport->rto(++active.retries)) {
+    launch(now, id);
+  } else {
+    active.state = State::kFailed;
+    last_failure_ = now;
+    --under_way_;
   }
 }
 

@@ -43,6 +43,8 @@ class MaxMinModel final : public NetworkModel {
   };
 
   std::shared_ptr<Path> path_of(Instant now, const ActiveLoad& active);
+  void take_due_alarms(Instant now);
+  void handle_alarm(Instant now, LoadId id, std::vector<Drained>& drained);
   void follow_rate(Instant now, LoadId id);
   bool is_blind(Instant now, const ActiveLoad& active);
   void launch(Instant now, LoadId id);
@@ -77,6 +79,7 @@ class MaxMinModel final : public NetworkModel {
   std::vector<double> wave_sizes_;
   std::vector<std::optional<double>> wave_payloads_;  // Across the fabric. Only for samples.
   std::vector<Alarm> alarms_;                         // A heap, in which most may be out of date.
+  std::vector<Alarm> due_;
   std::vector<FlowId> solved_;
   std::vector<std::shared_ptr<Path>> uncounted_;  // They have carried bytes since count_carried().
   std::size_t under_way_ = 0;

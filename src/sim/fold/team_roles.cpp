@@ -12,7 +12,7 @@ using fabric::NodeId;
 /// slices of an array differ by a few bytes.
 constexpr double kSlightLoad = 1.0 / 4096;
 
-enum Way : std::uint8_t { kUpwards, kDownwards, kOutInNode, kInInNode, kWays };
+enum Way : std::uint8_t { kUpwards, kDownwards, kOutInNode, kInInNode, kAcknowledged, kWays };
 using Carried = std::array<Bytes, kWays>;
 
 }  // namespace
@@ -74,12 +74,18 @@ TeamRoles::Roles TeamRoles::roles_in(std::span<const PlacedWave> waves, int memb
   std::vector<Carried> carried;
   for (const PlacedWave& wave : waves) {
     carried.assign(places_.size(), {});
+    std::vector<int> peers(members);
+    for (const Flow& flow : wave.flows) ++peers[index_of_place_[flow.from]];
+    const int most_peers = std::ranges::max(peers);
     for (auto [from, to, size] : wave.flows) {
       if (simulation_.scale_up.joins(from, to)) {
         carried[index_of_place_[from]][kOutInNode] += size;
         carried[index_of_place_[to]][kInInNode] += size;
         continue;
       }
+      // The more peers a sender has, the more often each of them acknowledges.
+      carried[index_of_place_[to]][kAcknowledged] +=
+          size / most_peers * peers[index_of_place_[from]];
       for (; from != to; from = tree_.above(from), to = tree_.above(to)) {
         carried[index_of_place_[from]][kUpwards] += size;
         carried[index_of_place_[to]][kDownwards] += size;
