@@ -75,7 +75,8 @@ std::string why_no_fabric(const FabricPlan& plan) {
   const std::string start =
       fmt::format("No fabric that was simulated stays within {:g}% of the best {}.",
                   100 * plan.within, in_conditions(plan));
-  if (plan.nearest_miss() == nullptr) return start;
+  if (plan.nearest_miss() == nullptr || plan.is_out_of_runs)
+    return start + "\nThe runs were used up first; raise --runs.";
   const JudgedFabric& nearest = *plan.nearest_miss();
   for (const auto& run : nearest.runs) {
     if (run && !run->problem.empty()) {

@@ -116,6 +116,15 @@ TEST(FabricPlan, FaultsTakeASwitchOfEachUpperTierAndAnUplink) {
               testing::ElementsAre("plane0/leaf0/up3", "plane0/spine0", HasSubstr("plane0/core")));
 }
 
+TEST(FabricPlan, SeveralSitesEachGetTheDesign) {
+  const FabricPlan plan = plan_fabric(open_fabric({R"(sites={count=2,distance="1km",ports=16})",
+                                                   "job.0.size=32kB", "fabric.planes=1"}),
+                                      {.within = 1, .runs = 12}, {});
+  // Sixteen GPUs fill one switch.
+  EXPECT_EQ(plan.answers().at(0)->design.name(),
+            "1 x 200 Gb/s, radix 16, 1 tier, " + plan.answers().at(0)->design.transport);
+}
+
 TEST(FabricPlan, BadQuestionsAreRefused) {
   const auto refusal = [](const std::vector<std::string>& settings,
                           const FabricQuestion& question = {}) {

@@ -118,7 +118,7 @@ TEST(LayoutPlan, NoLayoutWrittenByHandBeatsThePlan) {
 }
 
 TEST(LayoutPlan, EachListedScenarioRunsAsPlannedOnAnyNumberOfCores) {
-  const LayoutPlan plan = layouts_for({kWithExperts});
+  const LayoutPlan plan = layouts_for({kWithExperts, "job.0.measured_step=1s"});
   const LayoutPlan again = plan_layout(open_job({kWithExperts}), {.runs = 8}, {.threads = 3});
   ASSERT_GE(plan.layouts.size(), 3);
   ASSERT_EQ(plan.layouts.size(), again.layouts.size());
@@ -165,6 +165,8 @@ TEST(LayoutPlan, SaysWhyThereIsNoLayout) {
       layouts_for({"node.memory=3100MB"}).why_none,
       testing::AllOf(HasSubstr("No layout fits in memory"), HasSubstr("of a GPU's 3.1 GB")));
   EXPECT_THAT(layouts_for({"job.0.tp=3"}).why_none, HasSubstr("does not divide the job's 8 GPUs"));
+  EXPECT_THAT(layouts_for({"job.0.schedule=zb-v", "job.0.pp=1"}).why_none,
+              HasSubstr("needs a pipeline"));
   EXPECT_THAT(layouts_for({"job.0.sla.deadline=1ms"}).why_none, HasSubstr("misses its SLA"));
   EXPECT_THAT(test::refusal_of([] { layouts_for({R"(job=[{kind="permutation",size="1MB"}])"}); }),
               HasSubstr("no job has kind = \"training\""));

@@ -101,6 +101,7 @@ void search_fabrics(const scenario::Document& document, const FabricQuestion& qu
   choose_jobs(scenario, question, plan);
   for (JudgedFabric& fabric : plan.fabrics) {
     prefer_flows(document.root, scenario.engines, fabric.design.edits);
+    if (!fabric.design.is_stated) forget_measured_steps(document.root, fabric.design.edits);
   }
   const int width = std::max(4, runner.runs_left() / 32);
   while (runner.runs_left() > 0 && runner.go_on()) {
@@ -215,6 +216,7 @@ FabricPlan plan_fabric(const scenario::Document& document, const FabricQuestion&
   if (!runner.is_interrupted()) search_fabrics(document, question, runner, plan);
   runner.finish();
   plan.runs = runner.runs();
+  plan.is_out_of_runs = runner.runs_left() == 0;
   plan.is_interrupted = runner.is_interrupted();
   if (const auto answers = plan.answers(); !answers.empty()) {
     std::ranges::copy(answers.front()->warnings, std::back_inserter(plan.warnings));

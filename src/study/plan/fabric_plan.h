@@ -54,6 +54,7 @@ struct FabricPlan {
   /// By condition, the least step of each job that counts. It is empty until a run finishes.
   std::array<std::vector<double>, kConditionNames.size()> best_steps_s;
   int runs = 0;
+  bool is_out_of_runs = false;
   bool is_interrupted = false;
 
   [[nodiscard]] std::optional<double> best_step_s(Condition condition) const;

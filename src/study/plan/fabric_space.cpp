@@ -9,7 +9,6 @@
 
 #include "core/quantity.h"
 #include "core/strings.h"
-#include "fabric/inventory.h"
 #include "fabric/sites.h"
 #include "scenario/readers.h"
 #include "study/plan/conditions.h"
@@ -185,15 +184,16 @@ class FabricEnumerator {
 
     const fabric::Topology& topology = *simulation.topology;
     const auto* sites = dynamic_cast<const fabric::Sites*>(&topology);
-    const fabric::Topology& site = sites != nullptr ? sites->site() : topology;
+    const fabric::Clos& site =
+        sites != nullptr ? sites->site() : dynamic_cast<const fabric::Clos&>(topology);
     const Value& radix = *value_at(network.resolved, "fabric.radix");
-    const auto tiers = take_inventory(site, *simulation.routing.forwarding).tiers;
+    const auto& tiers = site.tiers();
     for (std::size_t tier = 0; tier < tiers.size(); ++tier) {
       const auto* list = radix.as<Value::Array>();
       const Value& ports = list == nullptr ? radix : (*list)[std::min(tier, list->size() - 1)];
       design.radix.push_back(static_cast<int>(std::get<std::int64_t>(ports.data)));
       if (tier + 1 == tiers.size()) break;
-      design.oversubscription.push_back(1.0 * tiers[tier].downlinks / tiers[tier].uplinks);
+      design.oversubscription.push_back(1.0 * tiers[tier].downlinks() / tiers[tier].uplinks);
       design.taper /= design.oversubscription.back();
     }
     design.planes = topology.planes();

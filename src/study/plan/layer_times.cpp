@@ -1,6 +1,7 @@
 #include "study/plan/layer_times.h"
 
 #include <cmath>
+#include <utility>
 
 #include "sim/analysis/cluster.h"
 
@@ -25,6 +26,7 @@ PassTime& PassTime::operator+=(const PassTime& more) {
   unrouted += more.unrouted;
   all_to_all += more.all_to_all;
   host += more.host;
+  on_nic += more.on_nic;
   return *this;
 }
 
@@ -76,7 +78,7 @@ TrafficTimes::Time TrafficTimes::by_bandwidth(const training::ParallelGrid& grid
   const double local = std::min({group.size, node_gpus_, ceil_div(node_span_, group.stride)});
   const double entering = bytes * (members - local) / members;
   const double bound = std::max(received / (in_node + nic_), entering / local / nic_);
-  return {{bound, kUsualOverBound * bound}, false, local < members};
+  return {{bound, kUsualOverBound * bound}, false, local < members, entering / local / nic_};
 }
 
 TrafficTimes::Time TrafficTimes::by_library(const training::ParallelGrid& grid,
@@ -94,6 +96,16 @@ TrafficTimes::Time TrafficTimes::by_library(const training::ParallelGrid& grid,
   }
   if (time.is_inside_nodes) time.seconds.bound = entry->second;
   time.seconds.estimate = entry->second * traffic.load.peak;
+  return time;
+}
+
+TrafficTimes::Time TrafficTimes::by_nearest_size(const training::ParallelGrid& grid,
+                                                 training::Traffic traffic) {
+  Time time = by_bandwidth(grid, traffic.axis, traffic.bytes);
+  if (traffic.bytes < 1) return time;
+  const double bytes =
+      std::exchange(traffic.bytes, std::exp2(std::round(std::log2(traffic.bytes))));
+  time.seconds.estimate = by_library(grid, traffic).seconds.estimate * bytes / traffic.bytes;
   return time;
 }
 
@@ -148,6 +160,7 @@ PassTime LayerTimes::of_segment(const training::PassSegment& segment) {
   const Forecast seconds{whole(alone.seconds.bound), whole(alone.seconds.estimate)};
   time.gpu += {exposed(seconds.bound), exposed(seconds.estimate)};
   time.host += software.call;
+  time.on_nic = {alone.on_nic, alone.leaves_nodes ? alone.seconds.estimate : 0};
   if (traffic.purpose == workload::Purpose::kExpert) {
     time.all_to_all = seconds;
   } else {

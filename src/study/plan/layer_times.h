@@ -35,6 +35,7 @@ struct PassTime {
   Forecast unrouted;    // This is the same without the experts' all-to-alls,
   Forecast all_to_all;  // which take this long by themselves.
   double host = 0;
+  Forecast on_nic;  // How long its traffic holds a NIC, hidden or not.
 
   PassTime& operator+=(const PassTime& more);
   /// The pass by itself.
@@ -52,6 +53,7 @@ class TrafficTimes {
     Forecast seconds;
     bool is_inside_nodes = false;  // In every group.
     bool leaves_nodes = false;     // In every group.
+    double on_nic = 0;             // The least time for which it holds a NIC.
   };
 
   /// The bound follows from the bytes that must cross each GPU's and each node's links.
@@ -60,6 +62,12 @@ class TrafficTimes {
   /// It is slower and closer. Inside nodes it is exact.
   [[nodiscard]] Time by_library(const training::ParallelGrid& grid,
                                 const training::Traffic& traffic);
+  /// The same for one of many sizes, which share their estimates. Only the bandwidth bounds it.
+  [[nodiscard]] Time by_nearest_size(const training::ParallelGrid& grid, training::Traffic traffic);
+  /// Whether every message between two stages leaves its node.
+  [[nodiscard]] bool stages_are_apart(const training::ParallelGrid& grid) const {
+    return grid.stage_size() >= node_span_;
+  }
   [[nodiscard]] double nic_bytes_per_second() const { return nic_; }
 
  private:

@@ -156,6 +156,7 @@ LayoutPlan plan_layout(const scenario::Document& document, const LayoutQuestion&
   TrialRunner runner(document, options, question.runs.value_or(std::max(usual, 2 * question.top)));
   if (!plan.keys.removals.empty()) try_stated(document, edits, runner, plan);
   edits.insert(edits.end(), plan.keys.removals.begin(), plan.keys.removals.end());
+  forget_measured_steps(document.root, edits);
   LayoutSearch search(space, runner, plan.job, edits, question.top);
   if (plan.stated && plan.stated->trial.ruled_out().empty() && space.accepts(plan.stated->layout)) {
     search.add(*plan.stated);

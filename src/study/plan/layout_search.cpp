@@ -57,14 +57,8 @@ double LayoutSearch::time_to_beat(const Node& node) const {
   return sibling == best_.end() ? last_listed_s_ : std::min(last_listed_s_, sibling->second.step_s);
 }
 
-/// Corrects a node's estimate by what its nearest relatives took. One with none is given the
-/// benefit of the doubt.
 double LayoutSearch::expected(const Node& node) const {
-  if (ratios_.empty()) return node.step.estimate;
-  const auto known = corrections_.find(degrees_of(node.layout));
-  if (known == corrections_.end()) return node.step.estimate * ratios_[ratios_.size() / 4];
-  const auto same = known->second.find(node.layout.schedule);
-  return node.step.estimate * (same != known->second.end() ? same->second : known->second.at(""));
+  return node.step.estimate * corrections_.ratio_for(node.layout, node.settled);
 }
 
 std::vector<LayoutSearch::Node> LayoutSearch::expand(const Node& node) {
@@ -112,14 +106,10 @@ void LayoutSearch::learn(const Node& node, Trial trial) {
   const std::vector<std::string> against = trial.ruled_out();
   const double step_s = is_pruned ? time_to_beat(node) : trial.step_s(job_);
   // Whatever kept this one out is likely to keep out its relatives.
-  constexpr double kSetbackRatio = 1.5;
-  const double ratio = is_pruned || against.empty() ? step_s / node.step.estimate : kSetbackRatio;
-  if (against.empty()) ratios_.insert(std::ranges::upper_bound(ratios_, ratio), ratio);
-  for (const std::string_view schedule : {std::string_view(), node.layout.schedule}) {
-    double& least =
-        corrections_[degrees_of(node.layout)].try_emplace(schedule, ratio).first->second;
-    least = std::min(least, ratio);
-  }
+  constexpr double kSetback = 1.2;
+  const double seconds = is_pruned ? std::max(step_s, expected(node))
+                                   : (against.empty() ? step_s : kSetback * expected(node));
+  corrections_.add(node.layout, seconds / node.step.estimate);
   if (against.empty()) return add({node.layout, std::move(trial), step_s, node.step.bound});
   if (is_pruned) return;
   if (trial.point.status == Point::kFailed)
@@ -150,6 +140,7 @@ void LayoutSearch::run() {
     }
     std::erase_if(open_, [&](const Node& node) { return node.step.bound >= time_to_beat(node); });
     if (round.empty()) break;
+    corrections_.fit();
   }
   tighten_bound();
 }

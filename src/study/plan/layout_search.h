@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "study/plan/corrections.h"
 #include "study/plan/layout_plan.h"
 #include "study/plan/layout_space.h"
 
@@ -57,9 +58,7 @@ class LayoutSearch {
   std::map<Family, TimedLayout> best_;
   double last_listed_s_ = kUnknownTime;
   double lost_bound_s_ = kUnknownTime;  // The least bound of those whose process failed.
-  /// Simulated over estimated times: the least for each degrees and schedule, and all in order.
-  std::map<Degrees, std::map<std::string_view, double>> corrections_;
-  std::vector<double> ratios_;
+  Corrections corrections_;
   std::map<std::string, std::pair<std::string, int>> setbacks_;
 };
 

@@ -59,9 +59,18 @@ void LayoutSpace::read_base() {
   plain_schedule_ = setup_.schedule;
   scenario::Section& job = reader_.stated();
   setup_.global_batch = job.integer("global_batch");
-  if (!setup_.model.experts) return;
-  setup_.expert_skew =
-      job.says_word("expert_skew", false) ? std::vector<double>() : job.numbers("expert_skew");
+  if (!setup_.model.experts) {
+    // The reader refuses these, and would do so for every layout.
+    std::erase_if(edits, [](const Edit& edit) {
+      return edit.key.starts_with("expert_") || edit.key == "ep";
+    });
+    static_cast<void>(reader_.read(edits));
+    return;
+  }
+  const double max_skew = 1.0 * setup_.model.experts->count / setup_.model.experts->top_k;
+  setup_.expert_skew = job.says_word("expert_skew", false)
+                           ? std::vector<double>()
+                           : job.numbers("expert_skew", {.max = max_skew});
 }
 
 void LayoutSpace::read_fixed() {
@@ -117,6 +126,7 @@ std::vector<LayoutSpace::Node> LayoutSpace::children(const Node& parent,
   for (Layout& layout : layouts) {
     if (settled == Settled::kDegrees && !go_on()) break;
     if (!suits_framework(layout, settled)) continue;
+    has_roomy_degrees_ = has_roomy_degrees_ || settled == Settled::kSharding;
     Forecast step = forecast_step(setup_of(layout), settled, traffic_);
     step.bound = std::max(step.bound, parent.step.bound);
     step.estimate = std::max(step.estimate, step.bound);
@@ -202,13 +212,18 @@ bool LayoutSpace::could_fit(Layout layout) {
 bool LayoutSpace::note_memory(const Layout& layout, Settled settled,
                               const training::MemoryUsage& usage) {
   if (usage.total() <= static_cast<double>(setup_.node.memory)) return true;
-  if (!closest_ || usage.total() < closest_->usage.total()) closest_ = {layout, settled, usage};
+  // A whole layout says more than a bound on a part of one, which may be invalid in other ways.
+  if (!closest_ || settled > closest_->settled ||
+      (settled == closest_->settled && usage.total() < closest_->usage.total()))
+    closest_ = {layout, settled, usage};
   return false;
 }
 
 std::string LayoutSpace::why_empty() const {
   if (!refusal_.empty()) return fmt::format("No layout is valid: {}.", refusal_);
-  if (closest_) {
+  // If some degrees could fit, but no whole layout was weighed, memory is not what stands in the
+  // way.
+  if (closest_ && (closest_->settled == Settled::kAll || !has_roomy_degrees_)) {
     const auto& [layout, settled, usage] = *closest_;
     return fmt::format(
         "No layout fits in memory. The nearest, {}, with sharding {} and recompute {}, needs {}{} "
@@ -218,13 +233,13 @@ std::string LayoutSpace::why_empty() const {
         format_bytes(setup_.node.memory), rounded_bytes(usage.weights),
         rounded_bytes(usage.total() - usage.weights));
   }
-  if (!kept_out_.empty()) return fmt::format("No layout is one that {} can run.", framework_->name);
   std::string reason = fmt::format(
-      "No layout divides {}, a batch of {}, the model's heads, layers and experts{}, as the fixed "
-      "keys "
-      "require.",
+      "No layout has the fixed keys, and divides {}, a batch of {} and the model{}.",
       format_count(reader_.context().ranks, "GPU"), format_count(setup_.global_batch, "sequence"),
-      site_sizes_.size() > 1 ? ", and the sites" : "");
+      site_sizes_.size() > 1 ? " among the sites" : "");
+  if (!kept_out_.empty()) {
+    reason = fmt::format("No layout suits both the fixed keys and {}.", framework_->name);
+  }
   try {
     static_cast<void>(reader_.read({}));
   } catch (const InputError& error) {

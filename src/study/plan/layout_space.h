@@ -101,6 +101,7 @@ class LayoutSpace {
   std::map<std::pair<int, int>, int> expert_nodes_;  // By ep and expert_tp.
 
   std::optional<Closest> closest_;  // Of those that do not fit, the one that comes nearest.
+  bool has_roomy_degrees_ = false;
   std::string refusal_;
   std::set<std::string_view> kept_out_;
 };

@@ -64,6 +64,13 @@ OpenKeys open_keys(const Value& root, std::span<const SearchKey> keys,
   return open;
 }
 
+void forget_measured_steps(const Value& root, std::vector<Edit>& edits) {
+  for (std::size_t job = 0; job < root.find("job")->as<Value::Array>()->size(); ++job) {
+    std::string key = fmt::format("job.{}.measured_step", job);
+    if (value_at(root, key) != nullptr) edits.push_back({std::move(key)});
+  }
+}
+
 void prefer_flows(const Value& root, const scenario::Engines& engines, std::vector<Edit>& edits) {
   if (leaves_engine_open(root) && engines.flow)
     edits.push_back({"engine", Value{std::string("flow")}});

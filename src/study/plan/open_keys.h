@@ -34,6 +34,9 @@ OpenKeys open_keys(const Value& root, std::span<const SearchKey> keys,
 /// Whether --set gave this key itself.
 bool is_set_by_flag(const Value& root, const SearchKey& key);
 
+/// A job's `measured_step` belongs to the scenario's own design, and is taken out of any other.
+void forget_measured_steps(const Value& root, std::vector<Edit>& edits);
+
 /// Has every trial run on the flow engine, if the scenario leaves that open and flows can answer.
 void prefer_flows(const Value& root, const scenario::Engines& engines, std::vector<Edit>& edits);
 

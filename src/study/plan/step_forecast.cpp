@@ -22,38 +22,54 @@ struct DataTraffic {
   Forecast gather;
   Forecast reduction;
   Forecast replica_sum;
+  Forecast on_nic;  // In a whole step.
 
   DataTraffic(const TrainingSetup& setup, const training::Parameters& held, TrafficTimes& traffic) {
     using enum training::ParallelAxis;
+    using enum collective::Operation;
     const bool shards = setup.software.sharding != training::Sharding::kNone;
-    const auto time = [&](training::ParallelAxis axis, double bytes) {
-      return traffic.by_bandwidth(setup.grid, axis, bytes).seconds;
+    const double rounds = setup.reshards ? setup.micro_batches() : 1;
+    // FP8 on the wire halves the bytes, and the bounds do not follow that.
+    const double sure = setup.precision == training::Precision::kNative ? 1 : 0;
+    const auto time = [&](training::ParallelAxis axis, collective::Operation operation,
+                          double bytes, double repeats) {
+      const double buckets = setup.buckets;
+      const TrafficTimes::Time one = traffic.by_nearest_size(
+          setup.grid, {.axis = axis, .operation = operation, .bytes = bytes / buckets});
+      double estimate = one.seconds.estimate;
+      if (one.leaves_nodes && bytes > 0) {
+        on_nic += repeats * buckets * Forecast{sure * one.on_nic, estimate};
+        estimate += setup.software.fabric_overhead(estimate, setup.grid.size_of(axis));
+      }
+      return buckets * Forecast{sure * one.seconds.bound, estimate};
     };
     for (const auto& [count, shard, replica] :
          {std::tuple(held.dense, kShard, kReplica), {held.expert, kExpertShard, kExpertReplica}}) {
       const double gradients = count * setup.gradient_size;
-      if (shards) gather += time(shard, count * gathered_size(setup));
-      reduction += (shards ? 1 : 2) * time(shard, gradients);
-      replica_sum += 2 * time(replica, gradients / setup.grid.size_of(shard));
+      if (shards)
+        gather +=
+            time(shard, kAllGather, count * gathered_size(setup), setup.reshards ? 2 * rounds : 1);
+      reduction += time(shard, shards ? kReduceScatter : kAllReduce, gradients, rounds);
+      replica_sum += time(replica, kAllReduce, gradients / setup.grid.size_of(shard), 1);
     }
   }
 };
 
-/// Adds data parallelism and the optimizer to the `passes` of a stage that holds `held`.
-Forecast with_data_traffic(const TrainingSetup& setup, Forecast passes,
-                           const training::Parameters& held, LayerTimes& times,
+/// Adds data parallelism and the optimizer to the `passes` of a stage that holds `held`, and waits
+/// for `idle` before and after them. The passes' own traffic holds a NIC for `on_nic`.
+Forecast with_data_traffic(const TrainingSetup& setup, Forecast passes, Forecast idle,
+                           Forecast on_nic, const training::Parameters& held, LayerTimes& times,
                            TrafficTimes& traffic) {
   const training::Software& software = setup.software;
   const DataTraffic data(setup, held, traffic);
   const double micro_batches = setup.micro_batches();
   const double edge =
       1.0 / setup.buckets;  // The first and the last bucket have nothing beside them.
-  Forecast step = passes;
+  Forecast step = passes + idle;
+  double in_turn = data.gather.bound + data.reduction.bound;  // They share one stream.
   if (setup.reshards) {
     const Forecast all = micro_batches * (2 * data.gather + data.reduction);
-    // FP8 on the wire, DiLoCo's smaller groups, and two copies of the model all change the bytes.
-    const bool is_plain = setup.precision == training::Precision::kNative && !setup.diloco;
-    step.bound = std::max(passes.bound, is_plain ? all.bound : 0);
+    in_turn = all.bound;
     const double hidden = std::min(passes.estimate, all.estimate) * (1 - software.interference);
     step.estimate += all.estimate -
                      (software.overlap.data ? hidden * (1 - edge / micro_batches) : 0) +
@@ -71,6 +87,8 @@ Forecast with_data_traffic(const TrainingSetup& setup, Forecast passes,
     step.estimate += exposed(data.gather.estimate, beside / 3) +
                      exposed(data.reduction.estimate + data.replica_sum.estimate, 2 * beside / 3);
   }
+  step.bound = std::max(step.bound, in_turn + (software.overlap.data ? 0 : passes.bound));
+  step = longer(step, on_nic + data.on_nic + Forecast{0, idle.estimate});
   step += {software.step_overhead, software.step_overhead + times.costs().optimizer(held)};
   return step;
 }
@@ -98,7 +116,8 @@ Forecast forecast_mean_stage(const TrainingSetup& setup, Settled settled, LayerT
                           ? setup.model.embedding_parameters() / setup.grid.tp
                           : 0;
   const double dense = std::max(all.dense - copy, 0.0);
-  return with_data_traffic(setup, passes, {dense / stages, all.expert / stages}, times, traffic);
+  return with_data_traffic(setup, passes, {}, setup.micro_batches() / stages * both.on_nic,
+                           {dense / stages, all.expert / stages}, times, traffic);
 }
 
 /// A stage waits until its first micro-batch reaches it, and then makes all its passes. After its
@@ -134,10 +153,26 @@ class PipelineForecast {
     return index < kComputingPasses.size() ? chunks_[chunk % setup_.chunks()][index] : PassTime{};
   }
 
+  [[nodiscard]] double hop_seconds() const {
+    return times_.costs().boundary_bytes() / setup_.grid.tp / traffic_.nic_bytes_per_second();
+  }
+
+  /// How long the activations or gradients that a pass waits for hold its NIC.
+  [[nodiscard]] Forecast message_into(const training::Task& task) const {
+    const bool is_forward = task.kind == PassKind::kForward;
+    const bool is_backward =
+        task.kind == PassKind::kBackward || task.kind == PassKind::kInputGradient;
+    const int place = task.chunk % setup_.chunks();
+    if (!(is_forward && place > 0) && !(is_backward && place + 1 < setup_.chunks())) return {};
+    const bool crosses =
+        traffic_.stages_are_apart(setup_.grid) &&
+        setup_.stage_of(task.chunk + (is_forward ? -1 : 1)) != setup_.stage_of(task.chunk);
+    return crosses ? Forecast{hop_seconds(), hop_seconds()} : Forecast{};
+  }
+
   /// One micro-batch's passes through the chunks before this one.
   [[nodiscard]] Forecast before(int chunk, PassKind kind) const {
-    const double hop =
-        times_.costs().boundary_bytes() / setup_.grid.tp / traffic_.nic_bytes_per_second();
+    const double hop = traffic_.stages_are_apart(setup_.grid) ? hop_seconds() : 0;
     Forecast sum;
     for (int earlier = 0; earlier < chunk % setup_.chunks(); ++earlier) {
       const PassTime time = time_of(kind, earlier);
@@ -165,20 +200,20 @@ class PipelineForecast {
 
   [[nodiscard]] Forecast through(int stage) const {
     Forecast passes;
+    Forecast on_nic;
     for (const auto& [slot, count] : tallies_[stage]) {
       PassTime time = time_of(slot.task.kind, slot.task.chunk);
       if (slot.beside) time += time_of(slot.beside->kind, slot.beside->chunk);
       passes += static_cast<double>(count) * (slot.beside ? time.paired() : time.alone());
+      on_nic +=
+          static_cast<double>(count) * (time.on_nic + message_into(slot.task) +
+                                        (slot.beside ? message_into(*slot.beside) : Forecast{}));
     }
     training::Parameters held;
     for (const int chunk : chunks_on(setup_, stage)) {
       held += parameters_of(setup_, ranges_[chunk % ranges_.size()]);
     }
-    const Forecast idle = idle_time_of(stage);
-    Forecast busy = with_data_traffic(setup_, passes, held, times_, traffic_);
-    // The traffic of a pipeline's stage may run in its bubble.
-    busy.bound = passes.bound + setup_.software.step_overhead;
-    return idle + busy;
+    return with_data_traffic(setup_, passes, idle_time_of(stage), on_nic, held, times_, traffic_);
   }
 
   const TrainingSetup& setup_;
