@@ -82,7 +82,7 @@ TEST(LayoutPlan, NoBoundExceedsItsSimulatedStep) {
        "job.0.model.hidden=256", "job.0.model.ffn=256", "job.0.model.vocabulary=256"}};
   for (const std::vector<std::string>& settings : cases) {
     SCOPED_TRACE(fmt::format("{}", fmt::join(settings, " ")));
-    EXPECT_GE(steps_of_space(open_job(settings), 37).size(), 3);
+    EXPECT_GE(steps_of_space(open_job(settings), 101).size(), 3);
   }
 }
 
