@@ -73,6 +73,12 @@ def write_inputs(folder):
         f'[[job]]\nkind="flows"\nflows=[{flows}]\n'
     )
 
+    ring = 'kind="collective",op="all-gather",algorithm="ring",size="2MB"'
+    (folder / "ring.toml").write_text(
+        'fabric={gpus=48,radix=16,link_rate="200Gbps"}\n'
+        f'job=[{{name="{HOSTILE}",{ring}}},{{name="twin",start="1s",{ring}}}]\n'
+    )
+
     log = ["# Collective test starting: all_reduce_perf", "# Using devices"]
     log += [f"#  Rank {n} Group 0 Pid 1 on a device {n} [0x1{n}] NVIDIA H100" for n in range(8)]
     log += ["# size count type redop root time algbw busbw #wrong time algbw busbw #wrong"]
@@ -143,12 +149,7 @@ def cases(folder):
             ["One step of each layout"],
         ),
         "fabric-plan": (
-            [
-                *("plan", "fabric", "--runs=40", "--free=transport"),
-                *example("incast", "fabric.gpus=64", "engine=flow"),
-                f'--set=job=[{{name="{HOSTILE}",kind="permutation",size="8MB"}},{{kind="incast",size="1kB"}}]',
-                "--within=0.5",
-            ],
+            ["plan", "fabric", folder / "ring.toml", "--within=0.6"],
             ["Cost against step time"],
         ),
         "calibrate": (["calibrate", folder / "nccl.log"], ["all-reduce on 8 GPUs"]),

@@ -11,6 +11,7 @@ using FabricRuns = std::vector<FabricRun>;
 using Indices = std::vector<std::size_t>;
 using enum FabricPlan::Standing;
 
+/// A design in this much doubt waits until there is nothing else to run.
 constexpr int kLongShotDoubt = 3;
 
 /// The designs that are likely to be fastest set the standard. For each transport, with rails and
@@ -132,7 +133,7 @@ FabricRuns runs_of_nearest_miss(const FabricPlan& plan) {
 
 }  // namespace
 
-std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool with_long_shots) {
+std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool with_dearer) {
   if (FabricRuns runs = reference_runs(plan); !runs.empty()) return runs;
   if (FabricRuns runs = untidy_reference_runs(plan); !runs.empty()) return runs;
 
@@ -153,10 +154,13 @@ std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool 
     }
   }
   const auto room = static_cast<std::size_t>(std::max<std::int64_t>(width - std::ssize(runs), 0));
-  for (const std::size_t index : most_telling(plan, fresh, room, with_long_shots))
-    runs.push_back({index});
-  if (runs.empty() && answers.empty()) return runs_of_nearest_miss(plan);
-  return runs.empty() && with_long_shots ? costlier : runs;
+  for (const bool with_long_shots : {false, true}) {
+    for (const std::size_t index : most_telling(plan, fresh, room, with_long_shots))
+      runs.push_back({index});
+    if (!runs.empty()) return runs;
+  }
+  if (answers.empty()) return runs_of_nearest_miss(plan);
+  return with_dearer ? costlier : FabricRuns();
 }
 
 }  // namespace sennit::study

@@ -11,9 +11,8 @@ struct FabricRun {
   Condition condition = Condition::kTidy;
 };
 
-/// The runs that are worth most now, of which about `width` begin a new design. Long shots are
-/// designs that cost no less than the answer so far, or that are much like one that missed and have
-/// no more bandwidth. With them, this is empty only once every design is decided.
-std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool with_long_shots);
+/// The runs that are worth most now, of which about `width` begin a new design. It is empty once
+/// every design that is cheaper than the answer is decided, or with `with_dearer` every design.
+std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool with_dearer);
 
 }  // namespace sennit::study

@@ -11,7 +11,18 @@
 namespace sennit::study {
 namespace {
 
-constexpr int kUsualFabricRuns = 48;
+/// A run's cost grows with the GPUs, so the default number of runs falls with them.
+constexpr std::int64_t kFabricGpuRuns = 1 << 15;
+constexpr std::int64_t kMinFabricRuns = 48;
+constexpr std::int64_t kMaxFabricRuns = 128;
+
+int default_fabric_runs(const Value& root) {
+  const Value* gpus = value_at(root, "fabric.gpus");
+  const auto* count = gpus == nullptr ? nullptr : gpus->as<std::int64_t>();
+  const std::int64_t runs =
+      kFabricGpuRuns / std::max<std::int64_t>(count != nullptr ? *count : 1, 1);
+  return static_cast<int>(std::clamp(runs, kMinFabricRuns, kMaxFabricRuns));
+}
 
 std::vector<Condition> conditions_of(std::span<const std::string> lists) {
   std::array<bool, kConditionNames.size()> is_named{};
@@ -209,7 +220,7 @@ FabricPlan plan_fabric(const scenario::Document& document, const FabricQuestion&
   FabricPlan plan{.within = question.within,
                   .conditions = conditions_of(question.conditions),
                   .keys = open_keys(document.root, fabric_search_keys(), question.freed)};
-  TrialRunner runner(document, options, question.runs.value_or(kUsualFabricRuns));
+  TrialRunner runner(document, options, question.runs.value_or(default_fabric_runs(document.root)));
   for (FabricDesign& design : fabric_designs(document, plan.keys, [&] { return runner.go_on(); })) {
     plan.fabrics.push_back({std::move(design)});
   }
