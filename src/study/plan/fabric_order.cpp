@@ -133,7 +133,7 @@ FabricRuns runs_of_nearest_miss(const FabricPlan& plan) {
 
 }  // namespace
 
-std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool with_dearer) {
+std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, FabricDepth depth) {
   if (FabricRuns runs = reference_runs(plan); !runs.empty()) return runs;
   if (FabricRuns runs = untidy_reference_runs(plan); !runs.empty()) return runs;
 
@@ -154,13 +154,13 @@ std::vector<FabricRun> next_fabric_runs(const FabricPlan& plan, int width, bool 
     }
   }
   const auto room = static_cast<std::size_t>(std::max<std::int64_t>(width - std::ssize(runs), 0));
-  for (const bool with_long_shots : {false, true}) {
+  for (const bool with_long_shots : {false, depth != FabricDepth::kLikely || answers.empty()}) {
     for (const std::size_t index : most_telling(plan, fresh, room, with_long_shots))
       runs.push_back({index});
     if (!runs.empty()) return runs;
   }
   if (answers.empty()) return runs_of_nearest_miss(plan);
-  return with_dearer ? costlier : FabricRuns();
+  return depth == FabricDepth::kAll ? costlier : FabricRuns();
 }
 
 }  // namespace sennit::study

@@ -16,6 +16,9 @@ constexpr std::int64_t kFabricGpuRuns = 1 << 15;
 constexpr std::int64_t kMinFabricRuns = 48;
 constexpr std::int64_t kMaxFabricRuns = 128;
 
+/// Beyond this, one run of an oversubscribed fabric can take tens of seconds.
+constexpr int kMaxGpusForLongShots = 1024;
+
 int default_fabric_runs(const Value& root) {
   const Value* gpus = value_at(root, "fabric.gpus");
   const auto* count = gpus == nullptr ? nullptr : gpus->as<std::int64_t>();
@@ -114,9 +117,12 @@ void search_fabrics(const scenario::Document& document, const FabricQuestion& qu
     prefer_flows(document.root, scenario.engines, fabric.design.edits);
     if (!fabric.design.is_stated) forget_measured_steps(document.root, fabric.design.edits);
   }
+  const bool is_large = scenario.simulation.topology->gpu_count() > kMaxGpusForLongShots;
+  const FabricDepth usual = is_large ? FabricDepth::kLikely : FabricDepth::kCheaper;
+  const FabricDepth depth = question.runs ? FabricDepth::kAll : usual;
   const int width = std::max(4, runner.runs_left() / 32);
   while (runner.runs_left() > 0 && runner.go_on()) {
-    std::vector<FabricRun> round = next_fabric_runs(plan, width, question.runs.has_value());
+    std::vector<FabricRun> round = next_fabric_runs(plan, width, depth);
     if (round.empty()) break;
     round.resize(std::min<std::size_t>(round.size(), runner.runs_left()));
     std::vector<TrialRequest> requests;

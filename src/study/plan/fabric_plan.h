@@ -14,7 +14,7 @@ struct FabricQuestion {
   std::optional<std::string> job;       // Without it, every job must be within the tolerance.
   std::vector<std::string> freed;       // As open_keys() takes them.
   std::vector<std::string> conditions;  // Lists of kConditionNames. Empty means all.
-  std::optional<int> runs;  // If it is given, dearer designs get the runs that are left over.
+  std::optional<int> runs;  // If it is given, the search goes on until they are used up.
 };
 
 /// A design, and what the runs so far say of it.

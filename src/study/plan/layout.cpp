@@ -24,7 +24,7 @@ std::string Layout::pipeline() const {
 }
 
 std::string Layout::recomputation() const {
-  const std::string name(training::kRecomputeNames[static_cast<std::size_t>(recompute)]);
+  std::string name(training::kRecomputeNames[static_cast<std::size_t>(recompute)]);
   if (recompute == training::Recompute::kNone || recompute_layers == training::kMaxLayers)
     return name;
   return fmt::format("{}, {}", name, format_count(recompute_layers, "layer"));

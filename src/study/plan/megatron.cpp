@@ -153,6 +153,7 @@ void add_dimensions(const TrainingSetup& setup, MegatronArguments& arguments) {
 /// E is the embedding, t a layer, m a prediction layer and L the loss. A bar ends a chunk.
 std::string layout_string(const TrainingSetup& setup) {
   std::vector<std::string> chunks;
+  chunks.reserve(setup.chunk_layers.size());
   for (const int layers : setup.chunk_layers) {
     chunks.push_back(layers < 4 ? std::string(layers, 't') : fmt::format("t*{}", layers));
   }

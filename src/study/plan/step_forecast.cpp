@@ -163,7 +163,8 @@ class PipelineForecast {
     const bool is_backward =
         task.kind == PassKind::kBackward || task.kind == PassKind::kInputGradient;
     const int place = task.chunk % setup_.chunks();
-    if (!(is_forward && place > 0) && !(is_backward && place + 1 < setup_.chunks())) return {};
+    const bool receives = is_forward ? place > 0 : is_backward && place + 1 < setup_.chunks();
+    if (!receives) return {};
     const bool crosses =
         traffic_.stages_are_apart(setup_.grid) &&
         setup_.stage_of(task.chunk + (is_forward ? -1 : 1)) != setup_.stage_of(task.chunk);
