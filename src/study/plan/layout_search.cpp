@@ -12,6 +12,8 @@ namespace {
 constexpr std::int64_t kExpansionsForEachRun = 200;
 constexpr std::int64_t kMinExpansions = 20'000;
 
+constexpr int kMinRound = 8;
+
 /// Each pick in a round makes the others of its degrees seem this much slower, since one result
 /// says much about them all.
 constexpr double kSiblingHandicap = 0.02;
@@ -119,9 +121,11 @@ void LayoutSearch::learn(const Node& node, Trial trial) {
 
 void LayoutSearch::run() {
   open_ = {Node{}};
-  const int size = std::max(8, runner_.runs_left() / 12);
+  const int size = std::max(kMinRound, runner_.runs_left() / 12);
   while (runner_.runs_left() > 0 && runner_.go_on()) {
-    const std::vector<Node> round = next_round(std::min(size, runner_.runs_left()));
+    // The first rounds are short, so that there is soon a time to beat.
+    const int due = std::clamp(runner_.runs(), kMinRound, size);
+    const std::vector<Node> round = next_round(std::min(due, runner_.runs_left()));
     std::vector<TrialRequest> requests;
     for (const Node& node : round) {
       TrialRequest& request = requests.emplace_back(
