@@ -88,6 +88,11 @@ bench:
 bench-growth: build
 	python3 bench/growth.py $(ARGS)
 
+# PEER is another build of the program, to run beside this one. ARGS names cases.
+.PHONY: bench-steps
+bench-steps: build
+	python3 bench/large_steps.py $(if $(PEER),--peer $(PEER)) $(ARGS)
+
 # MEASUREMENTS is a folder, as docs/accuracy.md lays it out.
 .PHONY: refit
 refit: build build/venv/ready

@@ -49,7 +49,7 @@ TEST_F(ReportFlags, SayThatAFaultWasNeverAvoidedIfOnlyItsRepairEndedTheLosses) {
   EXPECT_EQ(data_of(page(fault))["drawn"]["never_avoided"], nlohmann::json::array({true}));
 }
 
-TEST_F(ReportFlags, GiveTheSamePageThreadedOrNot) {
+TEST_F(ReportFlags, GiveTheSamePageOnAnyNumberOfThreads) {
   const std::string busy =
       R"(--set fabric.gpus=512 --set fabric.radix=32 --set 'job=[{kind="permutation",size="200kB"},{kind="incast",senders=31,size="100kB"}]')";
   EXPECT_TRUE(page(busy + " --threads 1") == page(busy + " --threads 3"));

@@ -50,6 +50,22 @@ TEST_P(RandomScenario, ThreadedWindowsEqualOneThread) {
 
 INSTANTIATE_TEST_SUITE_P(Seeded, RandomScenario, testing::Range(0, 60));
 
+TEST(WindowScheduler, TakesTheSameSamplesThreadedOrNot) {
+  const scenario::Scenario scenario = scenario_with(
+      {"fabric.gpus=512", "fabric.radix=32",
+       R"(job=[{kind="permutation",size="200kB"},{kind="incast",senders=31,size="100kB"}])"});
+  const auto on = [&](int threads) {
+    return run(scenario.simulation,
+               {.threads = threads,
+                .keep_samples = true,
+                .watch = [](int /*job*/, workload::Rank rank) { return rank % 64 == 0; }});
+  };
+  const Result one = on(1);
+  const Result three = on(3);
+  EXPECT_EQ(one.samples.value().payload, three.samples.value().payload);
+  EXPECT_EQ(one.jobs[0].spans.size(), three.jobs[0].spans.size());
+}
+
 TEST(WindowScheduler, SkipsTimeInWhichNothingHappens) {
   int windows = 0;
   const Result result = run(scenario_with({"fabric.link_delay=10ms", "trigger_delay=1us",
