@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/thread_team.h"
+#include "sim/analysis/cluster.h"
 #include "sim/analysis/ideal.h"
 #include "sim/analysis/summarize.h"
 #include "sim/flow/engine.h"
@@ -23,6 +24,18 @@ ProgressSink progress_sink(const Simulation& simulation, const RunOptions& optio
     const double fraction = std::max(fabric_bytes / all_bytes, to_seconds(time) / limit);
     options.on_progress({time, std::min(fraction, 1.0)});
   };
+}
+
+/// Hashed connections each have a path of their own. Sprayed ones have their own luck where links
+/// are narrow or faulty, and a small job costs little more to follow in full.
+bool needs_every_rank(const Simulation& simulation) {
+  constexpr int kFewRanks = 512;
+  const fabric::Topology& topology = *simulation.topology;
+  int ranks = 0;
+  for (const Job& job : simulation.jobs) ranks = std::max(ranks, job.placement.size());
+  const bool is_plain =
+      simulation.faults.empty() && topology.site_count() == 1 && has_full_bisection(topology);
+  return !simulation.sprays() || (!is_plain && ranks < kFewRanks);
 }
 
 /// Only a lone model's time rests on its traffic in proportion to the bytes.
@@ -49,8 +62,8 @@ Result run(const Simulation& simulation, const RunOptions& options) {
   });
   const ProgressSink progress = progress_sink(simulation, options, ideals);
   if (simulation.engine == Engine::kFlow) {
-    if (!simulation.sprays()) {
-      fold = Fold();  // Each connection is hashed onto a path of its own.
+    if (needs_every_rank(simulation)) {
+      fold = Fold();
     } else if (!simulation.faults.empty()) {
       fold = Fold(simulation, ties, simulation.faults);
     }

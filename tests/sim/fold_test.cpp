@@ -209,8 +209,32 @@ TEST(Fold, TwinsThatAreNotSimulatedStillContendInARehearsal) {
   EXPECT_NEAR(folded / micros(run_under(scenario.simulation, kUnfolded, {}).time), 1, 0.05);
 }
 
+TEST(Fold, EachTwinFindsOutAnOutageForItself) {
+  const scenario::Scenario scenario = scenario_with(
+      kTidy + "job.0.global_batch=512" + R"(fault=[{kind="down",target="plane0/spine1",at="1ms"}])",
+      kSmallTraining);
+  const auto lost_under = [&](const Fold& fold) {
+    return static_cast<double>(run_under(scenario.simulation, fold, {0}).faults[0].packets_lost);
+  };
+  EXPECT_NEAR(lost_under(fold_of(scenario.simulation)) / lost_under(kUnfolded), 1, 0.05);
+}
+
+TEST(Fold, MembersThatLeaveACollectiveFarApartAreNoTwinsOnTheIdealNetwork) {
+  const scenario::Scenario scenario = scenario_with(
+      {"fabric.gpus=48", "fabric.link_rate=100Gbps", "job.0.tp=4", "job.0.global_batch=12",
+       "job.0.sharding=none", "job.0.algorithm=ring", "job.0.across_sites=data",
+       R"(sites={count=3,distance="10km",ports=4,pair=[{between=[0,2],distance="2000km"}]})"},
+      kSmallTraining);
+  CollectiveFlowCache flow_cache(scenario.simulation);
+  const auto ideal_under = [&](const Fold& fold) {
+    return micros(find_ideals(scenario.simulation, flow_cache, fold, [] {}).front().time);
+  };
+  EXPECT_THAT(ideal_under(fold_of(scenario.simulation)) / ideal_under(kUnfolded), between(0.98, 1));
+}
+
 TEST(Fold, AStalledRunNamesTheGpuThatIsCutOff) {
-  const Result result = run_training(kTidy + R"(fault=[{kind="down",target="gpu70"}])");
+  const Result result =
+      run_training(kTidy + "fabric.gpus=512" + R"(fault=[{kind="down",target="gpu70"}])");
   EXPECT_EQ(result.status, Status::kStalled);
   EXPECT_THAT(result.waiting.front(), HasSubstr("gpu70"));
 }

@@ -4,11 +4,11 @@
 #include "sim/exec/unloaded.h"
 
 namespace sennit::sim {
-namespace {
 
-constexpr double kFullBisection = 0.999;  // Rates are rounded.
-
-}  // namespace
+bool has_full_bisection(const fabric::Topology& site) {
+  constexpr double kFullBisection = 0.999;  // Rates are rounded.
+  return site.taper().value_or(0) >= kFullBisection;
+}
 
 workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement,
                              const Registry& registry) {
@@ -37,7 +37,7 @@ workload::Cluster cluster_of(const Simulation& simulation, const Placement& plac
           .taper = site.taper().value_or(1),
           .max_open_messages = max_open_messages(simulation),
           .ranks = placement.size(),
-          .is_contended = !simulation.sprays() || site.taper().value_or(0) < kFullBisection};
+          .is_contended = !simulation.sprays() || !has_full_bisection(site)};
 }
 
 }  // namespace sennit::sim

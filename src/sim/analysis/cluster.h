@@ -5,6 +5,8 @@
 
 namespace sennit::sim {
 
+bool has_full_bisection(const fabric::Topology& site);
+
 /// What a collective library would know of a job placed so.
 workload::Cluster cluster_of(const Simulation& simulation, const Placement& placement,
                              const Registry& registry);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/exec/follower/plan_follower.h"
+
 namespace sennit::sim {
 namespace {
 
@@ -39,7 +41,7 @@ MemoryEstimate estimate_memory(const Simulation& simulation, const Job& job) {
   const double of_rank = bytes_per.rank +
                          bytes_per.connection * simulation.transport->queue_pairs() +
                          (work.needs_critical_path() ? kBytesOfModelRank : 0);
-  const bool samples_pairs = !is_packet && simulation.sprays();
+  const bool samples_pairs = !is_packet && !needs_every_pair(simulation);
   return {ranks * of_rank + packets * bytes_per.packet,
           samples_pairs ? 0 : work.rough_pairs() * bytes_per.pair};
 }

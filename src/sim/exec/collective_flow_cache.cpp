@@ -128,6 +128,9 @@ const PlacedCollective& CollectiveFlowCache::place(int job,
     times.push_back(followed[index]);
   }
   divide_time(std::move(times), entry.waves);
+  for (int member = 0; !entry.waves.empty() && member < group.size; ++member) {
+    entry.ends.push_back(static_cast<float>(follower[member].received / followed.back().arrived));
+  }
   return entry;
 }
 

@@ -53,6 +53,8 @@ struct PlacedCollective {
   int job;
   workload::Collective collective;
   std::vector<PlacedWave> waves;
+  std::vector<float>
+      ends;  // By member: the share of its idle time after which it has all it needs.
 };
 
 /// Turns collectives into waves, once each however often they run.

@@ -78,20 +78,29 @@ bool Recovery::is_blind(Instant now, const Path& path) {
 Instant Recovery::meet_outages(Instant now, const Path& path, double left, int copies) {
   Instant& knows_of = knows_of_[path.ends];
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
+  const auto known = aware_twins_.find(path.ends);
+  const std::int64_t unaware = copies - (known == aware_twins_.end() ? 0 : known->second);
+  std::int64_t hit = 0;
   Instant resent{};
   visit_hits(now, path, [&](int index, double share, double fastest) {
     const std::optional<Instant> outage = outage_at(simulation_.faults[index], now);
     if (!outage || *outage < knows_of) return;
     // A dead switch takes the same packets on the way up and on the way down.
     const double blind = std::min(left, fastest * to_seconds(recovery)) / 2;
-    const std::int64_t lost = draw(blind * share / packet_);
+    const std::int64_t lost = draw(blind * share / packet_ * static_cast<double>(unaware));
     if (lost == 0) return;
+    hit += lost;
     RunStats::OfFault& account = accounts_[index];
-    account.packets_lost += lost * copies;
+    account.packets_lost += lost;
     keep_longest({now - *outage, now - *outage + recovery}, account);
     resent = last_loss_ = now + recovery;
   });
-  if (resent > now) knows_of = now + Duration(1);
+  if (hit >= unaware) {
+    knows_of = now + Duration(1);
+    aware_twins_.erase(path.ends);
+  } else if (hit > 0) {
+    aware_twins_[path.ends] += hit;
+  }
   return resent;
 }
 

@@ -16,7 +16,8 @@ class Recovery {
 
   /// For a sprayed load with `left` bytes to go: counts what it loses to the outages that its
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
-  /// busy meanwhile, so only a load that would have ended sooner is the later for it.
+  /// busy meanwhile, so only a load that would have ended sooner is the later for it. Each of its
+  /// `copies` must find out for itself.
   Instant meet_outages(Instant now, const Path& path, double left, int copies);
 
   /// Counts a finished load's random losses, and returns the delay that late ones add. LostTails
@@ -57,6 +58,8 @@ class Recovery {
   std::vector<CurrentHits> current_hits_;  // By Bundle::faulty.
   /// By a path's ends: its senders have found out the outages that began before this.
   std::unordered_map<std::uint64_t, Instant> knows_of_;
+  /// By the same: how many of a folded load's twins have, while the others have not.
+  std::unordered_map<std::uint64_t, std::int64_t> aware_twins_;
   Instant last_loss_{};
   /// One timeout can outlast a whole job, so they are not drawn. Their expected number adds up
   /// here, and the first comes once it is more likely than not.

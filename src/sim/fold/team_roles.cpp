@@ -1,6 +1,5 @@
 #include "sim/fold/team_roles.h"
 
-#include <array>
 #include <cmath>
 
 namespace sennit::sim {
@@ -12,8 +11,8 @@ using fabric::NodeId;
 /// slices of an array differ by a few bytes.
 constexpr double kSlightLoad = 1.0 / 4096;
 
-enum Way : std::uint8_t { kUpwards, kDownwards, kOutInNode, kInInNode, kAcknowledged, kWays };
-using Carried = std::array<Bytes, kWays>;
+/// Members end together if they do within about this share of the collective's time.
+constexpr float kSlightLead = 1.0F / 32;
 
 }  // namespace
 
@@ -36,7 +35,7 @@ Colour TeamRoles::add_touches(const Tie& team, std::span<const NodeId> gpus,
     if (roles.empty()) {
       workload::Collective own = *collective;
       own.group = team.group;
-      roles = roles_in(flow_cache_.place(team.job, own).waves, team.group.size);
+      roles = roles_in(flow_cache_.place(team.job, own));
     }
     for (std::size_t index = 0; index < roles.size(); ++index) {
       std::uint32_t& role = touches[first + index].role;
@@ -69,34 +68,40 @@ Colour TeamRoles::list_places(std::span<const NodeId> gpus) {
   return lie;
 }
 
-TeamRoles::Roles TeamRoles::roles_in(std::span<const PlacedWave> waves, int members) const {
-  Roles roles(places_.size());
-  std::vector<Carried> carried;
-  for (const PlacedWave& wave : waves) {
-    carried.assign(places_.size(), {});
-    std::vector<int> peers(members);
-    for (const Flow& flow : wave.flows) ++peers[index_of_place_[flow.from]];
-    const int most_peers = std::ranges::max(peers);
-    for (auto [from, to, size] : wave.flows) {
-      if (simulation_.scale_up.joins(from, to)) {
-        carried[index_of_place_[from]][kOutInNode] += size;
-        carried[index_of_place_[to]][kInInNode] += size;
-        continue;
-      }
-      // The more peers a sender has, the more often each of them acknowledges.
-      carried[index_of_place_[to]][kAcknowledged] +=
-          size / most_peers * peers[index_of_place_[from]];
-      for (; from != to; from = tree_.above(from), to = tree_.above(to)) {
-        carried[index_of_place_[from]][kUpwards] += size;
-        carried[index_of_place_[to]][kDownwards] += size;
-      }
+std::vector<TeamRoles::Carried> TeamRoles::carried_in(const PlacedWave& wave, int members) const {
+  std::vector<Carried> carried(places_.size());
+  std::vector<int> peers(members);
+  for (const Flow& flow : wave.flows) ++peers[index_of_place_[flow.from]];
+  const int most_peers = std::ranges::max(peers);
+  for (auto [from, to, size] : wave.flows) {
+    if (simulation_.scale_up.joins(from, to)) {
+      carried[index_of_place_[from]][kOutInNode] += size;
+      carried[index_of_place_[to]][kInInNode] += size;
+      continue;
     }
+    // The more peers a sender has, the more often each of them acknowledges.
+    carried[index_of_place_[to]][kAcknowledged] += size / most_peers * peers[index_of_place_[from]];
+    for (; from != to; from = tree_.above(from), to = tree_.above(to)) {
+      carried[index_of_place_[from]][kUpwards] += size;
+      carried[index_of_place_[to]][kDownwards] += size;
+    }
+  }
+  return carried;
+}
+
+TeamRoles::Roles TeamRoles::roles_in(const PlacedCollective& placed) const {
+  const int members = placed.collective.group.size;
+  Roles roles(places_.size());
+  bool has_load = false;
+  for (const PlacedWave& wave : placed.waves) {
+    const std::vector<Carried> carried = carried_in(wave, members);
     Bytes busiest = 0;
     for (const Carried& member : std::span(carried).first(members)) {
       busiest = std::max(busiest, std::ranges::max(member));
     }
     // Such a wave is all latency, as when a tree sums the gradients' norm. It holds up no other.
     if (busiest <= simulation_.sizes().payload) continue;
+    has_load = true;
     const double unit = static_cast<double>(busiest) * kSlightLoad;
     for (std::size_t index = 0; index < roles.size(); ++index) {
       std::uint64_t role = roles[index];
@@ -105,6 +110,10 @@ TeamRoles::Roles TeamRoles::roles_in(std::span<const PlacedWave> waves, int memb
       }
       roles[index] = static_cast<std::uint32_t>(role);
     }
+  }
+  // On the ideal network, a member goes on as soon as it has all that it needs.
+  for (int member = 0; has_load && member < members; ++member) {
+    roles[member] += static_cast<std::uint32_t>(std::lround(placed.ends[member] / kSlightLead));
   }
   return roles;
 }

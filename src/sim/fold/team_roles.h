@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "sim/fold/place_tree.h"
@@ -23,10 +24,14 @@ class TeamRoles {
  private:
   using Roles = std::vector<std::uint32_t>;  // In the order of `places_`.
 
+  enum Way : std::uint8_t { kUpwards, kDownwards, kOutInNode, kInInNode, kAcknowledged, kWays };
+  using Carried = std::array<Bytes, kWays>;
+
   static constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
 
   Colour list_places(std::span<const fabric::NodeId> gpus);
-  [[nodiscard]] Roles roles_in(std::span<const PlacedWave> waves, int members) const;
+  [[nodiscard]] Roles roles_in(const PlacedCollective& placed) const;
+  [[nodiscard]] std::vector<Carried> carried_in(const PlacedWave& wave, int members) const;
 
   const Simulation& simulation_;
   const PlaceTree& tree_;

@@ -4,17 +4,11 @@
 
 namespace sennit::sim {
 
-namespace {
-
-/// Circuits are scheduled pair by pair. And each connection that keeps to a lossy path may lose its
-/// last packet, and wait for a timeout.
 bool needs_every_pair(const Simulation& simulation) {
   return simulation.circuits ||
          (!simulation.sprays() &&
           std::ranges::any_of(simulation.faults, &fabric::Fault::loses_at_random));
 }
-
-}  // namespace
 
 std::vector<SampledShift> sample_of(const Simulation& simulation, const collective::Plan& plan,
                                     const collective::Wave& wave) {

@@ -15,6 +15,10 @@ struct SampledShift {
   int copies;
 };
 
+/// Circuits are scheduled pair by pair. And each connection that keeps to a lossy path may lose its
+/// last packet, and wait for a timeout.
+bool needs_every_pair(const Simulation& simulation);
+
 /// The shifts that stand for a very large wave. It is empty if the wave is taken whole.
 std::vector<SampledShift> sample_of(const Simulation& simulation, const collective::Plan& plan,
                                     const collective::Wave& wave);
