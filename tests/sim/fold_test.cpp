@@ -232,6 +232,19 @@ TEST(Fold, MembersThatLeaveACollectiveFarApartAreNoTwinsOnTheIdealNetwork) {
   EXPECT_THAT(ideal_under(fold_of(scenario.simulation)) / ideal_under(kUnfolded), between(0.98, 1));
 }
 
+TEST(Fold, OneDeadUplinkOfManyCostsNoMoreThanItsShare) {
+  const Settings wide{R"(fabric={gpus=2048,planes=8,radix=512,link_rate="100Gbps"})",
+                      "job.0.tp=4",
+                      "job.0.pp=4",
+                      "job.0.global_batch=512",
+                      "job.0.interleave=2",
+                      "job.0.algorithm=halving-doubling"};
+  const double healthy = to_seconds(train(wide).step);
+  const double faulty =
+      to_seconds(train(wide + R"(fault=[{kind="down",target="plane5/leaf1/up9"}])").step);
+  EXPECT_THAT(faulty / healthy, between(0.999, 1.005));
+}
+
 TEST(Fold, AStalledRunNamesTheGpuThatIsCutOff) {
   const Result result =
       run_training(kTidy + "fabric.gpus=512" + R"(fault=[{kind="down",target="gpu70"}])");

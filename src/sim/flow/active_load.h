@@ -4,6 +4,12 @@
 
 namespace sennit::sim::flow {
 
+/// How many loads one stands for, and how many parties they form.
+struct Copies {
+  int count = 1;
+  int parties = 1;
+};
+
 /// A load on a packet fabric, from its start until its last byte has left.
 struct ActiveLoad {
   enum class State : std::uint8_t { kAbsent, kFlowing, kCut, kLacksTail, kFailed };

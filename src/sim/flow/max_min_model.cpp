@@ -231,7 +231,8 @@ void MaxMinModel::launch(Instant now, LoadId id) {
     recovery_.note_reuse(now, path);
     if (!path.transport->fluid().goes_back_n()) {
       active.not_before = std::max(
-          active.not_before, recovery_.meet_outages(now, path, active.left, active.load.copies()));
+          active.not_before,
+          recovery_.meet_outages(now, path, active.left, twin_loads_.copies_of(active.load)));
     }
   }
   join(id, path.limit);
@@ -336,7 +337,7 @@ void MaxMinModel::finish(Instant now, LoadId id, std::vector<Drained>& drained) 
   if (!lag.epoch && active.path->crosses_fabric) lag.before += contention_.queueing_delay(active);
   if (!active.path->exposed.empty()) {
     const Duration wait = recovery_.settle_losses(active.started, now, *active.path, active.size,
-                                                  active.load.copies());
+                                                  twin_loads_.copies_of(active.load));
     active.not_before = std::max(active.not_before, now + wait);
   }
   const Duration timeout = lost_tails_.settle(now, id, active);

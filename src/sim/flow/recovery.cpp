@@ -75,11 +75,11 @@ bool Recovery::is_blind(Instant now, const Path& path) {
   return has_news;
 }
 
-Instant Recovery::meet_outages(Instant now, const Path& path, double left, int copies) {
+Instant Recovery::meet_outages(Instant now, const Path& path, double left, Copies copies) {
   Instant& knows_of = knows_of_[path.ends];
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   const auto known = aware_twins_.find(path.ends);
-  const std::int64_t unaware = copies - (known == aware_twins_.end() ? 0 : known->second);
+  const std::int64_t unaware = copies.count - (known == aware_twins_.end() ? 0 : known->second);
   std::int64_t hit = 0;
   Instant resent{};
   visit_hits(now, path, [&](int index, double share, double fastest) {
@@ -101,11 +101,11 @@ Instant Recovery::meet_outages(Instant now, const Path& path, double left, int c
   } else if (hit > 0) {
     aware_twins_[path.ends] += hit;
   }
-  return resent;
+  return strike(hit, copies) ? resent : Instant{};
 }
 
 Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, double bytes,
-                                 int copies) {
+                                 Copies copies) {
   const Duration recovery = path.transport->fluid().recovery_time(path.round_trip);
   Duration wait{};
   double expected = 0;  // Timeouts.
@@ -115,12 +115,12 @@ Duration Recovery::settle_losses(Instant start, Instant now, const Path& path, d
     const Fault& fault = simulation_.faults[index];
     const Duration exposed = std::min(now, fault.until) - std::max(start, fault.at);
     if (fault.kind != Fault::Kind::kLoss || fault.probability == 1 || exposed <= 0s) return;
-    const double chance = fault.probability * share * copies / packet_;
+    const double chance = fault.probability * share * copies.count / packet_;
     const double met = bytes * to_seconds(exposed) / to_seconds(now - start);
     const double last_window = std::min(met, fastest * to_seconds(recovery));
     const std::int64_t late = fault.is_active(now) ? draw(chance * last_window) : 0;
     accounts_[index].packets_lost += late + draw(chance * (met - last_window));
-    if (late > 0) wait = std::max(wait, recovery);
+    if (strike(late, copies)) wait = std::max(wait, recovery);
     if (!path.transport->fluid().goes_back_n()) return;
     // Go-back-N has only its RTO if a NAK or the packet that it asks for is lost.
     const double own = 2 * chance * fault.probability * met;

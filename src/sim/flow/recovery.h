@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "sim/flow/paths.h"
+#include "sim/flow/active_load.h"
 
 namespace sennit::sim::flow {
 
@@ -18,11 +18,11 @@ class Recovery {
   /// senders have not yet found out, and returns when that will have been resent. Other paths stay
   /// busy meanwhile, so only a load that would have ended sooner is the later for it. Each of its
   /// `copies` must find out for itself.
-  Instant meet_outages(Instant now, const Path& path, double left, int copies);
+  Instant meet_outages(Instant now, const Path& path, double left, Copies copies);
 
   /// Counts a finished load's random losses, and returns the delay that late ones add. LostTails
-  /// has those of the very last packets. A load is late if any of its `copies` is.
-  Duration settle_losses(Instant start, Instant now, const Path& path, double bytes, int copies);
+  /// has those of the very last packets.
+  Duration settle_losses(Instant start, Instant now, const Path& path, double bytes, Copies copies);
 
   /// Counts the bytes that a load sends into a cut path as lost.
   void lose(Instant now, const Path& path, double bytes);
@@ -37,6 +37,12 @@ class Recovery {
   /// Rounds up or down at random, so that many small losses add up rightly.
   std::int64_t draw(double expected) {
     return static_cast<std::int64_t>(expected + random_.uniform());
+  }
+
+  /// Whether so many losses among a load's twins strike any one party of them.
+  bool strike(std::int64_t losses, Copies copies) {
+    return losses >= copies.parties ||
+           (losses > 0 && random_.chance(static_cast<double>(losses) / copies.parties));
   }
 
   /// A bundle's hits, less those that are yet to come or done with. A long run may have thousands.

@@ -25,6 +25,16 @@ class TwinLoads {
   /// Whether the load's own flows are those of this tie.
   [[nodiscard]] bool is_own(const ActiveLoad& active, TieId tie) const;
 
+  /// Twins of one party wait for each other, so the unluckiest sets their pace. A collective's are
+  /// all one party. A message's form one in each node, and the nodes' luck evens out over a step.
+  [[nodiscard]] NodeId party_of(const ActiveLoad& twin) const {
+    return twin.load.is_wave() ? 0 : twin.message.from / simulation_.scale_up.gpus;
+  }
+  [[nodiscard]] Copies copies_of(const Load& load) const {
+    return {load.copies(),
+            load.is_wave() ? 1 : std::max(load.copies() / simulation_.scale_up.gpus, 1)};
+  }
+
   /// A load as it would be for one of its twins.
   ActiveLoad twin_of(Instant now, const ActiveLoad& active, TieId tie);
 

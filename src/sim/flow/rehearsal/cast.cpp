@@ -1,5 +1,7 @@
 #include "sim/flow/rehearsal/cast.h"
 
+#include <map>
+
 namespace sennit::sim::flow {
 namespace {
 
@@ -38,15 +40,20 @@ void Cast::close() {
 }
 
 std::vector<std::pair<LoadId, double>> Cast::by_load(std::span<const double> stretches) const {
-  std::vector<std::pair<LoadId, double>> slowest;
-  std::unordered_map<LoadId, std::size_t> places;
+  std::vector<std::pair<LoadId, double>> means;
+  std::unordered_map<LoadId, std::map<NodeId, double>> slowest;
   for (std::size_t index = 0; index < actors_.size(); ++index) {
-    const auto [place, is_first] = places.try_emplace(actors_[index].id, slowest.size());
-    if (is_first) slowest.emplace_back(actors_[index].id, 0);
-    double& stretch = slowest[place->second].second;
+    const auto [id, load] = actors_[index];
+    if (!slowest.contains(id)) means.emplace_back(id, 0);
+    double& stretch = slowest[id][twin_loads_.party_of(*load)];
     stretch = std::max(stretch, stretches[index]);
   }
-  return slowest;
+  for (auto& [id, mean] : means) {
+    const std::map<NodeId, double>& parties = slowest[id];
+    for (const auto& [party, stretch] : parties)
+      mean += stretch / static_cast<double>(parties.size());
+  }
+  return means;
 }
 
 }  // namespace sennit::sim::flow

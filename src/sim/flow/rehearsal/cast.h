@@ -34,8 +34,8 @@ class Cast {
   /// In the order of the scene's transfers.
   [[nodiscard]] const std::vector<Actor>& actors() const { return actors_; }
 
-  /// Takes a stretch for each actor, and gives one for each load. Twins wait for each other, so the
-  /// slowest sets the pace.
+  /// Takes a stretch for each actor, and gives one for each load: that of the slowest twin in a
+  /// party, in the mean over its parties.
   [[nodiscard]] std::vector<std::pair<LoadId, double>> by_load(
       std::span<const double> stretches) const;
 

@@ -263,6 +263,20 @@ void SceneBuilder::refine_step(double share, double lengthening) {
   }
 }
 
+/// A scene has its share of each port of a bundle. Where others take nearly all of it, one packet
+/// would be longer on that sliver than a real one waits in any queue.
+bool SceneBuilder::can_follow_paths() const {
+  const Simulation& simulation = scene_.fabric.simulation;
+  if (!simulation.sprays()) return false;
+  Links& links = scene_.fabric.links;
+  const auto packet = static_cast<double>(simulation.sizes().full_packet());
+  return std::ranges::all_of(scene_.used, [&](const auto& used) {
+    const Bundle& bundle = links[links.bundle_of(used.first)];
+    return packet * bundle.links <= scene_.room_on(used.first) * to_seconds(site_round_trip_) / 2 ||
+           scene_.room_on(used.first) > bundle.rate / 2;
+  });
+}
+
 double SceneBuilder::least_share(const Effort& effort) const {
   return std::max(settling_share(effort, (hears_acks_ ? kWithAcks : kWithoutAcks).least),
                   std::min(kMinPackets * effort.connections / effort.packets, 1.0));
@@ -291,7 +305,7 @@ std::pair<Scene, double> SceneBuilder::finish(double lengthening) && {
     return std::max(std::min(share, settling_share(longest, horizon.enough)),
                     std::min(share * kCheap, settling_share(longest, horizon.most)));
   };
-  if (is_uneven_ && scene_.fabric.simulation.sprays() && affordable(true) >= least_share(longest)) {
+  if (is_uneven_ && can_follow_paths() && affordable(true) >= least_share(longest)) {
     scene_.follows_paths = true;
   }
   const double share = affordable(scene_.follows_paths);

@@ -50,6 +50,7 @@ class SceneBuilder {
   [[nodiscard]] double work_with_waiting(Duration step, bool follows_paths) const;
   void follow_every_packet();
   void refine_step(double share, double lengthening);
+  [[nodiscard]] bool can_follow_paths() const;
   [[nodiscard]] double least_share(const Effort& effort) const;
   [[nodiscard]] double settling_share(const Effort& effort, double round_trips) const;
 
