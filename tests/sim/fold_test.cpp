@@ -232,17 +232,14 @@ TEST(Fold, MembersThatLeaveACollectiveFarApartAreNoTwinsOnTheIdealNetwork) {
   EXPECT_THAT(ideal_under(fold_of(scenario.simulation)) / ideal_under(kUnfolded), between(0.98, 1));
 }
 
-TEST(Fold, OneDeadUplinkOfManyCostsNoMoreThanItsShare) {
-  const Settings wide{R"(fabric={gpus=2048,planes=8,radix=512,link_rate="100Gbps"})",
-                      "job.0.tp=4",
-                      "job.0.pp=4",
-                      "job.0.global_batch=512",
-                      "job.0.interleave=2",
-                      "job.0.algorithm=halving-doubling"};
-  const double healthy = to_seconds(train(wide).step);
-  const double faulty =
-      to_seconds(train(wide + R"(fault=[{kind="down",target="plane5/leaf1/up9"}])").step);
-  EXPECT_THAT(faulty / healthy, between(0.999, 1.005));
+TEST(Fold, AFewFaultsInALargeFabricCostNoMoreThanTheirShare) {
+  const Result result = run_training(
+      {R"(fabric={gpus=16384,planes=8,radix=512,link_rate="100Gbps"})", "node.gpus=8",
+       "software={stack='nemo'}",
+       R"(job=[{kind="training",model="llama3.1-405b",sequence=8192,global_batch=2048,tp=8,pp=16,interleave=4}])",
+       R"(fault=[{kind="down",target="plane5/leaf7/up9"},{kind="slow",target="gpu10003/plane4",rate="25Gbps"}])"});
+  // The slow port takes a tenth of one NIC that is busy for 3% of the step, and the uplink less.
+  EXPECT_THAT(micros(result.time) / micros(result.jobs[0].ideal_time), between(1, 1.005));
 }
 
 TEST(Fold, AStalledRunNamesTheGpuThatIsCutOff) {
