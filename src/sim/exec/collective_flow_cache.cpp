@@ -129,7 +129,8 @@ const PlacedCollective& CollectiveFlowCache::place(int job,
   }
   divide_time(std::move(times), entry.waves);
   for (int member = 0; !entry.waves.empty() && member < group.size; ++member) {
-    entry.ends.push_back(static_cast<float>(follower[member].received / followed.back().arrived));
+    const ExactTime end = std::max(follower[member].received, follower[member].acknowledged);
+    entry.ends.push_back(static_cast<float>(end / followed.back().acknowledged));
   }
   return entry;
 }

@@ -53,8 +53,7 @@ struct PlacedCollective {
   int job;
   workload::Collective collective;
   std::vector<PlacedWave> waves;
-  std::vector<float>
-      ends;  // By member: the share of its idle time after which it has all it needs.
+  std::vector<float> ends;  // When each member is done, as a share of the last one's time.
 };
 
 /// Turns collectives into waves, once each however often they run.

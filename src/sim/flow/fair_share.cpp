@@ -133,6 +133,7 @@ void FairShare::remove(FlowId id) {
     }
   }
   flow.state = State::kAbsent;
+  flow.uses = {};
   flows_.give_back(id);
 }
 
