@@ -75,7 +75,7 @@ class Outages {
 };
 
 /// The runs that tell what one part's fault does.
-struct Trial {
+struct FaultTrial {
   const Part* part = nullptr;
   std::size_t hazard = 0;
   Duration repair{};
@@ -106,7 +106,7 @@ std::int64_t gpus_cut_off(const sim::Simulation& simulation, const Part& part, i
   return nodes.empty() ? Effect::kIrreplaceable : std::ssize(nodes) * simulation.scale_up.gpus;
 }
 
-Effect effect_of(const Trial& trial, const Outages& outages, Duration healthy,
+Effect effect_of(const FaultTrial& trial, const Outages& outages, Duration healthy,
                  std::int64_t cut_off) {
   Effect effect{.target = trial.part->target};
   const std::optional<Duration> settled = outages.time(trial.settled);
@@ -132,9 +132,9 @@ Hazard hazard_of(Failures::Kind kind, std::int64_t parts, const Failures& failur
 }
 
 /// Adds a hazard for each group and kind that can fail, and returns a trial for each sample.
-std::vector<Trial> plan_trials(std::span<const PartGroup> groups, const Failures& failures,
-                               Instant start, Duration length, std::vector<Hazard>& hazards) {
-  std::vector<Trial> trials;
+std::vector<FaultTrial> plan_trials(std::span<const PartGroup> groups, const Failures& failures,
+                                    Instant start, Duration length, std::vector<Hazard>& hazards) {
+  std::vector<FaultTrial> trials;
   for (const auto kind : {Failures::kLink, Failures::kFlap, Failures::kOptic, Failures::kSwitch}) {
     for (const PartGroup& group : groups) {
       if (group.kind != (kind == Failures::kFlap ? Failures::kLink : kind)) continue;
@@ -176,25 +176,25 @@ FaultTrials try_faults(sim::Simulation simulation, int job, const Failures& fail
     found.hazards.back().effects = {{.crashes = true, .lost_gpus = simulation.scale_up.gpus}};
   }
   const std::vector<PartGroup> groups = parts_above(simulation, job, failures.samples);
-  std::vector<Trial> trials =
+  std::vector<FaultTrial> trials =
       plan_trials(groups, failures, Instant(priced.start), *healthy, found.hazards);
 
   const Duration slowest = std::min(*healthy, 2 * kMaxSlowedTime) * kMaxSlowdown;
   simulation.time_limit = priced.start + std::max(*healthy + failures.restart_time, slowest);
   Outages outages(simulation, job);
-  for (Trial& trial : trials) {
+  for (FaultTrial& trial : trials) {
     trial.struck = outages.ask(*trial.part, trial.moment);
     trial.settled = outages.ask(*trial.part, Instant{});
   }
   outages.run_new(options);
-  for (Trial& trial : trials) {
+  for (FaultTrial& trial : trials) {
     const bool is_survived = outages.time(trial.struck) && outages.time(trial.settled);
     if (is_survived || trial.repair > *healthy + simulation.stall_timeout) continue;
     const Instant at = std::max(Instant(priced.start), trial.moment - trial.repair / 2);
     trial.brief = outages.ask(*trial.part, at, at + trial.repair);
   }
   outages.run_new(options);
-  for (const Trial& trial : trials) {
+  for (const FaultTrial& trial : trials) {
     found.hazards[trial.hazard].effects.push_back(
         effect_of(trial, outages, *healthy, gpus_cut_off(simulation, *trial.part, job)));
   }

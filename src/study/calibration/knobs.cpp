@@ -41,7 +41,7 @@ constexpr Knob::Access kLimitAccess{
     },
     [](Figures& figures, double bits) { figures.node.collective_limit = rate_of(bits); }};
 
-using Condition = bool (*)(const TestShape&);
+using Requirement = bool (*)(const TestShape&);
 
 bool is_across(const TestShape& test) { return test.nodes > 1; }
 bool is_inside(const TestShape& test) { return test.nodes == 1; }
@@ -61,9 +61,9 @@ bool uses_ll(const TestShape& test) {
   return has_protocols(test) && test.least_size <= kMaxLowLatencySize;
 }
 
-template <Condition... Conditions>
+template <Requirement... Requirements>
 bool meets(const TestShape& test) {
-  return (Conditions(test) && ...);
+  return (Requirements(test) && ...);
 }
 
 constexpr auto kKnobs = std::to_array<Knob>({

@@ -298,17 +298,24 @@ void Contention::rehearse_from(Instant now, std::span<const LoadId> seeds) {
   const double lasting = kept < 0.5 && overall > kClearLoss
                              ? lasting_share(scene, sum_of_delays(excesses), kept, allowance)
                              : 1;
-  std::unordered_set<Pattern*> patterns{&pattern_of(first)};
-  std::vector<double> stretches;
+  std::vector<double> stretches(fair.size());
   for (std::size_t index = 0; index < fair.size(); ++index)
-    stretches.push_back(std::max(1 + excesses[index] * lasting / fair[index], least));
-  for (auto [id, stretch] : cast.by_load(stretches)) {
+    stretches[index] = std::max(1 + excesses[index] * lasting / fair[index], least);
+  adopt(now, pattern_of(first), cast.by_load(stretches),
+        is_close_call(rehearsal.overflow, bytes * std::min(kept, 1.0)));
+}
+
+/// Gives the loads of a scene their stretches, and their patterns what was seen.
+void Contention::adopt(Instant now, Pattern& of_seed,
+                       std::span<const std::pair<LoadId, double>> stretches, bool was_close) {
+  std::unordered_set<Pattern*> patterns{&of_seed};
+  for (auto [id, stretch] : stretches) {
     ActiveLoad& active = loads_[id];
     if (active.path->is_between_sites && !is_lossless(active)) {
       // An earlier scene has seen it trimmed, and the resends are still to come.
       if (now - active.joined < active.path->round_trip && active.load.lag.stretch > 1)
         stretch = std::max(stretch, active.load.lag.stretch);
-      if (is_close_call(rehearsal.overflow, bytes * std::min(kept, 1.0))) {
+      if (was_close) {
         pattern_of(active).is_close_call = true;
         close_calls_.note(active.load.job, active.path->round_trip);
       }

@@ -69,6 +69,8 @@ class Contention {
   void rehearse_from(Instant now, std::span<const LoadId> seeds);
   Rehearsal typical_rehearsal(const Scene& scene, std::span<const double> fair, double allowance);
   double lasting_share(const Scene& scene, double delay, double kept, double allowance);
+  void adopt(Instant now, Pattern& of_seed, std::span<const std::pair<LoadId, double>> stretches,
+             bool was_close);
   void learn(Instant now, const ActiveLoad& active, double stretch,
              std::unordered_set<Pattern*>& patterns);
   void draw(Instant now, LoadId id, const Pattern& pattern);
