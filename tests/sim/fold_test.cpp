@@ -137,6 +137,7 @@ int simulated_ranks(const Settings& settings) {
 
 std::vector<std::tuple<int, fabric::NodeId, fabric::NodeId, Bytes>> ends_of(const Result& result) {
   std::vector<std::tuple<int, fabric::NodeId, fabric::NodeId, Bytes>> ends;
+  ends.reserve(result.flows.size());
   for (const FlowRecord& flow : result.flows)
     ends.emplace_back(flow.job, flow.from, flow.to, flow.size);
   std::ranges::sort(ends);

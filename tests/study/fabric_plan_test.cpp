@@ -139,10 +139,9 @@ TEST(FabricPlan, BadQuestionsAreRefused) {
 TEST(ScatteredPlacement, MovesWholeNodesWithinTheirSitesAlikeForAllJobs) {
   const auto placements = [](const std::string& seed) {
     return scenario::read_scenario(
-               open_fabric({seed, "fabric.gpus=64", "node.gpus=4",
-                            R"(sites={count=2,distance="1km"})",
-                            R"(job=[{kind="permutation",size="1kB",placement="scattered"},)"
-                            R"({kind="permutation",size="1kB",placement="scattered:6-13"}])"}))
+               open_fabric(
+                   {seed, "fabric.gpus=64", "node.gpus=4", R"(sites={count=2,distance="1km"})",
+                    R"(job=[{kind="permutation",size="1kB",placement="scattered"},{kind="permutation",size="1kB",placement="scattered:6-13"}])"}))
         .simulation.jobs;
   };
   const std::vector<sim::Job> jobs = placements("seed=1");

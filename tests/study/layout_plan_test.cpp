@@ -38,7 +38,7 @@ scenario::Document open_job(const std::vector<std::string>& settings = {},
 }
 
 LayoutPlan layouts_for(const std::vector<std::string>& settings,
-                       LayoutQuestion question = {.runs = 8}) {
+                       const LayoutQuestion& question = {.runs = 8}) {
   return plan_layout(open_job(settings), question, {});
 }
 

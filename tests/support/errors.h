@@ -8,7 +8,7 @@ namespace sennit::test {
 
 /// The message of the InputError that `action` throws.
 template <class Action>
-std::string refusal_of(Action action) {
+std::string refusal_of(const Action& action) {
   try {
     action();
   } catch (const InputError& error) {
