@@ -49,6 +49,11 @@ def permutation(gpus: int, size: int, *settings: str) -> Command:
     return run_job(['kind = "permutation"', f'size = "{size}B"'], f"fabric.gpus={gpus}", *settings)
 
 
+def hashed_all_to_all(gpus: int) -> Command:
+    job = ['kind = "collective"', 'op = "all-to-all"', 'algorithm = "direct"', 'size = "1GB"']
+    return run_job(job, f"fabric.gpus={gpus}", FLOWS, ROCE)
+
+
 def training(gpus: int, steps: int, *settings: str) -> Command:
     shape = (f"fabric.gpus={gpus}", "fabric.radix=256", f"job.0.global_batch={gpus // 4}")
     return run(ONE_SITE, *shape, f"job.0.steps={steps}", FLOWS, *settings)
@@ -178,6 +183,7 @@ CASES = {
     "flows/gpus": Case(3072, lambda n: permutation(n, 10**8, FLOWS)),
     "flows/hashed-gpus": Case(3072, lambda n: permutation(n, 10**8, FLOWS, ROCE)),
     "flows/incast": Case(10_000, ns3_incast),
+    "all-to-all/hashed-gpus": Case(1024, hashed_all_to_all),
     "training/gpus": Case(2048, lambda n: training(n, 1)),
     "training/hashed-gpus": Case(2048, lambda n: training(n, 1, ROCE)),
     "training/steps": Case(3, lambda n: training(1024, n)),
